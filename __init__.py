@@ -1,0 +1,1 @@
+"""Klamm: a broker that speaks Apache Kafka's wire protocol."""

@@ -1,0 +1,1 @@
+"""The server: everything that turns logs and messages into a cluster."""

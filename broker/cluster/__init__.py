@@ -1,0 +1,1 @@
+"""What brokers share: the metadata log, membership and calls to each other."""

@@ -1,0 +1,1 @@
+"""Decisions about topics, placement and leaders."""

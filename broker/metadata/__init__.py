@@ -1,0 +1,1 @@
+"""The cluster's metadata: an immutable image, and the records that change it."""

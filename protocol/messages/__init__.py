@@ -1,0 +1,1 @@
+"""One module for each API: its request, its response and its versions."""

@@ -1,0 +1,1 @@
+"""Segmented logs in Kafka's file layout."""
