@@ -1,0 +1,144 @@
+"""One connection to a broker, ours or Apache Kafka's."""
+
+from types import TracebackType
+from typing import Self, TypeVar
+
+import trio
+
+from ...protocol.api import Api
+from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
+from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
+from ..host.network import Network, Transport, send_all
+
+Request = TypeVar("Request")
+Response = TypeVar("Response")
+
+# Above what a broker sends, and below what the text of another protocol reads as.
+MAX_RESPONSE_BYTES = 256 * 1024 * 1024
+
+
+class Client:
+    """Sends requests in the newest version that both sides know.
+
+    A broken connection or a garbled answer raises OSError. That, or a cancellation, closes the
+    client, since the position in the stream is then unknown.
+    """
+
+    def __init__(self, transport: Transport, client_id: str) -> None:
+        self._transport = transport
+        self._client_id = client_id
+        self._correlation_id = 0
+        self._turn = trio.StrictFIFOLock()
+        self._length = memoryview(bytearray(4))
+        self._borrowed = memoryview(b"")
+        self.versions: dict[int, range] = {}
+        self.closed = False
+
+    @classmethod
+    async def connect(
+        cls, network: Network, host: str, port: int, client_id: str = "klamm"
+    ) -> Self:
+        client = cls(await network.connect(host, port), client_id)
+        # Every broker knows version 0, and answers it before a login.
+        served = await client.request(API_VERSIONS, ApiVersionsRequest(), 0)
+        client.versions = {
+            api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys
+        }
+        return client
+
+    def version_of(self, api: Api[Request, Response]) -> int:
+        theirs = self.versions.get(api.key, range(0))
+        newest = min(theirs.stop, api.versions.stop) - 1
+        if newest not in theirs or newest not in api.versions:
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, f"The broker lacks {api.name}.")
+        return newest
+
+    async def request(
+        self, api: Api[Request, Response], request: Request, version: int | None = None
+    ) -> Response:
+        """Tasks that share a client take turns."""
+        if version is None:
+            version = self.version_of(api)
+        async with self._turn:
+            return await self.receive(api, version, await self.send(api, request, version))
+
+    async def send(self, api: Api[Request, Response], request: Request, version: int) -> int:
+        """Half of `request`, for pipelining and for acks=0. Returns the correlation id."""
+        if self.closed:
+            raise ConnectionError("The connection is closed.")
+        self._correlation_id = correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
+        frame = api.encode_request(version, correlation_id, self._client_id, request)
+        try:
+            await send_all(self._transport, frame)
+        except BaseException:
+            self.close()
+            raise
+        return correlation_id
+
+    async def receive(
+        self,
+        api: Api[Request, Response],
+        version: int,
+        correlation_id: int,
+        *,
+        borrow: bool = False,
+    ) -> Response:
+        """With `borrow`, the records in the answer are good only until the next one."""
+        try:
+            await self._fill(self._length)
+            size = int.from_bytes(self._length)
+            if size > MAX_RESPONSE_BYTES:
+                raise ConnectionError("The peer does not speak Kafka's protocol.")
+            frame = self._borrow(size) if borrow else memoryview(bytearray(size))
+            await self._fill(frame)
+            answered, response = api.decode_response(version, frame)
+            if answered != correlation_id:
+                raise ConnectionError("The peer answered another request.")
+        except BaseException as error:
+            self.close()
+            if isinstance(error, MalformedMessage):
+                raise ConnectionError(f"The answer to {api.name} is malformed: {error}") from error
+            raise
+        return response
+
+    def _borrow(self, size: int) -> memoryview:
+        if size > len(self._borrowed):
+            self._borrowed = memoryview(bytearray(size + size // 4))
+        return self._borrowed[:size]
+
+    async def _fill(self, view: memoryview) -> None:
+        while view:
+            if self.closed:
+                raise ConnectionError("The connection is closed.")
+            received = self._transport.recv_into(view)
+            if received is None:
+                await self._transport.wait_readable()
+            elif received:
+                view = view[received:]
+            else:
+                raise ConnectionResetError("The broker closed the connection.")
+
+    def still_open(self) -> bool:
+        """Between requests: whether the broker has kept its end open too."""
+        try:
+            if not self.closed and self._transport.recv_into(self._length) is not None:
+                self.close()
+        except OSError:
+            self.close()
+        return not self.closed
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.close()

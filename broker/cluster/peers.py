@@ -1,0 +1,70 @@
+"""Connections from this broker to the others."""
+
+import trio
+
+from ...protocol.api import Api
+from ..config import Settings
+from ..host import Host
+from .client import Client, Request, Response
+from .cluster import Cluster
+
+IDLE_CONNECTIONS_PER_PEER = 4
+
+
+class Peers:
+    """Reaches brokers by id. One that is unknown, unreachable or too slow raises OSError."""
+
+    def __init__(self, settings: Settings, host: Host, cluster: Cluster) -> None:
+        self._settings = settings
+        self._host = host
+        self._cluster = cluster
+        self._idle: dict[int, list[Client]] = {}
+
+    async def connect(self, node_id: int) -> Client:
+        """A connection of the caller's own. All traffic between brokers starts here."""
+        listener = self._settings.inter_broker_listener
+        broker = self._cluster.image.brokers.get(node_id)
+        endpoint = broker.endpoints.get(listener) if broker else None
+        if endpoint is None:
+            raise ConnectionError(f"Broker {node_id} has registered no {listener} listener.")
+        with trio.move_on_after(self._settings.socket_connection_setup_timeout_ms / 1000):
+            return await Client.connect(
+                self._host.network,
+                endpoint.host or "localhost",
+                endpoint.port,
+                f"broker-{self._cluster.node_id}",
+            )
+        raise TimeoutError(f"Broker {node_id} does not answer at {endpoint.host}:{endpoint.port}.")
+
+    async def request(
+        self,
+        node_id: int,
+        api: Api[Request, Response],
+        request: Request,
+        version: int | None = None,
+    ) -> Response:
+        """Uses a connection that nobody else is using, so no request waits behind another."""
+        client = self._take_idle(node_id) or await self.connect(node_id)
+        try:
+            with trio.move_on_after(self._settings.request_timeout_ms / 1000):
+                return await client.request(api, request, version)
+            raise TimeoutError(f"Broker {node_id} did not answer {api.name} in time.")
+        finally:
+            idle = self._idle.setdefault(node_id, [])
+            if client.closed or len(idle) >= IDLE_CONNECTIONS_PER_PEER:
+                client.close()
+            else:
+                idle.append(client)
+
+    def _take_idle(self, node_id: int) -> Client | None:
+        idle = self._idle.get(node_id)
+        while idle:
+            client = idle.pop()
+            if client.still_open():
+                return client
+        return None
+
+    def close(self) -> None:
+        for idle in self._idle.values():
+            while idle:
+                idle.pop().close()
