@@ -1,0 +1,162 @@
+"""From one image to the next.
+
+Records about brokers name no partition: what follows for each is derived here, so that a
+registration or a failover is one small entry however many partitions there are.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import assert_never
+
+from msgspec.structs import replace
+
+from . import records as r
+from .image import MIN_ISR, Broker, ConfigKind, Image, Partition, Topic
+from .leadership import after_loss, new_partition, settle, with_isr, without
+
+DELETED_TOPICS_KEPT = 10_000
+
+
+def apply(image: Image, records: Iterable[r.Record]) -> Image:
+    """The image after one more entry, which holds these records."""
+    draft = Draft(image)
+    draft.add_entry(records)
+    return draft.finish()
+
+
+class Draft:
+    """An image being built. It copies its base once, however many entries are added."""
+
+    def __init__(self, base: Image) -> None:
+        self._brokers = dict(base.brokers)
+        self._topics = dict(base.topics)
+        self._topics_by_id = dict(base.topics_by_id)
+        self._configs = dict(base.configs)
+        self._deleted: dict[bytes, int] = {}
+        self._edited: dict[bytes, list[Partition]] = {}
+        self._image = replace(
+            base,
+            brokers=self._brokers,
+            topics=self._topics,
+            topics_by_id=self._topics_by_id,
+            configs=self._configs,
+        )
+
+    def add_entry(self, records: Iterable[r.Record]) -> None:
+        self._image = replace(self._image, index=self._image.index + 1)
+        for record in records:
+            self._add(record)
+
+    def finish(self) -> Image:
+        self._store_edits()
+        if not self._deleted:
+            return self._image
+        deleted = [*self._image.deleted_topics.items(), *self._deleted.items()]
+        return replace(self._image, deleted_topics=dict(deleted[-DELETED_TOPICS_KEPT:]))
+
+    def _add(self, record: r.Record) -> None:
+        match record:
+            case r.TopicCreated(name, topic_id):
+                self._put(Topic(name, topic_id, ()))
+            case r.PartitionsAdded(topic_id, assignments):
+                made = {each: new_partition(self._image, each) for each in set(assignments)}
+                self._edit(topic_id).extend(made[each] for each in assignments)
+            case r.PartitionChanged(topic_id, index, partition):
+                self._edit(topic_id)[index] = partition
+            case r.TopicDeleted(topic_id):
+                name = self._topics_by_id.pop(topic_id).name
+                del self._topics[name]
+                self._edited.pop(topic_id, None)
+                self._configs.pop((ConfigKind.TOPIC, name), None)
+                self._deleted[topic_id] = self._image.index
+            case r.ConfigsChanged():
+                self._configure(record)
+            case r.BrokerRegistered():
+                self._register(record)
+            case r.BrokersFenced(ids, stopping):
+                self._fence(ids, stopping)
+            case r.BrokerUnregistered(node):
+                self._fence((node,), stopping=False)
+                del self._brokers[node]
+            case r.ProducerIdsReserved(next_id):
+                self._image = replace(self._image, next_producer_id=next_id)
+            case r.ClusterCreated(cluster_id):
+                self._image = replace(self._image, cluster_id=cluster_id)
+            case _:
+                assert_never(record)
+
+    def _configure(self, record: r.ConfigsChanged) -> None:
+        key = record.kind, record.name
+        merged = {**self._configs.pop(key, {}), **record.changes}
+        if kept := {name: value for name, value in merged.items() if value is not None}:
+            self._configs[key] = kept
+        if MIN_ISR in record.changes and record.kind != ConfigKind.GROUP:
+            # A lower minimum lets leaders commit without the replicas that were eligible.
+            only = record.name if record.kind == ConfigKind.TOPIC else None
+            self._revise(self._brokers, lambda partition: partition, only=only)
+
+    def _register(self, record: r.BrokerRegistered) -> None:
+        node = record.id
+        before = self._brokers.get(node)
+        emptied = before is None or before.directory_id != record.directory_id
+        self._brokers[node] = Broker(
+            node,
+            self._image.index,
+            record.endpoints,
+            record.rack,
+            directory_id=record.directory_id,
+            min_isr=record.min_isr,
+        )
+
+        def change(partition: Partition) -> Partition:
+            if emptied or record.may_have_lost_data:
+                return after_loss(partition, node, emptied=emptied)
+            return partition
+
+        # A leader that restarts may have lost a tail that it never acknowledged but that followers
+        # hold. A new leader epoch makes them cut it off.
+        self._revise((node,), change, restarted=node)
+
+    def _fence(self, nodes: tuple[int, ...], stopping: bool) -> None:
+        for node in nodes:
+            self._brokers[node] = replace(self._brokers[node], fenced=True, stopping=stopping)
+        self._revise(nodes, lambda partition: with_isr(partition, without(partition.isr, nodes)))
+
+    def _revise(
+        self,
+        nodes: Collection[int],
+        change: Callable[[Partition], Partition],
+        *,
+        restarted: int | None = None,
+        only: str | None = None,
+    ) -> None:
+        """Pass every partition with a replica on `nodes` through `change`."""
+        self._store_edits()
+        affected = frozenset(nodes)
+        # Most partitions are in one of a few states, so each state is worked out once.
+        known: dict[str | None, dict[Partition, Partition | None]] = {}
+        for topic in list(self._topics.values()):
+            if only is not None and topic.name != only:
+                continue
+            outcomes = known.setdefault(self._image.topic_configs(topic.name).get(MIN_ISR), {})
+            for index, old in enumerate(topic.partitions):
+                if affected.isdisjoint(old.replicas):
+                    continue
+                if old not in outcomes:
+                    term = old.leader == restarted
+                    settled = settle(self._image, topic.name, old, change(old), new_term=term)
+                    outcomes[old] = None if settled is old else settled
+                if (new := outcomes[old]) is not None:
+                    self._edit(topic.id)[index] = new
+
+    def _edit(self, topic_id: bytes) -> list[Partition]:
+        if topic_id not in self._edited:
+            self._edited[topic_id] = list(self._topics_by_id[topic_id].partitions)
+        return self._edited[topic_id]
+
+    def _store_edits(self) -> None:
+        for topic_id, partitions in self._edited.items():
+            self._put(Topic(self._topics_by_id[topic_id].name, topic_id, tuple(partitions)))
+        self._edited.clear()
+
+    def _put(self, topic: Topic) -> None:
+        self._topics[topic.name] = self._topics_by_id[topic.id] = topic

@@ -1,0 +1,129 @@
+"""The cluster's metadata at one index of the log.
+
+An image is never changed. Topics and partitions that an entry leaves alone keep their identity in
+the next image, so `is` finds what changed.
+"""
+
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
+
+from msgspec import Struct
+
+from ...protocol.errors import ErrorCode, KafkaError
+
+NO_LEADER = -1
+MIN_ISR = "min.insync.replicas"
+INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
+
+_NO_CONFIGS: Mapping[str, str] = {}
+
+
+class ConfigKind(IntEnum):
+    """What a dynamic setting belongs to, under Kafka's resource type numbers."""
+
+    TOPIC = 2
+    BROKER = 4  # named by its id, or by "" for the default of all brokers
+    GROUP = 32
+
+
+class Endpoint(Struct, frozen=True, array_like=True):
+    host: str  # "" stands for the address that the client connected to
+    port: int
+
+
+class Broker(Struct, frozen=True):
+    id: int
+    epoch: int  # the index of the entry that registered it (KIP-380)
+    endpoints: Mapping[str, Endpoint]  # by listener name
+    rack: str | None = None
+    fenced: bool = False
+    stopping: bool = False  # it fenced itself in order to shut down
+    directory_id: bytes = b""
+    min_isr: int = 1  # from its settings file, which other brokers cannot see
+
+
+class Partition(Struct, frozen=True, array_like=True, gc=False):
+    replicas: tuple[int, ...]  # the preferred leader first
+    isr: tuple[int, ...]
+    leader: int
+    leader_epoch: int = 0
+    partition_epoch: int = 0
+    eligible: tuple[int, ...] = ()  # outside the ISR, yet holding all that is committed (KIP-966)
+    adding: tuple[int, ...] = ()
+    removing: tuple[int, ...] = ()
+    last_leader: int = NO_LEADER  # set while there is no leader
+    emptied: tuple[int, ...] = ()  # lost their data, in this order, and have not caught up since
+
+    @property
+    def is_moving(self) -> bool:
+        return bool(self.adding or self.removing)
+
+    @property
+    def target(self) -> tuple[int, ...]:
+        """The replicas that remain once a reassignment is over."""
+        return tuple(node for node in self.replicas if node not in self.removing)
+
+
+class Topic(Struct, frozen=True, array_like=True):
+    name: str
+    id: bytes
+    partitions: tuple[Partition, ...]
+
+    @property
+    def internal(self) -> bool:
+        return self.name in INTERNAL_TOPICS
+
+
+class Image(Struct, frozen=True, eq=True):
+    cluster_id: str = ""
+    index: int = 0  # of the last entry applied; the first entry has index 1
+    brokers: Mapping[int, Broker] = {}
+    topics: Mapping[str, Topic] = {}
+    topics_by_id: Mapping[bytes, Topic] = {}
+    # Recently deleted ids, oldest first, with the index that deleted each. Data is removed only on
+    # this evidence, never because a topic is merely unknown.
+    deleted_topics: Mapping[bytes, int] = {}
+    configs: Mapping[tuple[ConfigKind, str], Mapping[str, str]] = {}
+    next_producer_id: int = 0
+
+    def topic_configs(self, name: str) -> Mapping[str, str]:
+        return self.configs.get((ConfigKind.TOPIC, name), _NO_CONFIGS)
+
+    def broker_configs(self, node_id: int | None) -> Mapping[str, str]:
+        """One broker's dynamic settings, or with None the default of all brokers."""
+        name = "" if node_id is None else str(node_id)
+        return self.configs.get((ConfigKind.BROKER, name), _NO_CONFIGS)
+
+    def group_configs(self, group: str) -> Mapping[str, str]:
+        return self.configs.get((ConfigKind.GROUP, group), _NO_CONFIGS)
+
+    def is_live(self, node_id: int) -> bool:
+        broker = self.brokers.get(node_id)
+        return broker is not None and not broker.fenced
+
+    def live_brokers(self) -> list[Broker]:
+        return [broker for _, broker in sorted(self.brokers.items()) if not broker.fenced]
+
+    def topic(self, name: str) -> Topic:
+        if name not in self.topics:
+            raise KafkaError(
+                ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+                "This server does not host this topic-partition.",
+            )
+        return self.topics[name]
+
+    def partitions(self) -> Iterator[tuple[Topic, int, Partition]]:
+        for topic in self.topics.values():
+            for index, partition in enumerate(topic.partitions):
+                yield topic, index, partition
+
+    def min_isr(self, topic: str, leader: int) -> int:
+        """The min.insync.replicas that `leader` applies to `topic`."""
+        for configs in (
+            self.topic_configs(topic),
+            self.broker_configs(leader),
+            self.broker_configs(None),
+        ):
+            if MIN_ISR in configs:
+                return int(configs[MIN_ISR])
+        return self.brokers[leader].min_isr

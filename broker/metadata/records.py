@@ -1,0 +1,91 @@
+"""What the metadata log holds. Class and field names are part of the stored format."""
+
+from collections.abc import Mapping, Sequence
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from .image import ConfigKind, Endpoint, Partition
+
+Reply = TypeVar("Reply", covariant=True)
+
+
+class _Record(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class ClusterCreated(_Record, frozen=True):
+    cluster_id: str
+
+
+class BrokerRegistered(_Record, frozen=True):
+    """A broker starts, or returns from being fenced. The entry's index becomes its epoch."""
+
+    id: int
+    endpoints: Mapping[str, Endpoint]
+    directory_id: bytes
+    rack: str | None = None
+    min_isr: int = 1
+    may_have_lost_data: bool = False
+
+
+class BrokersFenced(_Record, frozen=True):
+    """Brokers leave every ISR and leadership. Those fenced together stay equally eligible."""
+
+    ids: tuple[int, ...]
+    stopping: bool = False
+
+
+class BrokerUnregistered(_Record, frozen=True):
+    id: int
+
+
+class TopicCreated(_Record, frozen=True):
+    name: str
+    id: bytes
+
+
+class PartitionsAdded(_Record, frozen=True):
+    topic_id: bytes
+    assignments: Sequence[tuple[int, ...]]
+
+
+class PartitionChanged(_Record, frozen=True):
+    topic_id: bytes
+    index: int
+    partition: Partition
+
+
+class TopicDeleted(_Record, frozen=True):
+    id: bytes
+
+
+class ConfigsChanged(_Record, frozen=True):
+    kind: ConfigKind
+    name: str
+    changes: Mapping[str, str | None]  # None removes the key
+
+
+class ProducerIdsReserved(_Record, frozen=True):
+    next_id: int
+
+
+Record = (
+    ClusterCreated
+    | BrokerRegistered
+    | BrokersFenced
+    | BrokerUnregistered
+    | TopicCreated
+    | PartitionsAdded
+    | PartitionChanged
+    | TopicDeleted
+    | ConfigsChanged
+    | ProducerIdsReserved
+)
+
+
+class Decision(Struct, Generic[Reply], frozen=True):
+    """What a command makes of an image: the reply holds once the records are committed."""
+
+    reply: Reply
+    records: Sequence[Record] = ()
