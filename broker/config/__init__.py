@@ -1,1 +1,21 @@
-"""Typed settings under Kafka's names."""
+"""Typed settings under Kafka's names, for the broker, its topics and its groups."""
+
+from .describe import describe_topic_configs
+from .group_keys import GroupSettings, reset_duration_ms
+from .listeners import Listener
+from .loading import load_settings
+from .settings import Settings, check_topic_overrides
+from .topic_keys import TopicSettings
+from .values import ConfigError
+
+__all__ = [
+    "ConfigError",
+    "GroupSettings",
+    "Listener",
+    "Settings",
+    "TopicSettings",
+    "check_topic_overrides",
+    "describe_topic_configs",
+    "load_settings",
+    "reset_duration_ms",
+]

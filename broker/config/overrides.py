@@ -1,0 +1,37 @@
+"""What topic and group settings share: each overrides defaults that come from the broker."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from .broker_keys import BrokerKeys
+from .table import Table, like
+from .values import ConfigError
+
+
+def from_broker(name: str, **changes: Any) -> Any:
+    """Declares a setting that follows the broker setting `name` until it is overridden."""
+    return like(BrokerKeys, name, **changes)
+
+
+class Overrides(Table):
+    """The settings of one topic or group. Those with equal overrides share one object."""
+
+    KIND: ClassVar[str]
+
+    def __init__(self, broker: BrokerKeys, overrides: Mapping[str, str]) -> None:
+        self.overrides = dict(overrides)
+        self.refresh(broker)
+
+    def refresh(self, broker: BrokerKeys) -> None:
+        """Works out every value anew, in place."""
+        for name, key in self.KEYS.items():
+            if name in self.overrides:
+                setattr(self, key.attribute, key.read(self.overrides[name]))
+            elif key.broker_key:
+                setattr(self, key.attribute, getattr(broker, broker.KEYS[key.broker_key].attribute))
+
+    def check(self, broker: BrokerKeys) -> None:
+        """Raises ConfigError for overrides that must not be stored."""
+        for name in self.overrides:
+            if name not in self.KEYS:
+                raise ConfigError(f"Unknown {self.KIND} config name: {name[:200]!r}")

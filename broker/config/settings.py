@@ -1,0 +1,102 @@
+"""One broker's settings: what it was started with, under what the admin API has changed."""
+
+from collections.abc import Mapping
+from typing import TypeVar, cast
+from weakref import WeakValueDictionary
+
+from ...protocol.errors import ErrorCode, KafkaError
+from .broker_keys import BrokerKeys
+from .group_keys import GroupSettings
+from .listeners import client_listeners, inter_broker_listener
+from .overrides import Overrides
+from .topic_keys import TopicSettings
+from .values import ConfigError
+
+Kind = TypeVar("Kind", bound=Overrides)
+
+_STANDS_IN_FOR = {name: key for key in BrokerKeys.KEYS.values() for name, _ in key.synonyms}
+
+
+class Settings(BrokerKeys):
+    """Read a setting where it is used: a dynamic change updates this object in place, and with
+    it every TopicSettings and GroupSettings that it has handed out."""
+
+    def __init__(self, given: Mapping[str, str]) -> None:
+        self.given = dict(given)
+        """What the broker was started with, unknown keys included."""
+        self.static = {name: text for name, text in given.items() if self._takes(name, text)}
+        self.cluster_wide: Mapping[str, str] = {}
+        self.per_broker: Mapping[str, str] = {}
+        self._derived: WeakValueDictionary[object, Overrides] = WeakValueDictionary()
+        self._refresh(self.static)
+        self.client_listeners = client_listeners(self)
+        self.inter_broker_listener = inter_broker_listener(self, self.client_listeners)
+        self._plain_topic = TopicSettings(self, {})
+        self._plain_group = GroupSettings(self, {})
+
+    @classmethod
+    def parse(cls, given: Mapping[str, str]) -> "Settings":
+        """Raises ConfigError."""
+        settings = cls(given)
+        return settings
+
+    def replace(self, changes: Mapping[str, str]) -> "Settings":
+        """New settings: those that this broker was started with, and `changes`."""
+        return self.parse({**self.given, **changes})
+
+    @property
+    def data_dir(self) -> str:
+        return self.log_dirs[0]
+
+    def topic(self, overrides: Mapping[str, str]) -> TopicSettings:
+        return self._shared(TopicSettings, overrides) if overrides else self._plain_topic
+
+    def group(self, overrides: Mapping[str, str]) -> GroupSettings:
+        return self._shared(GroupSettings, overrides) if overrides else self._plain_group
+
+    def apply_dynamic(self, cluster_wide: Mapping[str, str], per_broker: Mapping[str, str]) -> None:
+        """Puts the broker configs of the cluster's metadata into effect."""
+        if cluster_wide == self.cluster_wide and per_broker == self.per_broker:
+            return
+        touched = {**self.cluster_wide, **self.per_broker, **cluster_wide, **per_broker}
+        self.cluster_wide, self.per_broker = cluster_wide, per_broker
+        self._refresh(touched)
+        for derived in (self._plain_topic, self._plain_group, *self._derived.values()):
+            derived.refresh(self)
+
+    def _takes(self, name: str, text: str) -> bool:
+        # An empty value, as an unset variable in a compose file leaves, asks for the default.
+        key = self.KEYS.get(name)
+        return key is not None and (bool(text.strip()) or name == "log.cleanup.policy")
+
+    def _refresh(self, names: Mapping[str, str]) -> None:
+        layers = (self.per_broker, self.cluster_wide, self.static)
+        for name in names:
+            for key in (self.KEYS.get(name), _STANDS_IN_FOR.get(name)):
+                if key:
+                    setattr(self, key.attribute, self.resolve(key, layers))
+
+    def _shared(self, kind: type[Kind], overrides: Mapping[str, str]) -> Kind:
+        identity = (kind, frozenset(overrides.items()))
+        derived = self._derived.get(identity)
+        if derived is None:
+            derived = self._derived[identity] = kind(self, overrides)
+        return cast(Kind, derived)
+
+
+def check_overrides(
+    kind: type[Overrides], broker: BrokerKeys, overrides: Mapping[str, str | None]
+) -> None:
+    """Raises INVALID_CONFIG unless a topic or group may be given `overrides`."""
+    try:
+        for name, text in overrides.items():
+            if text is None:
+                raise ConfigError(f"Null value not supported for {kind.KIND} config {name[:200]!r}")
+        kind(broker, cast(Mapping[str, str], overrides)).check(broker)
+    except ConfigError as error:
+        raise KafkaError(ErrorCode.INVALID_CONFIG, str(error)) from None
+
+
+def check_topic_overrides(overrides: Mapping[str, str | None]) -> None:
+    """Raises INVALID_CONFIG unless a topic may be given `overrides`."""
+    check_overrides(TopicSettings, BrokerKeys(), overrides)

@@ -1,0 +1,69 @@
+"""A topic's settings: all of Kafka's, so that tools can copy a topic with its configuration."""
+
+from .broker_keys import MINUTE, BrokerKeys
+from .overrides import Overrides, from_broker
+from .table import flag, integer, internal, items, long, unset
+from .values import NOT_NEGATIVE, POSITIVE, ConfigError, at_least, each, matching
+
+_NO_EFFECT = "Accepted, and has no effect."
+_REPLICAS = each(matching(r"\*|([0-9]+:[0-9]+)?", "* or a list of PARTITION:BROKER"))
+
+
+class TopicSettings(Overrides):
+    """Topic settings"""
+
+    KIND = "topic"
+
+    cleanup_policy: tuple[str, ...] = from_broker("log.cleanup.policy")
+    retention_ms: int = from_broker("log.retention.ms")
+    retention_bytes: int = from_broker("log.retention.bytes")
+    delete_retention_ms: int = from_broker("log.cleaner.delete.retention.ms")
+    min_cleanable_dirty_ratio: float = from_broker("log.cleaner.min.cleanable.ratio")
+    min_compaction_lag_ms: int = from_broker("log.cleaner.min.compaction.lag.ms")
+    max_compaction_lag_ms: int = from_broker("log.cleaner.max.compaction.lag.ms")
+    segment_bytes: int = from_broker("log.segment.bytes")
+    internal_segment_bytes = internal(
+        unset(integer(0, "For tests: a segment size that may be under 1 MiB.", POSITIVE))
+    )
+    segment_ms: int = from_broker("log.roll.ms")
+    segment_jitter_ms: int = from_broker("log.roll.jitter.ms")
+    segment_index_bytes: int = from_broker("log.index.size.max.bytes")
+    index_interval_bytes: int = from_broker("log.index.interval.bytes")
+    flush_messages: int = from_broker("log.flush.interval.messages")
+    flush_ms: int = from_broker("log.flush.interval.ms")
+    max_message_bytes: int = from_broker("message.max.bytes")
+    max_decompressed_message_bytes: int = from_broker("max.decompressed.message.bytes")
+    compression_type: str = from_broker("compression.type")
+    compression_gzip_level: int = from_broker("compression.gzip.level")
+    compression_lz4_level: int = from_broker("compression.lz4.level")
+    compression_zstd_level: int = from_broker("compression.zstd.level")
+    message_timestamp_type: str = from_broker("log.message.timestamp.type")
+    message_timestamp_before_max_ms: int = from_broker("log.message.timestamp.before.max.ms")
+    message_timestamp_after_max_ms: int = from_broker("log.message.timestamp.after.max.ms")
+    min_insync_replicas: int = from_broker("min.insync.replicas")
+    unclean_leader_election_enable: bool = from_broker("unclean.leader.election.enable")
+
+    file_delete_delay_ms = long(MINUTE, _NO_EFFECT, NOT_NEGATIVE)
+    preallocate = flag(False, _NO_EFFECT)
+    leader_replication_throttled_replicas = items("", _NO_EFFECT, _REPLICAS)
+    follower_replication_throttled_replicas = items("", _NO_EFFECT, _REPLICAS)
+    errors_deadletterqueue_group_enable = flag(False, _NO_EFFECT)
+    remote_storage_enable = flag(False, "Must be false: there is no tiered storage.")
+    local_retention_ms = long(-2, _NO_EFFECT, at_least(-2))
+    local_retention_bytes = long(-2, _NO_EFFECT, at_least(-2))
+    remote_copy_lag_ms = long(0, _NO_EFFECT, at_least(-1))
+    remote_copy_lag_bytes = long(-1, _NO_EFFECT, at_least(-1))
+    remote_log_copy_disable = flag(False, _NO_EFFECT)
+    remote_log_delete_on_disable = flag(False, _NO_EFFECT)
+
+    def refresh(self, broker: BrokerKeys) -> None:
+        super().refresh(broker)
+        if self.internal_segment_bytes is not None:
+            self.segment_bytes = self.internal_segment_bytes
+
+    def check(self, broker: BrokerKeys) -> None:
+        super().check(broker)
+        if self.min_compaction_lag_ms > self.max_compaction_lag_ms:
+            raise ConfigError("min.compaction.lag.ms must not exceed max.compaction.lag.ms")
+        if self.remote_storage_enable:
+            raise ConfigError("remote.storage.enable must be false: there is no tiered storage")
