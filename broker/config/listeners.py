@@ -73,7 +73,9 @@ def client_listeners(keys: NetworkKeys) -> list[Listener]:
         told = advertised.get(name, Address(name, "", 0))
         protocol = protocols[name]
         listeners.append(
-            Listener(name, address.host, address.port, protocol, told.host or None, told.port or None)
+            Listener(
+                name, address.host, address.port, protocol, told.host or None, told.port or None
+            )
         )
     return listeners
 

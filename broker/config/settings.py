@@ -37,8 +37,7 @@ class Settings(BrokerKeys):
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> "Settings":
         """Raises ConfigError."""
-        settings = cls(given)
-        return settings
+        return cls(given)
 
     def replace(self, changes: Mapping[str, str]) -> "Settings":
         """New settings: those that this broker was started with, and `changes`."""
