@@ -1,0 +1,278 @@
+# cython: boundscheck=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+"""The one parser of records, and the loops over it that must be fast.
+
+This is Cython's pure-Python mode: the build compiles the file, and where there is no C compiler
+it runs as it is. Both forms must give the same answers, so arithmetic that may leave 64 bits goes
+through `_signed`. Every index is bounds-checked.
+
+A record is: length, attributes (one byte), timestamp delta, offset delta, key, value, header
+count, headers. Numbers are zigzag varints; a length of -1 is null.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import cython
+
+from .errors import ErrorCode, KafkaError
+
+if TYPE_CHECKING:
+    from .compression import Buffer
+
+    Bytes = Buffer
+else:
+    Bytes = cython.typedef(cython.const[cython.uchar][::1])
+
+# Taking the GIL back can cost milliseconds, so a short walk keeps it.
+_UNLOCKED_FROM = cython.declare(cython.Py_ssize_t, 1 << 16)
+_MAX_REPORTED = cython.declare(cython.Py_ssize_t, 10_000)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _signed(bits: cython.ulonglong) -> cython.longlong:
+    """Wraps around as Java's long does."""
+    if cython.compiled:
+        return bits
+    return (bits + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+@cython.cfunc
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def _refuse(reason: cython.p_const_char) -> cython.int:
+    with cython.gil:
+        raise KafkaError(ErrorCode.INVALID_RECORD, f"Invalid record: {reason.decode()}.")
+
+
+@cython.final
+@cython.cclass
+class Walk:
+    """One pass over the `count` records of a batch, which arrive in `data` and then in `more`.
+
+    A malformed record raises INVALID_RECORD. What returns parts of records needs them all in
+    `data`; checking and searching take any number of pieces and hold one at a time.
+    """
+
+    data: Bytes
+    source: Buffer
+    more: Iterator[Buffer] | None
+    size: cython.Py_ssize_t
+    position: cython.Py_ssize_t
+    passed: cython.longlong  # bytes in earlier pieces
+    left: cython.longlong
+    base_timestamp: cython.longlong
+
+    # The record that `_next` read last.
+    timestamp: cython.longlong
+    offset_delta: cython.longlong
+    key_start: cython.Py_ssize_t
+    key_size: cython.Py_ssize_t
+    value_start: cython.Py_ssize_t
+    value_size: cython.Py_ssize_t
+
+    # What `check` found.
+    max_timestamp = cython.declare(cython.longlong, visibility="readonly")
+    numbered_in_order = cython.declare(cython.bint, visibility="readonly")
+
+    def __init__(
+        self,
+        data: Buffer,
+        more: Iterator[Buffer] | None,
+        count: cython.longlong,
+        base_timestamp: cython.longlong,
+    ) -> None:
+        self.data = self.source = data
+        self.more = more
+        self.size = len(self.data)
+        self.position = 0
+        self.passed = 0
+        self.left = count
+        self.base_timestamp = base_timestamp
+
+    @cython.cfunc
+    def _next_piece(self) -> cython.bint:
+        for piece in self.more or ():
+            if piece:
+                self.passed += self.size
+                self.position -= self.size
+                self.data = piece
+                self.size = len(self.data)
+                return True
+        return False
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _load(self, ahead: cython.Py_ssize_t) -> cython.int:
+        """Moves on to the piece that holds the position, and `ahead` bytes (0 or 1) more."""
+        with cython.gil:
+            while self.position + ahead > self.size:
+                if not self._next_piece():
+                    _refuse(b"the batch ends before its last record does")
+        return 0
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _byte(self) -> cython.int:
+        if self.position >= self.size:
+            self._load(1)
+        byte: cython.int = self.data[self.position]
+        self.position += 1
+        return byte
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-0x7FFFFFFFFFFFFFFF, check=True)
+    def _varint(self, width: cython.int) -> cython.longlong:
+        byte: cython.ulonglong = self._byte()
+        bits: cython.ulonglong = byte & 0x7F
+        shift: cython.int = 7
+        while byte & 0x80:
+            byte = self._byte()
+            if shift + 7 > width and byte >> (width - shift):
+                _refuse(b"a varint is too long")
+            bits |= (byte & 0x7F) << shift
+            shift += 7
+        half: cython.longlong = bits >> 1
+        return ~half if bits & 1 else half
+
+    @cython.cfunc
+    @cython.inline
+    @cython.nogil
+    @cython.exceptval(-2, check=False)
+    def _field(self, shortest: cython.int, end: cython.longlong) -> cython.Py_ssize_t:
+        """Steps over a length and its bytes, which stop by `end`. Returns the length."""
+        size: cython.Py_ssize_t = self._varint(32)
+        if size < shortest or self.passed + self.position + size > end:
+            _refuse(b"a key, value or header has an impossible length")
+        if size > 0:
+            self.position += size
+        return size
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _next(self) -> cython.int:
+        """Reads a record and returns 1, or returns 0 after the last."""
+        if self.left <= 0:
+            return self._finish()
+        self.left -= 1
+        end: cython.longlong = self._varint(32)
+        end += self.passed + self.position
+        self._byte()
+        timestamp: cython.ulonglong = self._varint(64)
+        timestamp += self.base_timestamp
+        self.timestamp = _signed(timestamp)
+        self.offset_delta = self._varint(32)
+        self.key_size = self._field(-1, end)
+        self.key_start = self.position - max(self.key_size, 0)
+        self.value_size = self._field(-1, end)
+        self.value_start = self.position - max(self.value_size, 0)
+        headers: cython.longlong = self._varint(32)
+        if headers < 0:
+            _refuse(b"the number of headers is negative")
+        while headers:
+            self._field(0, end)
+            self._field(-1, end)
+            headers -= 1
+        if self.passed + self.position != end:
+            _refuse(b"its length is not that of its fields")
+        if self.position > self.size:
+            self._load(0)
+        return 1
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _finish(self) -> cython.int:
+        surplus: cython.bint = self.position < self.size
+        if not surplus and self.more is not None:
+            with cython.gil:
+                surplus = self._next_piece()
+        if surplus:
+            _refuse(b"the batch holds more than the records that it counts")
+        return 0
+
+    def check(
+        self, needs_key: cython.bint, earliest: cython.longlong, latest: cython.longlong
+    ) -> list[tuple[int, int | None]]:
+        """Parses every record. Returns the first that break a rule, by index: with None for a
+        missing key, or with the timestamp that is out of range."""
+        broken: list[tuple[int, int | None]] = []
+        if self.size < _UNLOCKED_FROM:
+            self._check(needs_key, earliest, latest, broken)
+        else:
+            with cython.nogil:
+                self._check(needs_key, earliest, latest, broken)
+        return broken
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _check(
+        self,
+        needs_key: cython.bint,
+        earliest: cython.longlong,
+        latest: cython.longlong,
+        broken: list[tuple[int, int | None]],
+    ) -> cython.int:
+        index: cython.longlong = 0
+        reported: cython.Py_ssize_t = 0
+        keyless: cython.bint
+        self.max_timestamp = -1
+        self.numbered_in_order = True
+        while self._next():
+            keyless = needs_key and self.key_size < 0
+            if (
+                keyless or (self.timestamp != -1 and not earliest <= self.timestamp <= latest)
+            ) and reported < _MAX_REPORTED:
+                reported += 1
+                with cython.gil:
+                    broken.append((index, None if keyless else self.timestamp))
+            if self.timestamp > self.max_timestamp:
+                self.max_timestamp = self.timestamp
+            if self.offset_delta != index:
+                self.numbered_in_order = False
+            index += 1
+        return 0
+
+    def find(self, timestamp: cython.longlong) -> tuple[int, int] | None:
+        """The offset delta and timestamp of the first record that is no older than `timestamp`."""
+        while self._next():
+            if self.timestamp >= timestamp:
+                return self.offset_delta, self.timestamp
+        return None
+
+    def read(
+        self,
+    ) -> tuple[bytes | None, bytes | None, tuple[tuple[str, bytes | None], ...], int, int] | None:
+        """The next record's key, value, headers, timestamp and offset delta."""
+        if not self._next():
+            return None
+        key = self._copy(self.key_start, self.key_size)
+        value = self._copy(self.value_start, self.value_size)
+        end: cython.Py_ssize_t = self.position
+        self.position = self.value_start + max(self.value_size, 0)
+        headers = []
+        for _ in range(self._varint(32)):
+            name = self._take(end) or b""
+            headers.append((name.decode(errors="replace"), self._take(end)))
+        return key, value, tuple(headers), self.timestamp, self.offset_delta
+
+    @cython.cfunc
+    def _take(self, end: cython.Py_ssize_t) -> bytes | None:
+        size: cython.Py_ssize_t = self._field(-1, end)
+        return self._copy(self.position - size, size)
+
+    @cython.cfunc
+    def _copy(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> bytes | None:
+        return None if size < 0 else bytes(self.source[start : start + size])
