@@ -1,0 +1,1 @@
+"""Starts Klamm, Apache Kafka and other people's programs for the tests and benchmarks."""

@@ -1,0 +1,53 @@
+"""Setting a scene through confluent-kafka, on either broker."""
+
+from collections.abc import Mapping
+
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+from .brokers import Cluster
+from .names import unique
+from .waiting import wait_until
+
+
+def admin_client(cluster: Cluster) -> AdminClient:
+    """Use it in a `with` block, and take its futures' results there."""
+    return AdminClient({"bootstrap.servers": cluster.bootstrap, "retry.backoff.ms": 10})
+
+
+def create_topic(
+    cluster: Cluster,
+    partitions: int = 1,
+    configs: Mapping[str, object] | None = None,
+    *,
+    replicas: int | None = None,
+    name: str | None = None,
+) -> str:
+    """Makes a topic, by default with a new name and on every node, and waits for its leaders."""
+    name = name or unique("topic")
+    texts = {key: str(value) for key, value in (configs or {}).items()}
+    topic = NewTopic(name, partitions, replicas or len(cluster.nodes), config=texts)
+
+    def is_served() -> bool:
+        try:
+            end_offsets(admin, name, partitions)
+        except KafkaException:
+            return False
+        return True
+
+    with admin_client(cluster) as admin:
+        admin.create_topics([topic], request_timeout=60)[name].result()
+        wait_until(is_served, f"the leaders of {name}", interval=0.01)
+    return name
+
+
+def delete_topic(cluster: Cluster, name: str) -> None:
+    with admin_client(cluster) as admin:
+        admin.delete_topics([name], request_timeout=60)[name].result()
+
+
+def end_offsets(admin: AdminClient, topic: str, partitions: int = 1) -> list[int]:
+    """The high watermark of each partition."""
+    asked = {TopicPartition(topic, index): OffsetSpec.latest() for index in range(partitions)}
+    answers = admin.list_offsets(asked, request_timeout=30)
+    return [answers[partition].result().offset for partition in asked]
