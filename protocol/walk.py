@@ -1,5 +1,6 @@
 # cython: boundscheck=True, wraparound=False, initializedcheck=False, auto_pickle=False
 # mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped, valid-type"
 """The one parser of records, and the loops over it that must be fast.
 
 This is Cython's pure-Python mode: the build compiles the file, and where there is no C compiler
@@ -21,10 +22,6 @@ from .errors import ErrorCode, KafkaError
 
 if TYPE_CHECKING:
     from .compression import Buffer
-
-    Bytes = Buffer
-else:
-    Bytes = cython.typedef(cython.const[cython.uchar][::1])
 
 # Taking the GIL back can cost milliseconds, so a short walk keeps it.
 _UNLOCKED_FROM = cython.declare(cython.Py_ssize_t, 1 << 16)
@@ -50,6 +47,44 @@ def _refuse(reason: cython.p_const_char) -> cython.int:
         raise KafkaError(ErrorCode.INVALID_RECORD, f"Invalid record: {reason.decode()}.")
 
 
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _zigzag(number: cython.longlong) -> cython.ulonglong:
+    bits: cython.ulonglong = ~number if number < 0 else number
+    return bits << 1 | (number < 0)
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
+def _varint_size(number: cython.longlong) -> cython.int:
+    bits: cython.ulonglong = _zigzag(number)
+    size: cython.int = 1
+    while bits > 0x7F:
+        bits >>= 7
+        size += 1
+    return size
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(-1, check=False)
+def _put_varint(
+    out: cython.uchar[::1], at: cython.Py_ssize_t, number: cython.longlong
+) -> cython.Py_ssize_t:
+    bits: cython.ulonglong = _zigzag(number)
+    while bits > 0x7F:
+        out[at] = bits & 0x7F | 0x80
+        bits >>= 7
+        at += 1
+    out[at] = bits
+    return at + 1
+
+
 @cython.final
 @cython.cclass
 class Walk:
@@ -59,7 +94,7 @@ class Walk:
     `data`; checking and searching take any number of pieces and hold one at a time.
     """
 
-    data: Bytes
+    data: cython.const[cython.uchar][::1]
     source: Buffer
     more: Iterator[Buffer] | None
     size: cython.Py_ssize_t
@@ -71,12 +106,13 @@ class Walk:
     # The record that `_next` read last.
     timestamp: cython.longlong
     offset_delta: cython.longlong
+    fields_start: cython.Py_ssize_t
     key_start: cython.Py_ssize_t
     key_size: cython.Py_ssize_t
     value_start: cython.Py_ssize_t
     value_size: cython.Py_ssize_t
 
-    # What `check` found.
+    # What `check` or `rewrite` found.
     max_timestamp = cython.declare(cython.longlong, visibility="readonly")
     numbered_in_order = cython.declare(cython.bint, visibility="readonly")
 
@@ -173,6 +209,7 @@ class Walk:
         timestamp += self.base_timestamp
         self.timestamp = _signed(timestamp)
         self.offset_delta = self._varint(32)
+        self.fields_start = self.position
         self.key_size = self._field(-1, end)
         self.key_start = self.position - max(self.key_size, 0)
         self.value_size = self._field(-1, end)
@@ -244,6 +281,41 @@ class Walk:
                 self.numbered_in_order = False
             index += 1
         return 0
+
+    def rewrite(
+        self,
+        keep: cython.const[cython.uchar][::1],
+        base_timestamp: cython.longlong,
+        renumber: cython.bint,
+    ) -> memoryview:
+        """Encodes again, against `base_timestamp`, the records whose byte in `keep` is set."""
+        # A timestamp delta grows by at most 9 bytes, an offset delta by 4 and a length by 1.
+        records = bytearray(self.size + 14 * len(keep))
+        out: cython.uchar[::1] = records
+        at: cython.Py_ssize_t = 0
+        index: cython.Py_ssize_t = 0
+        bits: cython.ulonglong
+        delta: cython.longlong
+        size: cython.Py_ssize_t
+        self.max_timestamp = -1
+        while self._next():
+            if keep[index]:
+                self.max_timestamp = max(self.max_timestamp, self.timestamp)
+                if renumber:
+                    self.offset_delta = index
+                bits = self.timestamp
+                bits -= base_timestamp
+                delta = _signed(bits)
+                size = self.position - self.fields_start
+                at = _put_varint(
+                    out, at, 1 + _varint_size(delta) + _varint_size(self.offset_delta) + size
+                )
+                at = _put_varint(out, at + 1, delta)
+                at = _put_varint(out, at, self.offset_delta)
+                out[at : at + size] = self.data[self.fields_start : self.position]
+                at += size
+            index += 1
+        return memoryview(records)[:at]
 
     def find(self, timestamp: cython.longlong) -> tuple[int, int] | None:
         """The offset delta and timestamp of the first record that is no older than `timestamp`."""

@@ -1,0 +1,230 @@
+# cython: annotation_typing=False
+"""Kafka's checks on a batch from a client, in Kafka's order, so that the error codes agree.
+
+Every record is parsed, since one malformed record under a good CRC stops all its consumers. The
+build compiles this module: `validate` runs for each partition of each Produce.
+"""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from .compression import Buffer, Codec, compress, expand
+from .errors import ErrorCode, KafkaError
+from .records import (
+    CODEC_MASK,
+    CONTROL,
+    DELETE_HORIZON,
+    HEADER_SIZE,
+    LOG_APPEND_TIME,
+    MAGIC,
+    PREFIX_SIZE,
+    BatchHeader,
+    crc_matches,
+    read_header,
+    seal,
+    walk_whole,
+)
+from .walk import Walk
+
+_MAGIC_AT = 16
+_CODEC_AT = 22
+# The smallest message of the oldest format.
+_MIN_LENGTH = 14
+_ZSTD_FROM_VERSION = 7
+_LONG_MIN = -(1 << 63)
+_LONG_MAX = (1 << 63) - 1
+_TARGET_CODECS = {"uncompressed": Codec.NONE} | {codec.name.lower(): codec for codec in Codec}
+# By codec, the size from which checking a typical batch takes about a millisecond. That is
+# several times the cost of a trip to a thread.
+_HEAVY_FROM = (4 << 20, 32 << 10, 256 << 10, 256 << 10, 128 << 10, 0, 0, 0)
+
+
+class BatchRules(Protocol):
+    """The settings of a topic that bear on a batch."""
+
+    @property
+    def max_message_bytes(self) -> int: ...
+    @property
+    def cleanup_policy(self) -> tuple[str, ...]: ...
+    @property
+    def compression_type(self) -> str: ...
+    @property
+    def compression_gzip_level(self) -> int: ...
+    @property
+    def compression_lz4_level(self) -> int: ...
+    @property
+    def compression_zstd_level(self) -> int: ...
+    @property
+    def message_timestamp_type(self) -> str: ...
+    @property
+    def message_timestamp_before_max_ms(self) -> int: ...
+    @property
+    def message_timestamp_after_max_ms(self) -> int: ...
+
+
+class InvalidRecords(KafkaError):
+    """Names the records at fault by their index in the batch (KIP-467)."""
+
+    def __init__(self, code: ErrorCode, message: str, record_errors: list[tuple[int, str]]) -> None:
+        super().__init__(code, message)
+        self.record_errors = record_errors
+
+
+def is_heavy(batch: Buffer) -> bool:
+    """Whether validating this batch is worth a thread."""
+    size = len(batch)
+    return size >= HEADER_SIZE and size >= _HEAVY_FROM[batch[_CODEC_AT] & CODEC_MASK]
+
+
+def validate(
+    batch: memoryview, rules: BatchRules, now: int, produce_version: int
+) -> tuple[memoryview, BatchHeader]:
+    """Returns the batch to append: this one, patched in place, or one encoded anew."""
+    header = _only_batch(batch, produce_version)
+    size = header.length + PREFIX_SIZE
+    if size < len(batch):
+        batch = batch[:size]
+    _check_header(batch, header, rules)
+
+    codec = header.attributes & CODEC_MASK
+    if codec:
+        pieces = expand(codec, batch[HEADER_SIZE:])
+        walk = Walk(b"", pieces, header.count, header.base_timestamp)
+    else:
+        walk = Walk(batch[HEADER_SIZE:], None, header.count, header.base_timestamp)
+
+    # A client does not get to say when the cleaner may drop its tombstones.
+    attributes = header.attributes & ~(LOG_APPEND_TIME | DELETE_HORIZON)
+    append_time = rules.message_timestamp_type == "LogAppendTime"
+    _check_records(walk, header, rules, now, append_time)
+    if append_time:
+        attributes |= LOG_APPEND_TIME
+    max_timestamp = now if append_time else walk.max_timestamp
+    patched = attributes != header.attributes or max_timestamp != header.max_timestamp
+    header.attributes = attributes
+    header.max_timestamp = max_timestamp
+
+    target = _TARGET_CODECS.get(rules.compression_type, codec)
+    if not walk.numbered_in_order:
+        # Some old clients number their records wrongly; Kafka mends their batches.
+        whole = walk_whole(batch, header)
+        records = whole.rewrite(b"\1" * header.count, header.base_timestamp, True)
+        return _encode(header, [records], target, rules), header
+    if target != codec:
+        return _encode(header, expand(codec, batch[HEADER_SIZE:]), target, rules), header
+    if patched:
+        seal(batch, header)
+    return batch, header
+
+
+def _only_batch(data: memoryview, produce_version: int) -> BatchHeader:
+    """Finds the one batch that a Produce may carry for a partition."""
+    if len(data) >= HEADER_SIZE:
+        header = read_header(data)
+        if header.magic == MAGIC and HEADER_SIZE <= header.length + PREFIX_SIZE <= len(data):
+            if header.attributes & CODEC_MASK == Codec.ZSTD and (
+                produce_version < _ZSTD_FROM_VERSION
+            ):
+                raise KafkaError(
+                    ErrorCode.UNSUPPORTED_COMPRESSION_TYPE,
+                    f"Produce version {produce_version} cannot carry zstd.",
+                )
+            end = header.length + PREFIX_SIZE
+            if end < len(data) and _starts_with_batch(data[end:]):
+                raise _invalid("A Produce may carry only one batch for each partition.")
+            return header
+    if not _starts_with_batch(data):
+        raise _invalid("A Produce must carry a whole batch for each partition.")
+    if data[_MAGIC_AT] != MAGIC:
+        raise _invalid(f"Only batches of magic {MAGIC} are accepted.")
+    raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
+
+
+def _starts_with_batch(data: memoryview) -> bool:
+    """Whether a whole batch of any format is there. One that is cut short does not count."""
+    if len(data) < PREFIX_SIZE:
+        return False
+    length = int.from_bytes(data[PREFIX_SIZE - 4 : PREFIX_SIZE], signed=True)
+    if length < _MIN_LENGTH or (len(data) > _MAGIC_AT and data[_MAGIC_AT] > MAGIC):
+        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch has an impossible length or magic.")
+    return length + PREFIX_SIZE <= len(data)
+
+
+def _check_header(batch: memoryview, header: BatchHeader, rules: BatchRules) -> None:
+    if header.base_offset != 0:
+        raise _invalid(f"The batch's base offset must be 0, but is {header.base_offset}.")
+    _check_size(batch, rules)
+    if not crc_matches(batch):
+        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
+    if header.count <= 0 or header.count != header.last_offset_delta + 1:
+        raise _invalid(
+            f"The batch counts {header.count} records, at offsets 0 to {header.last_offset_delta}."
+        )
+    if header.attributes & CONTROL:
+        raise _invalid("Clients may not write control records.")
+    if header.producer_id >= 0 and header.base_sequence < 0:
+        raise _invalid(
+            f"Producer {header.producer_id} sent the invalid sequence {header.base_sequence}."
+        )
+
+
+def _check_size(batch: Buffer, rules: BatchRules) -> None:
+    if len(batch) > rules.max_message_bytes:
+        raise KafkaError(
+            ErrorCode.MESSAGE_TOO_LARGE,
+            f"The batch exceeds the topic's max.message.bytes of {rules.max_message_bytes}.",
+        )
+
+
+def _check_records(
+    walk: Walk, header: BatchHeader, rules: BatchRules, now: int, append_time: bool
+) -> None:
+    earliest, latest = _LONG_MIN, _LONG_MAX
+    if not append_time:
+        earliest = max(earliest, now - rules.message_timestamp_before_max_ms)
+        latest = min(latest, now + rules.message_timestamp_after_max_ms)
+    elif header.attributes & LOG_APPEND_TIME:
+        raise KafkaError(
+            ErrorCode.INVALID_TIMESTAMP, "A producer may not set the type LogAppendTime."
+        )
+    broken = walk.check("compact" in rules.cleanup_policy, earliest, latest)
+    if broken:
+        raise _name_records(broken, earliest, latest)
+
+
+def _name_records(broken: list[tuple[int, int | None]], earliest: int, latest: int) -> KafkaError:
+    errors = [
+        (
+            index,
+            "Compacted topic cannot accept message without key."
+            if timestamp is None
+            else f"Timestamp {timestamp} of message with offset {index} is out of range. "
+            f"The timestamp should be within [{earliest}, {latest}]",
+        )
+        for index, timestamp in broken
+    ]
+    rejected = "One or more records have been rejected due to"
+    if any(timestamp is not None for _, timestamp in broken):
+        return InvalidRecords(ErrorCode.INVALID_TIMESTAMP, f"{rejected} invalid timestamp", errors)
+    return InvalidRecords(ErrorCode.INVALID_RECORD, f"{rejected} a missing key", errors)
+
+
+def _encode(
+    header: BatchHeader, records: Iterable[Buffer], codec: int, rules: BatchRules
+) -> memoryview:
+    levels: dict[int, int] = {
+        Codec.GZIP: rules.compression_gzip_level,
+        Codec.LZ4: rules.compression_lz4_level,
+        Codec.ZSTD: rules.compression_zstd_level,
+    }
+    batch = bytearray(HEADER_SIZE)
+    for piece in compress(codec, records, levels.get(codec)):
+        batch += piece
+        _check_size(batch, rules)
+    header.attributes = header.attributes & ~CODEC_MASK | codec
+    seal(batch, header)
+    return memoryview(batch)
+
+
+def _invalid(message: str) -> KafkaError:
+    return KafkaError(ErrorCode.INVALID_RECORD, message)
