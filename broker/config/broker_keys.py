@@ -35,9 +35,7 @@ class IdentityKeys(Table):
     """Identity"""
 
     broker_id = integer(1, "The older name of node.id.", at_least(-1))
-    node_id = or_else(
-        integer(1, "This broker's id, unique in its cluster.", NOT_NEGATIVE), {"broker.id": 1}
-    )
+    node_id = integer(1, "This broker's id, unique in its cluster.", NOT_NEGATIVE)
     broker_rack = unset(text("", "This broker's rack or zone. Replicas are spread over racks."))
     cluster_id = unset(
         text(
@@ -46,7 +44,7 @@ class IdentityKeys(Table):
             matching(r"[A-Za-z0-9_+/=.-]{1,100}", "at most 100 letters, digits and _+/=.-"),
         )
     )
-    create_topics = text(
+    create_topics = items(
         "", "Topics to create at the start, as NAME[:PARTITIONS[:REPLICAS[:CLEANUP_POLICY]]],..."
     )
 
@@ -276,11 +274,10 @@ class ZooKeeperKeys(Table):
 
     zookeeper_connect = unset(text("", "Join the cluster at HOST:PORT[,HOST:PORT...][/CHROOT]."))
     zookeeper_session_timeout_ms = integer(
-        18 * SECOND, "A broker that ZooKeeper does not hear for this long is dead.", POSITIVE
+        6 * SECOND, "A broker that ZooKeeper does not hear for this long is dead.", POSITIVE
     )
-    zookeeper_connection_timeout_ms = or_else(
-        integer(0, "How long to wait for ZooKeeper at the start.", POSITIVE),
-        {"zookeeper.session.timeout.ms": 1},
+    zookeeper_connection_timeout_ms = integer(
+        10 * SECOND, "How long to wait for ZooKeeper at the start.", POSITIVE
     )
     zookeeper_digest_credentials = password("USER:PASSWORD for ZooKeeper's digest scheme.")
     zookeeper_set_acl = flag(False, "Let only that user change the cluster's znodes.")

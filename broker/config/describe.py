@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
+from functools import cache
+from itertools import dropwhile
 
 import msgspec
 
 from .overrides import Overrides
 from .settings import Settings
 from .table import Key
-from .values import write_value
+from .values import ValueType, write_value
 
 
 class Source(IntEnum):
@@ -18,6 +20,9 @@ class Source(IntEnum):
     STATIC = 4
     DEFAULT = 5
     GROUP = 8
+
+
+Layers = Mapping[Source, Mapping[str, str]]
 
 
 class Synonym(msgspec.Struct, frozen=True):
@@ -55,10 +60,23 @@ def describe_group_configs(settings: Settings, overrides: Mapping[str, str]) -> 
     return list(_describe(settings, settings.group(overrides), Source.GROUP))
 
 
+def describe_broker_configs(settings: Settings) -> list[Described]:
+    """Every setting of this broker, and the unknown keys that the admin API has stored."""
+    names = dict.fromkeys((*settings.KEYS, *settings.cluster_wide, *settings.per_broker))
+    return [_describe_broker_key(settings, name, _layers(settings)) for name in names]
+
+
+def describe_cluster_configs(settings: Settings) -> list[Described]:
+    """Only what the admin API has set for all brokers."""
+    layers = {Source.CLUSTER: settings.cluster_wide}
+    return [_describe_broker_key(settings, name, layers) for name in settings.cluster_wide]
+
+
 def _describe(settings: Settings, values: Overrides, source: Source) -> Iterator[Described]:
+    layers = _layers(settings)
     for name, key in values.KEYS.items():
         value = write_value(getattr(values, key.attribute))
-        synonyms = _synonyms(settings, settings.KEYS[key.broker_key]) if key.broker_key else []
+        synonyms = _synonyms(settings.KEYS[key.broker_key], layers) if key.broker_key else []
         if name in values.overrides:
             synonyms.insert(0, Synonym(name, value, source))
         elif key.internal:
@@ -66,17 +84,35 @@ def _describe(settings: Settings, values: Overrides, source: Source) -> Iterator
         yield Described(key, value, False, synonyms)
 
 
-def _synonyms(settings: Settings, key: Key) -> list[Synonym]:
-    layers = (
-        (settings.per_broker, Source.BROKER),
-        (settings.cluster_wide, Source.CLUSTER),
-        (settings.static, Source.STATIC),
+def _describe_broker_key(settings: Settings, name: str, layers: Layers) -> Described:
+    # Nothing is known of an unknown key, so, as in Kafka, it is treated as a secret.
+    key = settings.KEYS.get(name) or Key(ValueType.PASSWORD, None, "Has no effect.", name=name)
+    synonyms = _synonyms(key, layers)
+    return Described(key, synonyms[0].value if synonyms else None, not key.dynamic, synonyms)
+
+
+def _layers(settings: Settings) -> Layers:
+    return {
+        Source.BROKER: settings.per_broker,
+        Source.CLUSTER: settings.cluster_wide,
+        Source.STATIC: settings.static,
+        Source.DEFAULT: _defaults(),
+    }
+
+
+@cache
+def _defaults() -> dict[str, str]:
+    texts = {name: write_value(key.default) for name, key in Settings.KEYS.items()}
+    return {name: text for name, text in texts.items() if text is not None}
+
+
+def _synonyms(key: Key, layers: Layers) -> list[Synonym]:
+    found = (
+        Synonym(name, None if key.sensitive else layer[name], source)
+        for source, layer in layers.items()
+        for name in (key.name, *(name for name, _ in key.synonyms))
+        if name in layer
     )
-    found = []
-    for name in (key.name, *(name for name, _ in key.synonyms)):
-        for layer, source in layers:
-            if name in layer:
-                found.append(Synonym(name, None if key.sensitive else layer[name], source))
-        if settings.KEYS[name].default is not None:
-            found.append(Synonym(name, write_value(settings.KEYS[name].default), Source.DEFAULT))
-    return found
+    # Kafka's list starts at the key's own name: a topic's retention.ms counts as a default even
+    # where log.retention.hours gives it. Tools that copy what is not a default rely on that.
+    return list(dropwhile(lambda synonym: synonym.name != key.name, found))

@@ -9,7 +9,8 @@ from .broker_keys import SECURITY_PROTOCOLS, NetworkKeys
 from .values import ConfigError, split_list
 
 _ADDRESS = r"([\w-]+)://(?:\[([0-9A-Za-z:.%_-]+)\]|([\w.:%-]*)):([0-9]{1,5})"
-_EVERY_INTERFACE = ("", "0.0.0.0", "::")
+EVERY_INTERFACE = ("", "0.0.0.0", "::")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class Address(msgspec.Struct, frozen=True):
@@ -60,7 +61,7 @@ def client_listeners(keys: NetworkKeys) -> list[Listener]:
     for name, address in advertised.items():
         if name not in bound:
             raise ConfigError(f"advertised.listeners has {name}, which is not among listeners")
-        if address.host and address.host in _EVERY_INTERFACE:
+        if address.host and address.host in EVERY_INTERFACE:
             raise ConfigError(f"advertised.listeners has {address}, which no client can reach")
     if not bound:
         raise ConfigError("listeners has no entry for clients")

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from .settings import Settings
+from .environment import read_environment
+from .implied import listeners_behind
+from .settings import Settings, overlay
 from .values import ConfigError
 
 
@@ -11,13 +13,31 @@ def load_settings(
     file: str | None, environ: Mapping[str, str], overrides: Mapping[str, str]
 ) -> Settings:
     """Variables beat the file, and `overrides` beat both. Raises ConfigError."""
-    return Settings.parse({**(read_properties(file) if file else {}), **overrides})
+    variables = read_environment(environ)
+    given = overlay(overlay(read_properties(file) if file else {}, variables), overrides)
+    if not given.get("listeners"):
+        # These variables come from a container's definition, where loopback reaches nobody.
+        if "advertised.listeners" in variables:
+            given["listeners"] = listeners_behind(given["advertised.listeners"])
+        elif "advertised.host.name" in variables:
+            given.setdefault("host.name", "0.0.0.0")
+    return Settings.parse(given)
 
 
 def read_properties(file: str) -> dict[str, str]:
+    """A file in Java's properties format. Comments may be in any encoding."""
     import javaproperties
 
     try:
-        return javaproperties.loads(Path(file).read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"Cannot read {file!r}: {error}") from None
+        text = Path(file).read_text(encoding="utf-8-sig", errors="replace")
+        # A stray space after a backslash would otherwise end a continued line.
+        pairs = javaproperties.loads("\n".join(line.strip() for line in text.split("\n")))
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file!r}: {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigError(f"Cannot read {file!r}: {error}; write a backslash as \\\\") from None
+    settings = {name.strip(): value for name, value in pairs.items()}
+    for name, value in settings.items():
+        if not name.isprintable() or "\N{REPLACEMENT CHARACTER}" in name + value:
+            raise ConfigError(f"Cannot read {name[:60]!r} in {file!r}: save it as plain UTF-8 text")
+    return settings

@@ -1,16 +1,24 @@
 """One broker's settings: what it was started with, under what the admin API has changed."""
 
+import logging
 from collections.abc import Mapping
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from ...protocol.errors import ErrorCode, KafkaError
 from .broker_keys import BrokerKeys
+from .first_topics import read_first_topic
 from .group_keys import GroupSettings
+from .implied import ID_KEYS, implied_settings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
+from .protection import refuse_missing_protection
+from .quorum import refuse_quorum
 from .topic_keys import TopicSettings
+from .unknown import remarks_on
 from .values import ConfigError
+
+logger = logging.getLogger(__name__)
 
 Kind = TypeVar("Kind", bound=Overrides)
 
@@ -22,26 +30,46 @@ class Settings(BrokerKeys):
     it every TopicSettings and GroupSettings that it has handed out."""
 
     def __init__(self, given: Mapping[str, str]) -> None:
-        self.given = dict(given)
+        # An empty value, as an unset variable in a compose file leaves, asks for the default.
+        self.given = {
+            name: text.strip()
+            for name, text in given.items()
+            if text.strip() or name == "log.cleanup.policy"
+        }
         """What the broker was started with, unknown keys included."""
-        self.static = {name: text for name, text in given.items() if self._takes(name, text)}
+        spelt_out = self.given | implied_settings(self.given)
+        self.static = {name: text for name, text in spelt_out.items() if name in self.KEYS}
         self.cluster_wide: Mapping[str, str] = {}
         self.per_broker: Mapping[str, str] = {}
-        self._derived: WeakValueDictionary[object, Overrides] = WeakValueDictionary()
         self._refresh(self.static)
+        if not self.data_dir:
+            raise ConfigError("log.dirs must begin with a directory")
         self.client_listeners = client_listeners(self)
+        refuse_missing_protection(self.given, self.client_listeners)
         self.inter_broker_listener = inter_broker_listener(self, self.client_listeners)
+        self.first_topics = [read_first_topic(entry) for entry in self.create_topics if entry]
         self._plain_topic = TopicSettings(self, {})
         self._plain_group = GroupSettings(self, {})
+        self._derived: WeakValueDictionary[object, Overrides] = WeakValueDictionary()
+        self._plain_topic.check(self)
+        self._plain_group.check(self)
 
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> "Settings":
-        """Raises ConfigError."""
-        return cls(given)
+        """Settings as a user gave them. Logs what it ignores, and raises ConfigError."""
+        settings = cls(given)
+        refuse_quorum(settings, settings.given)
+        for remark in remarks_on(settings.given):
+            logger.warning("%s", remark)
+        if any(settings.log_dirs[1:]):
+            logger.warning(
+                "log.dirs names several directories; all data goes in %r", settings.data_dir
+            )
+        return settings
 
     def replace(self, changes: Mapping[str, str]) -> "Settings":
         """New settings: those that this broker was started with, and `changes`."""
-        return self.parse({**self.given, **changes})
+        return Settings(overlay(self.given, changes))
 
     @property
     def data_dir(self) -> str:
@@ -63,11 +91,6 @@ class Settings(BrokerKeys):
         for derived in (self._plain_topic, self._plain_group, *self._derived.values()):
             derived.refresh(self)
 
-    def _takes(self, name: str, text: str) -> bool:
-        # An empty value, as an unset variable in a compose file leaves, asks for the default.
-        key = self.KEYS.get(name)
-        return key is not None and (bool(text.strip()) or name == "log.cleanup.policy")
-
     def _refresh(self, names: Mapping[str, str]) -> None:
         layers = (self.per_broker, self.cluster_wide, self.static)
         for name in names:
@@ -81,6 +104,12 @@ class Settings(BrokerKeys):
         if derived is None:
             derived = self._derived[identity] = kind(self, overrides)
         return cast(Kind, derived)
+
+
+def overlay(weaker: Mapping[str, str], stronger: Mapping[str, str]) -> dict[str, str]:
+    """Both sets of settings. An id in the stronger replaces the other's under either name."""
+    replaced = () if stronger.keys().isdisjoint(ID_KEYS) else ID_KEYS
+    return {name: text for name, text in weaker.items() if name not in replaced} | dict(stronger)
 
 
 def check_overrides(

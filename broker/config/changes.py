@@ -1,0 +1,86 @@
+"""Changes through the admin API: how each edits what is stored, and which are allowed."""
+
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+
+from ...protocol.errors import ErrorCode, KafkaError
+from .protection import is_security_key
+from .settings import Settings
+from .table import Key
+from .topic_keys import TopicSettings
+from .values import ConfigError, ValueType, split_list, write_value
+
+# What one resource may store. Kafka has the same limit on a value; all of it must fit in one
+# entry of the metadata log.
+_LONGEST_VALUE = 2**15 - 1
+_MOST_TEXT = 100_000
+
+
+class Action(IntEnum):
+    SET = 0
+    DELETE = 1
+    APPEND = 2
+    SUBTRACT = 3
+
+
+Edit = tuple[str, int, str | None]
+"""A key, an Action and its operand."""
+
+
+def edited(
+    stored: Mapping[str, str], edits: Iterable[Edit], keys: Mapping[str, Key]
+) -> dict[str, str]:
+    """What is stored after `edits`. Raises KafkaError for an edit that makes no sense."""
+    result, seen = dict(stored), set()
+    for name, action, operand in edits:
+        if name in seen:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, "Error due to duplicate config keys")
+        seen.add(name)
+        if action == Action.DELETE:
+            result.pop(name, None)
+        elif operand is None:
+            raise KafkaError(
+                ErrorCode.INVALID_REQUEST, f"Null value not supported for {name[:200]!r}"
+            )
+        elif action == Action.SET:
+            result[name] = operand
+        elif action in (Action.APPEND, Action.SUBTRACT):
+            result[name] = _edited_list(name, keys.get(name), stored.get(name), action, operand)
+        else:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, f"Unknown config operation {action}")
+    if any(len(text) > _LONGEST_VALUE for text in result.values()):
+        raise KafkaError(ErrorCode.INVALID_CONFIG, f"A value exceeds {_LONGEST_VALUE} characters")
+    if sum(len(name) + len(text) for name, text in result.items()) > _MOST_TEXT:
+        raise KafkaError(ErrorCode.INVALID_CONFIG, f"The configs exceed {_MOST_TEXT} characters")
+    return result
+
+
+def _edited_list(name: str, key: Key | None, stored: str | None, action: int, operand: str) -> str:
+    if key is None or key.type is not ValueType.LIST:
+        raise KafkaError(ErrorCode.INVALID_CONFIG, f"{name[:200]!r} is not a list")
+    items = split_list((write_value(key.default) or "") if stored is None else stored)
+    named = dict.fromkeys(split_list(operand))
+    if action == Action.APPEND:
+        return ",".join(dict.fromkeys(items) | named)
+    return ",".join(item for item in items if item not in named)
+
+
+def check_broker_configs(
+    settings: Settings, cluster_wide: Mapping[str, str], per_broker: Mapping[str, str]
+) -> None:
+    """Raises INVALID_REQUEST, as Kafka does, unless the broker can run with these.
+
+    Unknown keys are let through: tools set Kafka's throttles and thread counts in passing.
+    """
+    try:
+        for name, text in (*cluster_wide.items(), *per_broker.items()):
+            key = settings.KEYS.get(name)
+            if not key.dynamic if key else is_security_key(name):
+                raise ConfigError(f"Cannot update these configs dynamically: [{name[:200]!r}]")
+            if key:
+                key.read(text)
+        trial = settings.replace({})
+        trial.apply_dynamic(cluster_wide, per_broker)
+        TopicSettings(trial, {}).check(trial)
+    except ConfigError as error:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from None

@@ -1,0 +1,53 @@
+"""What to say about keys that mean nothing here."""
+
+from collections.abc import Iterable
+
+from .broker_keys import BrokerKeys
+from .environment import key_for
+from .implied import OLDER_KEYS
+from .protection import GUARD_KEYS, is_security_key
+from .quorum import QUORUM_KEYS
+from .topic_keys import TopicSettings
+from .values import ConfigError
+
+_KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS)
+
+# Kafka's own keys that resemble ours, and so must not be taken for typing errors.
+_KAFKA_ONLY = ("group.streams.", "controller.quorum.", "confluent.", "remote.", "metadata.")
+
+
+def remarks_on(names: Iterable[str]) -> list[str]:
+    """Lines that name each unknown key once, and never a value, which may be a secret.
+
+    Raises ConfigError for what looks like a misspelt request for protection.
+    """
+    remarks, unused, unguarded = [], [], []
+    for name in sorted(set(names).difference(_KNOWN)):
+        meant = _likely_meant(name)
+        if meant in GUARD_KEYS:
+            raise ConfigError(f"Unknown setting {name!r}: did you mean {meant}?")
+        if meant:
+            remarks.append(f"Ignoring the unknown setting {name!r}: did you mean {meant}?")
+        elif is_security_key(name):
+            unguarded.append(repr(name))
+        else:
+            unused.append(repr(name))
+    if unguarded:
+        remarks.append(f"Ignoring {', '.join(unguarded)}: every listener is open and unencrypted")
+    if unused:
+        remarks.append(f"Ignoring settings that mean nothing here: {', '.join(unused)}")
+    return remarks
+
+
+def _likely_meant(name: str) -> str | None:
+    if name.startswith(_KAFKA_ONLY):
+        return None
+    if name.startswith("KAFKA_"):
+        meant = key_for(name.removeprefix("KAFKA_"))
+        return f"{meant} (KAFKA_CFG_{name.removeprefix('KAFKA_')})" if meant in _KNOWN else None
+    name = name.lower().replace("_", ".")
+    if name in TopicSettings.KEYS:
+        return TopicSettings.KEYS[name].broker_key
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name, _KNOWN, n=1, cutoff=0.88)), None)
