@@ -13,7 +13,7 @@ from .implied import ID_KEYS, implied_settings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import refuse_missing_protection
-from .quorum import refuse_quorum
+from .quorum import QUORUM_KEYS, refuse_quorum
 from .topic_keys import TopicSettings
 from .unknown import remarks_on
 from .values import ConfigError
@@ -42,6 +42,7 @@ class Settings(BrokerKeys):
         self.cluster_wide: Mapping[str, str] = {}
         self.per_broker: Mapping[str, str] = {}
         self._refresh(self.static)
+        refuse_quorum(self, self.given)
         if not self.data_dir:
             raise ConfigError("log.dirs must begin with a directory")
         self.client_listeners = client_listeners(self)
@@ -58,7 +59,6 @@ class Settings(BrokerKeys):
     def parse(cls, given: Mapping[str, str]) -> "Settings":
         """Settings as a user gave them. Logs what it ignores, and raises ConfigError."""
         settings = cls(given)
-        refuse_quorum(settings, settings.given)
         for remark in remarks_on(settings.given):
             logger.warning("%s", remark)
         if any(settings.log_dirs[1:]):
@@ -69,7 +69,9 @@ class Settings(BrokerKeys):
 
     def replace(self, changes: Mapping[str, str]) -> "Settings":
         """New settings: those that this broker was started with, and `changes`."""
-        return Settings(overlay(self.given, changes))
+        # Those describe the node that was checked at the start, whatever id the new one has.
+        kept = {name: text for name, text in self.given.items() if name not in QUORUM_KEYS}
+        return Settings(overlay(kept, changes))
 
     @property
     def data_dir(self) -> str:

@@ -13,7 +13,15 @@ from .values import ConfigError
 _KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS)
 
 # Kafka's own keys that resemble ours, and so must not be taken for typing errors.
-_KAFKA_ONLY = ("group.streams.", "controller.quorum.", "confluent.", "remote.", "metadata.")
+_KAFKA_ONLY = (
+    "confluent.",
+    "controller.quorum.",
+    "group.streams.",
+    "log.flush.start.",
+    "queued.max.requests",
+    "replica.socket.receive.",
+    "socket.connection.setup.timeout.max.ms",
+)
 
 
 def remarks_on(names: Iterable[str]) -> list[str]:
@@ -50,4 +58,4 @@ def _likely_meant(name: str) -> str | None:
         return TopicSettings.KEYS[name].broker_key
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(name, _KNOWN, n=1, cutoff=0.88)), None)
+    return next(iter(get_close_matches(name, _KNOWN, n=1, cutoff=0.87)), None)
