@@ -189,13 +189,17 @@ _RETRIABLE = frozenset(
 )
 
 
+# A message may quote a client's text, and must still fit a string of the protocol.
+_MAX_MESSAGE_CHARACTERS = 8000
+
+
 class KafkaError(Exception):
     """A refusal that is reported to the client as an error code."""
 
     def __init__(self, code: ErrorCode, message: str | None = None) -> None:
         super().__init__(code, message)
         self.code = code
-        self.message = message
+        self.message = message and message[:_MAX_MESSAGE_CHARACTERS]
 
     def __str__(self) -> str:
         return f"{self.code.name}: {self.message}" if self.message else self.code.name

@@ -8,6 +8,7 @@ of these. `X | None` may be null on the wire. Markers go in `Annotated`:
 """
 
 import base64
+import re
 from typing import Annotated, Protocol
 
 from msgspec import Struct
@@ -70,7 +71,6 @@ def uuid_text(id: bytes) -> str:
 
 def parse_uuid(text: str) -> bytes:
     """Undo `uuid_text`; raises ValueError for anything else."""
-    id = base64.b64decode(text + "==", altchars=b"-_", validate=True)
-    if len(id) != len(NO_UUID):
-        raise ValueError(f"{text!r} is not a 22-character id")
-    return id
+    if not re.fullmatch(r"[A-Za-z0-9_-]{22}", text):
+        raise ValueError(f"{text!r} is not an id of 22 letters, digits, - and _")
+    return base64.urlsafe_b64decode(text + "==")
