@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from .broker_keys import BrokerKeys
-from .listeners import EVERY_INTERFACE, LOOPBACK, Address, read_addresses
+from .listeners import EVERY_INTERFACE, LOOPBACK, read_addresses
 from .values import ConfigError, split_list
 
 ID_KEYS = ("node.id", "broker.id")
@@ -50,14 +50,8 @@ def _listeners(given: Mapping[str, str]) -> dict[str, str]:
     if (host or port) and "advertised.listeners" not in given:
         bound = read_addresses("listeners", split_list({**given, **implied}["listeners"]))
         implied["advertised.listeners"] = ",".join(
-            f"{address.name}://{_host(address, host, bool(implied))}:{port or address.port}"
-            for address in bound.values()
+            f"{each.name}://{host or ('' if each.host in EVERY_INTERFACE else each.host)}"
+            f":{port or each.port}"
+            for each in bound.values()
         )
     return implied
-
-
-def _host(bound: Address, advertised: str | None, always: bool) -> str:
-    """A listener that names its own host is advertised under it."""
-    if bound.host in EVERY_INTERFACE:
-        return advertised or ""
-    return advertised if advertised and always else bound.host

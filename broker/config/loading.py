@@ -8,6 +8,8 @@ from .implied import listeners_behind
 from .settings import Settings, overlay
 from .values import ConfigError
 
+IMAGE_VARIABLE = "KLAMM_IN_CONTAINER"
+
 
 def load_settings(
     file: str | None, environ: Mapping[str, str], overrides: Mapping[str, str]
@@ -16,12 +18,23 @@ def load_settings(
     variables = read_environment(environ)
     given = overlay(overlay(read_properties(file) if file else {}, variables), overrides)
     if not given.get("listeners"):
-        # These variables come from a container's definition, where loopback reaches nobody.
-        if "advertised.listeners" in variables:
-            given["listeners"] = listeners_behind(given["advertised.listeners"])
-        elif "advertised.host.name" in variables:
-            given.setdefault("host.name", "0.0.0.0")
+        given |= _container_listeners(given, variables, in_image=IMAGE_VARIABLE in environ)
     return Settings.parse(given)
+
+
+def _container_listeners(
+    given: Mapping[str, str], variables: Mapping[str, str], in_image: bool
+) -> dict[str, str]:
+    """In a container loopback reaches nobody. Only a container's definition advertises by
+    variable, so that too is taken as a sign of one."""
+    if "advertised.listeners" in variables:
+        return {"listeners": listeners_behind(given["advertised.listeners"])}
+    if not in_image and "advertised.host.name" not in variables:
+        return {}
+    defaults = {"host.name": "0.0.0.0"}
+    if not given.get("zookeeper.connect"):
+        defaults["advertised.host.name"] = "localhost"  # as seen through `docker run -p`
+    return {name: text for name, text in defaults.items() if not given.get(name)}
 
 
 def read_properties(file: str) -> dict[str, str]:

@@ -23,15 +23,16 @@ class Overrides(Table):
         self.refresh(broker)
 
     def refresh(self, broker: BrokerKeys) -> None:
-        """Works out every value anew, in place."""
+        """Works out every value anew, in place. What is stored holds, even if out of range."""
         for name, key in self.KEYS.items():
             if name in self.overrides:
-                setattr(self, key.attribute, key.read(self.overrides[name]))
+                setattr(self, key.attribute, key.read(self.overrides[name], checked=False))
             elif key.broker_key:
                 setattr(self, key.attribute, getattr(broker, broker.KEYS[key.broker_key].attribute))
 
     def check(self, broker: BrokerKeys) -> None:
         """Raises ConfigError for overrides that must not be stored."""
-        for name in self.overrides:
+        for name, text in self.overrides.items():
             if name not in self.KEYS:
                 raise ConfigError(f"Unknown {self.KIND} config name: {name[:200]!r}")
+            self.KEYS[name].read(text)

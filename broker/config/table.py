@@ -39,13 +39,13 @@ class Key(msgspec.Struct):
     def sensitive(self) -> bool:
         return self.type is ValueType.PASSWORD
 
-    def read(self, text: str) -> Any:
-        """The checked value that `text` spells. Raises ConfigError."""
+    def read(self, text: str, *, checked: bool = True) -> Any:
+        """The value that `text` spells. Raises ConfigError."""
         try:
             value = read_value(self.type, text)
             if value == "" and self.default is None:
                 return None
-            if self.check:
+            if checked and self.check:
                 self.check(value)
         except ValueError as error:
             shown = "" if self.sensitive else f" {text[:100]!r}"

@@ -104,8 +104,18 @@ def test_variable(prefix, variable, text, read, value, caplog):
             ("0.0.0.0", 1, "k", 2),
         ),
         (
-            {"KAFKA_ADVERTISED_HOST_NAME": "localhost", "KAFKA_LISTENERS": "PLAINTEXT://k:1"},
-            ("k", 1, "k", 1),
+            {"KAFKA_ADVERTISED_HOST_NAME": "k", "KAFKA_LISTENERS": "PLAINTEXT://:1"},
+            ("", 1, "k", 1),
+        ),
+        ({"KLAMM_IN_CONTAINER": "1"}, ("0.0.0.0", 9092, "localhost", 9092)),
+        (
+            {"KLAMM_IN_CONTAINER": "1", "KAFKA_ADVERTISED_PORT": "1"},
+            ("0.0.0.0", 9092, "localhost", 1),
+        ),
+        ({"KLAMM_IN_CONTAINER": "1", "KAFKA_CFG_LISTENERS": "PLAINTEXT://:1"}, ("", 1, None, None)),
+        (
+            {"KLAMM_IN_CONTAINER": "1", "KAFKA_ZOOKEEPER_CONNECT": "z"},
+            ("0.0.0.0", 9092, None, None),
         ),
         (
             {"KAFKA_NODE_ID": "1", "KAFKA_PORT": "tcp://10.0.0.1:9092"},

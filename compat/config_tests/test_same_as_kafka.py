@@ -1,0 +1,69 @@
+"""Our tables against what Apache Kafka describes, and against the list of differences."""
+
+import re
+from pathlib import Path
+
+import pytest
+from klamm.broker.config import GroupSettings, Settings, TopicSettings
+from klamm.broker.config.values import write_value
+from klamm.protocol.messages.describe_configs import (
+    DESCRIBE_CONFIGS,
+    DescribeConfigsRequest,
+    DescribeConfigsResource,
+)
+
+pytestmark = pytest.mark.only("kafka")
+
+DIFFERENCES = (Path(__file__).parents[2] / "docs" / "differences.md").read_text()
+DOCUMENTED = set(re.findall(r"`([a-z.]+)`", DIFFERENCES))
+DEFAULT_SOURCE = 5
+
+# Kafka has these too, but DescribeConfigs leaves them out.
+HIDDEN = {"internal.segment.bytes", "producer.id.expiration.check.interval.ms"}
+
+
+def described(wire, kind, name):
+    resource = DescribeConfigsResource(resource_type=kind, resource_name=name)
+    request = DescribeConfigsRequest(resources=[resource], include_synonyms=True)
+    return {each.name: each for each in wire.call(DESCRIBE_CONFIGS, request).results[0].configs}
+
+
+def default_of(entry):
+    if entry.config_source == DEFAULT_SOURCE:
+        return entry.value
+    return next((each.value for each in entry.synonyms if each.source == DEFAULT_SOURCE), None)
+
+
+def differences(table, entries):
+    """The keys that Kafka lacks, or gives another default. Types must never differ."""
+    found = set()
+    for name, key in table.KEYS.items():
+        if entry := entries.get(name):
+            assert (name, key.type, key.sensitive) == (name, entry.config_type, entry.is_sensitive)
+        if not entry or write_value(key.default) != default_of(entry):
+            found.add(name)
+    return found - HIDDEN
+
+
+def test_broker_settings(wire):
+    entries = described(wire, 4, "1")
+    assert differences(Settings, entries) - DOCUMENTED == set()
+    shared = entries.keys() & Settings.KEYS.keys()
+    other_mode = {name for name in shared if Settings.KEYS[name].dynamic == entries[name].read_only}
+    assert other_mode == {"listeners", "listener.security.protocol.map"}
+
+
+def test_topic_settings(wire, topic):
+    entries = described(wire, 2, topic)
+    assert entries.keys() == TopicSettings.KEYS.keys() - HIDDEN
+    assert differences(TopicSettings, entries) - DOCUMENTED == set()
+    for name, key in TopicSettings.KEYS.items():
+        if key.broker_key and entries[name].synonyms:
+            assert entries[name].synonyms[0].name == key.broker_key
+
+
+def test_group_settings(wire, group):
+    entries = described(wire, 32, group)
+    assert differences(GroupSettings, entries) - DOCUMENTED == set()
+    missing = entries.keys() - GroupSettings.KEYS.keys()
+    assert all(name.startswith(("streams.", "errors.deadletterqueue.")) for name in missing)
