@@ -31,6 +31,7 @@ class Draft:
         self._topics = dict(base.topics)
         self._topics_by_id = dict(base.topics_by_id)
         self._configs = dict(base.configs)
+        self._partition_count = base.partition_count
         self._deleted: dict[bytes, int] = {}
         self._edited: dict[bytes, list[Partition]] = {}
         self._image = replace(
@@ -48,6 +49,7 @@ class Draft:
 
     def finish(self) -> Image:
         self._store_edits()
+        self._image = replace(self._image, partition_count=self._partition_count)
         if not self._deleted:
             return self._image
         deleted = [*self._image.deleted_topics.items(), *self._deleted.items()]
@@ -60,18 +62,22 @@ class Draft:
             case r.PartitionsAdded(topic_id, assignments):
                 made = {each: new_partition(self._image, each) for each in set(assignments)}
                 self._edit(topic_id).extend(made[each] for each in assignments)
+                self._partition_count += len(assignments)
             case r.PartitionChanged(topic_id, index, partition):
                 self._edit(topic_id)[index] = partition
             case r.TopicDeleted(topic_id):
+                self._partition_count -= len(self._edit(topic_id))
                 name = self._topics_by_id.pop(topic_id).name
-                del self._topics[name]
-                self._edited.pop(topic_id, None)
+                del self._topics[name], self._edited[topic_id]
                 self._configs.pop((ConfigKind.TOPIC, name), None)
                 self._deleted[topic_id] = self._image.index
             case r.ConfigsChanged():
                 self._configure(record)
             case r.BrokerRegistered():
                 self._register(record)
+            case r.BrokerUnreachable(node, reporter):
+                reporters = (*self._brokers[node].unreachable_from, reporter)
+                self._brokers[node] = replace(self._brokers[node], unreachable_from=reporters)
             case r.BrokersFenced(ids, stopping):
                 self._fence(ids, stopping)
             case r.BrokerUnregistered(node):
@@ -105,6 +111,8 @@ class Draft:
             record.rack,
             directory_id=record.directory_id,
             min_isr=record.min_isr,
+            run_id=record.run_id,
+            folds_case=record.folds_case,
         )
 
         def change(partition: Partition) -> Partition:

@@ -40,6 +40,9 @@ class Broker(Struct, frozen=True):
     stopping: bool = False  # it fenced itself in order to shut down
     directory_id: bytes = b""
     min_isr: int = 1  # from its settings file, which other brokers cannot see
+    run_id: int = 0  # tells one process from the next under the same id
+    folds_case: bool = False  # its disk takes "a" and "A" for one name
+    unreachable_from: tuple[int, ...] = ()  # peers that cannot connect to its endpoint
 
 
 class Partition(Struct, frozen=True, array_like=True, gc=False):
@@ -74,7 +77,7 @@ class Topic(Struct, frozen=True, array_like=True):
         return self.name in INTERNAL_TOPICS
 
 
-class Image(Struct, frozen=True, eq=True):
+class Image(Struct, frozen=True, forbid_unknown_fields=True):
     cluster_id: str = ""
     index: int = 0  # of the last entry applied; the first entry has index 1
     brokers: Mapping[int, Broker] = {}
@@ -85,6 +88,7 @@ class Image(Struct, frozen=True, eq=True):
     deleted_topics: Mapping[bytes, int] = {}
     configs: Mapping[tuple[ConfigKind, str], Mapping[str, str]] = {}
     next_producer_id: int = 0
+    partition_count: int = 0
 
     def topic_configs(self, name: str) -> Mapping[str, str]:
         return self.configs.get((ConfigKind.TOPIC, name), _NO_CONFIGS)

@@ -10,7 +10,7 @@ from .image import ConfigKind, Endpoint, Partition
 Reply = TypeVar("Reply", covariant=True)
 
 
-class _Record(Struct, frozen=True, tag=True, omit_defaults=True):
+class _Record(Struct, frozen=True, tag=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
 
 
@@ -27,6 +27,15 @@ class BrokerRegistered(_Record, frozen=True):
     rack: str | None = None
     min_isr: int = 1
     may_have_lost_data: bool = False
+    run_id: int = 0
+    folds_case: bool = False
+
+
+class BrokerUnreachable(_Record, frozen=True):
+    """How a peer tells a broker that its registered address does not work."""
+
+    id: int
+    reporter: int
 
 
 class BrokersFenced(_Record, frozen=True):
@@ -73,6 +82,7 @@ class ProducerIdsReserved(_Record, frozen=True):
 Record = (
     ClusterCreated
     | BrokerRegistered
+    | BrokerUnreachable
     | BrokersFenced
     | BrokerUnregistered
     | TopicCreated

@@ -1,0 +1,267 @@
+"""This broker as a member of the cluster: its registration, its lease and its view of metadata."""
+
+import logging
+import math
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from os.path import join
+from typing import TypeVar
+
+import trio
+from msgspec.structs import replace
+
+from ...protocol.errors import KafkaError
+from ...protocol.types import uuid_text
+from ...storage.data_dir import DataDirectory
+from ..config import Settings
+from ..host import Host
+from ..metadata.decisions import create_cluster, fence, random_id, reserve_producer_ids
+from ..metadata.image import Broker, Endpoint, Image
+from ..metadata.records import BrokerRegistered, Decision
+from .journal import Journal
+from .store import ClusterError, Members, Signal, Store, Unavailable
+
+logger = logging.getLogger(__name__)
+
+Reply = TypeVar("Reply")
+
+_RETRY_SECONDS = 0.1
+_LEAVE_SECONDS = 5
+
+
+class Cluster:
+    """`run` owns the store, and raises `ClusterError` when this broker must stop."""
+
+    def __init__(
+        self, settings: Settings, host: Host, directory: DataDirectory, store: Store
+    ) -> None:
+        self.node_id = settings.node_id
+        self.store = store
+        self.image = Image()
+        self.members = Members()
+        self.broker_epoch = -1  # until this run has registered
+        self.may_lead = True
+        self.changed = Signal()  # fires on a change of any of the above
+        self.journal = Journal(store, host.random, self._publish)
+        self._settings = settings
+        self._host = host
+        self._directory = directory
+        self._static_min_isr = settings.min_insync_replicas
+        self._run_id = host.random.getrandbits(63)
+        self._subscribers: list[Callable[[Image, Image], None]] = []
+        self._registration: BrokerRegistered | None = None  # set while it wants to be a member
+        self._joined = False
+        self._connection: int | None = None  # the one on which it last caught up
+        self._lease_end = math.inf
+        self._producer_ids = iter(range(0))
+        self._reserving = trio.StrictFIFOLock()
+
+    @property
+    def in_contact(self) -> bool:
+        return self._connection is not None and self._connection == self.store.connection
+
+    @property
+    def controller_id(self) -> int:
+        """The broker that does the housekeeping; -1 while this one is out of contact.
+
+        A dead controller keeps its title in the store until its session ends, so the live broker
+        with the lowest id stands in. Two controllers at once are harmless.
+        """
+        if not self.in_contact:
+            return -1
+        for node in (self.members.controller, *self.members.ids):
+            if node is not None and self.image.is_live(node):
+                return node
+        return -1
+
+    def subscribe(self, callback: Callable[[Image, Image], None]) -> None:
+        """Call `callback(old, new)` on each new image, and with the same when `may_lead` flips."""
+        self._subscribers.append(callback)
+
+    async def wait_for(self, condition: Callable[[Image], object]) -> None:
+        while not condition(self.image):
+            await self.changed.next().wait()
+
+    async def propose(
+        self, decide: Callable[[Image], Decision[Reply]], timeout_ms: int | None = None
+    ) -> Reply:
+        """Commit what `decide` makes of the newest image, and return its reply once applied here.
+
+        `decide` may run several times. After REQUEST_TIMED_OUT the change may still happen.
+        """
+        timeout_ms = timeout_ms or self._settings.request_timeout_ms
+        return await self.journal.propose(decide, timeout_ms / 1000)
+
+    async def next_producer_id(self) -> int:
+        async with self._reserving:
+            while (producer_id := next(self._producer_ids, None)) is None:
+                self._producer_ids = iter(await self.propose(reserve_producer_ids))
+            return producer_id
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Has started once the image is current and the directory belongs to this cluster."""
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._follow)
+                await self._identify()
+                task_status.started()
+                nursery.start_soon(self._mind_lease)
+                await self._keep_registered()
+        except ExceptionGroup as group:
+            if isinstance(group.exceptions[0], ClusterError):
+                raise group.exceptions[0] from None
+            raise
+        finally:
+            self.store.close()
+
+    async def register(self, endpoints: Mapping[str, Endpoint]) -> None:
+        """Join the cluster, and from then on rejoin it whenever this broker has been fenced."""
+        directory = self._directory
+        self._registration = BrokerRegistered(
+            self.node_id,
+            dict(endpoints),
+            directory.directory_id,
+            self._settings.broker_rack,
+            self._static_min_isr,
+            directory.may_have_lost_data,
+            self._run_id,
+            folds_case=directory.disk.exists(join(directory.path, "META.PROPERTIES")),
+        )
+        self.store.changed.fire()
+        await self.wait_for(lambda _: self.broker_epoch != -1)
+
+    async def leave(self) -> None:
+        """Hand this broker's partitions to the others, before it stops."""
+        self._registration = None
+        with trio.move_on_after(_LEAVE_SECONDS), suppress(KafkaError, Unavailable):
+            others = any(broker.id != self.node_id for broker in self.image.live_brokers())
+            if others and self.in_contact and self._settings.controlled_shutdown_enable:
+                await self.propose(
+                    lambda image: fence(image, {self.node_id: self.broker_epoch}, stopping=True)
+                )
+            await self.store.leave()
+
+    def extend_lease(self, checked_at: float) -> None:
+        """At `checked_at` no other broker could have taken over this one's partitions."""
+        self._lease_end = max(self._lease_end, checked_at + self._lease_seconds)
+        self.store.changed.fire()
+
+    @property
+    def _lease_seconds(self) -> float:
+        return self._settings.zookeeper_session_timeout_ms / 1000
+
+    async def _identify(self) -> None:
+        directory, location = self._directory, self.store.location
+        wanted = directory.cluster_id or self._settings.cluster_id
+        await self.wait_for(lambda _: self.in_contact)
+        if not self.image.cluster_id and directory.cluster_id is None:
+            new_id = wanted or uuid_text(random_id(self._host.random))
+            await self._propose_to_start(lambda image: create_cluster(image, new_id))
+        found = self.image.cluster_id
+        holds = f"{location} holds " + (f"cluster {found}" if found else "no cluster")
+        if directory.cluster_id not in (None, found):
+            raise ClusterError(f"{directory.path} belongs to cluster {wanted}, but {holds}.")
+        if self._settings.cluster_id not in (None, found):
+            raise ClusterError(f"cluster.id is {self._settings.cluster_id}, but {holds}.")
+        if directory.node_id not in (None, self.node_id):
+            raise ClusterError(
+                f"{directory.path} belongs to broker {directory.node_id}, "
+                f"but node.id is {self.node_id}."
+            )
+        if directory.cluster_id is None:
+            directory.adopt(found, self.node_id)
+
+    async def _propose_to_start(self, decide: Callable[[Image], Decision[None]]) -> None:
+        try:
+            await self.propose(decide)
+        except KafkaError as error:
+            raise ClusterError(error.message) from error
+
+    async def _follow(self) -> None:
+        """The only task that advances the image."""
+        while True:
+            changed = self.store.changed.next()
+            try:
+                await self._step()
+            except Unavailable:
+                await trio.sleep(_RETRY_SECONDS)
+            else:
+                if not self.journal.has_proposals:
+                    await changed.wait()
+
+    async def _step(self) -> None:
+        connection = self.store.connection
+        if connection is None:
+            raise Unavailable
+        reconnected = connection != self._connection
+        await self.journal.catch_up(fresh=reconnected)
+        if self._registration and (reconnected or not self._joined):
+            await self.store.join(self._registration)
+            self._joined = True
+            self.changed.fire()
+        members = await self.store.members()
+        if reconnected or members != self.members:
+            self._connection, self.members = connection, members
+            self.changed.fire()
+            self.store.changed.fire()
+        if self.journal.has_proposals:
+            await self.journal.commit()
+
+    async def _keep_registered(self) -> None:
+        while True:
+            await self.wait_for(lambda image: self._joined and self._register(image).records)
+            if self.broker_epoch == -1:
+                await self._propose_to_start(self._register)
+                continue
+            logger.warning("The other brokers took this one for dead. It registers again.")
+            try:
+                await self.propose(self._register)
+            except KafkaError:
+                await trio.sleep(_RETRY_SECONDS)
+
+    def _register(self, image: Image) -> Decision[None]:
+        own = self._own_broker(image)
+        if self._registration is None or (own and not own.fenced):
+            return Decision(None)
+        if self.broker_epoch == -1:
+            return Decision(None, [self._registration])
+        return Decision(None, [replace(self._registration, may_have_lost_data=False)])
+
+    def _own_broker(self, image: Image) -> Broker | None:
+        broker = image.brokers.get(self.node_id)
+        return broker if broker and broker.run_id == self._run_id else None
+
+    async def _mind_lease(self) -> None:
+        """Out of contact, this broker may have been replaced without knowing.
+
+        It could commit nothing then, but would go on acknowledging acks=1 writes that are lost.
+        """
+        while True:
+            changed = self.store.changed.next()
+            if self.in_contact:
+                self._lease_end = math.inf
+            elif self._lease_end == math.inf:
+                self._lease_end = trio.current_time() + self._lease_seconds
+                logger.warning("Lost contact with %s.", self.store.location)
+                self.changed.fire()
+            if self.may_lead != (trio.current_time() < self._lease_end):
+                self.may_lead = not self.may_lead
+                verb = "resumes" if self.may_lead else "stops"
+                logger.warning("This broker %s leading its partitions.", verb)
+                self._notify(self.image)
+            with trio.move_on_at(self._lease_end if self.may_lead else math.inf):
+                await changed.wait()
+
+    def _publish(self, image: Image) -> None:
+        if own := self._own_broker(image):
+            self.broker_epoch = own.epoch
+        elif self.broker_epoch != -1 and self.node_id in image.brokers:
+            raise ClusterError(f"Broker id {self.node_id} is now in use by another process.")
+        old, self.image = self.image, image
+        self._settings.apply_dynamic(image.broker_configs(None), image.broker_configs(self.node_id))
+        self._notify(old)
+
+    def _notify(self, old: Image) -> None:
+        for callback in self._subscribers:
+            callback(old, self.image)
+        self.changed.fire()

@@ -1,0 +1,113 @@
+"""The metadata log in a local file: a snapshot, then entries, each in a checksummed frame.
+
+The file comes into being by an atomic rename, and each entry is synced before the next is written.
+So a crash can tear only the last entry, and any other flaw is damage.
+"""
+
+import logging
+import struct
+import zlib
+from collections.abc import Sequence
+from os.path import dirname
+
+from ...storage.disk import Disk, File
+from .store import ClusterError
+
+logger = logging.getLogger(__name__)
+
+_MAGIC = b"KLM1"
+_HEADER = struct.Struct(">4sIqI")  # magic, checksum of all that follows, index, length
+_CHECKED = 8
+
+
+class LogFile:
+    """Every method blocks and may raise OSError."""
+
+    def __init__(self, disk: Disk, path: str, *, durable: bool) -> None:
+        self.path = path
+        self.durable = durable
+        self._disk = disk
+        self._file: File | None = None
+        self._size = 0
+
+    @property
+    def appendable(self) -> bool:
+        """False until the file is known to be whole. `rewrite` makes it so."""
+        return self._file is not None
+
+    def load(self) -> tuple[int, bytes, list[bytes]]:
+        """The snapshot's index, the snapshot (empty at index 0) and the entries after it."""
+        if not self._disk.exists(self.path):
+            return 0, b"", []
+        data = self._disk.read_file(self.path)
+        frames: list[tuple[int, bytes]] = []
+        end = 0
+        while frame := _read_frame(data, end):
+            if frames and frame[0] != frames[-1][0] + 1:
+                break
+            frames.append(frame)
+            end += _HEADER.size + len(frame[1])
+        if not frames or _has_frame(data, end):
+            raise ClusterError(
+                f"{self.path} is damaged at byte {end}. Restore it from a backup; "
+                "nothing has been changed."
+            )
+        if end < len(data):
+            aside = self.path + ".torn"
+            self._disk.write_file(aside, data[end:])
+            logger.warning("%s ends in an unfinished entry, now kept in %s.", self.path, aside)
+        else:
+            self._file, self._size = self._disk.open(self.path), end
+        if self.durable:
+            # After a kill, what was just read may exist only in the page cache.
+            self._disk.sync_file(self.path)
+            self._disk.sync_directory(dirname(self.path))
+        return *frames[0], [payload for _, payload in frames[1:]]
+
+    def append(self, index: int, entry: bytes) -> None:
+        assert self._file is not None
+        frame = _frame(index, entry)
+        try:
+            self._file.write_at(self._size, frame)
+            if self.durable:
+                self._file.sync()
+        except OSError:
+            # A second sync could report success for pages that the first one dropped.
+            self.close()
+            raise
+        self._size += len(frame)
+
+    def rewrite(self, snapshot_index: int, snapshot: bytes, entries: Sequence[bytes]) -> None:
+        self.close()
+        payloads = enumerate([snapshot, *entries], snapshot_index)
+        data = b"".join(_frame(index, payload) for index, payload in payloads)
+        self._disk.replace_file(self.path, data, durable=self.durable)
+        self._file, self._size = self._disk.open(self.path), len(data)
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+
+def _frame(index: int, payload: bytes) -> bytes:
+    checked = _HEADER.pack(_MAGIC, 0, index, len(payload))[_CHECKED:] + payload
+    return _MAGIC + zlib.crc32(checked).to_bytes(4) + checked
+
+
+def _read_frame(data: bytes, start: int) -> tuple[int, bytes] | None:
+    if start + _HEADER.size > len(data):
+        return None
+    magic, checksum, index, length = _HEADER.unpack_from(data, start)
+    end = start + _HEADER.size + length
+    if magic != _MAGIC or end > len(data) or zlib.crc32(data[start + _CHECKED : end]) != checksum:
+        return None
+    return index, data[start + _HEADER.size : end]
+
+
+def _has_frame(data: bytes, start: int) -> bool:
+    while (start := data.find(_MAGIC, start)) >= 0:
+        if _read_frame(data, start):
+            return True
+        start += 1
+    return False

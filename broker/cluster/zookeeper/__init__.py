@@ -1,0 +1,1 @@
+"""The store of brokers in separate processes, which leaves consensus to ZooKeeper."""

@@ -1,0 +1,213 @@
+"""The metadata log in ZooKeeper.
+
+    /klamm/head           its version is the index of the last entry; the only znode watched for it
+    /klamm/log/INDEX      an entry, created together with the head's next version
+    /klamm/snapshot       names the chunks of the snapshot, which are under /klamm/chunks
+"""
+
+import logging
+import zlib
+from contextlib import suppress
+from typing import Self
+
+import trio
+from msgspec import Struct, json
+
+from ...config import Settings
+from ...metadata.records import BrokerRegistered
+from ..store import (
+    MAX_ENTRY_BYTES,
+    TRIM_MARGIN,
+    ClusterError,
+    Members,
+    OutcomeUnknown,
+    Signal,
+    Store,
+    Tail,
+    Unavailable,
+)
+from . import kafka_layout
+from .presence import Presence
+from .session import Create, Delete, Put, Session
+
+logger = logging.getLogger(__name__)
+
+_HEAD, _LOG, _SNAPSHOT, _CHUNKS = "/klamm/head", "/klamm/log", "/klamm/snapshot", "/klamm/chunks"
+_RETRY_SECONDS = 0.05
+_PATIENCE_SECONDS = 2
+_DELETES_AT_ONCE = 500
+
+
+class _Snapshot(Struct):
+    index: int = 0
+    chunks: list[str] = []
+
+
+class ZooKeeperStore(Store):
+    def __init__(self, session: Session, settings: Settings) -> None:
+        self.location = f"ZooKeeper at {session.address}"
+        self.changed = Signal()
+        self.session = session
+        self._presence = Presence(session, settings)
+        self._head = 0
+        self._head_is_current = False
+        session.listeners.append(self._on_event)
+
+    @classmethod
+    async def open(cls, session: Session, settings: Settings) -> Self:
+        store = cls(session, settings)
+        seconds = settings.zookeeper_connection_timeout_ms / 1000
+        try:
+            with trio.move_on_after(seconds):
+                await store._prepare()
+                return store
+            raise ClusterError(
+                f"Cannot reach {store.location} after {seconds:g} s. Start it, or run one broker "
+                "without it by passing --ignore-zookeeper."
+            )
+        except BaseException:
+            session.close()
+            raise
+
+    @property
+    def connection(self) -> int | None:
+        return self.session.connection
+
+    async def read(self, after: int, *, fresh: bool = False) -> Tail:
+        if fresh:
+            await self.session.sync()
+        if fresh or not self._head_is_current:
+            await self._read_head(after)
+        if self._head <= after:
+            return Tail()
+        # The first entry alone tells whether it is worth asking for the others.
+        entries = await self._read_entries(after, after + 1)
+        if entries and (rest := await self._read_entries(after + 1, self._head)) is not None:
+            return Tail(entries + rest)
+        return await self._read_from_snapshot()
+
+    async def append(self, index: int, entry: bytes) -> bool:
+        path = f"{_LOG}/{index}"
+        in_doubt = False
+        while True:
+            try:
+                if await self.session.commit(Put(_HEAD, b"", index - 1), Create(path, entry)):
+                    return True
+                if not in_doubt:
+                    return False
+                # The place is taken, perhaps by an earlier try whose answer was lost.
+                await self.session.sync()
+                found = await self.session.get(path)
+            except Unavailable:
+                in_doubt = True
+                await trio.sleep(_RETRY_SECONDS)
+                continue
+            if found is None:
+                raise OutcomeUnknown(f"Contact with {self.location} was lost during the change.")
+            return found.data == entry
+
+    async def save_snapshot(self, index: int, snapshot: bytes) -> None:
+        session = self.session
+        pointer = await session.get(_SNAPSHOT)
+        if pointer is None or json.decode(pointer.data, type=_Snapshot).index >= index:
+            return
+        chunks = []
+        for start in range(0, len(snapshot), MAX_ENTRY_BYTES):
+            data = snapshot[start : start + MAX_ENTRY_BYTES]
+            # Named by content, so one left by another writer at this index is as good.
+            chunks.append(f"{index}-{start}-{zlib.crc32(data)}")
+            await session.commit(Create(f"{_CHUNKS}/{chunks[-1]}", data))
+        new = json.encode(_Snapshot(index, chunks))
+        if await session.commit(Put(_SNAPSHOT, new, pointer.version)):
+            await self._trim(_CHUNKS, below=index)
+            await self._trim(_LOG, below=index - TRIM_MARGIN)
+
+    async def join(self, broker: BrokerRegistered) -> None:
+        await self._presence.join(broker)
+
+    async def members(self, *, fresh: bool = False) -> Members:
+        return await self._presence.members(fresh=fresh)
+
+    async def leave(self) -> None:
+        await self._presence.leave()
+
+    def close(self) -> None:
+        self.session.close()
+
+    def _on_event(self, path: str | None) -> None:
+        if path in (None, _HEAD):
+            self._head_is_current = False
+        if path in (None, _HEAD, kafka_layout.BROKER_IDS, kafka_layout.CONTROLLER):
+            self.changed.fire()
+
+    async def _prepare(self) -> None:
+        complain_at = trio.current_time() + _PATIENCE_SECONDS
+        while True:
+            changed = self.changed.next()
+            with suppress(Unavailable):
+                return await self._create_layout()
+            if trio.current_time() > complain_at:
+                logger.warning("Waiting for %s.", self.location)
+                complain_at = float("inf")
+            with trio.move_on_after(_RETRY_SECONDS):
+                await changed.wait()
+
+    async def _create_layout(self) -> None:
+        session = self.session
+        await session.make_root()
+        await session.sync()
+        # In this order: a Klamm cluster that is being created has its head first.
+        cluster_id, head = await session.read([kafka_layout.CLUSTER_ID, _HEAD])
+        if head is None and cluster_id is not None:
+            raise ClusterError(
+                f"{self.location} holds an Apache Kafka cluster. Give Klamm a place of its own, "
+                "such as /klamm-1 at the end of zookeeper.connect."
+            )
+        paths = ["/klamm", *kafka_layout.DIRECTORIES]
+        for path, found in zip(paths, await session.read(paths), strict=True):
+            if found is None:
+                await session.commit(Create(path))
+        if head is None:
+            pointer = Create(_SNAPSHOT, json.encode(_Snapshot()))
+            await session.commit(Create(_HEAD), Create(_LOG), Create(_CHUNKS), pointer)
+
+    async def _read_head(self, known: int) -> None:
+        self._head_is_current = True  # first, as the watch may fire before the answer is handled
+        try:
+            head = await self.session.get(_HEAD, watch=True)
+            if head is None or head.version < known:
+                raise ClusterError(
+                    f"{self.location} has lost metadata that this broker has seen. "
+                    "Restore ZooKeeper's data."
+                )
+        except BaseException:
+            self._head_is_current = False
+            raise
+        self._head = head.version
+
+    async def _read_entries(self, after: int, last: int) -> list[bytes] | None:
+        """None if some have been trimmed."""
+        paths = [f"{_LOG}/{index}" for index in range(after + 1, last + 1)]
+        found = await self.session.read(paths) if paths else []
+        entries = [znode.data for znode in found if znode is not None]
+        return entries if len(entries) == len(paths) else None
+
+    async def _read_from_snapshot(self) -> Tail:
+        """A newer snapshot may replace this one at any point, so that is tried again."""
+        pointer = await self.session.get(_SNAPSHOT)
+        while pointer is not None:
+            snapshot = json.decode(pointer.data, type=_Snapshot)
+            chunks = await self.session.read([f"{_CHUNKS}/{name}" for name in snapshot.chunks])
+            entries = await self._read_entries(snapshot.index, self._head)
+            if chunks and all(chunks) and entries is not None:
+                return Tail(entries, b"".join(chunk.data for chunk in chunks if chunk))
+            tried, pointer = pointer, await self.session.get(_SNAPSHOT)
+            if pointer == tried:
+                break
+        raise ClusterError(f"Part of the metadata in {self.location} has been deleted.")
+
+    async def _trim(self, parent: str, below: int) -> None:
+        names = await self.session.children(parent)
+        old = [Delete(f"{parent}/{name}") for name in names if int(name.split("-")[0]) < below]
+        for start in range(0, len(old), _DELETES_AT_ONCE):
+            await self.session.commit(*old[start : start + _DELETES_AT_ONCE])

@@ -1,0 +1,58 @@
+"""Decisions about the cluster's identity, its brokers and producer ids."""
+
+from collections.abc import Mapping
+from random import Random
+
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.types import uuid_text
+from .image import Image
+from .records import (
+    BrokersFenced,
+    BrokerUnreachable,
+    BrokerUnregistered,
+    ClusterCreated,
+    Decision,
+    ProducerIdsReserved,
+)
+
+PRODUCER_ID_BLOCK = 1000
+
+
+def random_id(random: Random) -> bytes:
+    """An id whose text does not start with "-", which tools would take for an option."""
+    while uuid_text(new_id := random.randbytes(16)).startswith("-"):
+        pass
+    return new_id
+
+
+def create_cluster(image: Image, cluster_id: str) -> Decision[None]:
+    return Decision(None, () if image.cluster_id else [ClusterCreated(cluster_id)])
+
+
+def reserve_producer_ids(image: Image) -> Decision[range]:
+    block = range(image.next_producer_id, image.next_producer_id + PRODUCER_ID_BLOCK)
+    return Decision(block, [ProducerIdsReserved(block.stop)])
+
+
+def fence(image: Image, epochs: Mapping[int, int], *, stopping: bool = False) -> Decision[bool]:
+    """Fence the brokers that are still at these epochs (KIP-380). Replies whether any were."""
+    ids = tuple(node for node, epoch in epochs.items() if is_live_at(image, node, epoch))
+    return Decision(bool(ids), [BrokersFenced(ids, stopping)] if ids else ())
+
+
+def report_unreachable(image: Image, node: int, epoch: int, reporter: int) -> Decision[None]:
+    if is_live_at(image, node, epoch) and reporter not in image.brokers[node].unreachable_from:
+        return Decision(None, [BrokerUnreachable(node, reporter)])
+    return Decision(None)
+
+
+def unregister(image: Image, node: int) -> Decision[None]:
+    if node not in image.brokers:
+        raise KafkaError(
+            ErrorCode.BROKER_ID_NOT_REGISTERED, f"Broker ID {node} is not currently registered"
+        )
+    return Decision(None, [BrokerUnregistered(node)])
+
+
+def is_live_at(image: Image, node: int, epoch: int) -> bool:
+    return image.is_live(node) and image.brokers[node].epoch == epoch

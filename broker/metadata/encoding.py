@@ -1,0 +1,58 @@
+"""Entries and snapshots as bytes: MessagePack, deflated when large.
+
+Decoding refuses records and fields that this version does not know, since a broker that skipped
+them would come to another image than its peers.
+"""
+
+import zlib
+from collections.abc import Sequence
+
+from msgspec import DecodeError, Struct, msgpack
+from msgspec.structs import replace
+
+from .image import Image
+from .records import Record
+
+_PLAIN, _DEFLATED = b"\x00", b"\x01"
+_DEFLATE_FROM = 4096
+
+
+class UnreadableMetadata(Exception):
+    pass
+
+
+class _Entry(Struct, array_like=True):
+    token: int  # random, so that a writer can recognise its own entry
+    records: Sequence[Record]
+
+
+def encode_entry(token: int, records: Sequence[Record]) -> bytes:
+    return _pack(_Entry(token, records))
+
+
+def decode_entry(data: bytes) -> Sequence[Record]:
+    try:
+        return msgpack.decode(_inflate(data), type=_Entry).records
+    except (DecodeError, zlib.error) as error:
+        raise UnreadableMetadata(error) from error
+
+
+def encode_snapshot(image: Image) -> bytes:
+    return _pack(replace(image, topics_by_id={}))
+
+
+def decode_snapshot(data: bytes) -> Image:
+    try:
+        image = msgpack.decode(_inflate(data), type=Image)
+    except (DecodeError, zlib.error) as error:
+        raise UnreadableMetadata(error) from error
+    return replace(image, topics_by_id={topic.id: topic for topic in image.topics.values()})
+
+
+def _pack(value: Struct) -> bytes:
+    data = msgpack.encode(value)
+    return _PLAIN + data if len(data) < _DEFLATE_FROM else _DEFLATED + zlib.compress(data, 1)
+
+
+def _inflate(data: bytes) -> bytes:
+    return zlib.decompress(data[1:]) if data.startswith(_DEFLATED) else data[1:]
