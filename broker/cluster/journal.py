@@ -137,7 +137,8 @@ class Journal:
                     added = len(self._encode(decision.records))
                     if added > MAX_ENTRY_BYTES:
                         raise KafkaError(
-                            ErrorCode.POLICY_VIOLATION, "This is too large a change to make at once."
+                            ErrorCode.POLICY_VIOLATION,
+                            "This is too large a change to make at once.",
                         )
                     if records and size + added > _SHARED_ENTRY_BYTES:
                         break

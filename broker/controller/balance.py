@@ -33,7 +33,9 @@ def plan_moves(
 
 
 class _Plan:
-    def __init__(self, assignments: Mapping[Key, Replicas], racks: Mapping[int, str | None]) -> None:
+    def __init__(
+        self, assignments: Mapping[Key, Replicas], racks: Mapping[int, str | None]
+    ) -> None:
         self.replicas = {key: list(replicas) for key, replicas in assignments.items()}
         self._racks = racks
         self._load = self._count(self.replicas)

@@ -97,8 +97,9 @@ class Controller:
             # A broker joins before it registers, so only members read after the image count.
             members = await cluster.store.members(fresh=True)
             absent = {node: epoch for node, epoch in epochs.items() if node not in members.ids}
-            if absent and await cluster.propose(lambda image: fence(image, absent)):
-                logger.warning("Fenced broker(s) %s, whose sessions have ended.", list(absent))
+            if absent:
+                logger.warning("Fencing broker(s) %s, whose sessions have ended.", list(absent))
+                await cluster.propose(lambda image: fence(image, absent))
         return grace_end if in_grace else math.inf
 
     async def _sweep(self) -> float:
@@ -149,7 +150,9 @@ class Controller:
         racks = {broker.id: broker.rack for broker in image.live_brokers()}
         delay = self._settings.auto_replica_rebalance_delay_ms / 1000
         due = max(
-            self._live_since[node] + SETTLE_SECONDS if node in racks else self._away_since[node] + delay
+            self._live_since[node] + SETTLE_SECONDS
+            if node in racks
+            else self._away_since[node] + delay
             for node in image.brokers
         )
         if trio.current_time() < due:
@@ -168,7 +171,9 @@ class Controller:
         copying = sum(any(map(image.is_live, each.adding)) for each in movable.values())
         if keys := list(islice(moves, max(0, MOVES_AT_ONCE - copying))):
             await self._cluster.propose(
-                lambda image: for_each(keys, lambda *key: reassign(image, *key, moves[key]))
+                lambda image: for_each(
+                    keys, lambda name, i: reassign(image, name, i, moves[name, i])
+                )
             )
         return math.inf
 

@@ -83,7 +83,9 @@ class PeerWatch:
     def _tell_of_reports(self, old: Image, new: Image) -> None:
         node = self._cluster.node_id
         if node in old.brokers and node in new.brokers:
-            for peer in new.brokers[node].unreachable_from[len(old.brokers[node].unreachable_from) :]:
+            for peer in new.brokers[node].unreachable_from[
+                len(old.brokers[node].unreachable_from) :
+            ]:
                 logger.error(
                     "Broker %d cannot reach this broker at %r, the address that it registered. "
                     "Set advertised.listeners to an address that the other brokers can reach.",
@@ -121,6 +123,8 @@ class PeerWatch:
                 continue
             except (OSError, KafkaError):
                 return False
-            if view.controller_id != -1 or all(b.broker_id != cluster.node_id for b in view.brokers):
+            if view.controller_id != -1 or all(
+                b.broker_id != cluster.node_id for b in view.brokers
+            ):
                 return False
         return True

@@ -34,10 +34,10 @@ def reserve_producer_ids(image: Image) -> Decision[range]:
     return Decision(block, [ProducerIdsReserved(block.stop)])
 
 
-def fence(image: Image, epochs: Mapping[int, int], *, stopping: bool = False) -> Decision[bool]:
-    """Fence the brokers that are still at these epochs (KIP-380). Replies whether any were."""
+def fence(image: Image, epochs: Mapping[int, int], *, stopping: bool = False) -> Decision[None]:
+    """Fence the brokers that are still at these epochs (KIP-380)."""
     ids = tuple(node for node, epoch in epochs.items() if is_live_at(image, node, epoch))
-    return Decision(bool(ids), [BrokersFenced(ids, stopping)] if ids else ())
+    return Decision(None, [BrokersFenced(ids, stopping)] if ids else ())
 
 
 def report_unreachable(image: Image, node: int, epoch: int, reporter: int) -> Decision[None]:

@@ -46,7 +46,9 @@ class ConfigChange(Struct):
 
 
 def broker_json(broker: BrokerRegistered, settings: Settings) -> bytes:
-    addresses = {name: (end.host or "localhost", end.port) for name, end in broker.endpoints.items()}
+    addresses = {
+        name: (end.host or "localhost", end.port) for name, end in broker.endpoints.items()
+    }
     protocols = {each.name: str(each.security_protocol) for each in settings.client_listeners}
     host, port = next(iter(addresses.values()))
     return json.encode(

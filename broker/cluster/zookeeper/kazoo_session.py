@@ -59,7 +59,9 @@ class KazooSession(Session):
                 logger=_kazoo_logger,
             )
         except ValueError as error:
-            raise ClusterError(f"zookeeper.connect={self.address!r} is not valid: {error}") from None
+            raise ClusterError(
+                f"zookeeper.connect={self.address!r} is not valid: {error}"
+            ) from None
         self._token = trio.lowlevel.current_trio_token()
         self._closed = threading.Event()
         self._client.add_listener(self._on_state)
@@ -79,10 +81,14 @@ class KazooSession(Session):
         get = partial(self._client.get_async, watch=self._on_watch if watch else None)
         found: list[Znode | None] = []
         for start in range(0, len(paths), _CALLS_AT_ONCE):
-            calls = [self._begin(get, self._root + p) for p in paths[start : start + _CALLS_AT_ONCE]]
+            calls = [
+                self._begin(get, self._root + p) for p in paths[start : start + _CALLS_AT_ONCE]
+            ]
             for call in calls:
                 reply = await self._finish(*call)
-                found.append(reply and Znode(reply[0] or b"", reply[1].version, reply[1].ephemeralOwner))
+                found.append(
+                    reply and Znode(reply[0] or b"", reply[1].version, reply[1].ephemeralOwner)
+                )
         return found
 
     async def children(self, path: str, *, watch: bool = False) -> list[str]:

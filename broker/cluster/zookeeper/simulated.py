@@ -1,8 +1,8 @@
 """A ZooKeeper in memory, on Trio's clock, for running the real store under faults.
 
-    zookeeper = SimulatedZooKeeper(seed)
-    session = zookeeper.session("broker-1", settings)
-    store = await ZooKeeperStore.open(session, settings)
+zookeeper = SimulatedZooKeeper(seed)
+session = zookeeper.session("broker-1", settings)
+store = await ZooKeeperStore.open(session, settings)
 """
 
 from collections.abc import Callable, Sequence

@@ -1,8 +1,8 @@
 """The metadata log in ZooKeeper.
 
-    /klamm/head           its version is the index of the last entry; the only znode watched for it
-    /klamm/log/INDEX      an entry, created together with the head's next version
-    /klamm/snapshot       names the chunks of the snapshot, which are under /klamm/chunks
+/klamm/head           its version is the index of the last entry; the only znode watched for it
+/klamm/log/INDEX      an entry, created together with the head's next version
+/klamm/snapshot       names the chunks of the snapshot, which are under /klamm/chunks
 """
 
 import logging
