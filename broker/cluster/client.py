@@ -1,17 +1,14 @@
 """One connection to a broker, ours or Apache Kafka's."""
 
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Self
 
 import trio
 
-from ...protocol.api import Api
+from ...protocol.api import Api, Req, Resp
 from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ..host.network import Network, Transport, send_all
-
-Request = TypeVar("Request")
-Response = TypeVar("Response")
 
 # Above what a broker sends, and below what the text of another protocol reads as.
 MAX_RESPONSE_BYTES = 256 * 1024 * 1024
@@ -46,23 +43,21 @@ class Client:
         }
         return client
 
-    def version_of(self, api: Api[Request, Response]) -> int:
+    def version_of(self, api: Api[Req, Resp]) -> int:
         theirs = self.versions.get(api.key, range(0))
         newest = min(theirs.stop, api.versions.stop) - 1
         if newest not in theirs or newest not in api.versions:
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, f"The broker lacks {api.name}.")
         return newest
 
-    async def request(
-        self, api: Api[Request, Response], request: Request, version: int | None = None
-    ) -> Response:
+    async def request(self, api: Api[Req, Resp], request: Req, version: int | None = None) -> Resp:
         """Tasks that share a client take turns."""
         if version is None:
             version = self.version_of(api)
         async with self._turn:
             return await self.receive(api, version, await self.send(api, request, version))
 
-    async def send(self, api: Api[Request, Response], request: Request, version: int) -> int:
+    async def send(self, api: Api[Req, Resp], request: Req, version: int) -> int:
         """Half of `request`, for pipelining and for acks=0. Returns the correlation id."""
         if self.closed:
             raise ConnectionError("The connection is closed.")
@@ -77,12 +72,12 @@ class Client:
 
     async def receive(
         self,
-        api: Api[Request, Response],
+        api: Api[Req, Resp],
         version: int,
         correlation_id: int,
         *,
         borrow: bool = False,
-    ) -> Response:
+    ) -> Resp:
         """With `borrow`, the records in the answer are good only until the next one."""
         try:
             await self._fill(self._length)

@@ -2,10 +2,10 @@
 
 import trio
 
-from ...protocol.api import Api
+from ...protocol.api import Api, Req, Resp
 from ..config import Settings
 from ..host import Host
-from .client import Client, Request, Response
+from .client import Client
 from .cluster import Cluster
 
 IDLE_CONNECTIONS_PER_PEER = 4
@@ -39,10 +39,10 @@ class Peers:
     async def request(
         self,
         node_id: int,
-        api: Api[Request, Response],
-        request: Request,
+        api: Api[Req, Resp],
+        request: Req,
         version: int | None = None,
-    ) -> Response:
+    ) -> Resp:
         """Uses a connection that nobody else is using, so no request waits behind another."""
         client = self._take_idle(node_id) or await self.connect(node_id)
         try:

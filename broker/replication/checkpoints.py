@@ -1,0 +1,42 @@
+"""Writes down recovery points, log starts and high watermarks. An idle broker writes nothing."""
+
+import logging
+
+import trio
+
+from ...storage.data_dir import DataDirectory
+from ...storage.errors import StorageError
+from ..config import Settings
+from ..host import Host, Pool
+
+logger = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    def __init__(self, settings: Settings, host: Host, directory: DataDirectory) -> None:
+        self._settings = settings
+        self._workers = host.workers
+        self._directory = directory
+        self._wanted = trio.Event()
+        self._turn = trio.StrictFIFOLock()
+
+    def write_soon(self) -> None:
+        self._wanted.set()
+
+    async def write(self) -> None:
+        """Raises StorageError."""
+        async with self._turn:
+            job = self._directory.checkpoint()
+            await self._workers.run(Pool.SYNC, job.run)
+            job.finish()
+
+    async def run(self) -> None:
+        while True:
+            await self._wanted.wait()
+            await trio.sleep(self._settings.replica_high_watermark_checkpoint_interval_ms / 1000)
+            self._wanted = trio.Event()
+            try:
+                await self.write()
+            except StorageError as error:
+                logger.error("Cannot write a checkpoint: %s", error.message)
+                self.write_soon()

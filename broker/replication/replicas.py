@@ -1,0 +1,254 @@
+"""All the replicas on this broker, kept in step with the metadata image."""
+
+import logging
+from collections.abc import Callable, Iterator
+
+import trio
+
+from ...protocol.errors import ErrorCode, KafkaError
+from ...storage.data_dir import DataDirectory
+from ...storage.errors import StorageError
+from ..cluster.cluster import Cluster
+from ..cluster.peers import Peers
+from ..config import Settings
+from ..host import Host
+from ..metadata.image import NO_LEADER, Image, Topic
+from .backlog import Backlog
+from .checkpoints import Checkpoints
+from .fetcher import Fetcher
+from .isr import propose_isr_changes
+from .maintenance import Maintenance
+from .mending import Mender
+from .replica import Replica, Shared
+from .syncer import Syncer
+
+logger = logging.getLogger(__name__)
+
+LeadershipCallback = Callable[[int, Replica | None], object]
+
+
+class Replicas:
+    def __init__(
+        self,
+        settings: Settings,
+        host: Host,
+        directory: DataDirectory,
+        cluster: Cluster,
+        peers: Peers,
+    ) -> None:
+        self._settings = settings
+        self._host = host
+        self._directory = directory
+        self._cluster = cluster
+        self._peers = peers
+        self._checkpoints = Checkpoints(settings, host, directory)
+        self._shared = Shared(
+            cluster=cluster,
+            durable=directory.durable,
+            flush_before_ack=settings.log_flush_before_ack,
+            checkpoint_soon=self._checkpoints.write_soon,
+        )
+        self._maintenance = Maintenance(
+            settings, host, self._shared, peers, self._checkpoints, self.all
+        )
+        self._topics: dict[str, dict[int, Replica]] = {}
+        self._image: Image | None = None
+        self._may_lead = False
+        self._callbacks: dict[str, list[LeadershipCallback]] = {}
+        # The leader epoch that each replica has been announced with, or is being copied in.
+        self._leading: dict[Replica, int] = {}
+        self._following: dict[Replica, tuple[Fetcher, int]] = {}
+        self._fetchers: dict[int, Fetcher] = {}
+        self._new_fetchers: Backlog[Fetcher] = Backlog()
+
+    def leader(self, topic: str, index: int, leader_epoch: int = -1) -> Replica:
+        """The replica, if it leads, and in that epoch if one is given."""
+        try:
+            replica = self._topics[topic][index]
+        except KeyError:
+            known = self._cluster.image.topics.get(topic)
+            if known is None or not 0 <= index < len(known.partitions):
+                raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) from None
+            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from None
+        if replica.is_leader and (leader_epoch < 0 or leader_epoch == replica.leader_epoch):
+            return replica
+        raise replica.refusal(leader_epoch)
+
+    def get(self, topic: str, index: int) -> Replica | None:
+        """The replica, whatever its role."""
+        return self._topics.get(topic, {}).get(index)
+
+    def all(self) -> Iterator[Replica]:
+        """Take a copy to keep it across an await."""
+        for replicas in self._topics.values():
+            yield from replicas.values()
+
+    def on_leadership(self, topic: str, callback: LeadershipCallback) -> None:
+        """Report each leader epoch that starts here with its replica, and its end with None."""
+        self._callbacks.setdefault(topic, []).append(callback)
+        for index, replica in self._topics.get(topic, {}).items():
+            if replica in self._leading:
+                callback(index, replica)
+
+    async def maintain(self) -> None:
+        """Run retention, compaction, producer expiry and a checkpoint now."""
+        await self._maintenance.run_once()
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        syncer = Syncer(self._settings, self._host, self._shared, self._checkpoints)
+        mender = Mender(self._host, self._directory, self._shared, self._review_role)
+        async with trio.open_nursery() as nursery:
+            if self._directory.durable:
+                nursery.start_soon(syncer.run)
+                nursery.start_soon(syncer.run_lazily)
+            nursery.start_soon(mender.run)
+            nursery.start_soon(self._checkpoints.run)
+            nursery.start_soon(self._maintenance.run)
+            nursery.start_soon(propose_isr_changes, self._shared)
+            nursery.start_soon(self._review_followers)
+            self._cluster.subscribe(lambda old, new: self._follow(new))
+            self._follow(self._cluster.image)
+            task_status.started()
+            while True:
+                for fetcher in await self._new_fetchers.take():
+                    nursery.start_soon(fetcher.run)
+
+    def _follow(self, image: Image) -> None:
+        # Until this run has registered, the image may be older than the disk, and the roles in it
+        # belong to the last run.
+        if self._cluster.broker_epoch < 0:
+            return
+        if self._image is None:
+            self._delete_strays(image)
+        old, self._image = self._image or Image(), image
+        may_lead, self._may_lead = self._may_lead, self._cluster.may_lead
+        everything = may_lead != self._may_lead or _broker_configs(old) != _broker_configs(image)
+        for name, topic in old.topics.items():
+            if topic.id not in image.topics_by_id:
+                for replica in list(self._topics.get(name, {}).values()):
+                    self._delete(replica)
+        same_configs = old.configs == image.configs
+        for name, topic in image.topics.items():
+            before = old.topics.get(name)
+            if everything or (
+                not same_configs and old.topic_configs(name) != image.topic_configs(name)
+            ):
+                self._follow_topic(image, topic, None)
+            elif before is not topic:
+                self._follow_topic(
+                    image, topic, before if before and before.id == topic.id else None
+                )
+        if old.brokers != image.brokers:
+            self._review_leaders()
+
+    def _follow_topic(self, image: Image, topic: Topic, before: Topic | None) -> None:
+        """Act on the partitions that differ from `before`."""
+        node_id, now = self._cluster.node_id, self._host.clock.now()
+        config = self._settings.topic(image.topic_configs(topic.name))
+        unchanged = before.partitions if before else ()
+        for index, state in enumerate(topic.partitions):
+            if index < len(unchanged) and unchanged[index] is state:
+                continue
+            replica = self.get(topic.name, index)
+            if node_id not in state.replicas:
+                if replica:
+                    self._delete(replica)
+                continue
+            if replica is None:
+                log = self._directory.open_log(topic.name, index, topic.id, config, now)
+                replica = Replica(self._shared, topic.name, topic.id, index, log, state)
+                self._topics.setdefault(topic.name, {})[index] = replica
+                if replica.offline:
+                    replica.fail()
+            replica.configure(config)
+            replica.state = state
+            self._review_role(replica)
+
+    def _review_role(self, replica: Replica) -> None:
+        assert self._image is not None
+        if replica.deleted:
+            return
+        state, node_id, now = replica.state, self._cluster.node_id, trio.current_time()
+        # Out of touch with the metadata it may have been replaced, unless there is nobody else.
+        may_lead = self._may_lead or len(state.replicas) == 1
+        leads = state.leader == node_id and may_lead and not replica.offline
+        replica.assume_role(leads, self._image.min_isr(replica.topic, node_id), now)
+        follows = state.leader not in (node_id, NO_LEADER) and not replica.offline
+        self._fetch_from(replica, state.leader if follows else NO_LEADER)
+        self._announce(replica)
+
+    def _fetch_from(self, replica: Replica, leader: int) -> None:
+        fetcher = self._fetchers.get(leader)
+        if fetcher is None and leader != NO_LEADER:
+            fetcher = Fetcher(leader, self._settings, self._host, self._shared, self._peers)
+            self._fetchers[leader] = fetcher
+            self._new_fetchers.add(fetcher)
+        before = self._following.get(replica)
+        if before == (fetcher, replica.leader_epoch):
+            return
+        if before:
+            before[0].remove(replica)
+            del self._following[replica]
+        if fetcher:
+            fetcher.add(replica)
+            self._following[replica] = fetcher, replica.leader_epoch
+
+    def _announce(self, replica: Replica) -> None:
+        epoch = replica.leader_epoch if replica.is_leader else None
+        if self._leading.get(replica) == epoch:
+            return
+        callbacks = self._callbacks.get(replica.topic, ())
+        if self._leading.pop(replica, None) is not None:
+            for callback in callbacks:
+                callback(replica.index, None)
+        if epoch is not None:
+            self._leading[replica] = epoch
+            for callback in callbacks:
+                callback(replica.index, replica)
+
+    def _delete(self, replica: Replica) -> None:
+        replicas = self._topics[replica.topic]
+        del replicas[replica.index]
+        if not replicas:
+            del self._topics[replica.topic]
+        replica.deleted = True
+        replica.stop()
+        self._fetch_from(replica, NO_LEADER)
+        self._announce(replica)
+        self._delete_files(replica.topic, replica.index)
+
+    def _delete_strays(self, image: Image) -> None:
+        """Remove what was deleted or moved while this broker was away. A topic that is merely
+        unknown stays: it may be the metadata that is missing."""
+        for name, index, topic_id in self._directory.partitions():
+            topic = image.topics_by_id.get(topic_id)
+            if topic and index < len(topic.partitions):
+                if self._cluster.node_id not in topic.partitions[index].replicas:
+                    self._delete_files(name, index)
+            elif topic_id in image.deleted_topics:
+                self._delete_files(name, index)
+            else:
+                logger.warning("Keeping %s-%d, which the metadata does not know.", name, index)
+
+    def _delete_files(self, topic: str, index: int) -> None:
+        try:
+            self._directory.delete_partition(topic, index)
+        except StorageError as error:
+            logger.error("%s", error.message)
+        self._checkpoints.write_soon()
+
+    async def _review_followers(self) -> None:
+        await self._cluster.wait_for(lambda image: len(image.brokers) > 1)
+        while True:
+            lag = self._settings.replica_lag_time_max_ms / 1000
+            await trio.sleep(max(0.01, lag / 4))
+            self._review_leaders()
+
+    def _review_leaders(self) -> None:
+        now, max_lag = trio.current_time(), self._settings.replica_lag_time_max_ms / 1000
+        for replica in self._leading:
+            replica.review_followers(now, max_lag)
+
+
+def _broker_configs(image: Image) -> list[object]:
+    return [image.broker_configs(node) for node in (None, *image.brokers)]
