@@ -46,6 +46,10 @@ class File(ABC):
         """Hands bytes to a non-blocking socket without copying them; returns how many."""
         raise OSError("this file cannot be sent without a copy")
 
+    def is_cached(self, position: int) -> bool:
+        """Whether reading there is known not to wait for the device."""
+        return False
+
     def read_at(self, position: int, size: int) -> bytes:
         """Reads `size` bytes, or fewer if the file ends first."""
         data = self.read_some(position, size)

@@ -22,6 +22,9 @@ class RealFile(File):
     def send(self, socket_fd: int, position: int, size: int) -> int:
         return self._calls.send(socket_fd, self._fd, position, size)
 
+    def is_cached(self, position: int) -> bool:
+        return self._calls.is_cached(self._fd, position)
+
     def size(self) -> int:
         return os.fstat(self._fd).st_size
 

@@ -36,6 +36,9 @@ class PortableCalls:
     def send(self, socket_fd: int, fd: int, position: int, size: int, /) -> int:
         raise OSError(errno.ENOSYS, "sendfile is not available")
 
+    def is_cached(self, fd: int, position: int) -> bool:
+        return False
+
     def sync(self, fd: int) -> None:
         os.fsync(fd)
 
@@ -92,6 +95,15 @@ else:
         read = staticmethod(os.pread)
         write = staticmethod(os.pwrite)
         send = staticmethod(os.sendfile)
+
+        if sys.platform == "linux":
+
+            def is_cached(self, fd: int, position: int) -> bool:
+                try:
+                    os.preadv(fd, [bytearray(1)], position, os.RWF_NOWAIT)
+                except OSError:
+                    return False
+                return True
 
         def sync(self, fd: int) -> None:
             if sys.platform == "darwin":

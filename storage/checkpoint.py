@@ -1,0 +1,102 @@
+"""The one file that says, for every log, how much is synced and enough to leave it unopened."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from .errors import StorageError
+from .sealed import seal, unseal
+from .upkeep import UpkeepJob
+from .volume import Volume
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT_FILE = "klamm-checkpoint"
+
+
+class Entry(msgspec.Struct, array_like=True, gc=False):
+    topic_id: bytes
+    start_offset: int = 0
+    recovery_point: int = 0
+    """A lower bound of what is synced."""
+    high_watermark: int = 0
+    cleaned_offset: int = 0
+    settled: bool = False
+    """The log ended at the recovery point, with no transaction undecided, as described below."""
+    size: int = 0
+    active_base_offset: int = 0
+    active_size: int = 0
+    oldest_time: int = 0
+    """When the first segment was last modified, for retention."""
+    epochs: list[tuple[int, int]] = []
+
+
+def read_checkpoint(volume: Volume) -> dict[str, Entry]:
+    """By the name of the log's directory."""
+    path = os.path.join(volume.path, CHECKPOINT_FILE)
+    try:
+        entries = unseal(volume.disk.read_file(path), dict[str, Entry])
+    except FileNotFoundError:
+        return {}
+    if entries is None:
+        logger.warning("%r is damaged, so every log will be recovered from its own files.", path)
+    return entries or {}
+
+
+def write_checkpoint(volume: Volume, entries: dict[str, Entry]) -> None:
+    path = os.path.join(volume.path, CHECKPOINT_FILE)
+    volume.disk.replace_file(path, seal(entries), durable=volume.durable)
+
+
+class CheckpointJob:
+    """Also does the logs' upkeep and removes deleted ones. Only one may be under way at a time."""
+
+    def __init__(
+        self,
+        volume: Volume,
+        entries: dict[str, Entry] | None,
+        upkeep: list[UpkeepJob],
+        written: Callable[[], None],
+    ) -> None:
+        """`entries` is None if the file is up to date."""
+        self._volume = volume
+        self._entries = entries
+        self._upkeep = upkeep
+        self._written = written
+        self._deleted = volume.deleted[:]
+        self._error: OSError | None = None
+
+    def run(self) -> None:
+        # What frees space comes first: on a full disk nothing else can succeed.
+        volume, disk = self._volume, self._volume.disk
+        try:
+            for job in self._upkeep:
+                job.run()
+            if self._deleted:
+                volume.sync_directory(volume.path)
+            for path in self._deleted:
+                for name in disk.list_directory(path):
+                    with suppress(OSError):  # Left for remove_tree.
+                        disk.remove(os.path.join(path, name))
+            if self._entries is not None:
+                write_checkpoint(volume, self._entries)
+        except OSError as error:
+            self._error = error
+            return
+        for path in self._deleted:
+            try:
+                disk.remove_tree(path)
+            except OSError as error:
+                logger.warning("Cannot remove %r: %s", path, error)
+
+    def finish(self) -> None:
+        """Raises StorageError if it was not written, which loses nothing: a later one will do."""
+        for job in self._upkeep:
+            job.finish()
+        if self._error:
+            raise StorageError(f"Cannot write the checkpoint: {self._error}")
+        del self._volume.deleted[: len(self._deleted)]
+        self._written()

@@ -1,0 +1,309 @@
+"""The data directory: its identity, its lock, and the logs in it."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from random import Random
+
+import msgspec
+
+from .checkpoint import CheckpointJob, Entry, read_checkpoint, write_checkpoint
+from .config import LogConfig
+from .disk import Disk
+from .errors import Damage, StorageError
+from .errors import DataDirectoryError as DataDirectoryError
+from .folder import DELETED_NAME, LOG, START, TRUNCATED, Folder, read_topic_id
+from .identity import Identity, read_identity, write_identity
+from .log import Log
+from .recovery import NO_LIMIT
+from .volume import Volume
+
+logger = logging.getLogger(__name__)
+
+_LOCK_FILE = ".lock"
+# One of these exists from a start to a clean stop.
+_RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
+_MOST_SAVED_AT_CLOSE = 500
+
+
+class DataDirectory:
+    @classmethod
+    def open(
+        cls,
+        disk: Disk,
+        path: str,
+        *,
+        durable: bool,
+        random: Random,
+        syncs_before_ack: bool = True,
+        max_producers: int = 100_000,
+    ) -> "DataDirectory":
+        """Without `durable` nothing is ever synced. Raises DataDirectoryError."""
+        path = os.path.abspath(path)
+        volume = Volume(disk, path, durable, random, durable and syncs_before_ack, max_producers)
+        try:
+            read_identity(disk, path)  # Refuses before the lock file is made.
+            disk.make_directories(path, durable=durable)
+            unlock = disk.lock(os.path.join(path, _LOCK_FILE))
+            try:
+                return cls(volume, unlock)
+            except BaseException:
+                unlock()
+                raise
+        except BlockingIOError:
+            raise DataDirectoryError(
+                f"The data directory {path!r} is locked: another broker is using it."
+            ) from None
+        except OSError as error:
+            raise DataDirectoryError(
+                f"Cannot use the data directory {path!r}: {error.strerror}."
+            ) from error
+
+    def __init__(self, volume: Volume, unlock: Callable[[], None]) -> None:
+        self.disk, self.path, self.durable = volume.disk, volume.path, volume.durable
+        self._volume = volume
+        self._unlock: Callable[[], None] | None = unlock
+        self._logs: dict[str, Log] = {}
+        identity = read_identity(self.disk, self.path)
+        self._identity = identity or Identity(volume.random.randbytes(16))
+        if identity is None:
+            write_identity(volume, self._identity)
+        names = self.disk.list_directory(self.path)
+        self._crashed = _RUNNING in names or _RUNNING_UNSYNCED in names
+        self.may_have_lost_data = identity is None or _RUNNING_UNSYNCED in names
+        """Whether anything that an earlier run acknowledged may be missing."""
+        self._written = read_checkpoint(volume)
+        self._unopened = self._take_stock(names)
+        running = _RUNNING if volume.syncs_before_ack else _RUNNING_UNSYNCED
+        self.disk.open(os.path.join(self.path, running), create=True).close()
+        volume.sync_directory(self.path)
+
+    def _take_stock(self, names: list[str]) -> dict[str, Entry]:
+        """Sorts the names, and returns the checkpoint's entries that still hold."""
+        volume, deleted = self._volume, set()
+        for name in names:
+            if name.rpartition("-")[2].isdecimal():
+                volume.partition_names.add(name)
+            elif match := DELETED_NAME.fullmatch(name):
+                volume.deleted.append(os.path.join(self.path, name))
+                deleted.add((bytes.fromhex(match[1]), match[2]))
+        entries = {}
+        for name, entry in self._written.items():
+            if deleted and (entry.topic_id, name.rpartition("-")[2]) in deleted:
+                continue
+            if name in volume.partition_names:
+                entries[name] = entry
+            elif entry.recovery_point > entry.start_offset:
+                logger.warning("The directory of %s is gone; its log starts empty.", name)
+                self.may_have_lost_data = True
+        return entries
+
+    @property
+    def cluster_id(self) -> str | None:
+        return self._identity.cluster_id
+
+    @property
+    def node_id(self) -> int | None:
+        return self._identity.node_id
+
+    @property
+    def directory_id(self) -> bytes:
+        return self._identity.directory_id
+
+    def adopt(self, cluster_id: str, node_id: int) -> None:
+        """Records whose directory this is. Raises DataDirectoryError if it is another's."""
+        identity = Identity(self.directory_id, cluster_id, node_id)
+        if identity == self._identity:
+            return
+        if self.cluster_id is not None:
+            raise DataDirectoryError(
+                f"The data directory {self.path!r} belongs to node {self.node_id} of cluster "
+                f"{self.cluster_id!r}, not to node {node_id} of cluster {cluster_id!r}."
+            )
+        write_identity(self._volume, identity)
+        self._identity = identity
+
+    # Logs
+
+    def partitions(self) -> list[tuple[str, int, bytes]]:
+        """The topic, index and topic id of each log on disk."""
+        found = []
+        for name in sorted(self._volume.partition_names):
+            if topic_id := self._topic_id(name):
+                topic, _, index = name.rpartition("-")
+                found.append((topic, int(index), topic_id))
+        return found
+
+    def _topic_id(self, name: str) -> bytes | None:
+        if log := self._logs.get(name):
+            return log.folder.topic_id
+        if entry := self._unopened.get(name):
+            return entry.topic_id
+        return read_topic_id(self.disk, os.path.join(self.path, name))
+
+    def open_log(self, topic: str, index: int, topic_id: bytes, config: LogConfig, now: int) -> Log:
+        """Never raises: a log that cannot be opened is offline.
+
+        What an earlier topic of the same name left is deleted.
+        """
+        folder = Folder(self._volume, topic, index, topic_id)
+        entry, trouble = None, None
+        try:
+            if folder.exists and self._topic_id(folder.name) not in (topic_id, None):
+                self.delete_partition(topic, index)
+            entry = self._unopened.pop(folder.name, None)
+            current = not folder.exists or (entry and self._is_current(folder, entry))
+        except (OSError, StorageError) as error:
+            current, trouble = False, StorageError(f"Cannot open {folder.path!r}: {error}")
+        folder.is_new = entry is None or not entry.recovery_point
+        log = self._logs[folder.name] = Log(
+            folder, topic, index, config, entry or Entry(topic_id), now
+        )
+        if trouble:
+            log.fail(trouble)
+        elif not current:
+            with suppress(StorageError):
+                log.recover()
+        return log
+
+    def _is_current(self, folder: Folder, entry: Entry) -> bool:
+        """Whether the entry can answer for the log until that is used."""
+        if not entry.settled or not self._crashed:
+            return entry.settled
+        listing = folder.listing()
+        return (
+            listing[LOG][-1:] == [entry.active_base_offset]
+            and not listing[TRUNCATED]
+            and max(listing[START], default=0) <= entry.start_offset
+            and self.disk.size(folder.file(entry.active_base_offset, LOG)) == entry.active_size
+        )
+
+    def reopen(self, log: Log, now: int) -> Log:
+        """Tries an offline log again, without what a failed sync left in doubt.
+
+        The result is offline if it is damaged. Raises StorageError if the disk still refuses.
+        """
+        old = log.folder
+        old.retire()
+        folder = Folder(self._volume, log.topic, log.index, old.topic_id)
+        folder.is_new = True
+        new = Log(folder, log.topic, log.index, log.config, log.entry(), now)
+        try:
+            if folder.exists and read_topic_id(self.disk, folder.path) not in (old.topic_id, None):
+                folder.delete()
+            new.recover(log.synced_offset if old.sync_error else NO_LIMIT)
+        except Damage:
+            pass
+        except OSError as error:
+            raise log.refusal(error) from error
+        self._logs[folder.name] = new
+        return new
+
+    def delete_log(self, log: Log) -> None:
+        """The name is free at once; the files go with the next checkpoint."""
+        self._remove(log, keep=False)
+
+    def set_aside(self, log: Log) -> None:
+        """Moves a damaged log out of the way, under a name that ends in `.damaged`."""
+        self._remove(log, keep=True)
+
+    def _remove(self, log: Log, keep: bool) -> None:
+        log.close("The partition has been deleted.")
+        if self._logs.get(log.folder.name) is log:
+            self._delete(log.folder, keep)
+            del self._logs[log.folder.name]
+
+    def delete_partition(self, topic: str, index: int) -> None:
+        """Deletes one of `partitions` without opening it."""
+        name = f"{topic}-{index}"
+        if log := self._logs.get(name):
+            self.delete_log(log)
+        elif topic_id := self._topic_id(name):
+            self._delete(Folder(self._volume, topic, index, topic_id), keep=False)
+            self._unopened.pop(name, None)
+
+    def _delete(self, folder: Folder, keep: bool) -> None:
+        try:
+            folder.delete(keep=keep)
+        except OSError as error:
+            raise StorageError(f"Cannot delete {folder.path!r}: {error}") from error
+
+    def forget(self, topic: str, index: int) -> None:
+        """For a tool that has changed an unopened log's segments: the next start believes them."""
+        folder = Folder(self._volume, topic, index, b"")
+        if bases := folder.listing()[LOG]:
+            folder.mark(bases[0], START)
+        self._unopened.pop(folder.name, None)
+        write_checkpoint(self._volume, self._entries())
+
+    # Checkpoints
+
+    def _entries(self) -> dict[str, Entry]:
+        entries = dict(self._unopened)
+        for name, log in self._logs.items():
+            if name in self._volume.partition_names:
+                entries[name] = log.entry()
+        return entries
+
+    def checkpoint(self) -> CheckpointJob:
+        upkeep, truncated = [], []
+        for log in self._logs.values():
+            with suppress(StorageError):
+                if job := log.plan_upkeep():
+                    upkeep.append(job)
+            if log.folder.truncations and not log.offline:
+                truncated.append((log, log.generation))
+        entries = self._entries()
+
+        def written() -> None:
+            self._written = entries
+            for log, generation in truncated:
+                if log.generation == generation:
+                    log.folder.clear_truncations()
+
+        changed = entries != self._written
+        return CheckpointJob(self._volume, entries if changed else None, upkeep, written)
+
+    def close(self) -> None:
+        """Blocks, and needs every job to have ended. If it fails, the next start recovers."""
+        if self._unlock is None:
+            return
+        try:
+            self._settle()
+        except (OSError, StorageError) as error:
+            logger.error("Cannot close %r cleanly: %s", self.path, error)
+        finally:
+            for log in self._logs.values():
+                log.close("The broker has stopped.")
+                log.folder.retire()
+            unlock, self._unlock = self._unlock, None
+            unlock()
+
+    def _settle(self) -> None:
+        logs = list(self._logs.values())
+        for log in logs:
+            with suppress(StorageError):
+                log.sync()
+        # The rest are short enough to read when they are next used.
+        unsaved = sorted((log for log in logs if log.unsaved_bytes), key=_most_unsaved)
+        for log in unsaved[:_MOST_SAVED_AT_CLOSE]:
+            if job := log.plan_upkeep(save_all=True):
+                job.run()
+                job.finish()
+        if self._crashed:
+            for name, entry in self._unopened.items():
+                self._unopened[name] = msgspec.structs.replace(entry, settled=False)
+        checkpoint = self.checkpoint()
+        checkpoint.run()
+        checkpoint.finish()
+        self.disk.discard(os.path.join(self.path, _RUNNING))
+        if self._volume.syncs_before_ack or all(
+            log.synced_offset == log.end_offset for log in logs
+        ):
+            self.disk.discard(os.path.join(self.path, _RUNNING_UNSYNCED))
+        self._volume.sync_directory(self.path)
+
+
+def _most_unsaved(log: Log) -> int:
+    return -log.unsaved_bytes

@@ -1,0 +1,178 @@
+"""A partition's directory: the names in it, and the order in which they may change.
+
+Two kinds of empty file record an offset in their name, so that a full disk can still take them.
+`N.start` says that the log begins at N. `N.truncated` says that the log was cut back to N, whatever
+an older checkpoint claims was synced.
+"""
+
+import errno
+import os
+import re
+import threading
+from collections import defaultdict
+from contextlib import suppress
+
+from ..protocol.types import parse_uuid, uuid_text
+from .disk import Disk, File
+from .volume import Volume
+
+LOG, INDEX, TIME_INDEX, TXN_INDEX = ".log", ".index", ".timeindex", ".txnindex"
+SUMMARY, SNAPSHOT, CLEANED = ".summary", ".snapshot", ".log.cleaned"
+START, TRUNCATED = ".start", ".truncated"
+EPOCHS_FILE = "leader-epoch-checkpoint"
+METADATA_FILE = "partition.metadata"
+DELETED_NAME = re.compile(r"([0-9a-f]{32})-([0-9]+)\.[0-9a-f]{8}\.deleted")
+
+_OFFSET_NAME = re.compile(r"([0-9]{20})(\..+)")
+
+
+def read_topic_id(disk: Disk, directory: str) -> bytes | None:
+    """None if a crash came before the directory's first sync."""
+    try:
+        text = disk.read_file(os.path.join(directory, METADATA_FILE)).decode()
+        return parse_uuid(text.partition("topic_id:")[2].strip())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+class Folder:
+    __slots__ = (
+        "changes",
+        "has_topic_id",
+        "index",
+        "is_new",
+        "lock",
+        "marked_start",
+        "name",
+        "path",
+        "retired",
+        "sync_error",
+        "sync_lock",
+        "synced_changes",
+        "topic_id",
+        "trash",
+        "truncations",
+        "unlinked",
+        "volume",
+    )
+
+    def __init__(self, volume: Volume, topic: str, index: int, topic_id: bytes) -> None:
+        self.volume = volume
+        self.index = index
+        self.topic_id = topic_id
+        self.name = f"{topic}-{index}"
+        self.path = f"{volume.path}{os.sep}{self.name}"
+        self.has_topic_id = False
+        self.is_new = False
+        """Its own name and its topic id may not be on disk yet."""
+        self.changes = self.synced_changes = 0
+        """Counts of segments named, and of those whose names are durable."""
+        self.marked_start = 0
+        self.truncations: list[int] = []
+        self.lock = threading.Lock()
+        """Keeps a job's removals from meeting a file that has taken the same name since."""
+        self.retired = False
+        self.trash: list[int] = []
+        """The base offsets of segments to remove, oldest first."""
+        self.unlinked: list[File] = []
+        """Replaced segments. Closing one frees its blocks, which is too slow for the loop."""
+        self.sync_lock = threading.Lock()
+        """The system reports a failure to one sync only; the lock lets the others learn of it."""
+        self.sync_error: OSError | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.name in self.volume.partition_names
+
+    def file(self, offset: int, suffix: str) -> str:
+        return f"{self.path}{os.sep}{offset:020}{suffix}"
+
+    def named(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def listing(self) -> defaultdict[str, list[int]]:
+        """The offsets in the files' names, rising, by suffix."""
+        found = defaultdict(list)
+        for name in self.volume.disk.list_directory(self.path) if self.exists else ():
+            if match := _OFFSET_NAME.fullmatch(name):
+                found[match[2]].append(int(match[1]))
+        return found
+
+    def read_derived(self, path: str) -> bytes:
+        """Empty if the file is missing: the caller checks it in any case."""
+        try:
+            return self.volume.disk.read_file(path)
+        except FileNotFoundError:
+            return b""
+
+    def create(self) -> None:
+        if not self.exists:
+            try:
+                self.volume.disk.make_directory(self.path)
+            except FileExistsError:
+                reason = "The name is taken; this disk may not tell upper case from lower"
+                raise OSError(errno.EEXIST, reason, self.path) from None
+            self.volume.partition_names.add(self.name)
+        self.write_topic_id()
+
+    def write_topic_id(self) -> None:
+        self.is_new = True
+        text = f"version: 0\ntopic_id: {uuid_text(self.topic_id)}"
+        self.volume.disk.write_file(self.named(METADATA_FILE), text.encode())
+        self.has_topic_id = True
+
+    def sync(self) -> None:
+        self.volume.sync_directory(self.path)
+
+    def mark(self, offset: int, suffix: str) -> None:
+        self.volume.disk.open(self.file(offset, suffix), create=True).close()
+        self.sync()
+
+    def mark_start(self, offset: int) -> None:
+        if offset > self.marked_start:
+            self.mark(offset, START)
+            self.marked_start = offset
+
+    def mark_truncation(self, offset: int) -> None:
+        self.mark(offset, TRUNCATED)
+        self.truncations.append(offset)
+
+    def clear_truncations(self) -> None:
+        """Once a checkpoint has superseded them. One that stays only makes recovery read more."""
+        while self.truncations:
+            with suppress(OSError):
+                self.volume.disk.discard(self.file(self.truncations.pop(), TRUNCATED))
+
+    def remove_segment(self, base_offset: int) -> None:
+        """Durably, so that segments go in the order asked and a crash leaves no hole."""
+        self.volume.disk.discard(self.file(base_offset, SUMMARY))
+        self.volume.disk.discard(self.file(base_offset, LOG))
+        self.sync()
+
+    def close_unlinked(self) -> None:
+        while self.unlinked:
+            self.unlinked.pop().close()
+
+    def retire(self) -> None:
+        """Stops jobs from touching the path."""
+        with self.lock:
+            self.retired = True
+            self.close_unlinked()
+
+    def delete(self, *, keep: bool = False) -> None:
+        """Frees the name at once. With `keep`, the files stay under another name for good.
+
+        The directory that is left says, after a crash, that the checkpoint's entry is void.
+        """
+        self.retire()
+        if not self.exists:
+            return
+        volume = self.volume
+        token = volume.random.randbytes(4).hex()
+        deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
+        aside = os.path.join(volume.path, f"{self.name[-200:]}.{token}.damaged")
+        volume.disk.rename(self.path, aside if keep else deleted)
+        volume.partition_names.remove(self.name)
+        if keep:
+            volume.disk.make_directory(deleted)
+        volume.deleted.append(deleted)

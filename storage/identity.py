@@ -1,0 +1,70 @@
+"""meta.properties: the format of a data directory, and whose it is."""
+
+import os
+
+import msgspec
+
+from ..protocol.types import parse_uuid, uuid_text
+from .disk import Disk
+from .errors import DataDirectoryError
+from .volume import Volume
+
+FORMAT_VERSION = 1
+
+_FILE = "meta.properties"
+_FORMAT_KEY = "klamm.format.version"
+_ONLY_KAFKA_WRITES = ("recovery-point-offset-checkpoint", "__cluster_metadata-0")
+
+
+class Identity(msgspec.Struct, frozen=True):
+    directory_id: bytes
+    cluster_id: str | None = None
+    node_id: int | None = None
+
+
+def read_identity(disk: Disk, directory: str) -> Identity | None:
+    """None for a new directory. Raises DataDirectoryError for one that Klamm must leave alone."""
+    path = os.path.join(directory, _FILE)
+    if not disk.exists(path):
+        if any(disk.exists(os.path.join(directory, name)) for name in _ONLY_KAFKA_WRITES):
+            raise _belongs_to_kafka(directory)
+        return None
+    try:
+        lines = disk.read_file(path).decode().splitlines()
+        keys = dict(line.split("=", 1) for line in lines if line and not line.startswith("#"))
+        if _FORMAT_KEY not in keys and "version" in keys:
+            raise _belongs_to_kafka(directory)
+        if (version := int(keys[_FORMAT_KEY])) != FORMAT_VERSION:
+            raise DataDirectoryError(
+                f"The data directory {directory!r} has format version {version}, and this Klamm "
+                f"reads only version {FORMAT_VERSION}: upgrade Klamm."
+            )
+        node_id = int(keys["node.id"]) if "node.id" in keys else None
+        return Identity(parse_uuid(keys["directory.id"]), keys.get("cluster.id"), node_id)
+    except (KeyError, ValueError) as error:
+        raise DataDirectoryError(f"{path!r} is damaged: {error!r}.") from error
+
+
+def _belongs_to_kafka(directory: str) -> DataDirectoryError:
+    return DataDirectoryError(
+        f"{directory!r} is a data directory of Apache Kafka. Give Klamm one of its own, "
+        "and copy the topics into that with `klamm log import`."
+    )
+
+
+def write_identity(volume: Volume, identity: Identity) -> None:
+    if identity.cluster_id and not identity.cluster_id.isprintable():
+        raise DataDirectoryError(f"The cluster id {identity.cluster_id!r} is not one line of text.")
+    keys = {
+        _FORMAT_KEY: FORMAT_VERSION,
+        "version": 1,
+        "directory.id": uuid_text(identity.directory_id),
+        "cluster.id": identity.cluster_id,
+        "node.id": identity.node_id,
+    }
+    text = "".join(f"{key}={value}\n" for key, value in keys.items() if value is not None)
+    path = os.path.join(volume.path, _FILE)
+    try:
+        volume.disk.replace_file(path, text.encode(), durable=volume.durable)
+    except OSError as error:
+        raise DataDirectoryError(f"Cannot write {path!r}: {error.strerror}.") from error

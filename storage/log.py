@@ -1,0 +1,569 @@
+"""A partition's log: its segments, and the offsets that the rest of the broker reads."""
+
+import logging
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+
+import msgspec
+from crc32c import crc32c
+
+from ..protocol.errors import ErrorCode, KafkaError
+from ..protocol.records import CRC_FROM, MAGIC, BatchHeader, iter_batches, stamp
+from .checkpoint import Entry
+from .config import LogConfig
+from .disk import Buffer
+from .epochs import Epochs
+from .errors import Damage, StorageError
+from .folder import SNAPSHOT, SUMMARY, Folder
+from .history import History
+from .producers import Producers
+from .recovery import NO_LIMIT, Recovery
+from .region import Region
+from .retention import is_full, may_expire, retained_from
+from .rewrite import Rewrite
+from .segment import Segment
+from .sync import SyncJob as SyncJob
+from .timestamps import find_latest_time, find_time
+from .upkeep import Upkeep, UpkeepJob
+
+logger = logging.getLogger(__name__)
+
+_BASE_OFFSET, _LAST_OFFSET = attrgetter("base_offset"), attrgetter("last_offset")
+_SLOW_TO_FREE_BYTES = 16 << 20
+
+
+class Log:
+    """It reads its files when first used; until then its checkpoint entry answers for it.
+
+    Any method may raise StorageError. For the event loop only.
+    """
+
+    __slots__ = (
+        "_active",
+        "_entry",
+        "_history",
+        "_opened_at",
+        "_segments",
+        "_upkeep",
+        "cleaned_offset",
+        "config",
+        "end_offset",
+        "epochs",
+        "folder",
+        "generation",
+        "high_watermark",
+        "index",
+        "offline",
+        "on_offline",
+        "pinned",
+        "size",
+        "start_offset",
+        "synced_offset",
+        "topic",
+    )
+    _history: History
+    _upkeep: Upkeep
+
+    def __init__(
+        self, folder: Folder, topic: str, index: int, config: LogConfig, entry: Entry, now: int
+    ) -> None:
+        self.folder = folder
+        self.topic = topic
+        self.index = index
+        self.config = config
+        self.start_offset = entry.start_offset
+        self.end_offset = self.synced_offset = entry.recovery_point
+        self.high_watermark = entry.high_watermark
+        self.cleaned_offset = entry.cleaned_offset
+        """The cleaner's to set: it has compacted what is below."""
+        self.size = entry.size
+        self.epochs = Epochs(entry.epochs)
+        self.offline = ""
+        """Why it refuses everything."""
+        self.on_offline: Callable[[], None] | None = None
+        self.generation = 0
+        """Changes whenever work that was planned on its files must be dropped."""
+        self.pinned: dict[Region, None] = {}
+        self._entry = entry
+        self._opened_at = now
+        self._segments: list[Segment] = []
+        self._active: Segment | None = None
+
+    @property
+    def segments(self) -> list[Segment]:
+        """Oldest first. Each ends at the next one's base offset; the last takes appends."""
+        if self._active is None:
+            self._load()
+        return self._segments
+
+    @property
+    def producers(self) -> Producers:
+        if self._active is None:
+            self._load()
+        return self._history.producers
+
+    @property
+    def first_unstable_offset(self) -> int | None:
+        if self._active is None:
+            return None
+        offset = self._history.producers.first_unstable_offset(self.high_watermark)
+        return offset if offset is None else max(offset, self.start_offset)
+
+    # Appending
+
+    def append(self, batch: memoryview, header: BatchHeader, leader_epoch: int, now: int) -> int:
+        """As the leader. Returns the base offset, which for a duplicate is the original's."""
+        segment = self._active or self._load()
+        history = self._history
+        if header.producer_id >= 0:
+            original = history.producers.check(header, batch)
+            if original is not None:
+                return original
+        header.base_offset = base_offset = self.end_offset
+        header.leader_epoch = leader_epoch
+        stamp(batch, base_offset, leader_epoch)
+        try:
+            segment = self._write(segment, header, batch, now)
+        except StorageError:
+            history.producers.await_retry(header, now)
+            raise
+        history.add(segment, header, batch, now)
+        self.end_offset = segment.end_offset
+        if not self.folder.volume.durable:
+            self.synced_offset = self.end_offset
+        return base_offset
+
+    def append_replicated(self, data: Buffer, now: int) -> None:
+        """As a follower: keeps offsets and epochs, and ignores a last batch that is cut short."""
+        segment = self._active or self._load()
+        batches, offset = list(iter_batches(data)), self.end_offset
+        for header, batch in batches:
+            if header.magic != MAGIC or crc32c(batch[CRC_FROM:]) != header.crc:
+                raise KafkaError(ErrorCode.CORRUPT_MESSAGE, f"The batch at {offset} is corrupt.")
+            if header.base_offset < offset or header.last_offset_delta < 0:
+                message = f"A batch begins at offset {header.base_offset}, below {offset}."
+                raise KafkaError(ErrorCode.CORRUPT_MESSAGE, message)
+            offset = header.last_offset + 1
+        rest, config = memoryview(data), self.config
+        while batches:
+            # One write for as many as fit in the segment, or else for one that begins the next.
+            count, size = 1, len(batches[0][1])
+            if segment.size and not is_full(
+                segment, segment.size + size, batches[0][0], config, now
+            ):
+                for header, batch in batches[1:]:
+                    if is_full(segment, segment.size + size + len(batch), header, config, now):
+                        break
+                    count, size = count + 1, size + len(batch)
+            segment = self._write(segment, batches[0][0], rest[:size], now)
+            for header, batch in batches[:count]:
+                self._history.add(segment, header, batch, now)
+            self.end_offset = segment.end_offset
+            if not self.folder.volume.durable:
+                self.synced_offset = self.end_offset
+            batches, rest = batches[count:], rest[size:]
+
+    def _write(self, segment: Segment, first: BatchHeader, data: Buffer, now: int) -> Segment:
+        size = len(data)
+        try:
+            if not segment.size:
+                self._create(segment)
+            elif is_full(segment, segment.size + size, first, self.config, now):
+                segment = self._roll(now)
+            file = segment.file.file or segment.file.open()
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+        try:
+            file.write_at(segment.size, data)
+        except OSError as error:
+            try:
+                file.truncate(segment.size)
+            except OSError:
+                raise self.fail(StorageError(f"Cannot write {segment.path!r}: {error}")) from error
+            raise self.refusal(error) from error
+        self.size += size
+        return segment
+
+    def _create(self, segment: Segment) -> None:
+        folder = self.folder
+        if not folder.has_topic_id:
+            folder.create()
+        segment.file.open(create=True)
+        folder.changes += 1
+
+    def roll(self, now: int) -> None:
+        """Closes the active segment, unless it is empty."""
+        if self.segments[-1].size:
+            try:
+                self._roll(now)
+            except (OSError, Damage) as error:
+                raise self.refusal(error) from error
+
+    def _roll(self, now: int) -> Segment:
+        segment = Segment(self.folder, self.end_offset, self.config.index_interval_bytes, now)
+        self._create(segment)
+        closed = self._segments[-1]
+        closed.history, closed.snapshot = self._history.capture(
+            self.end_offset, self.high_watermark
+        )
+        closed.cache_index()
+        self._segments.append(segment)
+        self._active = segment
+        return segment
+
+    # Reading
+
+    def read(self, offset: int, max_bytes: int, below: int, at_least_one: bool) -> Region | None:
+        """Whole batches of one segment, from the one that holds `offset`, all below `below`."""
+        if self.offline:
+            raise StorageError(self.offline)
+        if not self.start_offset <= offset <= self.end_offset:
+            raise KafkaError(
+                ErrorCode.OFFSET_OUT_OF_RANGE,
+                f"Offset {offset} is outside {self.start_offset} to {self.end_offset}.",
+            )
+        if offset >= below or offset == self.end_offset:
+            return None
+        segment = self._active or self._load()
+        if offset < segment.base_offset:
+            segment = self._segments[self._number_of(offset)]
+        try:
+            _, start = segment.boundary_at(offset)
+            next_offset, end = segment.end_offset, segment.size
+            if below < next_offset:
+                next_offset, end = segment.boundary_at(below)
+            if end <= start:
+                return None
+            if end - start > max_bytes:
+                next_offset, end = segment.boundary_within(start + max(max_bytes, 0))
+                if end == start:
+                    if not at_least_one:
+                        return None
+                    next_offset, end = segment.boundary_after(start)
+            return Region(self, segment, start, end, next_offset)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+
+    def _number_of(self, offset: int) -> int:
+        return max(bisect_right(self.segments, offset, key=_BASE_OFFSET) - 1, 0)
+
+    def aborted_transactions(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The producer id and first offset of those that overlap a range of offsets."""
+        found = []
+        for segment in self.segments[self._number_of(start) :]:
+            aborted = segment.aborted
+            for number in range(bisect_left(aborted, start, key=_LAST_OFFSET), len(aborted)):
+                producer_id, first_offset, _, stable = aborted[number]
+                if first_offset < end:
+                    found.append((producer_id, first_offset))
+                if stable >= end:
+                    return found
+        return found
+
+    def offset_for_time(self, timestamp: int, below: int) -> tuple[int, int, int] | None:
+        segments = self.segments
+        try:
+            return find_time(segments, timestamp, self.start_offset, below)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+
+    def offset_of_max_time(self, below: int) -> tuple[int, int, int] | None:
+        segments = self.segments
+        try:
+            latest = find_latest_time(segments, self.start_offset, below)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+        return self.offset_for_time(latest, below) if latest >= 0 else None
+
+    def end_of_epoch(self, epoch: int) -> tuple[int, int]:
+        found, end = self.epochs.end_of(epoch, self.end_offset)
+        return found, max(end, self.start_offset) if end >= 0 else end
+
+    # Syncing
+
+    def plan_sync(self) -> SyncJob | None:
+        if self.offline or self.synced_offset >= self.end_offset:
+            return None
+        return self._sync_job()
+
+    def _sync_job(self) -> SyncJob:
+        files = []
+        for segment in reversed(self._segments):
+            if segment.end_offset <= self.synced_offset:
+                break
+            if segment.size:
+                files.append(segment.file)
+        return SyncJob(self.folder, files, partial(self._synced, self.generation, self.end_offset))
+
+    def _synced(self, generation: int, end_offset: int, job: SyncJob) -> None:
+        if job.folder is not self.folder or job.folder.retired:
+            return
+        if job.error:
+            error = StorageError(f"Cannot sync {self.folder.path!r}: {job.error}")
+            if self.folder.sync_error and not self.offline:
+                self.fail(error)
+                # Or the next start would take what only the page cache holds for stored.
+                with suppress(OSError, Damage):
+                    self._recovery(self.synced_offset, on_purpose=False).run_and_close()
+            raise error
+        if generation == self.generation and end_offset > self.synced_offset:
+            self.synced_offset = end_offset
+
+    def sync(self) -> None:
+        """Blocks."""
+        if job := self.plan_sync():
+            job.run()
+            job.finish()
+
+    # Removing records. Except for retention these are rare, and durable when they return.
+
+    def truncate_to(self, offset: int) -> None:
+        """Removes the batches that are not wholly below `offset`."""
+        if offset < self.end_offset:
+            segment = self.segments[self._number_of(offset)]
+            try:
+                end = segment.boundary_at(offset)[0] if offset >= self.start_offset else offset
+                if end < self.start_offset:
+                    self.restart_at(min(offset, self.start_offset))
+                    return
+                self.folder.mark_truncation(end)
+            except (OSError, Damage) as error:
+                raise self.refusal(error) from error
+            self._unload(stale_from=end)
+            self.epochs.truncate_to(end)
+            self._recover(self._recovery(end, on_purpose=True), self.epochs)
+        self.epochs.truncate_to(offset)
+
+    def restart_at(self, offset: int) -> None:
+        """Removes everything; the next record gets `offset`."""
+        if self.offline:
+            raise StorageError(self.offline)
+        old = self.folder
+        self._unload(stale_from=0)
+        self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = offset
+        self.cleaned_offset, self._entry = 0, Entry(old.topic_id)
+        try:
+            old.delete()
+            self.folder = Folder(old.volume, self.topic, self.index, old.topic_id)
+            self.folder.create()
+            self.folder.mark_start(offset)
+            old.volume.sync_directory(old.volume.path)
+        except OSError as error:
+            self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = 0
+            raise self.fail(StorageError(f"Cannot empty {old.path!r}: {error}")) from error
+        self._recover(self._recovery(), None)
+
+    def advance_start(self, offset: int) -> None:
+        if offset > self.end_offset:
+            raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, f"The log ends below {offset}.")
+        if self.offline:
+            raise StorageError(self.offline)
+        if offset > max(self.folder.marked_start, self._entry.start_offset):
+            if self._active is None:
+                self._load()
+            try:
+                with self.folder.lock:
+                    self.folder.mark_start(max(offset, self.start_offset))
+                if self.folder.is_new:
+                    self.folder.volume.sync_directory(self.folder.volume.path)
+            except OSError as error:
+                raise self.refusal(error) from error
+            self._drop_below(offset)
+
+    def apply_retention(self, now: int) -> None:
+        """The files go with the next upkeep."""
+        if self.offline or not self.size:
+            return
+        if self._active or may_expire(self.config, self._entry.oldest_time, self.size, now):
+            offset = retained_from(self.segments, self.config, self.high_watermark, now)
+            if offset == self.end_offset:
+                self.roll(now)
+            self._drop_below(offset)
+
+    def expire_producers(self, now: int, after_ms: int) -> None:
+        """Unlike going through `producers`, leaves an unused log unopened."""
+        if self._active:
+            self._history.producers.expire(now, after_ms)
+
+    def _drop_below(self, offset: int) -> None:
+        self.start_offset = max(self.start_offset, offset)
+        self.high_watermark = max(self.high_watermark, offset)
+        if dropped := self._segments[: self._number_of(offset)]:
+            del self._segments[: len(dropped)]
+            self._upkeep.first_snapshot = dropped[-1].snapshot
+            self._retire(dropped)
+            self.size -= sum(segment.size for segment in dropped)
+            self.folder.trash += map(_BASE_OFFSET, dropped)
+
+    def _retire(self, segments: Iterable[Segment]) -> None:
+        for segment in segments:
+            self._keep_for_readers(segment)
+            segment.retire()
+
+    def _keep_for_readers(self, segment: Segment) -> None:
+        for region in self.pinned:
+            if region.segment is segment:
+                region.outlive_segment()
+
+    def swap(self, rewrite: Rewrite) -> bool:
+        """Puts a sealed rewrite in its run's place, or abandons it if the run has changed."""
+        old, new, folder = rewrite.old, rewrite.new, self.folder
+        if any(segment.file.retired or segment is self._active for segment in old):
+            rewrite.abandon()
+            return False
+        disk, number = folder.volume.disk, self._number_of(new.base_offset)
+        self._keep_for_readers(old[0])
+        try:
+            if old[0].size > _SLOW_TO_FREE_BYTES:
+                folder.unlinked.append(disk.open(old[0].path))
+            disk.discard(folder.file(new.base_offset, SUMMARY))
+            # Earlier snapshots can hold a transaction open whose marker is about to go.
+            for segment in self._segments[: number + len(old)]:
+                disk.discard(folder.file(segment.base_offset, SNAPSHOT))
+            disk.rename(rewrite.path, new.path)
+        except OSError as error:
+            rewrite.abandon()
+            raise self.refusal(error) from error
+        folder.changes += 1
+        self._upkeep.first_snapshot = b""
+        for segment in self._segments[:number]:
+            segment.history, segment.snapshot = None, b""
+        new.history, new.snapshot = old[-1].history, old[-1].snapshot
+        self._segments[number : number + len(old)] = [new]
+        self._retire(old)
+        self.size += new.size - sum(segment.size for segment in old)
+        folder.trash += map(_BASE_OFFSET, old[1:])
+        return True
+
+    # Opening, failing and closing
+
+    def _load(self) -> Segment:
+        if self.offline:
+            raise StorageError(self.offline)
+        return self._recover(self._recovery(), self.epochs)
+
+    def recover(self, limit: int = NO_LIMIT) -> None:
+        """Opens it now, because its checkpoint entry may be out of date."""
+        self.folder.changes += 1
+        self._recover(self._recovery(limit, on_purpose=False), None)
+        self._lower_marks(min([self.end_offset, *self.folder.truncations]))
+
+    def _lower_marks(self, offset: int) -> None:
+        self.cleaned_offset = min(self.cleaned_offset, offset)
+        self.high_watermark = max(min(self.high_watermark, offset), self.start_offset)
+
+    def _recovery(self, limit: int = NO_LIMIT, *, on_purpose: bool = False) -> Recovery:
+        return Recovery(
+            self.folder,
+            start_offset=self.start_offset,
+            recovery_point=self.synced_offset,
+            index_interval=self.config.index_interval_bytes,
+            now=self._opened_at,
+            limit=limit,
+            keep_cut=limit == NO_LIMIT or not (on_purpose or self.folder.volume.syncs_before_ack),
+        )
+
+    def _recover(self, recovery: Recovery, epochs: Epochs | None) -> Segment:
+        folder = self.folder
+        try:
+            history = recovery.run()
+        except Damage as damage:
+            raise self.fail(damage) from None
+        except OSError as error:
+            refusal = StorageError(f"Cannot open {folder.path!r}: {error}")
+            raise self.fail(refusal) from error
+        self.epochs = history.epochs = epochs or history.epochs
+        self._history, self._upkeep, self._segments = history, Upkeep(), recovery.segments
+        active = self._active = self._segments[-1]
+        self.size = sum(segment.size for segment in self._segments)
+        self.end_offset = active.end_offset
+        self.synced_offset = min(recovery.recovery_point, self.end_offset)
+        self._lower_marks(self.end_offset)
+        self._drop_below(recovery.start_offset)
+        # After a kill, the page cache holds batches that a retry would be told are stored.
+        if (
+            folder.volume.durable
+            and folder.exists
+            and (self.synced_offset < self.end_offset or folder.changes != folder.synced_changes)
+        ):
+            job = self._sync_job()
+            job.run()
+            job.finish()
+        self.synced_offset = self.end_offset
+        return active
+
+    def _unload(self, stale_from: int) -> None:
+        self.generation += 1
+        for region in self.pinned:
+            region.stale = region.stale or region.next_offset > stale_from
+        self._retire(self._segments)
+        self._segments, self._active = [], None
+
+    def refusal(self, error: OSError | StorageError) -> StorageError:
+        """What to raise for a failed call. Only damage takes the log offline."""
+        if isinstance(error, StorageError):
+            return self.fail(error)
+        return StorageError(f"Cannot use {self.folder.path!r}: {error}")
+
+    def fail(self, error: StorageError) -> StorageError:
+        """Takes the log offline, and returns the error for raising."""
+        if not self.offline:
+            logger.error("Partition %s is offline: %s", self.folder.name, error.message)
+            self.close(str(error.message))
+            if isinstance(error, Damage):
+                # So that the next start reads the segment, and stays offline until it is mended.
+                with suppress(OSError):
+                    self.folder.volume.disk.discard(error.path.removesuffix(".log") + SUMMARY)
+            if self.on_offline:
+                self.on_offline()
+        return error
+
+    def close(self, reason: str) -> None:
+        self.offline = self.offline or reason
+        self._unload(stale_from=0)
+
+    # For the checkpoint
+
+    def entry(self) -> Entry:
+        active = self._active
+        if active is None:
+            settled = self._entry.settled and not self.offline
+            return msgspec.structs.replace(
+                self._entry,
+                start_offset=self.start_offset,
+                recovery_point=self.synced_offset,
+                high_watermark=self.high_watermark,
+                cleaned_offset=self.cleaned_offset,
+                settled=settled,
+            )
+        settled = self.synced_offset == self.end_offset and self.first_unstable_offset is None
+        return Entry(
+            self.folder.topic_id,
+            self.start_offset,
+            self.synced_offset,
+            self.high_watermark,
+            self.cleaned_offset,
+            settled and not self.folder.trash,
+            self.size,
+            active.base_offset,
+            active.size,
+            self._segments[0].last_modified,
+            self.epochs.before(self.end_offset),
+        )
+
+    @property
+    def unsaved_bytes(self) -> int:
+        """How much of the active segment the next start would have to read."""
+        active = self._active
+        return active.size - (active.summary.size if active.summary else 0) if active else 0
+
+    def plan_upkeep(self, *, save_all: bool = False) -> UpkeepJob | None:
+        if self._active is None:
+            return None
+        try:
+            return self._upkeep.plan(self, self._history, save_all)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error

@@ -1,0 +1,227 @@
+"""Opening a log from its files, whatever a crash left of them.
+
+What lies below the recovery point was synced, so a fault there is damage and nothing is touched.
+A fault from there on is a torn tail, which is cut off. A truncation is the same cut, on purpose.
+"""
+
+import logging
+import sys
+from contextlib import closing
+
+from .errors import Damage
+from .folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_topic_id
+from .history import History
+from .segment import Segment
+
+logger = logging.getLogger(__name__)
+
+NO_LIMIT = sys.maxsize
+_COPY_BYTES = 1 << 20
+
+
+class Recovery:
+    """Raises `Damage` or `OSError`. The caller syncs afterwards."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        *,
+        start_offset: int,
+        recovery_point: int,
+        index_interval: int,
+        now: int,
+        limit: int = NO_LIMIT,
+        keep_cut: bool = True,
+    ) -> None:
+        """Batches from offset `limit` on are cut off, and with `keep_cut` kept in another file."""
+        self._folder, self._disk = folder, folder.volume.disk
+        self._index_interval, self._now = index_interval, now
+        self._limit, self._keep_cut = limit, keep_cut
+        self._bases: list[int] = []
+        self._history: History | None = None
+        """None after skipping batches by a summary."""
+        self.start_offset = start_offset
+        self.recovery_point = min(recovery_point, limit)
+        self.segments: list[Segment] = []
+
+    def run(self) -> History:
+        try:
+            with self._folder.lock:
+                self._take_stock()
+                self._open_segments()
+                history = self._current_history()
+                self.segments[-1].prepare_to_grow()
+                return history
+        except BaseException:
+            self._forget_segments()
+            raise
+
+    def run_and_close(self) -> None:
+        self.run()
+        self._forget_segments()
+
+    def _take_stock(self) -> None:
+        folder = self._folder
+        listing = folder.listing()
+        self._bases = listing[LOG]
+        folder.trash.clear()
+        folder.truncations = listing[TRUNCATED]
+        self.start_offset = max([self.start_offset, *listing[START]])
+        self.recovery_point = min([self.recovery_point, *folder.truncations])
+        for base in listing[CLEANED]:
+            self._disk.discard(folder.file(base, CLEANED))
+        if folder.exists and not folder.has_topic_id:
+            if read_topic_id(self._disk, folder.path) is None:
+                folder.write_topic_id()
+            folder.has_topic_id = True
+
+    def _open_segments(self) -> None:
+        bases, segments = self._bases, self.segments
+        replaced: list[int] = []
+        fault: Damage | None = None
+        rest: list[int] = []
+        for number, base in enumerate(bases):
+            end = segments[-1].end_offset if segments else self.start_offset
+            if segments and base < end and end in bases:
+                replaced.append(base)  # The cleaner merged it into the one before.
+            elif segments and base < end:
+                raise Damage(segments[-1].path, 0, f"it runs past offset {base}, the next's start")
+            elif base > max(end, self.start_offset):
+                path = segments[-1].path if segments else self._folder.file(end, LOG)
+                size = segments[-1].size if segments else 0
+                fault = fault or Damage(path, size, f"offsets {end} to {base - 1} are missing")
+                rest = bases[number:]
+                break
+            else:
+                if base > end:  # What came before is all deleted.
+                    replaced += self._forget_segments()
+                if fault := self._open(base):
+                    if segments[-1].end_offset not in bases[number + 1 :]:
+                        rest = bases[number + 1 :]
+                        break
+                    # Nothing is missing: this is what a failed write left behind.
+                    self._cut(segments[-1], fault)
+                    fault = None
+        self._settle_end(fault, replaced, rest)
+
+    def _settle_end(self, fault: Damage | None, replaced: list[int], rest: list[int]) -> None:
+        folder, segments = self._folder, self.segments
+        last = segments[-1] if segments else self._new_segment(self.start_offset)
+        if max(last.end_offset, self.start_offset) < self.recovery_point:
+            reason = f"it ends at offset {last.end_offset}, but {self.recovery_point} was synced"
+            raise fault or Damage(last.path, last.size, reason)
+        if last.end_offset < self.start_offset:
+            replaced += self._forget_segments()
+        if replaced:
+            folder.mark_start(self.start_offset)
+            folder.sync()
+        for base in sorted(replaced):
+            folder.remove_segment(base)
+        for base in rest:
+            assert fault is not None
+            self._cut_file(base, 0, fault)
+            folder.remove_segment(base)
+        if not segments:
+            segments.append(self._new_segment(self.start_offset))
+        elif fault:
+            self._cut(last, fault)
+
+    def _forget_segments(self) -> list[int]:
+        bases = [segment.base_offset for segment in self.segments]
+        while self.segments:
+            self.segments.pop().retire()
+        self._history = None
+        return bases
+
+    def _new_segment(self, base: int) -> Segment:
+        return Segment(self._folder, base, self._index_interval, self._now)
+
+    def _open(self, base: int) -> Damage | None:
+        """Adds a segment, as far as it is sound, and returns what stopped it."""
+        segment = self._new_segment(base)
+        self.segments.append(segment)
+        size = segment.file.open().size()
+        segment.adopt_summary(size, self._limit)
+        if segment.size:
+            self._history = None
+        if segment.size < size or base == self._bases[-1]:
+            self._history = self._current_history()
+            return self._scan(self.segments[-1], self._history, size)
+        return None
+
+    def _scan(self, segment: Segment, history: History, size: int) -> Damage | None:
+        segment.prepare_to_grow()
+        try:
+            for header, batch in segment.scan(segment.file.open(), size):
+                if header.base_offset + header.last_offset_delta >= self._limit:
+                    return Damage(segment.path, segment.size, "what follows was not synced")
+                history.add(segment, header, batch, self._now)
+        except Damage as damage:
+            return damage
+        finally:
+            if not segment.is_saved:
+                segment.history, segment.snapshot = history.capture(segment.end_offset, 0)
+        return None
+
+    def _current_history(self) -> History:
+        """As of the last segment's end: from the latest snapshot that holds, and what follows."""
+        if self._history is not None:
+            return self._history
+        segments = self.segments
+        known = len(segments)
+        while known and not (history := self._history_after(segments[known - 1])):
+            known -= 1
+        if not known:
+            history = History.before(self._folder, segments[0].base_offset)
+        assert history is not None
+        for number, skipped in enumerate(segments[known:], known):
+            if skipped.size:
+                logger.warning("Rebuilding the producer state from %r.", skipped.path)
+                skipped.retire()
+                segment = segments[number] = self._new_segment(skipped.base_offset)
+                if fault := self._scan(segment, history, skipped.size):
+                    raise fault
+                if (segment.end_offset, segment.has_gaps) != (skipped.end_offset, skipped.has_gaps):
+                    raise Damage(segment.path, 0, "the offsets of its batches have changed")
+        return history
+
+    @staticmethod
+    def _history_after(segment: Segment) -> History | None:
+        return History.after(segment) if segment.is_saved else None
+
+    def _cut(self, segment: Segment, fault: Damage) -> None:
+        if not segment.summary:
+            self._disk.discard(self._folder.file(segment.base_offset, SUMMARY))
+        if self._cut_file(segment.base_offset, segment.size, fault):
+            file = segment.file.open()
+            file.truncate(segment.size)
+            if self._folder.volume.durable:
+                file.sync()
+
+    def _cut_file(self, base: int, position: int, fault: Damage) -> bool:
+        """Copies aside what is about to go, and says whether there is any."""
+        path = self._folder.file(base, LOG)
+        size = self._disk.size(path)
+        if size > position and self._keep_cut:
+            token = self._folder.volume.random.randbytes(4).hex()
+            aside = f"{path}.{position}.{token}.torn"
+            self._copy(path, position, size, aside)
+            logger.warning(
+                "Cut %d bytes that had not been synced from position %d of %r (%s), "
+                "and kept them in %r.",
+                *(size - position, position, path, fault.reason, aside),
+            )
+        return size > position
+
+    def _copy(self, path: str, start: int, end: int, aside: str) -> None:
+        disk = self._disk
+        try:
+            with closing(disk.open(path)) as source, closing(disk.open(aside, create=True)) as copy:
+                for position in range(start, end, _COPY_BYTES):
+                    copy.write_at(position - start, source.read_at(position, _COPY_BYTES))
+                if self._folder.volume.durable:
+                    copy.sync()
+        except OSError:
+            disk.discard(aside)
+            raise
+        self._folder.sync()

@@ -1,0 +1,87 @@
+"""Building the segment that replaces a run of closed ones, for the cleaner.
+
+It is written and synced under another name, then renamed over the first of the run. That rename is
+the commit: the new segment ends where the run did, so recovery knows the others for leftovers.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from typing import TYPE_CHECKING
+
+from ..protocol.records import MAGIC, BatchHeader, assemble, read_header
+from .disk import Buffer, File
+from .folder import CLEANED
+from .scan import read_batches
+from .segment import Segment
+
+if TYPE_CHECKING:
+    from .log import Log
+
+_BUFFER_BYTES = 1 << 20
+
+
+def filler(offset: int, leader_epoch: int) -> bytearray:
+    """A batch without records that takes up one offset."""
+    return assemble(
+        BatchHeader(offset, 0, leader_epoch, MAGIC, 0, 0, 0, -1, -1, -1, -1, -1, 0), b""
+    )
+
+
+class Rewrite:
+    """Made on the loop; `batches`, `write` and `seal` in one thread; then `Log.swap` or `abandon`.
+
+    The run must hold under 2**31 bytes and offsets.
+    """
+
+    def __init__(self, log: "Log", run: Sequence[Segment]) -> None:
+        self.old = list(run)
+        first, last = run[0], run[-1]
+        self._written_at = max(segment.last_modified for segment in run)
+        interval = log.config.index_interval_bytes
+        self.new = Segment(first.folder, first.base_offset, interval, self._written_at)
+        self.path = first.folder.file(first.base_offset, CLEANED)
+        self._last_epoch = log.epochs.epoch_at(last.end_offset - 1)
+        self._aborted = {each.last_offset: each for segment in run for each in segment.aborted}
+        self._disk = first.folder.volume.disk
+        self._file: File | None = None
+        self._buffer = bytearray()
+
+    def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """The old batches. If the log's generation has changed, an error here means nothing."""
+        for old in self.old:
+            with closing(self._disk.open(old.path, writable=False)) as file:
+                for _, header, batch in read_batches(file, old.path, 0, old.size, old.base_offset):
+                    yield header, batch
+
+    def write(self, batch: Buffer) -> None:
+        header = read_header(batch)
+        self.new.add(header, self._written_at)
+        # Without its marker, an entry would hide the producer's later transactions from readers.
+        if header.count and (aborted := self._aborted.get(header.base_offset)):
+            self.new.aborted.append(aborted)
+        self._buffer += batch
+        if len(self._buffer) >= _BUFFER_BYTES:
+            self._flush()
+
+    def _flush(self) -> File:
+        if self._file is None:
+            self._file = self._disk.open(self.path, create=True)
+            self._file.truncate(0)
+        self._file.write_at(self.new.size - len(self._buffer), self._buffer)
+        self._buffer.clear()
+        return self._file
+
+    def seal(self) -> None:
+        if self.new.end_offset < self.old[-1].end_offset:
+            self.write(filler(self.old[-1].end_offset - 1, self._last_epoch))
+        with closing(self._flush()) as file:
+            if self.new.folder.volume.durable:
+                file.sync()
+        # This pass may rely on what earlier ones removed, and on the next segment's name.
+        self.new.folder.sync()
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            if self._file:
+                self._file.close()
+                self._disk.discard(self.path)

@@ -1,0 +1,70 @@
+"""Making durable all that a log has appended."""
+
+from collections.abc import Callable
+
+from .disk import File
+from .file_cache import OUT_OF_DESCRIPTORS, CachedFile
+from .folder import METADATA_FILE, Folder
+
+
+class SyncJob:
+    """Covers the segments written to, their names, and a new directory's own name."""
+
+    __slots__ = ("_changes", "_done", "_files", "_is_new", "_renamed", "error", "folder")
+
+    def __init__(
+        self, folder: Folder, files: list[CachedFile], done: Callable[["SyncJob"], None]
+    ) -> None:
+        self.error: OSError | None = None
+        self.folder = folder
+        self._done = done
+        self._is_new, self._changes = folder.is_new, folder.changes
+        self._renamed = folder.is_new or folder.changes != folder.synced_changes
+        # Thousands of jobs can wait at once; those that get no descriptor open their own in turn.
+        cache = folder.volume.files
+        self._files: list[tuple[CachedFile, File | None]] = [
+            (file, file.hold() if file.file and 2 * cache.held < cache.capacity else None)
+            for file in files
+        ]
+
+    def run(self) -> None:
+        folder = self.folder
+        with folder.sync_lock:
+            try:
+                if folder.sync_error is None:
+                    self._sync()
+            except OSError as error:
+                self.error = error
+                if error.errno not in OUT_OF_DESCRIPTORS:
+                    # The system has dropped the pages, so a retry would succeed and store nothing.
+                    folder.sync_error = error
+
+    def _sync(self) -> None:
+        folder, volume = self.folder, self.folder.volume
+        for cached, file in self._files:
+            try:
+                if file:
+                    file.sync()
+                else:
+                    volume.disk.sync_file(cached.path)
+            except FileNotFoundError:
+                if not cached.retired:
+                    raise
+        if self._is_new:
+            volume.disk.sync_file(folder.named(METADATA_FILE))
+        if self._renamed:
+            folder.sync()
+        if self._is_new:
+            volume.sync_directory(volume.path)
+
+    def finish(self) -> None:
+        """Advances the log's synced offset, or raises StorageError."""
+        folder = self.folder
+        for cached, file in self._files:
+            if file:
+                cached.let_go()
+        self.error = folder.sync_error or self.error
+        if self.error is None:
+            folder.is_new = folder.is_new and not self._is_new
+            folder.synced_changes = max(folder.synced_changes, self._changes)
+        self._done(self)
