@@ -1,0 +1,50 @@
+"""Kafka's framing of coordinator records: the key leads with a type, the value with a version."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from msgspec import Struct
+
+from ...protocol.codec import decode, encode
+from ...protocol.records import Record
+from .machine import Entry
+
+
+class RecordType(Struct, frozen=True):
+    """One kind of record. `version` is the one to write, or picks it for a given value."""
+
+    number: int
+    key: type[Struct]
+    value: type[Struct]
+    version: int | Callable[[Any], int] = 0
+    flexible_from: int = 0
+
+
+class RecordFormat:
+    """The kinds of record in one internal topic."""
+
+    def __init__(self, types: Iterable[RecordType]) -> None:
+        self._by_number = {kind.number: kind for kind in types}
+        self._by_key = {kind.key: kind for kind in self._by_number.values()}
+
+    def encode(self, key: Any, value: Any) -> Record:
+        kind = self._by_key[type(key)]
+        key_bytes = kind.number.to_bytes(2) + encode(key, 0)
+        if value is None:
+            return Record(key_bytes, None)
+        version = kind.version if isinstance(kind.version, int) else kind.version(value)
+        body = encode(value, version, version >= kind.flexible_from)
+        return Record(key_bytes, version.to_bytes(2) + body)
+
+    def decode(self, record: Record) -> Entry | None:
+        """None for a kind that is not listed, which Kafka skips as well."""
+        if record.key is None:
+            return None
+        kind = self._by_number.get(int.from_bytes(record.key[:2]))
+        if kind is None:
+            return None
+        key = decode(kind.key, record.key, 0, pos=2)
+        if record.value is None:
+            return key, None
+        version = int.from_bytes(record.value[:2])
+        return key, decode(kind.value, record.value, version, version >= kind.flexible_from, pos=2)

@@ -1,0 +1,218 @@
+"""One state machine, bound to the partition that holds its records for one term of leadership."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+
+import trio
+
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.records import (
+    build_batch,
+    build_marker,
+    iter_batches,
+    iter_records,
+    read_header,
+    read_marker,
+)
+from ..host.workers import Pool, Workers
+from ..replication.replica import Replica
+from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
+from .record_format import RecordFormat
+
+State = TypeVar("State", bound=Machine)
+R = TypeVar("R")
+Args = TypeVarTuple("Args")
+
+# Loading yields to other requests after each read of this size.
+_LOAD_BYTES = 64 * 1024
+
+# How a failure of the log reads to a client of the coordinator.
+_CLIENT_ERRORS = {
+    ErrorCode.NOT_LEADER_OR_FOLLOWER: ErrorCode.NOT_COORDINATOR,
+    ErrorCode.FENCED_LEADER_EPOCH: ErrorCode.NOT_COORDINATOR,
+    ErrorCode.KAFKA_STORAGE_ERROR: ErrorCode.NOT_COORDINATOR,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_ENOUGH_REPLICAS: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+    ErrorCode.REQUEST_TIMED_OUT: ErrorCode.COORDINATOR_NOT_AVAILABLE,
+}
+
+
+def _for_client(error: KafkaError) -> KafkaError:
+    return KafkaError(_CLIENT_ERRORS.get(error.code, error.code), error.message)
+
+
+class Owner(Protocol):
+    """What a shard needs of its runtime."""
+
+    format: RecordFormat
+    commit_timeout_ms: Callable[[], int]
+
+    def now(self) -> int: ...
+
+    def wake_at(self, deadline: int) -> None: ...
+
+    def start_job(self, shard: "Shard[Any]", job: Any) -> None: ...
+
+    def reload(self, shard: "Shard[Any]") -> None: ...
+
+
+class Shard(Generic[State]):
+    """Runs commands on a state machine. To each command, it is the `Turn`."""
+
+    def __init__(self, owner: Owner, replica: Replica, state: State) -> None:
+        self.replica = replica
+        self.state = state
+        self.epoch = replica.leader_epoch
+        self.now = 0
+        self.loaded = False
+        self.closed = False
+        self._owner = owner
+        self._end = replica.log.start_offset  # All below it has been applied.
+        self._scopes: dict[trio.CancelScope, None] = {}
+
+    @property
+    def caught_up(self) -> bool:
+        return self._end == self.replica.log.end_offset
+
+    async def load(self, workers: Workers) -> None:
+        """Apply the log to its end. Replies wait for the high watermark to get there too."""
+        source = self.replica.log
+        while not self.closed and self._end < source.end_offset:
+            start = max(self._end, source.start_offset)
+            region = source.read(start, _LOAD_BYTES, source.end_offset, True)
+            if region is None:  # Compaction left nothing in the rest.
+                self._end = source.end_offset
+                return
+            if region.cold:
+                region.pin()
+                try:
+                    await workers.run(Pool.READ, region.warm)
+                    data = region.read()
+                finally:
+                    region.release()
+            else:
+                data = region.read()
+            self._replay(data)
+            self._end = region.next_offset
+            await trio.lowlevel.checkpoint()
+
+    def _replay(self, data: bytes) -> None:
+        for header, batch in iter_batches(data):
+            if header.count == 0:  # Emptied by compaction.
+                continue
+            if header.is_control:
+                commit, _ = read_marker(batch)
+                self.state.end_transaction(header.producer_id, commit)
+                continue
+            producer_id = header.producer_id if header.is_transactional else NO_PRODUCER_ID
+            for record in iter_records(batch):
+                if entry := self._owner.format.decode(record):
+                    self.state.apply(*entry, producer_id)
+
+    def close(self) -> None:
+        """End the term: whatever waits on this shard stops."""
+        self.closed = True
+        for scope in self._scopes:
+            scope.cancel()
+
+    async def until_closed(self, wait: Callable[..., Any], *args: Any) -> None:
+        """Await `wait(*args)`, but no longer than the term lasts."""
+        if self.closed:
+            return
+        with trio.CancelScope() as scope:
+            self._scopes[scope] = None
+            try:
+                await wait(*args)
+            finally:
+                del self._scopes[scope]
+
+    def execute(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> R:
+        """Run a command without waiting for its commit. The result must not reach a client."""
+        if not self.caught_up:  # The log was changed behind the state.
+            self._owner.reload(self)
+        if self.closed:
+            raise KafkaError(ErrorCode.NOT_COORDINATOR)
+        self.now = self._owner.now()
+        try:
+            return command(self.state, self, *args)
+        except KafkaError:
+            raise
+        except Exception:
+            self._owner.reload(self)  # A bug may have left the state half changed.
+            raise
+        finally:
+            deadline = self.state.timers.next_deadline
+            if deadline is not None:
+                self._owner.wake_at(deadline)
+
+    async def run(self, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args) -> R:
+        """Run a command, and give its reply once all that the reply may rest on is committed."""
+        try:
+            reply = self.execute(command, *args)
+        except KafkaError:
+            await self.committed()
+            raise
+        if isinstance(reply, Parked):
+            reply = await self._released(reply)
+        if self.replica.high_watermark < self._end or self.closed:
+            await self.committed()
+        return reply
+
+    async def _released(self, parked: Parked[R]) -> R:
+        if parked.reply is None:
+            released = trio.Event()
+            parked.wake = released.set
+            await self.until_closed(released.wait)
+        if parked.reply is None:
+            raise KafkaError(ErrorCode.NOT_COORDINATOR)
+        return parked.reply
+
+    async def committed(self) -> None:
+        """Wait until all that has been applied is committed."""
+        if self.replica.high_watermark < self._end and not self.closed:
+            try:
+                deadline = trio.current_time() + self._owner.commit_timeout_ms() / 1000
+                await self.replica.committed(self._end, self.epoch, deadline)
+            except KafkaError as error:
+                raise _for_client(error) from error
+        if self.closed:
+            raise KafkaError(ErrorCode.NOT_COORDINATOR)
+
+    def write(self, entries: Sequence[Entry], producer: Producer | None = None) -> None:
+        if not entries:
+            return
+        encode = self._owner.format.encode
+        try:
+            records = [encode(key, value) for key, value in entries]
+        except ValueError as error:  # A client's text can outgrow a string of the protocol.
+            raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from error
+        if producer is None:
+            producer_id = NO_PRODUCER_ID
+            batch = build_batch(records, self.now)
+        else:
+            producer_id = producer.id
+            batch = build_batch(
+                records,
+                self.now,
+                producer_id=producer.id,
+                producer_epoch=producer.epoch,
+                transactional=True,
+            )
+        self._append(batch)
+        for key, value in entries:
+            self.state.apply(key, value, producer_id)
+
+    def write_marker(self, producer: Producer, commit: bool, coordinator_epoch: int) -> None:
+        self._append(build_marker(producer.id, producer.epoch, commit, coordinator_epoch, self.now))
+        self.state.end_transaction(producer.id, commit)
+
+    def _append(self, batch: bytearray) -> None:
+        try:
+            self.replica.append(memoryview(batch), read_header(batch), self.now, True)
+        except KafkaError as error:
+            raise _for_client(error) from error
+        self._end = self.replica.log.end_offset
+
+    def follow_up(self, job: Any) -> None:
+        self._owner.start_job(self, job)
