@@ -322,7 +322,9 @@ class ConsumerGroupKeys(Table):
     )
     group_consumer_max_size = integer(10_000, "Members of a group.", POSITIVE)
     group_consumer_assignors = items(
-        "uniform,range", "The assignors on offer; the first is the default."
+        "uniform,range",
+        "The assignors on offer; the first is the default.",
+        each(one_of("uniform", "range")),
     )
     group_consumer_migration_policy = text(
         "bidirectional",

@@ -1,0 +1,87 @@
+"""FindCoordinator: the leader of the internal partition that holds a key."""
+
+import trio
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.find_coordinator import (
+    FIND_COORDINATOR,
+    Coordinator,
+    FindCoordinatorRequest,
+    FindCoordinatorResponse,
+)
+from ...protocol.types import parse_uuid
+from ..controller.internal_topics import ensure_internal_topic
+from ..coordinators.placement import partition_for
+from .access import PER_ITEM
+from .call import Call
+from .registry import handles
+
+_GROUP, _TRANSACTION, _SHARE = range(3)
+
+_CREATION_WAIT_S = 5.0
+
+
+@handles(FIND_COORDINATOR, needs=PER_ITEM)
+async def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+    deadline = trio.current_time() + _CREATION_WAIT_S
+    keys = request.coordinator_keys if call.version >= 4 else [request.key]
+    found = []
+    for key in keys:
+        try:
+            found.append(await _find(call, _topic(call, request.key_type, key), key, deadline))
+        except KafkaError as error:
+            found.append(
+                Coordinator(
+                    key=key, node_id=-1, port=-1, error_code=error.code, error_message=error.message
+                )
+            )
+    if call.version >= 4:
+        return FindCoordinatorResponse(coordinators=found)
+    (only,) = found
+    return FindCoordinatorResponse(
+        error_code=only.error_code,
+        error_message=only.error_message,
+        node_id=only.node_id,
+        host=only.host,
+        port=only.port,
+    )
+
+
+def _topic(call: Call, key_type: int, key: str) -> str:
+    if key_type == _GROUP:
+        call.check(Operation.DESCRIBE, ResourceType.GROUP, key)
+        return "__consumer_offsets"
+    if key_type == _TRANSACTION:
+        call.check(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, key)
+        return "__transaction_state"
+    if key_type != _SHARE or call.version < 6:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"Key type {key_type} is not known.")
+    call.check(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME)
+    try:
+        _, topic_id, partition = key.rsplit(":", 2)
+        parse_uuid(topic_id)
+        int(partition)
+    except ValueError:
+        message = "The key of a share partition is GROUP:TOPIC_ID:PARTITION."
+        raise KafkaError(ErrorCode.INVALID_REQUEST, message) from None
+    return "__share_group_state"
+
+
+async def _find(call: Call, name: str, key: str, deadline: float) -> Coordinator:
+    broker = call.broker
+    if name not in broker.cluster.image.topics:
+        # Kafka refuses while it makes the topic, which costs the client a back-off.
+        with trio.move_on_at(deadline):
+            try:
+                await ensure_internal_topic(
+                    broker.cluster, broker.settings, broker.host.random, name
+                )
+            except KafkaError as error:
+                raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, error.message) from error
+    image = broker.cluster.image
+    if topic := image.topics.get(name):
+        leader = topic.partitions[partition_for(key, len(topic.partitions))].leader
+        if image.is_live(leader) and (address := call.address_of(leader)):
+            return Coordinator(key=key, node_id=leader, host=address.host, port=address.port)
+    raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, "The coordinator is not available.")

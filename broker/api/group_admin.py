@@ -1,0 +1,112 @@
+"""Listing, describing and deleting groups."""
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages import consumer_group_describe as consumer
+from ...protocol.messages.delete_groups import (
+    DELETE_GROUPS,
+    DeletableGroupResult,
+    DeleteGroupsRequest,
+    DeleteGroupsResponse,
+)
+from ...protocol.messages.describe_groups import (
+    DESCRIBE_GROUPS,
+    DescribedGroup,
+    DescribeGroupsRequest,
+    DescribeGroupsResponse,
+)
+from ...protocol.messages.list_groups import LIST_GROUPS, ListGroupsRequest, ListGroupsResponse
+from ..coordinators.groups import describe
+from ..coordinators.groups.group import named
+from ..coordinators.groups.state import Groups
+from .access import PER_ITEM
+from .call import Call
+from .registry import handles
+
+
+@handles(LIST_GROUPS, needs=PER_ITEM)
+async def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
+    states = {state.strip().lower() for state in request.states_filter}
+    types = {name.lower() for name in request.types_filter}
+    sees_all = call.may(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME)
+    return ListGroupsResponse(
+        groups=[
+            group
+            for shard in await call.broker.groups.ask_all(describe.list_groups)
+            for group in shard
+            if (not states or group.group_state.lower() in states)
+            and (not types or group.group_type in types)
+            and (sees_all or call.may(Operation.DESCRIBE, ResourceType.GROUP, group.group_id))
+        ]
+    )
+
+
+@handles(DESCRIBE_GROUPS, needs=PER_ITEM)
+async def describe_groups(call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
+    groups = []
+    for group_id in dict.fromkeys(request.groups):
+        try:
+            call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
+            group = await call.broker.groups.ask(group_id, describe.describe_classic, group_id)
+        except KafkaError as error:
+            group = DescribedGroup(
+                group_id=group_id, error_code=error.code, error_message=error.message
+            )
+            if error.code == ErrorCode.GROUP_ID_NOT_FOUND:
+                group.group_state = "Dead"
+                if call.version < 6:
+                    group.error_code = ErrorCode.NONE
+        if request.include_authorized_operations and not group.error_code:
+            group.authorized_operations = call.authorized_operations(ResourceType.GROUP, group_id)
+        groups.append(group)
+    return DescribeGroupsResponse(groups=groups)
+
+
+@handles(consumer.CONSUMER_GROUP_DESCRIBE, needs=PER_ITEM)
+async def consumer_group_describe(
+    call: Call, request: consumer.ConsumerGroupDescribeRequest
+) -> consumer.ConsumerGroupDescribeResponse:
+    groups = []
+    for group_id in dict.fromkeys(request.group_ids):
+        try:
+            call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
+            group = await call.broker.groups.ask(
+                named(group_id), describe.describe_consumer, group_id
+            )
+            _check_topics(call, group)
+        except KafkaError as error:
+            group = consumer.DescribedGroup(
+                group_id=group_id, error_code=error.code, error_message=error.message
+            )
+        if request.include_authorized_operations and not group.error_code:
+            group.authorized_operations = call.authorized_operations(ResourceType.GROUP, group_id)
+        groups.append(group)
+    return consumer.ConsumerGroupDescribeResponse(groups=groups)
+
+
+def _check_topics(call: Call, group: consumer.DescribedGroup) -> None:
+    names = {
+        topic.topic_name
+        for member in group.members
+        for assignment in (member.assignment, member.target_assignment)
+        for topic in assignment.topic_partitions
+    }
+    if not all(call.may(Operation.DESCRIBE, ResourceType.TOPIC, name) for name in names):
+        raise KafkaError(
+            ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+            "The group reads topics that the client may not describe.",
+        )
+
+
+@handles(DELETE_GROUPS, needs=PER_ITEM)
+async def delete_groups(call: Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse:
+    results = []
+    for group_id in dict.fromkeys(request.groups_names):
+        result = DeletableGroupResult(group_id=group_id)
+        try:
+            call.check(Operation.DELETE, ResourceType.GROUP, group_id)
+            await call.broker.groups.ask(group_id, Groups.delete, group_id)
+        except KafkaError as error:
+            result.error_code, result.error_message = error.code, error.message
+        results.append(result)
+    return DeleteGroupsResponse(results=results)

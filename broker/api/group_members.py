@@ -1,0 +1,92 @@
+"""What members of groups send: the classic protocol, and the heartbeat of KIP-848."""
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.consumer_group_heartbeat import (
+    CONSUMER_GROUP_HEARTBEAT,
+    ConsumerGroupHeartbeatRequest,
+    ConsumerGroupHeartbeatResponse,
+)
+from ...protocol.messages.heartbeat import HEARTBEAT, HeartbeatRequest, HeartbeatResponse
+from ...protocol.messages.join_group import JOIN_GROUP, JoinGroupRequest, JoinGroupResponse
+from ...protocol.messages.leave_group import (
+    LEAVE_GROUP,
+    LeaveGroupRequest,
+    LeaveGroupResponse,
+    MemberIdentity,
+    MemberResponse,
+)
+from ...protocol.messages.sync_group import SYNC_GROUP, SyncGroupRequest, SyncGroupResponse
+from ..coordinators.groups.consumer_heartbeat import check_heartbeat
+from ..coordinators.groups.group import named
+from ..coordinators.groups.joining import join_refusal
+from ..coordinators.groups.state import Groups
+from .access import OnGroup
+from .call import Call
+from .registry import handles
+
+
+@handles(
+    JOIN_GROUP,
+    needs=OnGroup(Operation.READ),
+    refuse=lambda call, request, error: join_refusal(error.code, request.member_id),
+)
+async def join_group(call: Call, request: JoinGroupRequest) -> JoinGroupResponse:
+    group_id, settings = named(request.group_id), call.broker.settings
+    least, most = settings.group_min_session_timeout_ms, settings.group_max_session_timeout_ms
+    if not least <= request.session_timeout_ms <= most:
+        raise KafkaError(ErrorCode.INVALID_SESSION_TIMEOUT)
+    return await call.broker.groups.ask(group_id, Groups.join, request, call)
+
+
+@handles(SYNC_GROUP, needs=OnGroup(Operation.READ))
+async def sync_group(call: Call, request: SyncGroupRequest) -> SyncGroupResponse:
+    if call.version >= 5 and None in (request.protocol_type, request.protocol_name):  # KIP-559
+        raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
+    return await call.broker.groups.ask(named(request.group_id), Groups.sync, request)
+
+
+@handles(HEARTBEAT, needs=OnGroup(Operation.READ))
+async def heartbeat(call: Call, request: HeartbeatRequest) -> HeartbeatResponse:
+    group_id = named(request.group_id)
+    try:
+        code = await call.broker.groups.ask(group_id, Groups.classic_heartbeat, request)
+    except KafkaError as error:
+        # Clients take this one as fatal here. Their sessions start afresh after the load.
+        if error.code != ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:
+            raise
+        code = ErrorCode.NONE
+    return HeartbeatResponse(error_code=code)
+
+
+@handles(LEAVE_GROUP, needs=OnGroup(Operation.READ))
+async def leave_group(call: Call, request: LeaveGroupRequest) -> LeaveGroupResponse:
+    group_id = named(request.group_id)
+    batched = call.version >= 3
+    leavers = request.members if batched else [MemberIdentity(member_id=request.member_id)]
+    codes = await call.broker.groups.ask(group_id, Groups.leave, group_id, leavers)
+    if not batched:
+        return LeaveGroupResponse(error_code=codes[0])
+    return LeaveGroupResponse(
+        members=[
+            MemberResponse(
+                member_id=each.member_id, group_instance_id=each.group_instance_id, error_code=code
+            )
+            for each, code in zip(leavers, codes, strict=True)
+        ]
+    )
+
+
+@handles(CONSUMER_GROUP_HEARTBEAT, needs=OnGroup(Operation.READ))
+async def consumer_group_heartbeat(
+    call: Call, request: ConsumerGroupHeartbeatRequest
+) -> ConsumerGroupHeartbeatResponse:
+    def may_describe(topic: str) -> bool:
+        return call.may(Operation.DESCRIBE, ResourceType.TOPIC, topic)
+
+    for topic in request.subscribed_topic_names or ():
+        call.check(Operation.DESCRIBE, ResourceType.TOPIC, topic)
+    check_heartbeat(request, call.version, call.broker.settings)
+    return await call.broker.groups.ask(
+        request.group_id, Groups.consumer_heartbeat, request, call, may_describe
+    )

@@ -1,0 +1,193 @@
+"""Changing committed offsets: OffsetCommit, TxnOffsetCommit and OffsetDelete."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages import offset_commit as plain
+from ...protocol.messages import offset_delete as deletion
+from ...protocol.messages import txn_offset_commit as txn
+from ..coordinators.groups.group import Commit, Committer, named
+from ..coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
+from ..coordinators.groups.state import Groups
+from ..coordinators.machine import Producer
+from ..metadata.image import Topic
+from .access import PER_ITEM, OnGroup
+from .call import Call
+from .registry import handles
+
+_UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+
+
+def _readable(call: Call, name: str, topic_id: bytes | None) -> Topic | ErrorCode:
+    image = call.broker.cluster.image
+    if topic_id is not None:
+        if topic_id not in image.topics_by_id:
+            return ErrorCode.UNKNOWN_TOPIC_ID
+        name = image.topics_by_id[topic_id].name
+    if not call.may(Operation.READ, ResourceType.TOPIC, name):
+        return ErrorCode.TOPIC_AUTHORIZATION_FAILED
+    return image.topics.get(name, _UNKNOWN)
+
+
+class _Sifted:
+    """The offsets of a commit that can go to the coordinator, and the answer to all of them."""
+
+    __slots__ = ("_accepted", "commits", "topics")
+
+    def __init__(
+        self,
+        call: Call,
+        request: plain.OffsetCommitRequest | txn.TxnOffsetCommitRequest,
+        by_id: bool,
+        topic_result: Any,
+        partition_result: Any,
+    ) -> None:
+        self.commits: list[Commit] = []
+        self.topics: list[Any] = []
+        self._accepted: list[Any] = []
+        group_id = request.group_id
+        longest = call.broker.settings.offset_metadata_max_bytes
+        allowed = call.may(Operation.READ, ResourceType.GROUP, group_id)
+        for asked in request.topics:
+            topic: Topic | ErrorCode = ErrorCode.GROUP_AUTHORIZATION_FAILED
+            if allowed:
+                topic = _readable(call, asked.name, asked.topic_id if by_id else None)
+            results = []
+            for each in asked.partitions:
+                index, note = each.partition_index, each.committed_metadata or ""
+                result = partition_result(partition_index=index)
+                results.append(result)
+                if not isinstance(topic, Topic):
+                    result.error_code = topic
+                elif not 0 <= index < len(topic.partitions):
+                    result.error_code = _UNKNOWN
+                elif len(note) > longest:
+                    result.error_code = ErrorCode.OFFSET_METADATA_TOO_LARGE
+                else:
+                    value = OffsetCommitValue(
+                        each.committed_offset, each.committed_leader_epoch, note, topic_id=topic.id
+                    )
+                    self.commits.append((OffsetCommitKey(group_id, topic.name, index), value))
+                    self._accepted.append(result)
+            self.topics.append(
+                topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
+            )
+
+    def refuse_accepted(self, code: ErrorCode) -> None:
+        for result in self._accepted:
+            result.error_code = code
+
+    def refuse_all(self, code: ErrorCode) -> None:
+        for topic in self.topics:
+            for result in topic.partitions:
+                result.error_code = code
+
+
+def _committer(
+    call: Call, request: plain.OffsetCommitRequest | txn.TxnOffsetCommitRequest, transactional: bool
+) -> Committer:
+    epoch = request.generation_id_or_member_epoch
+    return Committer(
+        request.member_id, request.group_instance_id, epoch, call.version, transactional
+    )
+
+
+@handles(plain.OFFSET_COMMIT, needs=PER_ITEM)
+async def offset_commit(
+    call: Call, request: plain.OffsetCommitRequest
+) -> plain.OffsetCommitResponse:
+    sifted = _Sifted(
+        call,
+        request,
+        call.version >= 10,
+        plain.OffsetCommitResponseTopic,
+        plain.OffsetCommitResponsePartition,
+    )
+    if sifted.commits:
+        group_id, committer = request.group_id, _committer(call, request, False)
+        try:
+            await call.broker.groups.ask(
+                group_id,
+                Groups.commit,
+                group_id,
+                committer,
+                sifted.commits,
+                None,
+                request.retention_time_ms,
+            )
+        except KafkaError as error:
+            unknown = call.version < 9 and error.code == ErrorCode.GROUP_ID_NOT_FOUND
+            sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else error.code)
+    return plain.OffsetCommitResponse(topics=sifted.topics)
+
+
+@handles(txn.TXN_OFFSET_COMMIT, needs=PER_ITEM)
+async def txn_offset_commit(
+    call: Call, request: txn.TxnOffsetCommitRequest
+) -> txn.TxnOffsetCommitResponse:
+    sifted = _Sifted(
+        call,
+        request,
+        call.version >= 6,
+        txn.TxnOffsetCommitResponseTopic,
+        txn.TxnOffsetCommitResponsePartition,
+    )
+    if not call.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id):
+        sifted.refuse_all(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+    elif sifted.commits:
+        try:
+            await _commit_in_transaction(call, request, sifted.commits)
+        except KafkaError as error:
+            sifted.refuse_accepted(_for_txn_version(error.code, call.version))
+    return txn.TxnOffsetCommitResponse(topics=sifted.topics)
+
+
+async def _commit_in_transaction(
+    call: Call, request: txn.TxnOffsetCommitRequest, commits: Sequence[Commit]
+) -> None:
+    group_id = named(request.group_id)
+    if request.producer_id < 0 or request.producer_epoch < 0:
+        raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+    producer = Producer(request.producer_id, request.producer_epoch)
+    committer = _committer(call, request, True)
+    await call.broker.groups.ask(group_id, Groups.commit, group_id, committer, commits, producer)
+
+
+def _for_txn_version(code: ErrorCode, version: int) -> ErrorCode:
+    if version < 6 and code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH):
+        return ErrorCode.ILLEGAL_GENERATION
+    if version < 2 and code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:
+        return ErrorCode.COORDINATOR_NOT_AVAILABLE
+    return code
+
+
+@handles(deletion.OFFSET_DELETE, needs=OnGroup(Operation.DELETE))
+async def offset_delete(
+    call: Call, request: deletion.OffsetDeleteRequest
+) -> deletion.OffsetDeleteResponse:
+    group_id = named(request.group_id)
+    response = deletion.OffsetDeleteResponse()
+    accepted = []
+    for asked in request.topics:
+        topic = _readable(call, asked.name, None)
+        answer = deletion.OffsetDeleteResponseTopic(name=asked.name)
+        response.topics.append(answer)
+        for each in asked.partitions:
+            result = deletion.OffsetDeleteResponsePartition(partition_index=each.partition_index)
+            answer.partitions.append(result)
+            if not isinstance(topic, Topic):
+                result.error_code = topic
+            elif not 0 <= each.partition_index < len(topic.partitions):
+                result.error_code = _UNKNOWN
+            else:
+                accepted.append(
+                    (OffsetCommitKey(group_id, topic.name, each.partition_index), result)
+                )
+    keys = [key for key, _ in accepted]
+    in_use = await call.broker.groups.ask(group_id, Groups.delete_offsets, group_id, keys)
+    for key, result in accepted:
+        if key.topic in in_use:
+            result.error_code = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC
+    return response

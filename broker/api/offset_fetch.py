@@ -1,0 +1,145 @@
+"""OffsetFetch. Versions before 8 ask about one group, and are answered as a batch of one."""
+
+from msgspec.structs import asdict
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.offset_fetch import (
+    OFFSET_FETCH,
+    OffsetFetchRequest,
+    OffsetFetchRequestGroup,
+    OffsetFetchRequestTopics,
+    OffsetFetchResponse,
+    OffsetFetchResponseGroup,
+    OffsetFetchResponsePartition,
+    OffsetFetchResponsePartitions,
+    OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+)
+from ..coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
+from ..coordinators.groups.state import Fetched, Groups
+from .access import PER_ITEM
+from .call import Call
+from .registry import handles
+
+
+@handles(OFFSET_FETCH, needs=PER_ITEM)
+async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
+    if call.version >= 8:
+        return OffsetFetchResponse(
+            groups=[await _answer(call, each, request.require_stable) for each in request.groups]
+        )
+    topics = [
+        OffsetFetchRequestTopics(name=topic.name, partition_indexes=topic.partition_indexes)
+        for topic in request.topics or ()
+    ]
+    asked = OffsetFetchRequestGroup(
+        group_id=request.group_id, topics=None if request.topics is None else topics
+    )
+    group = await _answer(call, asked, request.require_stable)
+    if group.error_code and call.version < 2:  # It has no field for the group's error.
+        group.topics = [_refused(topic, group.error_code) for topic in topics]
+    return OffsetFetchResponse(
+        error_code=group.error_code,
+        topics=[
+            OffsetFetchResponseTopic(
+                name=topic.name,
+                partitions=[OffsetFetchResponsePartition(**asdict(p)) for p in topic.partitions],
+            )
+            for topic in group.topics
+        ],
+    )
+
+
+async def _answer(
+    call: Call, asked: OffsetFetchRequestGroup, stable: bool
+) -> OffsetFetchResponseGroup:
+    group_id = asked.group_id
+    try:
+        call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
+        refusals = [_resolve(call, topic) for topic in asked.topics or ()]
+        pairs = list(zip(asked.topics or (), refusals, strict=True))
+        keys = [
+            OffsetCommitKey(group_id, topic.name, index)
+            for topic, refusal in pairs
+            if not refusal
+            for index in topic.partition_indexes
+        ]
+        fetched = await call.broker.groups.ask(
+            group_id,
+            Groups.fetch,
+            group_id,
+            None if asked.topics is None else keys,
+            stable,
+            asked.member_id,
+            asked.member_epoch,
+        )
+    except KafkaError as error:
+        return OffsetFetchResponseGroup(group_id=group_id, error_code=error.code)
+    if asked.topics is None:
+        return OffsetFetchResponseGroup(group_id=group_id, topics=_everything(call, fetched))
+    return OffsetFetchResponseGroup(
+        group_id=group_id,
+        topics=[
+            _refused(topic, refusal) if refusal else _found(group_id, topic, fetched)
+            for topic, refusal in pairs
+        ],
+    )
+
+
+def _resolve(call: Call, topic: OffsetFetchRequestTopics) -> ErrorCode:
+    """Fill in the name of a topic that was asked for by id, and say whether it may be seen."""
+    if call.version >= 10:
+        known = call.broker.cluster.image.topics_by_id.get(topic.topic_id)
+        if known is None:
+            return ErrorCode.UNKNOWN_TOPIC_ID
+        topic.name = known.name
+    if not call.may(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
+        return ErrorCode.TOPIC_AUTHORIZATION_FAILED
+    return ErrorCode.NONE
+
+
+def _found(
+    group_id: str, topic: OffsetFetchRequestTopics, fetched: Fetched
+) -> OffsetFetchResponseTopics:
+    partitions = [
+        _partition(index, fetched[OffsetCommitKey(group_id, topic.name, index)])
+        for index in topic.partition_indexes
+    ]
+    return OffsetFetchResponseTopics(
+        name=topic.name, topic_id=topic.topic_id, partitions=partitions
+    )
+
+
+def _refused(topic: OffsetFetchRequestTopics, code: ErrorCode) -> OffsetFetchResponseTopics:
+    partitions = [_partition(index, code) for index in topic.partition_indexes]
+    return OffsetFetchResponseTopics(
+        name=topic.name, topic_id=topic.topic_id, partitions=partitions
+    )
+
+
+def _everything(call: Call, fetched: Fetched) -> list[OffsetFetchResponseTopics]:
+    by_name: dict[str, list[OffsetFetchResponsePartitions]] = {}
+    for key, found in fetched.items():
+        by_name.setdefault(key.topic, []).append(_partition(key.partition, found))
+    topics = call.broker.cluster.image.topics
+    return [
+        OffsetFetchResponseTopics(name=name, topic_id=topics[name].id, partitions=partitions)
+        for name, partitions in by_name.items()
+        if name in topics and call.may(Operation.DESCRIBE, ResourceType.TOPIC, name)
+    ]
+
+
+def _partition(
+    index: int, found: OffsetCommitValue | ErrorCode | None
+) -> OffsetFetchResponsePartitions:
+    if isinstance(found, OffsetCommitValue):
+        return OffsetFetchResponsePartitions(
+            partition_index=index,
+            committed_offset=found.offset,
+            committed_leader_epoch=found.leader_epoch,
+            metadata=found.metadata,
+        )
+    return OffsetFetchResponsePartitions(
+        partition_index=index, committed_offset=-1, error_code=found or ErrorCode.NONE
+    )

@@ -1,0 +1,376 @@
+"""Consumer groups (KIP-848): the broker assigns, and members follow by heartbeat."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages import consumer_group_heartbeat as wire
+from ....protocol.types import uuid_text
+from ..machine import Entry, Turn
+from . import consumer_records as records
+from .assignors import ASSIGNORS, Subscriber
+from .consumer_heartbeat import PAUSE_EPOCH, has_subscription, updated_profile
+from .consumer_records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
+from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
+from .membership import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
+from .partitions import Partition, Partitions, by_topic, flatten
+from .patterns import topic_pattern
+from .reconciliation import Holding, Progress, reconcile
+
+_LONGEST_WAITING_HEARTBEAT_MS = 1000
+
+
+class Consumer(Struct):
+    id: str
+    profile: Profile
+    held: Holding
+
+
+def _wishes(profile: Profile) -> object:
+    """The part of a profile that bears on the assignment."""
+    return profile.subscribed_topic_names, profile.subscribed_topic_regex, profile.server_assignor
+
+
+class ConsumerGroup(AssignedGroup[Consumer]):
+    type = "consumer"
+    protocol_type = CONSUMER_PROTOCOL
+    epoch_record = records.EPOCH
+    profile_record = records.PROFILE
+    target_epoch_record = records.TARGET_EPOCH
+    target_record = records.TARGET
+    current_record = records.CURRENT
+    record_types = (
+        epoch_record,
+        profile_record,
+        target_epoch_record,
+        target_record,
+        current_record,
+        records.PATTERN,
+    )
+
+    def __init__(self, id: str, context: Context) -> None:
+        super().__init__(id, context)
+        self.by_instance: dict[str, Consumer] = {}
+        self.owners: dict[Partition, str] = {}
+        self.patterns: dict[str, list[str]] = {}  # The topics that each was found to match.
+        self._resolved_at: dict[str, int] = {}  # Soft: by pattern, the metadata index last seen.
+
+    @property
+    def state(self) -> str:
+        if not self.members:
+            return "Empty"
+        if self.epoch > self.target_epoch:
+            return "Assigning"
+        settled = all(each.held.has_reached(self.epoch) for each in self.members.values())
+        return "Stable" if settled else "Reconciling"
+
+    @property
+    def assignor(self) -> str:
+        """The one that most members ask for."""
+        offered = self.context.settings.group_consumer_assignors
+        votes = Counter(member.profile.server_assignor for member in self.members.values())
+        return max(offered, key=votes.__getitem__)
+
+    def assign(
+        self, members: Sequence[Subscriber], sizes: Mapping[bytes, int]
+    ) -> Mapping[str, Partitions]:
+        return ASSIGNORS[self.assignor](members, sizes)
+
+    def subscription(self, member: Consumer) -> tuple[str, ...]:
+        matched = self.patterns.get(member.profile.subscribed_topic_regex or "", ())
+        return (*member.profile.subscribed_topic_names, *matched)
+
+    def instance_id(self, member: Consumer) -> str | None:
+        return member.profile.instance_id
+
+    def session_timeout_ms(self, member: Consumer) -> int:
+        classic = member.profile.classic
+        return classic.session_timeout_ms if classic else self.settings.consumer_session_timeout_ms
+
+    # Records
+
+    def apply_member(self, key: Any, value: Any) -> None:
+        if isinstance(key, PatternKey):
+            if value is None:
+                self.patterns.pop(key.pattern, None)
+                self._resolved_at.pop(key.pattern, None)
+            else:
+                self.patterns[key.pattern] = value.topics
+            return
+        member = self.members.get(key.member_id)
+        if member is None:
+            if value is None:
+                return
+            member = self.members[key.member_id] = Consumer(key.member_id, Profile(), Holding())
+        if isinstance(key, CurrentKey):
+            self._hold(member, Holding() if value is None else Holding.from_record(value))
+            return
+        if self.by_instance.get(member.profile.instance_id or "") is member:
+            del self.by_instance[member.profile.instance_id or ""]
+        if value is None:
+            self._hold(member, Holding())
+            del self.members[member.id]
+        else:
+            member.profile = value
+            if value.instance_id is not None:
+                self.by_instance[value.instance_id] = member
+
+    def _hold(self, member: Consumer, held: Holding) -> None:
+        for partition in member.held.partitions:
+            # In a compacted log, the next owner's record may have come first.
+            if self.owners.get(partition) == member.id:
+                del self.owners[partition]
+        member.held = held
+        self.owners.update(dict.fromkeys(held.partitions, member.id))
+
+    def member_entries(self, member: Consumer, target: Partitions) -> list[Entry]:
+        return [
+            (ProfileKey(self.id, member.id), member.profile),
+            self.target_entry(member.id, target),
+            (CurrentKey(self.id, member.id), member.held.to_record()),
+        ]
+
+    def tombstones(self) -> list[Entry]:
+        return [
+            *((PatternKey(self.id, each), None) for each in self.patterns),
+            *super().tombstones(),
+        ]
+
+    def resume(self, turn: Turn) -> None:
+        super().resume(turn)
+        for member in self.members.values():
+            self._watch_revocation(turn, member)
+
+    # Heartbeats
+
+    def heartbeat(
+        self,
+        turn: Turn,
+        request: wire.ConsumerGroupHeartbeatRequest,
+        caller: Caller,
+        may_describe: Callable[[str], bool],
+    ) -> wire.ConsumerGroupHeartbeatResponse:
+        epoch = request.member_epoch
+        if epoch < 0:
+            self._leave(turn, self.find(request.member_id, request.instance_id), epoch)
+            return wire.ConsumerGroupHeartbeatResponse(
+                member_id=request.member_id, member_epoch=epoch
+            )
+        reported = None if request.topic_partitions is None else flatten(request.topic_partitions)
+        if epoch == JOIN_EPOCH:
+            member_id = request.member_id or uuid_text(self.context.random.randbytes(16))
+            self._check_released(member_id, request.instance_id)
+            member = self.admit(turn, member_id, request.instance_id)
+        else:
+            member = self.find(request.member_id, request.instance_id)
+            _check_epoch(member.held, epoch, reported)
+        before = member.held.assigned
+        profile = updated_profile(member.profile, request, caller)
+        member = self.update(turn, member, profile, self._resolve(turn, profile, may_describe))
+        self.step(turn, member, reported)
+        longest = self.settings.consumer_heartbeat_interval_ms
+        if member.held.progress != Progress.STABLE:
+            longest = min(longest, _LONGEST_WAITING_HEARTBEAT_MS)
+        response = wire.ConsumerGroupHeartbeatResponse(
+            member_id=member.id,
+            member_epoch=member.held.epoch,
+            heartbeat_interval_ms=self.heartbeat_interval_ms(turn.now, longest),
+        )
+        # A client that may have missed a response says everything again.
+        is_full = (
+            reported is not None
+            and request.rebalance_timeout_ms != -1
+            and has_subscription(request)
+        )
+        assigned = member.held.assigned
+        if is_full or (assigned is not before and assigned.keys() != before.keys()):
+            response.assignment = wire.Assignment(
+                topic_partitions=[
+                    wire.TopicPartitions(topic_id=topic_id, partitions=indexes)
+                    for topic_id, indexes in by_topic(assigned).items()
+                ]
+            )
+        return response
+
+    def find(self, member_id: str, instance_id: str | None) -> Consumer:
+        if instance_id is None:
+            return self.member(member_id)
+        member = self.by_instance.get(instance_id)
+        if member is None:
+            raise unknown_member(self.id, member_id)
+        if member.id != member_id:
+            raise KafkaError(
+                ErrorCode.FENCED_INSTANCE_ID,
+                f"Static member {member_id:.500} was fenced by member {member.id:.500}.",
+            )
+        return member
+
+    def _check_released(self, member_id: str, instance_id: str | None) -> None:
+        holder = self.by_instance.get(instance_id or "")
+        # The holder itself joins again when the response to its first join was lost.
+        if holder is None or holder.id == member_id or holder.profile.classic:
+            return
+        if holder.held.epoch != PAUSE_EPOCH:
+            raise KafkaError(
+                ErrorCode.UNRELEASED_INSTANCE_ID,
+                f"Static member {member_id:.500} cannot join the group because its instance id is"
+                f" owned by member {holder.id:.500}.",
+            )
+
+    def admit(self, turn: Turn, member_id: str, instance_id: str | None) -> Consumer:
+        """The member that a join is about. A new one is not part of the group until `update`."""
+        old = self.by_instance.get(instance_id or "")
+        if old is not None and old.id != member_id:
+            if member_id in self.members:
+                raise KafkaError(ErrorCode.FENCED_INSTANCE_ID, "The member id is in use.")
+            new = Consumer(member_id, old.profile, replace(old.held, epoch=0, previous_epoch=0))
+            entries = self.member_entries(new, self.target(old))
+            turn.write([*self.member_tombstones([old.id]), *entries])
+            self.forget(old.id)
+            self.keep_alive(turn, new)
+        if member_id in self.members:
+            return self.members[member_id]
+        self.check_room(self.context.settings.group_consumer_max_size)
+        return Consumer(member_id, Profile(), Holding())
+
+    def update(
+        self, turn: Turn, member: Consumer, profile: Profile, matched: Entry | None = None
+    ) -> Consumer:
+        """Store what a member has said of itself, and what its pattern now matches."""
+        entries = [matched] if matched else []
+        cause = "the topics that match a pattern changed" if matched else None
+        if member.id not in self.members:
+            cause = f"{member.id} ({profile.client_id}) joined"
+        elif _wishes(profile) != _wishes(member.profile):
+            cause = f"{member.id} changed its subscription"
+        if profile != member.profile or member.id not in self.members:
+            entries.append((ProfileKey(self.id, member.id), profile))
+        if cause:
+            self.advance_epoch(turn, cause, entries)
+            self._drop_unused_patterns(turn)
+        else:
+            turn.write(entries)
+        member = self.members[member.id]
+        self.keep_alive(turn, member)
+        return member
+
+    def _resolve(
+        self, turn: Turn, profile: Profile, may_describe: Callable[[str], bool]
+    ) -> Entry | None:
+        """A record of what the member's pattern matches, if that has changed."""
+        pattern, image = profile.subscribed_topic_regex, self.context.metadata.image
+        if not pattern or self._resolved_at.get(pattern) == image.index:
+            return None
+        topics = list(filter(may_describe, topic_pattern(pattern).select(image.topics)))
+        if topics == self.patterns.get(pattern):
+            self._resolved_at[pattern] = image.index
+            return None
+        value = PatternValue(topics=topics, version=image.index, timestamp=turn.now)
+        return PatternKey(self.id, pattern), value
+
+    def _drop_unused_patterns(self, turn: Turn) -> None:
+        if self.patterns:
+            used = {member.profile.subscribed_topic_regex for member in self.members.values()}
+            unused = [pattern for pattern in self.patterns if pattern not in used]
+            turn.write([(PatternKey(self.id, pattern), None) for pattern in unused])
+
+    def step(self, turn: Turn, member: Consumer, reported: Partitions | None) -> None:
+        """Move a member as far towards its target as is safe."""
+        self.update_target(turn)
+        held = reconcile(member.held, self.target(member), self.epoch, self.owners, reported)
+        if held is member.held:
+            return
+        turn.write([(CurrentKey(self.id, member.id), held.to_record())])
+        self.changed_at = turn.now
+        self._watch_revocation(turn, member)
+        if self.state == "Stable":
+            self.note_settled(turn.now)
+
+    # Leaving
+
+    def _leave(self, turn: Turn, member: Consumer, epoch: int) -> None:
+        if epoch == LEAVE_EPOCH:
+            self.remove(turn, [member.id], f"{member.id} left")
+            return
+        # Its successor starts at epoch 0, and may commit for all of these.
+        held = Holding(epoch, member.held.epoch, assigned=dict.fromkeys(member.held.assigned, 0))
+        turn.write([(CurrentKey(self.id, member.id), held.to_record())])
+        self._watch_revocation(turn, member)
+
+    def _watch_revocation(self, turn: Turn, member: Consumer) -> None:
+        if member.held.revoking:
+            self.set_deadline(turn, member)
+        else:
+            self.context.timers.cancel(self.overdue, member.id)
+
+    def set_deadline(self, turn: Turn, member: Consumer) -> None:
+        deadline = turn.now + member.profile.rebalance_timeout_ms
+        self.context.timers.set(deadline, self.overdue, member.id)
+
+    def overdue(self, turn: Turn, member_id: str) -> None:
+        if member_id in self.members:
+            self.remove(turn, [member_id], f"{member_id} did not rebalance in time")
+
+    def remove(self, turn: Turn, member_ids: Sequence[str], cause: str) -> None:
+        super().remove(turn, member_ids, cause)
+        self._drop_unused_patterns(turn)
+
+    def forget(self, member_id: str) -> None:
+        super().forget(member_id)
+        self.context.timers.cancel(self.overdue, member_id)
+
+    # Offsets
+
+    def check_commit(self, turn: Turn, committer: Committer, commits: Iterable[Commit]) -> None:
+        if committer.epoch < 0 and not self.members:
+            return
+        if committer.is_anonymous and committer.transactional:
+            return
+        member = self.member(committer.member_id)
+        if committer.version < 9 and not committer.transactional and not member.profile.classic:
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+        held = member.held
+        if committer.epoch == held.epoch:
+            return
+        # KIP-1251: an older epoch will do for partitions that the member has held ever since.
+        since = {**held.assigned, **held.revoking}
+        if committer.epoch > held.epoch or any(
+            committer.epoch < since.get((value.topic_id, key.partition), held.epoch)
+            for key, value in commits
+        ):
+            raise _stale(member)
+
+    def check_fetch(self, member_id: str | None, epoch: int) -> None:
+        if member_id is not None or epoch >= 0:
+            member = self.member(member_id)
+            if epoch != member.held.epoch:
+                raise _stale(member)
+
+    def check_offset_delete(self) -> None:
+        pass
+
+    def is_subscribed_to(self, topic: str) -> bool:
+        return any(topic in self.subscription(member) for member in self.members.values())
+
+
+def _stale(member: Consumer) -> KafkaError:
+    classic = member.profile.classic
+    return KafkaError(ErrorCode.ILLEGAL_GENERATION if classic else ErrorCode.STALE_MEMBER_EPOCH)
+
+
+def _check_epoch(held: Holding, epoch: int, reported: Partitions | None) -> None:
+    if epoch == held.epoch:
+        return
+    # The response that raised its epoch may have been lost.
+    missed_response = epoch == held.previous_epoch < held.epoch
+    if missed_response and reported is not None and reported.issubset(held.assigned):
+        return
+    raise KafkaError(
+        ErrorCode.FENCED_MEMBER_EPOCH,
+        f"The member's epoch is {epoch}, and the coordinator knows it as {held.epoch}."
+        " It must give up its partitions and join again.",
+    )

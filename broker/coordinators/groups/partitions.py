@@ -1,0 +1,22 @@
+"""Sets of partitions, and their form in messages and records: a list by topic."""
+
+from collections.abc import Iterable
+from typing import Any
+
+# A topic id and an index.
+Partition = tuple[bytes, int]
+Partitions = frozenset[Partition]
+
+NO_PARTITIONS: Partitions = frozenset()
+
+
+def by_topic(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
+    topics: dict[bytes, list[int]] = {}
+    for topic_id, index in sorted(partitions):
+        topics.setdefault(topic_id, []).append(index)
+    return topics
+
+
+def flatten(topics: Iterable[Any]) -> Partitions:
+    """From structs that have a `topic_id` and `partitions`."""
+    return frozenset((topic.topic_id, index) for topic in topics for index in topic.partitions)

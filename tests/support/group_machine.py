@@ -1,0 +1,111 @@
+"""The groups' state machine with a list for its log, and a clock that the test turns."""
+
+from random import Random
+
+import msgspec
+from klamm.broker.config import Settings
+from klamm.broker.coordinators.groups.classic import ClassicGroup
+from klamm.broker.coordinators.groups.state import FORMAT, Groups
+from klamm.broker.coordinators.machine import NO_PRODUCER_ID
+from klamm.broker.metadata.image import Image, Partition, Topic
+
+
+class Caller(msgspec.Struct):
+    version: int = 9
+    client_id: str = "client"
+    client_host: str = "127.0.0.1"
+
+
+def durable_state(state: Groups):
+    """All that a new coordinator must know, in a form that can be compared."""
+    groups = {}
+    for group in state.groups.values():
+        if isinstance(group, ClassicGroup):
+            if group.stored:
+                groups[group.id] = group.stored
+        elif group.epoch > 1:
+            targets = {member: target for member, target in group.targets.items() if target}
+            epochs = (group.epoch, group.target_epoch, group.metadata_hash)
+            indexes = (group.by_instance, group.owners, group.patterns)
+            groups[group.id] = (epochs, group.members, targets, indexes)
+    return groups, state.offsets.committed, state.offsets.pending
+
+
+def compacted(records, below: int):
+    """Of the first records, only the last of each key is kept."""
+    last = {record.key: number for number, record in enumerate(records[:below])}
+    return [records[number] for number in sorted(last.values())] + records[below:]
+
+
+class Coordinator:
+    """It is the `Turn` of the commands that it runs."""
+
+    epoch = 0
+
+    def __init__(self, **settings):
+        self.settings = Settings.parse({k.replace("_", "."): str(v) for k, v in settings.items()})
+        self.now = 1_000_000
+        self.image = Image()
+        self.random = Random(0)
+        self.log = []  # Pairs of a record, or a marker's verdict, and a producer id.
+        self.refusal = None  # Raised by each write while it is set.
+        self.set_topic("orders", 4)
+        self.fail_over()
+
+    def set_topic(self, name, partitions):
+        """Creates or grows a topic, or with no partitions deletes it. Returns its id."""
+        topics = dict(self.image.topics)
+        old = topics.pop(name, None)
+        topic_id = old.id if old else self.random.randbytes(16)
+        if partitions:
+            topics[name] = Topic(name, topic_id, (Partition((1,), (1,), 1),) * partitions)
+        by_id = {topic.id: topic for topic in topics.values()}
+        self.image = Image(index=self.image.index + 1, topics=topics, topics_by_id=by_id)
+        return topic_id
+
+    def run(self, command, *arguments):
+        return command(self.state, self, *arguments)
+
+    def write(self, entries, producer=None):
+        if entries and self.refusal:
+            raise self.refusal
+        producer_id = producer.id if producer else NO_PRODUCER_ID
+        for key, value in entries:
+            self.log.append((FORMAT.encode(key, value), producer_id))
+            self.state.apply(key, value, producer_id)
+
+    def end_transaction(self, producer_id, commit):
+        self.log.append((commit, producer_id))
+        self.state.end_transaction(producer_id, commit)
+
+    def wait(self, milliseconds):
+        end = self.now + milliseconds
+        while self.state.timers.next_deadline <= end:
+            self.now = max(self.now, self.state.timers.next_deadline)
+            self.state.timers.expire(self)
+        self.now = end
+
+    def replayed(self, log):
+        state = Groups(self.settings, self, self.random, lambda: len(state.groups))
+        for item, producer_id in log:
+            if isinstance(item, bool):
+                state.end_transaction(producer_id, item)
+            else:
+                state.apply(*FORMAT.decode(item), producer_id)
+        return state
+
+    def fail_over(self):
+        self.state = self.replayed(self.log)
+        self.state.resume(self)
+
+    def check_replay(self):
+        live = durable_state(self.state)
+        assert durable_state(self.replayed(self.log)) == live
+        if all(producer_id == NO_PRODUCER_ID for _, producer_id in self.log):
+            records = [record for record, _ in self.log]
+            for below in range(len(records), 0, -1 - len(records) // 30):
+                log = [(record, NO_PRODUCER_ID) for record in compacted(records, below)]
+                assert durable_state(self.replayed(log)) == live, below
+
+    def group(self, group_id="g"):
+        return self.state.groups[group_id]
