@@ -2,8 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from random import Random
 
 import msgspec
@@ -27,6 +27,27 @@ _RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
 _MOST_SAVED_AT_CLOSE = 500
 
 
+@contextmanager
+def _refusing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BlockingIOError:
+        raise DataDirectoryError(
+            f"The data directory {path!r} is locked: another broker is using it."
+        ) from None
+    except OSError as error:
+        raise DataDirectoryError(
+            f"Cannot use the data directory {path!r}: {error.strerror}."
+        ) from error
+
+
+def lock_directory(disk: Disk, path: str, *, durable: bool) -> Callable[[], None]:
+    """Makes it if need be, and locks it until the result is called. Raises DataDirectoryError."""
+    with _refusing(path):
+        disk.make_directories(path, durable=durable)
+        return disk.lock(os.path.join(path, _LOCK_FILE))
+
+
 class DataDirectory:
     @classmethod
     def open(
@@ -42,23 +63,14 @@ class DataDirectory:
         """Without `durable` nothing is ever synced. Raises DataDirectoryError."""
         path = os.path.abspath(path)
         volume = Volume(disk, path, durable, random, durable and syncs_before_ack, max_producers)
-        try:
+        with _refusing(path):
             read_identity(disk, path)  # Refuses before the lock file is made.
-            disk.make_directories(path, durable=durable)
-            unlock = disk.lock(os.path.join(path, _LOCK_FILE))
+            unlock = lock_directory(disk, path, durable=durable)
             try:
                 return cls(volume, unlock)
             except BaseException:
                 unlock()
                 raise
-        except BlockingIOError:
-            raise DataDirectoryError(
-                f"The data directory {path!r} is locked: another broker is using it."
-            ) from None
-        except OSError as error:
-            raise DataDirectoryError(
-                f"Cannot use the data directory {path!r}: {error.strerror}."
-            ) from error
 
     def __init__(self, volume: Volume, unlock: Callable[[], None]) -> None:
         self.disk, self.path, self.durable = volume.disk, volume.path, volume.durable
@@ -274,6 +286,11 @@ class DataDirectory:
         except (OSError, StorageError) as error:
             logger.error("Cannot close %r cleanly: %s", self.path, error)
         finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        """Lets go of the files and the lock as a kill would, writing nothing."""
+        if self._unlock is not None:
             for log in self._logs.values():
                 log.close("The broker has stopped.")
                 log.folder.retire()

@@ -1,1 +1,25 @@
-"""The klamm command."""
+"""The klamm command. Each subcommand is imported only when it is asked for."""
+
+from importlib import import_module
+
+import click
+
+#: Each name is that of a module here, and of the command in it.
+_COMMANDS = ("serve",)
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="klamm")
+def main() -> None:
+    """A broker that speaks Apache Kafka's wire protocol."""

@@ -1,0 +1,73 @@
+"""What a handler knows of its caller."""
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ..host.network import Address
+from ..metadata.image import Endpoint
+from .services import Services
+
+_DENIALS = {
+    ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ResourceType.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+
+_CONFIGS = (Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS)
+_OPERATIONS = {
+    ResourceType.TOPIC: (
+        Operation.READ,
+        Operation.WRITE,
+        Operation.CREATE,
+        Operation.DELETE,
+        Operation.ALTER,
+        Operation.DESCRIBE,
+        *_CONFIGS,
+    ),
+    ResourceType.GROUP: (Operation.READ, Operation.DELETE, Operation.DESCRIBE, *_CONFIGS),
+    ResourceType.CLUSTER: (
+        Operation.CREATE,
+        Operation.ALTER,
+        Operation.DESCRIBE,
+        Operation.CLUSTER_ACTION,
+        Operation.IDEMPOTENT_WRITE,
+        *_CONFIGS,
+    ),
+}
+
+
+class Call:
+    """One object serves a whole connection: `version` and `client_id` follow its requests."""
+
+    def __init__(self, broker: Services, listener: str, local: Address, peer: Address) -> None:
+        self.broker = broker
+        self.listener = listener
+        self.local_host = local[0]
+        self.client_host = peer[0]
+        self.principal = "User:ANONYMOUS"
+        self.client_id = ""
+        self.version = 0
+
+    def may(self, operation: Operation, kind: ResourceType, name: str) -> bool:
+        authorizer = self.broker.authorizer
+        return authorizer is None or authorizer.allows(
+            self.principal, self.client_host, operation, kind, name
+        )
+
+    def check(self, operation: Operation, kind: ResourceType, name: str) -> None:
+        if self.broker.authorizer is not None and not self.may(operation, kind, name):
+            raise KafkaError(_DENIALS[kind])
+
+    def authorized_operations(self, kind: ResourceType, name: str) -> int:
+        """What the caller may do with a resource, as a bit for each operation."""
+        return sum(1 << each for each in _OPERATIONS[kind] if self.may(each, kind, name))
+
+    def address_of(self, node_id: int) -> Endpoint | None:
+        """Where this caller can reach a live broker: on the listener that it came in by."""
+        node = self.broker.cluster.image.brokers.get(node_id)
+        if node is None or node.fenced:
+            return None
+        endpoint = node.endpoints.get(self.listener)
+        if endpoint is not None and not endpoint.host:
+            return Endpoint(host=self.local_host, port=endpoint.port)
+        return endpoint

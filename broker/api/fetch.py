@@ -1,0 +1,220 @@
+"""Fetch, for consumers and for followers: read at once, or wait until there is enough."""
+
+import trio
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.fetch import (
+    FETCH,
+    AbortedTransaction,
+    EpochEndOffset,
+    FetchableTopicResponse,
+    FetchRequest,
+    FetchResponse,
+    LeaderIdAndEpoch,
+    NodeEndpoint,
+    PartitionData,
+)
+from ...storage.region import Region
+from ..replication.replica import Replica
+from .access import PER_ITEM
+from .call import Call
+from .fetch_sessions import Cursor
+from .leader_hints import LeaderHints
+from .registry import Answer, handles
+
+READ_COMMITTED = 1
+# Below this size a copy costs less than the extra system calls of a sendfile.
+_SENDFILE_SIZE = 32 * 1024
+_MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
+_READ, _TOPIC = Operation.READ, ResourceType.TOPIC
+
+#: One partition's part of a reply. Its region is good only until the next await.
+_Found = tuple[Cursor, PartitionData, Region | None]
+
+
+@handles(FETCH, needs=PER_ITEM)
+def fetch(call: Call, request: FetchRequest) -> Answer[FetchResponse]:
+    read = _Read(call, request)
+    found = read.look(first=True)
+    if read.ready or request.max_wait_ms <= 0:
+        return read.respond(found)
+    return read.wait(trio.current_time() + request.max_wait_ms / 1000)
+
+
+class _Read:
+    """One Fetch request."""
+
+    def __init__(self, call: Call, request: FetchRequest) -> None:
+        broker = call.broker
+        self._call = call
+        self._request = request
+        self._session = broker.fetch_sessions.resolve(
+            request, call.version >= 13, broker.host.clock.now()
+        )
+        self._follower = max(request.replica_id, request.replica_state.replica_id)
+        self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED
+        self._replicas: list[Replica] = []
+        #: Whether the last look found enough bytes, or something else that must not wait.
+        self.ready = False
+
+    def look(self, first: bool) -> list[_Found]:
+        """What the reply would hold if it were sent now."""
+        request, session = self._request, self._session
+        limit = min(request.max_bytes, self._call.broker.settings.fetch_max_bytes)
+        size = 0
+        found: list[_Found] = []
+        self._replicas = []
+        self.ready = not session.cursors
+        for cursor in session.cursors.values():
+            try:
+                part = self._look_at(cursor, max(limit - size, 0), size == 0, first)
+            except KafkaError as error:
+                part = cursor, self._refusal(cursor, error.code), None
+                self.ready = True
+            if part is not None:
+                found.append(part)
+                if part[2] is not None:
+                    size += len(part[2])
+        if size >= request.min_bytes or size >= limit:
+            self.ready = True
+        return found
+
+    def _look_at(self, cursor: Cursor, room: int, oversize: bool, first: bool) -> _Found | None:
+        wanted = cursor.wanted
+        offset = wanted.fetch_offset
+        replica = self._replica(cursor)
+        log = replica.log
+        if self._follower >= 0 and offset < log.start_offset:
+            self.ready = True
+            refusal = self._refusal(cursor, ErrorCode.OFFSET_OUT_OF_RANGE)
+            refusal.log_start_offset = log.start_offset  # Where the follower starts afresh.
+            return cursor, refusal, None
+        diverging = region = None
+        if wanted.last_fetched_epoch >= 0:
+            diverging = replica.diverging(wanted.last_fetched_epoch, offset)
+        if diverging is not None:
+            self.ready = True
+        else:
+            if self._follower >= 0:
+                if first:
+                    replica.follower_fetched(
+                        self._follower,
+                        self._request.replica_state.replica_epoch,
+                        offset,
+                        wanted.log_start_offset,
+                    )
+                below = log.end_offset
+            elif self._committed_only:
+                below = replica.last_stable_offset
+            else:
+                below = replica.high_watermark
+            if offset != below or offset < log.start_offset:
+                region = log.read(offset, min(wanted.partition_max_bytes, room), below, oversize)
+        self._replicas.append(replica)
+
+        moved = (
+            replica.high_watermark != cursor.high_watermark
+            or log.start_offset != cursor.log_start_offset
+        )
+        if self._session.incremental:
+            if not moved and region is None and diverging is None:
+                return None
+            if moved and self._follower >= 0:
+                self.ready = True
+        data = PartitionData(
+            partition_index=wanted.partition,
+            high_watermark=replica.high_watermark,
+            last_stable_offset=replica.last_stable_offset,
+            log_start_offset=log.start_offset,
+            aborted_transactions=[] if self._committed_only else None,
+            records=b"",
+        )
+        if diverging is not None:
+            data.diverging_epoch = EpochEndOffset(epoch=diverging[0], end_offset=diverging[1])
+        if self._committed_only and region is not None:
+            data.aborted_transactions = [
+                AbortedTransaction(producer_id=producer_id, first_offset=first_offset)
+                for producer_id, first_offset in log.aborted_transactions(
+                    offset, region.next_offset
+                )
+            ]
+        return cursor, data, region
+
+    def _replica(self, cursor: Cursor) -> Replica:
+        call, wanted = self._call, cursor.wanted
+        name = self._name(cursor)
+        if self._follower < 0:
+            call.check(_READ, _TOPIC, name)
+        elif not call.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME):
+            raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+        replica = call.broker.replicas.leader(name, wanted.partition, wanted.current_leader_epoch)
+        if call.version < 10 and replica.config.compression_type == "zstd":
+            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+        return replica
+
+    def _name(self, cursor: Cursor) -> str:
+        if isinstance(cursor.topic, str):
+            return cursor.topic
+        topic = self._call.broker.cluster.image.topics_by_id.get(cursor.topic)
+        if topic is None:
+            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
+        return topic.name
+
+    def _refusal(self, cursor: Cursor, code: ErrorCode) -> PartitionData:
+        if code is ErrorCode.KAFKA_STORAGE_ERROR and self._call.version < 6:
+            code = ErrorCode.NOT_LEADER_OR_FOLLOWER  # These clients lack the code.
+        return PartitionData(
+            partition_index=cursor.wanted.partition,
+            error_code=code,
+            high_watermark=-1,
+            aborted_transactions=None,
+            records=b"",  # Never null: librdkafka could not parse the reply.
+        )
+
+    async def wait(self, deadline: float) -> FetchResponse:
+        # Time has passed since the first look: earlier replies were sent meanwhile.
+        found = self.look(first=False)
+        while not self.ready and trio.current_time() < deadline:
+            changed = trio.Event()
+            for replica in self._replicas:
+                replica.watch(changed.set)
+            try:
+                with trio.move_on_at(deadline):
+                    await changed.wait()
+            finally:
+                for replica in self._replicas:
+                    replica.unwatch(changed.set)
+            found = self.look(first=False)
+        return self.respond(found)
+
+    def respond(self, found: list[_Found]) -> FetchResponse:
+        response = FetchResponse(session_id=self._session.id)
+        hints = topic = None
+        for cursor, data, region in found:
+            if region is not None:
+                self._session.served(cursor)
+                try:
+                    if len(region) >= _SENDFILE_SIZE or region.cold:
+                        region.pin()
+                        data.records = region
+                    else:
+                        data.records = region.read()
+                except KafkaError as error:
+                    data = self._refusal(cursor, error.code)
+            elif data.error_code in _MOVED and self._call.version >= 16:
+                hints = hints or LeaderHints(self._call, LeaderIdAndEpoch, NodeEndpoint)
+                data.current_leader = hints.leader(self._name(cursor), data.partition_index)
+            cursor.high_watermark = data.high_watermark
+            cursor.log_start_offset = data.log_start_offset
+            if cursor.topic != topic:
+                topic = cursor.topic
+                response.responses.append(
+                    FetchableTopicResponse(topic=topic)
+                    if isinstance(topic, str)
+                    else FetchableTopicResponse(topic_id=topic)
+                )
+            response.responses[-1].partitions.append(data)
+        if hints is not None:
+            response.node_endpoints = hints.nodes()
+        return response

@@ -1,0 +1,162 @@
+"""Metadata: the brokers, and the topics that were asked for, created on demand."""
+
+from collections.abc import Collection, Sequence
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.metadata import (
+    METADATA,
+    MetadataRequest,
+    MetadataResponse,
+    MetadataResponseBroker,
+    MetadataResponsePartition,
+    MetadataResponseTopic,
+)
+from ...protocol.types import NO_UUID
+from ..controller.topics import auto_create, check_topic_name
+from ..metadata.image import INTERNAL_TOPICS, NO_LEADER, Topic
+from .access import PER_ITEM
+from .call import Call
+from .registry import Answer, handles
+
+_DESCRIBE, _TOPIC = Operation.DESCRIBE, ResourceType.TOPIC
+
+
+def _refuse(call: Call, request: MetadataRequest, error: KafkaError) -> MetadataResponse:
+    return MetadataResponse(
+        error_code=error.code,
+        topics=[
+            MetadataResponseTopic(
+                error_code=error.code, name=topic.name or "", topic_id=topic.topic_id
+            )
+            for topic in request.topics or ()
+        ],
+    )
+
+
+@handles(METADATA, needs=PER_ITEM, refuse=_refuse)
+def metadata(call: Call, request: MetadataRequest) -> Answer[MetadataResponse]:
+    image = call.broker.cluster.image
+    if request.topics is None or (call.version == 0 and not request.topics):
+        visible = [each for each in image.topics.values() if call.may(_DESCRIBE, _TOPIC, each.name)]
+        return _respond(call, request, visible, [])
+    ids = {topic.topic_id: None for topic in request.topics if topic.topic_id != NO_UUID}
+    if call.version < 12 and (ids or any(topic.name is None for topic in request.topics)):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    if ids:
+        return _by_id(call, request, ids)
+
+    found, refused, missing = [], [], []
+    may_create = (
+        request.allow_auto_topic_creation and call.broker.settings.auto_create_topics_enable
+    )
+    for name in {topic.name or "": None for topic in request.topics}:
+        try:
+            call.check(_DESCRIBE, _TOPIC, name)
+            if name in image.topics:
+                found.append(image.topics[name])
+                continue
+            if may_create and not call.may(Operation.CREATE, ResourceType.CLUSTER, CLUSTER_NAME):
+                call.check(Operation.CREATE, _TOPIC, name)
+            check_topic_name(name)
+            missing.append(name)
+            code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        except KafkaError as error:
+            code = error.code
+        refused.append(
+            MetadataResponseTopic(error_code=code, name=name, is_internal=name in INTERNAL_TOPICS)
+        )
+    response = _respond(call, request, found, refused)
+    return _create_first(call, missing, response) if missing and may_create else response
+
+
+async def _create_first(
+    call: Call, names: list[str], response: MetadataResponse
+) -> MetadataResponse:
+    """As on Kafka, the request that creates a topic is told it is unknown. The next finds it."""
+    broker = call.broker
+    await auto_create(broker.cluster, broker.settings, broker.host.random, names)
+    return response
+
+
+def _by_id(call: Call, request: MetadataRequest, ids: Collection[bytes]) -> MetadataResponse:
+    found, refused = [], []
+    for topic_id in ids:
+        topic = call.broker.cluster.image.topics_by_id.get(topic_id)
+        if topic is not None and call.may(_DESCRIBE, _TOPIC, topic.name):
+            found.append(topic)
+        else:
+            code = ErrorCode.TOPIC_AUTHORIZATION_FAILED if topic else ErrorCode.UNKNOWN_TOPIC_ID
+            refused.append(MetadataResponseTopic(error_code=code, name=None, topic_id=topic_id))
+    return _respond(call, request, found, refused)
+
+
+def _respond(
+    call: Call,
+    request: MetadataRequest,
+    found: Sequence[Topic],
+    refused: list[MetadataResponseTopic],
+) -> MetadataResponse:
+    cluster = call.broker.cluster
+    brokers = {
+        node.id: MetadataResponseBroker(
+            node_id=node.id, host=address.host, port=address.port, rack=node.rack
+        )
+        for node in cluster.image.live_brokers()
+        if (address := call.address_of(node.id)) is not None
+    }
+    reachable = frozenset(brokers)
+    response = MetadataResponse(
+        brokers=list(brokers.values()),
+        cluster_id=cluster.image.cluster_id,
+        # Any broker can change metadata, so clients may always send their admin calls here.
+        controller_id=cluster.controller_id
+        if cluster.controller_id in brokers
+        else next(iter(brokers), -1),
+        topics=[_describe(call, topic, reachable) for topic in found] + refused,
+    )
+    if request.include_topic_authorized_operations:
+        for topic in response.topics:
+            if topic.name and topic.error_code is not ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+                topic.topic_authorized_operations = call.authorized_operations(_TOPIC, topic.name)
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = (
+            call.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
+            if call.may(_DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME)
+            else 0
+        )
+    return response
+
+
+def _describe(call: Call, topic: Topic, reachable: frozenset[int]) -> MetadataResponseTopic:
+    partitions = []
+    for index, partition in enumerate(topic.partitions):
+        described = MetadataResponsePartition(
+            partition_index=index,
+            leader_id=partition.leader,
+            leader_epoch=partition.leader_epoch,
+            replica_nodes=list(partition.replicas),
+            isr_nodes=list(partition.isr),
+        )
+        if partition.leader == NO_LEADER or not reachable.issuperset(partition.replicas):
+            _describe_outage(call, described, reachable)
+        partitions.append(described)
+    return MetadataResponseTopic(
+        name=topic.name, topic_id=topic.id, is_internal=topic.internal, partitions=partitions
+    )
+
+
+def _describe_outage(
+    call: Call, partition: MetadataResponsePartition, reachable: frozenset[int]
+) -> None:
+    partition.offline_replicas = [node for node in partition.replica_nodes if node not in reachable]
+    if call.version == 0:
+        partition.error_code = ErrorCode.REPLICA_NOT_AVAILABLE
+        partition.replica_nodes = [node for node in partition.replica_nodes if node in reachable]
+        partition.isr_nodes = [node for node in partition.isr_nodes if node in reachable]
+    if partition.leader_id not in reachable:
+        no_listener = call.version >= 6 and call.broker.cluster.image.is_live(partition.leader_id)
+        partition.error_code = (
+            ErrorCode.LISTENER_NOT_FOUND if no_listener else ErrorCode.LEADER_NOT_AVAILABLE
+        )
+        partition.leader_id = NO_LEADER

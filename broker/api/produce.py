@@ -1,0 +1,207 @@
+"""Produce: validate and append each partition's batch, then wait once for all of them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import cast
+
+import trio
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.produce import (
+    PRODUCE,
+    BatchIndexAndErrorMessage,
+    LeaderIdAndEpoch,
+    NodeEndpoint,
+    PartitionProduceData,
+    PartitionProduceResponse,
+    ProduceRequest,
+    ProduceResponse,
+    TopicProduceData,
+    TopicProduceResponse,
+)
+from ...protocol.records import BatchHeader
+from ...protocol.validation import InvalidRecords, is_heavy, validate
+from ..host import Pool
+from ..replication.replica import Replica
+from .access import PER_ITEM
+from .call import Call
+from .leader_hints import LeaderHints
+from .registry import Answer, Hangup, Pending, handles
+
+_ALL = -1
+_ACKS = (_ALL, 0, 1)
+_FIRST_VERSION = 3
+_NO_BATCH = memoryview(b"")
+# Looking a member up on its enum costs as much as a call.
+_NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
+
+#: An append that cannot be acknowledged yet: its end offset, and the epoch that wrote it.
+_Wait = tuple[PartitionProduceResponse, Replica, int, int]
+#: Work that must not run on the event loop, left for after the partitions that have none.
+_Deferred = tuple[PartitionProduceResponse, TopicProduceData, PartitionProduceData]
+
+
+@handles(PRODUCE, needs=PER_ITEM)
+def produce(call: Call, request: ProduceRequest) -> Answer[ProduceResponse]:
+    if call.version < _FIRST_VERSION:
+        # Advertised, as Kafka does, only because old librdkafka will not compress otherwise.
+        raise Hangup("Produce before version 3 carries a record format that is not served")
+    write = _Write(call, request)
+    deferred = write.append_light_batches()
+    return write.append_deferred(deferred) if deferred else write.answer()
+
+
+class _Write(Pending[ProduceResponse]):
+    """One Produce request, from its appends to its acknowledgement."""
+
+    __slots__ = ("_call", "_failed", "_request", "_response", "_version", "_waits", "deadline")
+
+    def __init__(self, call: Call, request: ProduceRequest) -> None:
+        self._call = call
+        self._version = call.version
+        self._request = request
+        self._response = ProduceResponse()
+        self._waits: list[_Wait] = []
+        self._failed = False
+
+    def append_light_batches(self) -> list[_Deferred]:
+        now = self._call.broker.host.clock.now()
+        deferred: list[_Deferred] = []
+        for topic in self._request.topic_data:
+            results = []
+            for item in topic.partition_data:
+                result = PartitionProduceResponse(index=item.index)
+                results.append(result)
+                try:
+                    replica = self._leader(topic, item)
+                    batch = cast(memoryview, item.records or _NO_BATCH)
+                    if is_heavy(batch):
+                        deferred.append((result, topic, item))
+                        continue
+                    batch, header = validate(batch, replica.config, now, self._version)
+                    self._append(result, replica, batch, header, now)
+                except KafkaError as error:
+                    self._fail(result, error)
+            self._response.responses.append(
+                TopicProduceResponse(
+                    name=topic.name, topic_id=topic.topic_id, partition_responses=results
+                )
+            )
+        return deferred
+
+    async def append_deferred(
+        self, deferred: list[_Deferred]
+    ) -> ProduceResponse | Pending[ProduceResponse] | None:
+        host = self._call.broker.host
+        for result, topic, item in deferred:
+            try:
+                now = host.clock.now()
+                rules = self._leader(topic, item).config
+                check = partial(validate, cast(memoryview, item.records), rules, now, self._version)
+                batch, header = await host.workers.run(Pool.CPU, check)
+                # Leadership may have moved meanwhile.
+                self._append(result, self._leader(topic, item), batch, header, now)
+            except KafkaError as error:
+                self._fail(result, error)
+        return self.answer()
+
+    def _leader(self, topic: TopicProduceData, item: PartitionProduceData) -> Replica:
+        call = self._call
+        name = self._name(topic)
+        call.check(_WRITE, _TOPIC, name)
+        replica = call.broker.replicas.leader(name, item.index)
+        if self._request.acks not in _ACKS:
+            raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
+        if name.startswith("__") and call.broker.cluster.image.topics[name].internal:
+            raise KafkaError(
+                ErrorCode.INVALID_TOPIC_EXCEPTION, f"Cannot append to internal topic {name}"
+            )
+        return replica
+
+    def _name(self, topic: TopicProduceData) -> str:
+        if self._version < 13:
+            return topic.name
+        known = self._call.broker.cluster.image.topics_by_id.get(topic.topic_id)
+        if known is None:
+            raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
+        return known.name
+
+    def _append(
+        self,
+        result: PartitionProduceResponse,
+        replica: Replica,
+        batch: memoryview,
+        header: BatchHeader,
+        now: int,
+    ) -> None:
+        if header.is_transactional:
+            raise KafkaError(ErrorCode.INVALID_TXN_STATE)
+        acks = self._request.acks
+        result.base_offset = replica.append(batch, header, now, acks == _ALL)
+        result.log_start_offset = replica.log.start_offset
+        if replica.config.message_timestamp_type == "LogAppendTime":
+            result.log_append_time_ms = now
+        end = result.base_offset + header.last_offset_delta + 1
+        if acks and replica.outcome(end, acks == _ALL, replica.leader_epoch) is not _NONE:
+            self._waits.append((result, replica, end, replica.leader_epoch))
+
+    def _fail(self, result: PartitionProduceResponse, error: KafkaError) -> None:
+        self._failed = True
+        result.error_code = error.code
+        result.error_message = error.message
+        result.base_offset = result.log_append_time_ms = -1
+        if error.code is ErrorCode.KAFKA_STORAGE_ERROR and self._version < 4:
+            result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER  # These clients lack the code.
+        if isinstance(error, InvalidRecords):
+            result.record_errors = [
+                BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)
+                for index, message in error.record_errors
+            ]
+
+    def answer(self) -> ProduceResponse | Pending[ProduceResponse] | None:
+        if self._request.acks == 0:
+            if self._failed:
+                # With no reply to carry the error, only this makes the client look again.
+                code = next(result.error_code for _, result in self._results() if result.error_code)
+                raise Hangup(f"a Produce with acks=0 failed with {code.name}")
+            return None
+        if not self._waits:
+            return self._finish()
+        self._request.topic_data = []  # Its batches lie in a buffer that is about to be reused.
+        self.deadline = trio.current_time() + self._request.timeout_ms / 1000
+        return self
+
+    def poll(self, wake: Callable[[], None], expired: bool) -> ProduceResponse | None:
+        waits = self._waits
+        while waits:
+            result, replica, end, epoch = waits[-1]
+            code = replica.outcome(end, self._request.acks == _ALL, epoch)
+            if code is None and not expired:
+                replica.watch(wake)
+                return None
+            if code is not _NONE:
+                self._fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT))
+            waits.pop()
+        return self._finish()
+
+    def abandon(self, wake: Callable[[], None]) -> None:
+        if self._waits:
+            self._waits[-1][1].unwatch(wake)
+
+    def _finish(self) -> ProduceResponse:
+        if self._failed:
+            hints = LeaderHints(self._call, LeaderIdAndEpoch, NodeEndpoint)
+            image = self._call.broker.cluster.image
+            for topic, result in self._results():
+                if result.error_code is ErrorCode.NOT_LEADER_OR_FOLLOWER:
+                    known = image.topics_by_id.get(topic.topic_id)
+                    name = topic.name if known is None else known.name
+                    result.current_leader = hints.leader(name, result.index)
+            self._response.node_endpoints = hints.nodes()
+        return self._response
+
+    def _results(self) -> Iterator[tuple[TopicProduceResponse, PartitionProduceResponse]]:
+        for topic in self._response.responses:
+            for result in topic.partition_responses:
+                yield topic, result

@@ -1,0 +1,83 @@
+"""The table of handlers. ApiVersions advertises exactly what is in it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import msgspec
+
+from ...protocol.api import Api
+from ...protocol.errors import KafkaError
+from .access import Needs
+from .call import Call
+
+Req = TypeVar("Req", bound=msgspec.Struct)
+Resp = TypeVar("Resp", bound=msgspec.Struct)
+
+
+class Hangup(Exception):
+    """Closes the caller's connection in place of a reply. The message says why."""
+
+
+class Pending(ABC, Generic[Resp]):
+    """The reply to a Produce that has appended, and waits for syncs or replicas.
+
+    The connection meanwhile goes on with the next Produce, which is how one client shares syncs.
+    """
+
+    __slots__ = ()
+
+    #: When to give up, on Trio's clock.
+    deadline: float
+
+    @abstractmethod
+    def poll(self, wake: Callable[[], None], expired: bool) -> Resp | None:
+        """The response; or else None, and `wake` is called when polling is worth it again."""
+
+    @abstractmethod
+    def abandon(self, wake: Callable[[], None]) -> None:
+        """Forget `wake`: the connection is gone."""
+
+
+#: What a handler returns. None sends no reply. Only a coroutine costs a suspension, and it
+#: holds back the connection's later requests until it ends.
+Answer: TypeAlias = Resp | Pending[Resp] | Coroutine[Any, Any, Resp | Pending[Resp] | None] | None
+
+
+class Handler(msgspec.Struct, Generic[Req, Resp], frozen=True):
+    api: Api[Req, Resp]
+    needs: Needs
+    answer: Callable[[Call, Req], Answer[Resp]]
+    refuse: Callable[[Call, Req, KafkaError], Resp]
+
+
+HANDLERS: dict[int, Handler[Any, Any]] = {}
+
+
+def handles(
+    api: Api[Req, Resp],
+    *,
+    needs: Needs,
+    refuse: Callable[[Call, Req, KafkaError], Resp] | None = None,
+) -> Callable[[Callable[[Call, Req], Answer[Resp]]], Callable[[Call, Req], Answer[Resp]]]:
+    """Serve `api` with the decorated function.
+
+    `refuse` makes the response for a `KafkaError` that escapes it, or that `needs` raises. The
+    default fills in the response's own `error_code` and `error_message`.
+    """
+
+    def refuse_whole(call: Call, request: Req, error: KafkaError) -> Resp:
+        fields = {"error_code": error.code, "error_message": error.message}
+        known = {name: fields[name] for name in api.response.__struct_fields__ if name in fields}
+        if not known:
+            raise Hangup(f"{api.name} failed with {error.code.name}") from error
+        return api.response(**known)
+
+    def register(
+        answer: Callable[[Call, Req], Answer[Resp]],
+    ) -> Callable[[Call, Req], Answer[Resp]]:
+        assert api.key not in HANDLERS, f"{api.name} has two handlers"
+        HANDLERS[api.key] = Handler(api, needs, answer, refuse or refuse_whole)
+        return answer
+
+    return register

@@ -1,0 +1,32 @@
+"""The parts of a broker that handlers use."""
+
+from typing import Protocol
+
+import msgspec
+
+from ...protocol.acl import Operation, ResourceType
+from ...storage.data_dir import DataDirectory
+from ..cluster.cluster import Cluster
+from ..cluster.peers import Peers
+from ..config import Settings
+from ..host import Host
+from ..replication.replicas import Replicas
+from .fetch_sessions import FetchSessions
+
+
+class Authorizer(Protocol):
+    def allows(
+        self, principal: str, host: str, operation: Operation, kind: ResourceType, name: str
+    ) -> bool: ...
+
+
+class Services(msgspec.Struct, kw_only=True):
+    settings: Settings
+    host: Host
+    directory: DataDirectory
+    cluster: Cluster
+    peers: Peers
+    replicas: Replicas
+    fetch_sessions: FetchSessions
+    #: Without one, every client may do everything.
+    authorizer: Authorizer | None = None

@@ -1,0 +1,47 @@
+"""ApiVersions."""
+
+import re
+from typing import Any
+
+from ...protocol.api import Api
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.api_versions import (
+    API_VERSIONS,
+    ApiVersion,
+    ApiVersionsRequest,
+    ApiVersionsResponse,
+)
+from .access import ANYONE
+from .call import Call
+from .registry import HANDLERS, handles
+
+_SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
+
+
+@handles(API_VERSIONS, needs=ANYONE)
+def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
+    software = (request.client_software_name, request.client_software_version)
+    if call.version >= 3 and not all(map(_SOFTWARE.fullmatch, software)):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    _check_addressee(call, request)
+    return ApiVersionsResponse(api_keys=[_range(HANDLERS[key].api) for key in sorted(HANDLERS)])
+
+
+def refuse_newer_version(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
+    return ApiVersionsResponse(
+        error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[_range(API_VERSIONS)]
+    )
+
+
+def _check_addressee(call: Call, request: ApiVersionsRequest) -> None:
+    """A client that names the broker it meant to reach learns if it reached another."""
+    if (request.cluster_id is None) != (request.node_id == -1):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    cluster = call.broker.cluster
+    addressee = (request.cluster_id, request.node_id)
+    if addressee not in ((None, -1), (cluster.image.cluster_id, cluster.node_id)):
+        raise KafkaError(ErrorCode.REBOOTSTRAP_REQUIRED)
+
+
+def _range(api: Api[Any, Any]) -> ApiVersion:
+    return ApiVersion(api_key=api.key, min_version=api.versions[0], max_version=api.versions[-1])

@@ -1,0 +1,185 @@
+"""The brokers of one process: a lone broker, one member of a cluster, or a whole cluster."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+
+import trio
+
+from ..storage.data_dir import DataDirectory, DataDirectoryError, lock_directory
+from .cluster.local_store import LocalLog
+from .cluster.store import Store
+from .cluster.stores import open_store
+from .config import ConfigError, Settings
+from .config.listeners import Address
+from .controller.topics import NewTopic, ensure_topics
+from .host import Host, real_host
+from .node import Node
+
+logger = logging.getLogger(__name__)
+
+_IDENTITY_FILE = "meta.properties"
+
+
+def with_ports(settings: Settings, ports: Mapping[str, int]) -> Settings:
+    """The settings with these listeners moved. An advertised port moves as far as its listener."""
+    bound, advertised = [], []
+    for each in settings.client_listeners:
+        port = ports.get(each.name, each.port)
+        bound.append(str(Address(each.name, each.host, port)))
+        told = each.advertised_port or 0
+        if told and each.port:
+            told = told + port - each.port if port else 0
+        if told or each.advertised_host:
+            advertised.append(str(Address(each.name, each.advertised_host or "", told)))
+    return settings.replace(
+        {"listeners": ",".join(bound), "advertised.listeners": ",".join(advertised)}
+    )
+
+
+class Brokers:
+    """With several, broker n takes each port plus n-1, and `broker-n` in the data directory."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        count: int = 1,
+        *,
+        durable: bool = True,
+        new_host: Callable[[], Host] = real_host,
+    ) -> None:
+        """Without `durable` nothing is synced, and the metadata lives in memory."""
+        if count > 1 and settings.zookeeper_connect:
+            raise ConfigError(
+                "--brokers runs a cluster of its own, so it cannot go with zookeeper.connect."
+            )
+        #: The brokers that are running, by id.
+        self.nodes: dict[int, Node] = {}
+        self._common = settings
+        self._settings = (
+            {settings.node_id: settings}
+            if count == 1
+            else {node_id: _member(settings, node_id) for node_id in range(1, count + 1)}
+        )
+        self._durable = durable
+        self._new_host = new_host
+        self._metadata: LocalLog | None = None
+        self._kill_switches: dict[int, trio.CancelScope] = {}
+        self._admit_clients = trio.Event()
+        self._stopping = trio.Event()
+
+    @property
+    def bootstrap_servers(self) -> str:
+        addresses = []
+        for _, node in sorted(self.nodes.items()):
+            endpoint = node.endpoint(node.settings.client_listeners[0])
+            host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+            addresses.append(f"{host or '127.0.0.1'}:{endpoint.port}")
+        return ",".join(addresses)
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Has started once requests will succeed. Ends after `stop`."""
+        with ExitStack() as cleanup:
+            await self._open_metadata(cleanup)
+            async with trio.open_nursery() as self._nursery:
+                async with trio.open_nursery() as starting:
+                    for node_id in self._settings:
+                        starting.start_soon(self.start_broker, node_id)
+                if self._common.zookeeper_connect:
+                    self._nursery.start_soon(self._create_topics_when_possible)
+                elif refusal := await self._create_first_topics():
+                    raise ConfigError(refusal)
+                # Only now, so that no early client creates those topics with other settings.
+                self._admit_clients.set()
+                task_status.started()
+                await self._stopping.wait()
+                nodes, self.nodes = list(self.nodes.values()), {}
+                for node in nodes:
+                    node.stop(hand_over=len(self._settings) == 1)
+                for node in nodes:
+                    await node.stopped.wait()
+                self._nursery.cancel_scope.cancel()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def start_broker(self, node_id: int) -> None:
+        node = Node(
+            self._settings[node_id],
+            self._new_host(),
+            durable=self._durable,
+            open_store=self._open_store,
+            admit_clients=self._admit_clients,
+        )
+        await self._nursery.start(self._run_node, node_id, node)
+        self.nodes[node_id] = node
+
+    async def stop_broker(self, node_id: int, *, kill: bool = False) -> None:
+        """It comes back on the same ports when it is started again."""
+        node = self.nodes.pop(node_id)
+        self._settings[node_id] = with_ports(node.settings, node.ports)
+        if kill:
+            self._kill_switches[node_id].cancel()
+        else:
+            node.stop()
+        await node.stopped.wait()
+
+    async def _run_node(self, node_id: int, node: Node, task_status: trio.TaskStatus[None]) -> None:
+        with trio.CancelScope() as self._kill_switches[node_id]:
+            await node.run(task_status)
+
+    async def _open_store(self, settings: Settings, host: Host, directory: DataDirectory) -> Store:
+        if self._metadata is None:
+            return await open_store(settings, host, directory)
+        return self._metadata.store()
+
+    async def _open_metadata(self, cleanup: ExitStack) -> None:
+        """Brokers that share a process share one metadata log, beside their directories."""
+        host, path = self._new_host(), os.path.abspath(self._common.data_dir)
+        several = len(self._settings) > 1
+        if several and host.disk.exists(os.path.join(path, _IDENTITY_FILE)):
+            raise DataDirectoryError(
+                f"The data directory {path!r} is a single broker's: give --brokers another."
+            )
+        if not several and host.disk.exists(os.path.join(path, "broker-1", _IDENTITY_FILE)):
+            raise DataDirectoryError(
+                f"The data directory {path!r} holds several brokers: start it with --brokers."
+            )
+        if not self._durable and not self._common.zookeeper_connect:
+            self._metadata = LocalLog()
+        elif several:
+            cleanup.callback(lock_directory(host.disk, path, durable=True))
+            cleanup.callback(host.workers.close)
+            self._metadata = await LocalLog.open(host, path, durable=True)
+            cleanup.callback(self._metadata.store().close)  # Keeps it open while no broker runs.
+
+    async def _create_first_topics(self) -> str | None:
+        """Returns why one of them could not be created."""
+        broker = next(iter(self.nodes.values())).services
+        topics = [
+            NewTopic(each.name, each.partitions, each.replicas, configs=each.configs)
+            for each in self._common.first_topics
+        ]
+        errors = await ensure_topics(broker.cluster, broker.settings, broker.host.random, topics)
+        for name, error in errors.items():
+            return f"Cannot create the topic {name!r}: {error.message or error.code.name}"
+        return None
+
+    async def _create_topics_when_possible(self) -> None:
+        """The other members of the cluster may start later than this one."""
+        default = self._common.default_replication_factor
+        wanted = [
+            each.replicas if each.replicas > 0 else default for each in self._common.first_topics
+        ]
+        if wanted:
+            cluster = next(iter(self.nodes.values())).services.cluster
+            await cluster.wait_for(lambda image: len(image.live_brokers()) >= max(wanted))
+            if self.nodes and (refusal := await self._create_first_topics()):
+                logger.error("%s", refusal)
+
+
+def _member(settings: Settings, node_id: int) -> Settings:
+    ports = {each.name: each.port + node_id - 1 for each in settings.client_listeners if each.port}
+    directory = os.path.join(settings.data_dir, f"broker-{node_id}")
+    return with_ports(settings, ports).replace({"node.id": str(node_id), "log.dirs": directory})

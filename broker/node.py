@@ -1,0 +1,137 @@
+"""One broker: wires its parts together and owns their tasks."""
+
+import os
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+
+import trio
+
+from ..storage.data_dir import DataDirectory
+from .api.fetch_sessions import FetchSessions
+from .api.services import Services
+from .cluster.cluster import Cluster
+from .cluster.peers import Peers
+from .cluster.store import Store
+from .cluster.stores import open_store
+from .config import ConfigError, Listener, Settings
+from .config.listeners import EVERY_INTERFACE, Address
+from .controller.controller import Controller
+from .host import Host
+from .host.network import Acceptor
+from .metadata.image import Endpoint
+from .replication.replicas import Replicas
+from .server.server import Server
+
+StoreOpener = Callable[[Settings, Host, DataDirectory], Awaitable[Store]]
+
+
+class Node:
+    """Runs once. `stop` ends it cleanly; cancelling `run` ends it as a kill would."""
+
+    services: Services
+    server: Server
+
+    def __init__(
+        self,
+        settings: Settings,
+        host: Host,
+        *,
+        durable: bool = True,
+        open_store: StoreOpener = open_store,
+        admit_clients: trio.Event | None = None,
+    ) -> None:
+        """Without `durable` it never syncs. It accepts connections once `admit_clients` is set."""
+        self.settings = settings
+        self.host = host
+        #: The port that each listener has bound.
+        self.ports: dict[str, int] = {}
+        self.stopped = trio.Event()
+        self._durable = durable
+        self._open_store = open_store
+        self._admit_clients = admit_clients
+        self._stopping = trio.Event()
+        self._hand_over = True
+
+    def stop(self, *, hand_over: bool = True) -> None:
+        """With `hand_over`, other brokers lead this one's partitions before it goes."""
+        self._hand_over = hand_over
+        self._stopping.set()
+
+    def endpoint(self, listener: Listener) -> Endpoint:
+        """The address that clients and peers are told for a listener."""
+        host = listener.advertised_host or listener.host
+        if host in EVERY_INTERFACE:
+            # Peers need a name, and so does a certificate. Else each client is told its own way in.
+            named = self.settings.zookeeper_connect or listener.security_protocol != "PLAINTEXT"
+            host = socket.getfqdn() if named else ""
+        return Endpoint(host, listener.advertised_port or self.ports[listener.name])
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Has started once the broker is a member of its cluster."""
+        settings, host = self.settings, self.host
+        with ExitStack() as cleanup:
+            cleanup.callback(self.stopped.set)
+            acceptors = {each.name: self._bind(each, cleanup) for each in settings.client_listeners}
+            directory = DataDirectory.open(
+                host.disk,
+                settings.data_dir,
+                durable=self._durable,
+                random=host.random,
+                syncs_before_ack=settings.log_flush_before_ack,
+                max_producers=settings.max_producers_per_partition,
+            )
+            cleanup.callback(directory.abandon)
+            cleanup.callback(host.workers.close)
+            store = await self._open_store(settings, host, directory)
+            async with trio.open_nursery() as nursery:
+                await self._start_services(nursery, directory, store)
+                cleanup.callback(self.services.peers.close)
+                self.server = Server(self.services, acceptors)
+                nursery.start_soon(self._serve)
+                task_status.started()
+                await self._stopping.wait()
+                if self._hand_over:
+                    await self.services.cluster.leave()
+                nursery.cancel_scope.cancel()
+            host.workers.close()
+            directory.close()
+
+    def _bind(self, listener: Listener, cleanup: ExitStack) -> Acceptor:
+        try:
+            acceptor = self.host.network.listen(listener.host, listener.port)
+        except OSError as error:
+            address = Address(listener.name, listener.host, listener.port)
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise ConfigError(f"Cannot listen on {address}: {cause}.") from error
+        cleanup.callback(acceptor.close)
+        self.ports[listener.name] = acceptor.port
+        return acceptor
+
+    async def _start_services(
+        self, nursery: trio.Nursery, directory: DataDirectory, store: Store
+    ) -> None:
+        settings, host = self.settings, self.host
+        cluster = Cluster(settings, host, directory, store)
+        await nursery.start(cluster.run)
+        peers = Peers(settings, host, cluster)
+        replicas = Replicas(settings, host, directory, cluster, peers)
+        await nursery.start(replicas.run)
+        self.services = Services(
+            settings=settings,
+            host=host,
+            directory=directory,
+            cluster=cluster,
+            peers=peers,
+            replicas=replicas,
+            fetch_sessions=FetchSessions(settings, host.random),
+        )
+        await cluster.register(
+            {listener.name: self.endpoint(listener) for listener in settings.client_listeners}
+        )
+        nursery.start_soon(Controller(cluster, settings, host).run)
+
+    async def _serve(self) -> None:
+        if self._admit_clients is not None:
+            await self._admit_clients.wait()
+        await self.server.run()

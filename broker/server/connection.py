@@ -1,0 +1,203 @@
+"""The connection loop: handle every whole frame that has arrived, then send the replies at once.
+
+Replies leave in request order. A request that need not wait costs no task, timer or checkpoint.
+Only a Produce may overlap, and only earlier Produces that have appended; any other request
+waits for the earlier ones and holds back the later ones.
+"""
+
+import logging
+import struct
+from collections import deque
+from types import CoroutineType
+from typing import Any
+
+import trio
+
+from ...protocol.errors import KafkaError, MalformedMessage
+from ...protocol.messages.produce import PRODUCE
+from ..api.call import Call
+from ..api.registry import Hangup, Pending
+from ..api.router import Encoder, Router
+from ..host.network import Transport
+from .inbox import Inbox
+from .outbox import Outbox
+
+_log = logging.getLogger(__name__)
+
+# API key, version, correlation id, and the length of the client id that follows.
+_HEADER = struct.Struct(">hhih")
+_PRODUCE = PRODUCE.key
+# A connection lets the others run after this many bytes' worth of work.
+_TURN = 1024 * 1024
+_FRAME_COST = 8 * 1024
+# Reading stops while this much is appended and unacknowledged, or answered and unsent.
+_MOST_PENDING = 16 * 1024 * 1024
+_MOST_UNSENT = 64 * 1024
+
+
+class Connection:
+    def __init__(
+        self, transport: Transport, call: Call, router: Router, spare: list[memoryview]
+    ) -> None:
+        self.call = call
+        #: Cancel it to close the connection.
+        self.scope = trio.CancelScope()
+        #: Set by every frame; whoever looks for idle connections clears it.
+        self.active = True
+        self.in_handler = False
+        self._transport = transport
+        self._router = router
+        self._inbox = Inbox(transport, spare, call.broker.settings.socket_request_max_bytes)
+        self._outbox = Outbox(transport, call.broker.host.workers)
+        self._client_id = b""
+        # Produces not yet answered, oldest first: reply, its encoder, correlation id, cost.
+        self._pending: deque[tuple[Any, Encoder, int, int]] = deque()
+        self._pending_size = 0
+        # The present wait, if the pending replies may interrupt it.
+        self._waiting: trio.CancelScope | None = None
+        self._draining = False
+
+    async def serve(self) -> None:
+        """Serve until either side closes. Nothing that a client sends raises from here."""
+        try:
+            with self.scope:
+                try:
+                    await self._serve_requests()
+                except (MalformedMessage, Hangup) as error:
+                    _log.warning("Closing the connection from %s: %s", self._peer(), error)
+                await self._drain()
+                await self._outbox.flush()
+        except (OSError, KafkaError) as error:
+            _log.debug("Lost the connection from %s: %s", self._peer(), error)
+        except Exception:
+            _log.exception("A bug closed the connection from %s", self._peer())
+        finally:
+            if self._pending and isinstance(reply := self._pending[0][0], Pending):
+                reply.abandon(self._on_progress)
+            self._pending.clear()
+            self._outbox.discard()
+            self._inbox.rest()
+            self._transport.close()
+
+    def _peer(self) -> str:
+        host, port = self._transport.peer_address
+        return f"{host}:{port} (client id {self.call.client_id!r})"
+
+    async def _serve_requests(self) -> None:
+        inbox, outbox, call = self._inbox, self._outbox, self.call
+        work = 0
+        while (received := inbox.receive()) != 0:
+            if received is None:
+                inbox.rest()
+                await self._wait_for_input()
+                work = 0
+            self.active = True
+            while (frame := inbox.next_frame()) is not None:
+                key, correlation_id, body = self._read_header(frame)
+                route = self._router[key, call.version]
+                if self._pending and (key != _PRODUCE or self._pending_size > _MOST_PENDING):
+                    await self._drain()
+                request = route.decode(frame, body)
+                try:
+                    reply = route.answer(call, request)
+                    if type(reply) is CoroutineType:
+                        if key != _PRODUCE:  # Only its request refers to the buffer.
+                            inbox.rest()
+                        reply = await self._await(reply)
+                except KafkaError as error:
+                    reply = route.refuse(call, request, error)
+                cost = len(frame) + _FRAME_COST
+                if reply is None:
+                    pass
+                elif self._pending or isinstance(reply, Pending):
+                    self._pending.append((reply, route.encode, correlation_id, cost))
+                    self._pending_size += cost
+                else:
+                    outbox.add(route.encode(correlation_id, reply))
+                work += cost
+                if work > _TURN or outbox.size > _MOST_UNSENT:
+                    await self._send_ready()
+                    await trio.lowlevel.checkpoint()
+                    work = 0
+            if self._pending or not outbox.send_bytes():
+                await self._send_ready()
+
+    def _read_header(self, frame: memoryview) -> tuple[int, int, int]:
+        """The API key, the correlation id and where the body starts."""
+        try:
+            key, self.call.version, correlation_id, length = _HEADER.unpack_from(frame)
+        except struct.error:
+            raise MalformedMessage("the frame is shorter than a request header") from None
+        end = _HEADER.size + length if length > 0 else _HEADER.size
+        client_id = bytes(frame[_HEADER.size : end])
+        if client_id != self._client_id:
+            self._client_id = client_id
+            self.call.client_id = client_id.decode(errors="replace")
+        if end > len(frame):
+            raise MalformedMessage("the client id is longer than the frame")
+        return key, correlation_id, end
+
+    async def _await(self, handler: "CoroutineType[Any, Any, Any]") -> Any:
+        try:
+            if self._pending or self._outbox.size:
+                await self._send_ready()
+            self.in_handler = True
+            return await handler
+        finally:
+            self.in_handler = False
+            handler.close()
+
+    async def _send_ready(self) -> None:
+        """Returns with the outbox empty, and the oldest pending reply watching for progress."""
+        self._collect()
+        while self._outbox.size:
+            await self._outbox.flush()
+            self._collect()
+
+    def _collect(self) -> None:
+        """Move the pending replies that are ready to the outbox."""
+        pending = self._pending
+        while pending:
+            reply, encode, correlation_id, cost = pending[0]
+            if isinstance(reply, Pending):
+                reply = reply.poll(self._on_progress, trio.current_time() >= reply.deadline)
+                if reply is None:
+                    return
+            pending.popleft()
+            self._pending_size -= cost
+            self._outbox.add(encode(correlation_id, reply))
+
+    def _on_progress(self) -> None:
+        """A replica's callback. It sends from here where it can, which saves waking the task."""
+        if self._waiting is None:
+            return  # The task is busy, and collects before it next waits.
+        try:
+            self._collect()
+            if self._outbox.send_bytes() and (self._pending or not self._draining):
+                return
+        except OSError:
+            pass  # The task meets the same error, where it can be handled.
+        self._waiting.cancel()
+
+    async def _wait_for_input(self) -> None:
+        if not self._pending:
+            await self._transport.wait_readable()
+            return
+        try:
+            with trio.move_on_at(self._pending[0][0].deadline) as self._waiting:
+                await self._transport.wait_readable()
+        finally:
+            self._waiting = None
+
+    async def _drain(self) -> None:
+        """Wait until every pending reply is sent."""
+        await self._send_ready()
+        while self._pending:
+            self._draining = True
+            try:
+                with trio.move_on_at(self._pending[0][0].deadline) as self._waiting:
+                    await trio.sleep_forever()
+            finally:
+                self._waiting = None
+                self._draining = False
+            await self._send_ready()

@@ -1,0 +1,82 @@
+"""Cuts a connection's bytes into frames, in place, in buffers that connections take turns with."""
+
+import mmap
+import struct
+
+from ...protocol.errors import MalformedMessage
+from ..host.network import Transport
+
+_LENGTH = struct.Struct(">i")
+_BUFFER_SIZE = 2 * 1024 * 1024
+_SPARE_BUFFERS = 8
+# One read takes this much, which stays in the processor's cache, or else one larger frame.
+_READ_SIZE = 256 * 1024
+_NO_BUFFER = memoryview(b"")
+
+
+def _allocate(size: int) -> memoryview:
+    # Unlike a bytearray's, these pages cost nothing until bytes arrive in them.
+    return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+
+
+class Inbox:
+    """A frame is valid until the next `receive` or `rest`."""
+
+    def __init__(self, transport: Transport, spare: list[memoryview], largest_frame: int) -> None:
+        self.largest_frame = largest_frame
+        self._transport = transport
+        self._spare = spare
+        self._buffer = _NO_BUFFER
+        self._start = self._end = 0
+        # The size, with its length field, of the frame that has begun to arrive.
+        self._awaited = 0
+
+    def receive(self) -> int | None:
+        """Read what has arrived, as `Transport.recv_into` does."""
+        held = self._end - self._start
+        if held:
+            self._make_room(held)
+        else:
+            if self._buffer is _NO_BUFFER:
+                self._buffer = self._spare.pop() if self._spare else _allocate(_BUFFER_SIZE)
+            self._start = self._end = self._awaited = 0
+        stop = self._start + max(self._awaited, _READ_SIZE)
+        count = self._transport.recv_into(self._buffer[self._end : stop])
+        if count:
+            self._end += count
+        return count
+
+    def _make_room(self, held: int) -> None:
+        target = self._buffer
+        if held == len(target):
+            # Growing only when full makes memory follow the bytes, not the declared length.
+            target = _allocate(min(self._awaited, 4 * held))
+        elif self._start == 0 or self._start + max(self._awaited, _READ_SIZE) <= len(target):
+            return
+        target[:held] = self._buffer[self._start : self._end]
+        self._buffer, self._start, self._end = target, 0, held
+
+    def next_frame(self) -> memoryview | None:
+        """The next whole frame, without its length."""
+        start = self._start + 4
+        if start > self._end:
+            self._awaited = 0
+            return None
+        (size,) = _LENGTH.unpack_from(self._buffer, self._start)
+        if not 0 <= size <= self.largest_frame:
+            raise MalformedMessage(
+                f"a frame of {size} bytes is outside the limit of {self.largest_frame}"
+            )
+        end = start + size
+        if end > self._end:
+            self._awaited = size + 4
+            return None
+        self._start = end
+        return self._buffer[start:end]
+
+    def rest(self) -> None:
+        """Give the buffer back if it is used up, so that a waiting connection holds none."""
+        if self._start == self._end:
+            if len(self._buffer) == _BUFFER_SIZE and len(self._spare) < _SPARE_BUFFERS:
+                self._spare.append(self._buffer)
+            self._buffer = _NO_BUFFER
