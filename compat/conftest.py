@@ -10,6 +10,7 @@ import pytest
 from harness.admin import create_topic
 from harness.brokers import KAFKA, KLAMM, Cluster
 from harness.names import unique
+from harness.requests import Topic
 from harness.wire import Wire
 
 _SHARED = ("broker", "cluster")
@@ -97,3 +98,9 @@ def group():
 def wire(broker):
     with Wire(broker.node()) as connection:
         yield connection
+
+
+@pytest.fixture
+def log(wire):
+    """A new topic of one partition, to send requests to. It keeps records of any age."""
+    return Topic.create(wire, configs={"retention.ms": -1})

@@ -12,7 +12,9 @@ from .waiting import wait_until
 
 def admin_client(cluster: Cluster) -> AdminClient:
     """Use it in a `with` block, and take its futures' results there."""
-    return AdminClient({"bootstrap.servers": cluster.bootstrap, "retry.backoff.ms": 10})
+    return AdminClient(
+        {"bootstrap.servers": cluster.bootstrap, "retry.backoff.ms": 10, "log_level": 3}
+    )
 
 
 def create_topic(
@@ -27,17 +29,9 @@ def create_topic(
     name = name or unique("topic")
     texts = {key: str(value) for key, value in (configs or {}).items()}
     topic = NewTopic(name, partitions, replicas or len(cluster.nodes), config=texts)
-
-    def is_served() -> bool:
-        try:
-            end_offsets(admin, name, partitions)
-        except KafkaException:
-            return False
-        return True
-
     with admin_client(cluster) as admin:
         admin.create_topics([topic], request_timeout=60)[name].result()
-        wait_until(is_served, f"the leaders of {name}", interval=0.01)
+        end_offsets(admin, name, partitions)
     return name
 
 
@@ -47,7 +41,14 @@ def delete_topic(cluster: Cluster, name: str) -> None:
 
 
 def end_offsets(admin: AdminClient, topic: str, partitions: int = 1) -> list[int]:
-    """The high watermark of each partition."""
+    """The high watermark of each partition, once each has a leader that answers."""
     asked = {TopicPartition(topic, index): OffsetSpec.latest() for index in range(partitions)}
-    answers = admin.list_offsets(asked, request_timeout=30)
-    return [answers[partition].result().offset for partition in asked]
+
+    def ask() -> list[int]:
+        try:
+            answers = admin.list_offsets(asked, request_timeout=30)
+            return [answers[partition].result().offset for partition in asked]
+        except KafkaException as error:
+            raise AssertionError(error) from error
+
+    return wait_until(ask, f"the leaders of {topic}", interval=0.01)

@@ -1,0 +1,1 @@
+"""One module for each case. Its docstring's first line says what it measures."""
