@@ -17,6 +17,7 @@ from .cluster.stores import open_store
 from .config import ConfigError, Listener, Settings
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
+from .coordinators.groups.coordinator import GroupCoordinator
 from .host import Host
 from .host.network import Acceptor
 from .metadata.image import Endpoint
@@ -117,6 +118,8 @@ class Node:
         peers = Peers(settings, host, cluster)
         replicas = Replicas(settings, host, directory, cluster, peers)
         await nursery.start(replicas.run)
+        groups = GroupCoordinator(settings, host, cluster, replicas)
+        await nursery.start(groups.run)
         self.services = Services(
             settings=settings,
             host=host,
@@ -124,6 +127,7 @@ class Node:
             cluster=cluster,
             peers=peers,
             replicas=replicas,
+            groups=groups,
             fetch_sessions=FetchSessions(settings, host.random),
         )
         await cluster.register(

@@ -2,8 +2,13 @@
 
 from . import (  # noqa: F401
     fetch,
+    find_coordinator,
+    group_admin,
+    group_members,
     log_offsets,
     metadata,
+    offset_commit,
+    offset_fetch,
     produce,
     producer_ids,
     versions,

@@ -9,6 +9,7 @@ from ...storage.data_dir import DataDirectory
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
+from ..coordinators.groups.coordinator import GroupCoordinator
 from ..host import Host
 from ..replication.replicas import Replicas
 from .fetch_sessions import FetchSessions
@@ -27,6 +28,7 @@ class Services(msgspec.Struct, kw_only=True):
     cluster: Cluster
     peers: Peers
     replicas: Replicas
+    groups: GroupCoordinator
     fetch_sessions: FetchSessions
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None
