@@ -10,6 +10,8 @@ SOURCE = find_packages(include=["broker*", "protocol*", "storage*"])
 COMPILED = [
     "protocol.validation",
     "protocol.walk",
+    "storage.batch_table",
+    "storage.cleaning.keys",
 ]
 
 

@@ -189,7 +189,7 @@ def _compress_snappy(chunks: Iterable[Buffer], level: int | None) -> Iterator[Bu
     import cramjam
 
     yield _XERIAL_HEADER
-    for chunk in map(memoryview, chunks):
+    for chunk in (memoryview(chunk) for chunk in chunks):
         for start in range(0, len(chunk), _XERIAL_BLOCK_BYTES):
             block = bytes(cramjam.snappy.compress_raw(chunk[start : start + _XERIAL_BLOCK_BYTES]))
             yield len(block).to_bytes(4)

@@ -348,3 +348,44 @@ class Walk:
     @cython.cfunc
     def _copy(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> bytes | None:
         return None if size < 0 else bytes(self.source[start : start + size])
+
+
+def column(size: int) -> memoryview:
+    """`size` 64-bit zeros."""
+    return memoryview(bytearray(8 * size)).cast("q")
+
+
+def locate_keys(
+    data: Buffer,
+    starts: cython.longlong[::1],
+    ends: cython.longlong[::1],
+    counts: cython.longlong[::1],
+    base_offsets: cython.longlong[::1],
+) -> tuple[memoryview, memoryview, memoryview, memoryview]:
+    """Walks many batches at once, without the GIL; those with a count of 0 are passed over.
+
+    Returns columns with a row for each record: offset, start of key, size of key, size of value.
+    """
+    batch: cython.Py_ssize_t
+    row: cython.Py_ssize_t = 0
+    for batch in range(len(counts)):
+        if not 0 <= counts[batch] <= ends[batch] - starts[batch]:
+            _refuse(b"the batch has an impossible count")
+        row += counts[batch]
+    columns = column(row), column(row), column(row), column(row)
+    offsets: cython.longlong[::1] = columns[0]
+    key_starts: cython.longlong[::1] = columns[1]
+    key_sizes: cython.longlong[::1] = columns[2]
+    value_sizes: cython.longlong[::1] = columns[3]
+    walk: Walk = Walk(data, None, 0, 0)
+    row = 0
+    with cython.nogil:
+        for batch in range(len(counts)):
+            walk.position, walk.size, walk.left = starts[batch], ends[batch], counts[batch]
+            while counts[batch] and walk._next():
+                offsets[row] = base_offsets[batch] + walk.offset_delta
+                key_starts[row] = walk.key_start
+                key_sizes[row] = walk.key_size
+                value_sizes[row] = walk.value_size
+                row += 1
+    return columns

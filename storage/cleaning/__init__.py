@@ -1,0 +1,1 @@
+"""The parts of compaction that work on bytes alone. `storage.cleaner` drives them."""
