@@ -10,7 +10,7 @@ SOURCE = find_packages(include=["broker*", "protocol*", "storage*"])
 COMPILED = [
     "protocol.validation",
     "protocol.walk",
-    "storage.batch_table",
+    "storage.cleaning.batch_table",
     "storage.cleaning.keys",
 ]
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 from ...protocol.compression import Buffer, decompress
 from ...protocol.records import CODEC_MASK, HEADER_SIZE, TRANSACTIONAL, read_header
 from ...protocol.walk import column, locate_keys
-from ..batch_table import BatchTable
+from .batch_table import BatchTable
 
 T = TypeVar("T")
 

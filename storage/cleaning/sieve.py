@@ -6,9 +6,10 @@ and one after that time drops them.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress
 
-from ...protocol.records import CODEC_MASK, DELETE_HORIZON, BatchHeader, assemble, read_header
+from ...protocol.records import Buffer, CODEC_MASK, DELETE_HORIZON, BatchHeader, assemble, read_header
 from ...protocol.walk import Walk
 from .chunk import Chunk, politely
 from .keys import KeyMap
@@ -44,7 +45,7 @@ class Sieve:
         # The time and the `delete_below` at which all that stayed for its horizon can go.
         self.revisit: tuple[int, int] | None = None
 
-    def sift(self, chunk: Chunk) -> bytes:
+    def sift(self, chunk: Chunk) -> Iterator[Buffer]:
         """The batches that stand for this chunk's in the cleaned log."""
         table = chunk.table
         expired = bytearray(len(table))
@@ -78,7 +79,10 @@ class Sieve:
             row = bisect_left(table.last_offsets, offset)
             if table.last_offsets[row] == offset and not wanted[row]:
                 replacements[row] = _emptied(read_header(table.batch(row)))
-        return table.select(wanted, replacements)
+                wanted[row] = True
+
+        for row in politely(compress(range(len(table)), wanted)):
+            yield replacements.get(row) or table.batch(row)
 
     def _has_expired(self, header: BatchHeader) -> bool:
         horizon = header.delete_horizon

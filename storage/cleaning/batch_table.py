@@ -11,9 +11,9 @@ from __future__ import annotations
 import cython
 from crc32c import crc32c
 
-from ..protocol import records
-from ..protocol.records import Buffer
-from ..protocol.walk import column
+from ...protocol import records
+from ...protocol.records import Buffer
+from ...protocol.walk import column
 
 _HEADER_SIZE = cython.declare(cython.Py_ssize_t, records.HEADER_SIZE)
 _PREFIX_SIZE = cython.declare(cython.Py_ssize_t, records.PREFIX_SIZE)
@@ -50,13 +50,12 @@ class BatchTable:
         view = memoryview(data)
         fields: _Fields = _Fields(view)
         size: cython.Py_ssize_t = len(view)
-        columns = [column(size // _HEADER_SIZE + 1) for _ in range(6)]
+        columns = [column(size // _HEADER_SIZE + 1) for _ in range(5)]
         bounds: cython.longlong[::1] = columns[0]
         base_offsets: cython.longlong[::1] = columns[1]
         last_offsets: cython.longlong[::1] = columns[2]
         attributes: cython.longlong[::1] = columns[3]
-        max_timestamps: cython.longlong[::1] = columns[4]
-        counts: cython.longlong[::1] = columns[5]
+        counts: cython.longlong[::1] = columns[4]
         row: cython.Py_ssize_t = 0
         start: cython.Py_ssize_t = 0
         end: cython.Py_ssize_t
@@ -66,20 +65,20 @@ class BatchTable:
                 not start + _HEADER_SIZE <= end <= size
                 or fields.read(start, 8) < offset
                 or fields.read(start + 16, 1) != _MAGIC
+                or fields.read(start + 23, 4) < 0
                 or fields.read(start + 17, 4) & 0xFFFFFFFF != crc32c(view[start + _CRC_FROM : end])
             ):
                 break
             base_offsets[row] = fields.read(start, 8)
             attributes[row] = fields.read(start + 21, 2)
             last_offsets[row] = base_offsets[row] + fields.read(start + 23, 4)
-            max_timestamps[row] = fields.read(start + 35, 8)
             counts[row] = fields.read(start + 57, 4)
             offset = last_offsets[row] + 1
             row += 1
             bounds[row] = start = end
         self.data = view[:start]
         self.bounds = columns[0][: row + 1]
-        self.base_offsets, self.last_offsets, self.attributes, self.max_timestamps, self.counts = [
+        self.base_offsets, self.last_offsets, self.attributes, self.counts = [
             each[:row] for each in columns[1:]
         ]
 
@@ -102,18 +101,3 @@ class BatchTable:
         for row in range(len(starts)):
             starts[row] = bounds[row] + _HEADER_SIZE
         return result
-
-    def select(self, wanted: cython.uchar[::1], replacements: dict[int, bytearray]) -> bytes:
-        """The `wanted` batches and the replacements, each in its row's place."""
-        parts: list[Buffer] = []
-        run: cython.Py_ssize_t = 0
-        row: cython.Py_ssize_t
-        for row in range(len(wanted)):
-            if not wanted[row] or row in replacements:
-                if run < row:
-                    parts.append(self.data[self.bounds[run] : self.bounds[row]])
-                if row in replacements:
-                    parts.append(replacements[row])
-                run = row + 1
-        parts.append(self.data[self.bounds[run] :])
-        return b"".join(parts)
