@@ -32,6 +32,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     oldest_time: int = 0
     """When the first segment was last modified, for retention."""
     epochs: list[tuple[int, int]] = []
+    revisit: tuple[int, int] | None = None
 
 
 def read_checkpoint(volume: Volume) -> dict[str, Entry]:
@@ -59,9 +60,12 @@ class CheckpointJob:
         volume: Volume,
         entries: dict[str, Entry] | None,
         upkeep: list[UpkeepJob],
+        cleaned: list[str],
         written: Callable[[], None],
     ) -> None:
-        """`entries` is None if the file is up to date."""
+        """`entries` is None if the file is up to date. It counts on the cleaner's renames in the
+        `cleaned` directories: without them, old values would outlive their tombstones."""
+        self._cleaned = cleaned
         self._volume = volume
         self._entries = entries
         self._upkeep = upkeep
@@ -81,6 +85,9 @@ class CheckpointJob:
                 for name in disk.list_directory(path):
                     with suppress(OSError):  # Left for remove_tree.
                         disk.remove(os.path.join(path, name))
+            for path in self._cleaned:
+                with suppress(FileNotFoundError):  # Deleted since.
+                    volume.sync_directory(path)
             if self._entries is not None:
                 write_checkpoint(volume, self._entries)
         except OSError as error:

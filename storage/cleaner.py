@@ -109,7 +109,9 @@ class CleaningJob:
         self._rewrites = [Rewrite(log, run) for run in _runs(segments, log.config.segment_bytes)]
         # A transaction's marker may lie in any later segment.
         self._aborted = [segment.aborted[:] for segment in log.segments]
-        self._producers = [(each.id, each.epoch, each.last_offset) for each in log.producers.active()]
+        self._producers = [
+            (each.id, each.epoch, each.last_offset) for each in log.producers.active()
+        ]
         self._revisit: tuple[int, int] | None = None
         self._cancelled = False
         self._done = False
@@ -198,9 +200,7 @@ class CleaningJob:
                         # The next batch is larger than one read, or else this raises Damage.
                         scan = read_batches(file, segment.path, position, segment.size, offset)
                         table = BatchTable(next(scan)[2])
-                    if table.last_offsets[-1] >= segment.end_offset or not (
-                        segment.has_gaps or table.base_offsets[0] == offset
-                    ):
+                    if table.last_offsets[-1] >= segment.end_offset:
                         raise Damage(segment.path, position, "a batch's offset is out of place")
                     try:
                         yield from open_chunks(table, aborted)

@@ -274,8 +274,16 @@ class DataDirectory:
                 if log.generation == generation:
                     log.folder.clear_truncations()
 
+        cleaned = [
+            os.path.join(self.path, name)
+            for name, entry in entries.items()
+            if entry.cleaned_offset and entry.cleaned_offset != self._cleaned_offset(name)
+        ]
         changed = entries != self._written
-        return CheckpointJob(self._volume, entries if changed else None, upkeep, written)
+        return CheckpointJob(self._volume, entries if changed else None, upkeep, cleaned, written)
+
+    def _cleaned_offset(self, name: str) -> int:
+        return self._written[name].cleaned_offset if name in self._written else 0
 
     def close(self) -> None:
         """Blocks, and needs every job to have ended. If it fails, the next start recovers."""

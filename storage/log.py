@@ -59,6 +59,7 @@ class Log:
         "offline",
         "on_offline",
         "pinned",
+        "revisit",
         "size",
         "start_offset",
         "synced_offset",
@@ -79,6 +80,8 @@ class Log:
         self.high_watermark = entry.high_watermark
         self.cleaned_offset = entry.cleaned_offset
         """The cleaner's to set: it has compacted what is below."""
+        self.revisit = entry.revisit
+        """The cleaner's too: the time, and the offset, past which tombstones wait for nothing."""
         self.size = entry.size
         self.epochs = Epochs(entry.epochs)
         self.offline = ""
@@ -537,6 +540,7 @@ class Log:
                 recovery_point=self.synced_offset,
                 high_watermark=self.high_watermark,
                 cleaned_offset=self.cleaned_offset,
+                revisit=self.revisit,
                 settled=settled,
             )
         settled = self.synced_offset == self.end_offset and self.first_unstable_offset is None
@@ -552,6 +556,7 @@ class Log:
             active.size,
             self._segments[0].last_modified,
             self.epochs.before(self.end_offset),
+            self.revisit,
         )
 
     @property

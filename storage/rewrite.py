@@ -4,14 +4,13 @@ It is written and synced under another name, then renamed over the first of the 
 the commit: the new segment ends where the run did, so recovery knows the others for leftovers.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from ..protocol.records import MAGIC, BatchHeader, assemble, read_header
 from .disk import Buffer, File
 from .folder import CLEANED
-from .scan import read_batches
 from .segment import Segment
 
 if TYPE_CHECKING:
@@ -28,7 +27,7 @@ def filler(offset: int, leader_epoch: int) -> bytearray:
 
 
 class Rewrite:
-    """Made on the loop; `batches`, `write` and `seal` in one thread; then `Log.swap` or `abandon`.
+    """Made on the loop; `write` and `seal` in one thread; then `Log.swap` or `abandon`.
 
     The run must hold under 2**31 bytes and offsets.
     """
@@ -45,13 +44,6 @@ class Rewrite:
         self._disk = first.folder.volume.disk
         self._file: File | None = None
         self._buffer = bytearray()
-
-    def batches(self) -> Iterator[tuple[BatchHeader, memoryview]]:
-        """The old batches. If the log's generation has changed, an error here means nothing."""
-        for old in self.old:
-            with closing(self._disk.open(old.path, writable=False)) as file:
-                for _, header, batch in read_batches(file, old.path, 0, old.size, old.base_offset):
-                    yield header, batch
 
     def write(self, batch: Buffer) -> None:
         header = read_header(batch)

@@ -9,7 +9,14 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import compress
 
-from ...protocol.records import Buffer, CODEC_MASK, DELETE_HORIZON, BatchHeader, assemble, read_header
+from ...protocol.records import (
+    CODEC_MASK,
+    DELETE_HORIZON,
+    BatchHeader,
+    Buffer,
+    assemble,
+    read_header,
+)
 from ...protocol.walk import Walk
 from .chunk import Chunk, politely
 from .keys import KeyMap

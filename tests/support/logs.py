@@ -27,6 +27,10 @@ def log_config(**changes):
         "segment_ms": 1 << 50,
         "segment_jitter_ms": 0,
         "index_interval_bytes": 150,
+        "delete_retention_ms": 1000,
+        "min_cleanable_dirty_ratio": 0.0,
+        "min_compaction_lag_ms": 0,
+        "max_compaction_lag_ms": (1 << 63) - 1,
     }
     return SimpleNamespace(**defaults | changes)
 
@@ -87,8 +91,9 @@ def contents(log, max_bytes=1 << 20):
 def rewrite_keeping(log, segments, keep):
     """A sealed rewrite with the batches whose headers `keep` accepts."""
     rewrite = Rewrite(log, segments)
-    for header, batch in rewrite.batches():
-        if keep(header):
-            rewrite.write(batch)
+    for segment in segments:
+        for header, batch in iter_batches(log.folder.volume.disk.read_file(segment.path)):
+            if keep(header):
+                rewrite.write(batch)
     rewrite.seal()
     return rewrite
