@@ -40,6 +40,21 @@ def delete_topic(cluster: Cluster, name: str) -> None:
         admin.delete_topics([name], request_timeout=60)[name].result()
 
 
+def partitions_of(cluster: Cluster, topic: str) -> list:
+    """Each has `leader`, `replicas` and `isrs`. There are none if the topic does not exist."""
+    with admin_client(cluster) as admin:
+        found = admin.list_topics(timeout=30).topics.get(topic)
+    return [each for _, each in sorted(found.partitions.items())] if found else []
+
+
+def wait_until_in_sync(cluster: Cluster, topic: str) -> None:
+    def is_in_sync() -> bool:
+        partitions = partitions_of(cluster, topic)
+        return partitions and all(set(each.isrs) == set(each.replicas) for each in partitions)
+
+    wait_until(is_in_sync, f"all replicas of {topic} to be in sync", timeout=120, interval=0.1)
+
+
 def end_offsets(admin: AdminClient, topic: str, partitions: int = 1) -> list[int]:
     """The high watermark of each partition, once each has a leader that answers."""
     asked = {TopicPartition(topic, index): OffsetSpec.latest() for index in range(partitions)}

@@ -14,6 +14,9 @@ _ARTIFACTS = (
 
 
 class ZooKeeper(Server):
+    main_class = "org.apache.zookeeper.server.ZooKeeperServerMain"
+    more_config = ""
+
     def command(self) -> list[object]:
         config = self.directory / "zoo.cfg"
         config.write_text(
@@ -25,9 +28,9 @@ class ZooKeeper(Server):
             "maxClientCnxns=0\n"
             "preAllocSize=1024\n"
             "admin.enableServer=false\n"  # it would listen on every interface
+            f"{self.more_config}"
         )
-        main_class = "org.apache.zookeeper.server.ZooKeeperServerMain"
-        return [*java(main_class, with_logger(*_ARTIFACTS)), config]
+        return [*java(self.main_class, with_logger(*_ARTIFACTS)), config]
 
     def is_ready(self) -> bool:
         try:
