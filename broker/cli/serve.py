@@ -1,20 +1,25 @@
 """klamm serve."""
 
 import gc
-import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import click
 import trio
 
-from ...storage.data_dir import DataDirectoryError
-from ..cluster.store import ClusterError
 from ..config import ConfigError, Settings, load_settings
 from ..launch import Brokers, with_ports
+from .starting import (
+    brokers_option,
+    key_and_value,
+    log_to_stderr,
+    one_line_failures,
+    override_option,
+    topic_option,
+    with_topics,
+)
 
 
 @click.command()
@@ -24,27 +29,9 @@ from ..launch import Brokers, with_ports
 )
 @click.option("--data-dir", metavar="DIR", help="Where to keep data.  [default: ./klamm-data]")
 @click.option("--ephemeral", is_flag=True, help="Never sync, and delete all data on exit.")
-@click.option(
-    "--brokers",
-    "count",
-    type=click.IntRange(1, 100),
-    default=1,
-    help="Run a cluster of this many brokers, on consecutive ports.",
-)
-@click.option(
-    "--topic",
-    "topics",
-    multiple=True,
-    metavar="NAME[:PARTITIONS[:REPLICAS]]",
-    help="Create this topic unless it exists. May be repeated.",
-)
-@click.option(
-    "--override",
-    "overrides",
-    multiple=True,
-    metavar="KEY=VALUE",
-    help="A setting under Kafka's name. Beats the file and KAFKA_* variables. May be repeated.",
-)
+@brokers_option
+@topic_option
+@override_option
 @click.option(
     "--ignore-zookeeper", is_flag=True, help="Run alone, whatever zookeeper.connect says."
 )
@@ -61,10 +48,9 @@ def serve(
     verbose: bool,
 ) -> None:
     """Run a broker, on 127.0.0.1:9092 unless told otherwise, until it is interrupted."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("klamm").setLevel(logging.DEBUG if verbose else logging.WARNING)
+    log_to_stderr(verbose)
     with one_line_failures(), ExitStack() as cleanup:
-        changes = dict(map(_key_and_value, overrides))
+        changes = dict(map(key_and_value, overrides))
         if ephemeral:
             if data_dir is not None:
                 raise ConfigError("--ephemeral deletes its data, so it cannot go with --data-dir.")
@@ -77,36 +63,11 @@ def serve(
             changes["log.dirs"] = data_dir
         if ignore_zookeeper:
             changes["zookeeper.connect"] = ""
-        settings = _adjust(load_settings(file, os.environ, changes), port, topics)
+        settings = with_topics(load_settings(file, os.environ, changes), topics)
+        if port is not None:
+            settings = with_ports(settings, {settings.client_listeners[0].name: port})
         _allow_many_connections()
         trio.run(_serve_until_signal, settings, count, not ephemeral)
-
-
-@contextmanager
-def one_line_failures() -> Iterator[None]:
-    """Report what keeps a broker from running, wherever among its tasks that came up."""
-    try:
-        yield
-    except* (ConfigError, DataDirectoryError, ClusterError) as group:
-        cause: BaseException = group
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        raise click.ClickException(str(cause)) from None
-
-
-def _key_and_value(override: str) -> tuple[str, str]:
-    key, equals, value = override.partition("=")
-    if not equals:
-        raise ConfigError(f"--override takes KEY=VALUE, not {override!r}.")
-    return key.strip(), value
-
-
-def _adjust(settings: Settings, port: int | None, topics: tuple[str, ...]) -> Settings:
-    if port is not None:
-        settings = with_ports(settings, {settings.client_listeners[0].name: port})
-    if topics:
-        settings = settings.replace({"create.topics": ",".join((*settings.create_topics, *topics))})
-    return settings
 
 
 def _allow_many_connections() -> None:

@@ -1,0 +1,81 @@
+"""klamm run."""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Sequence
+
+import click
+import trio
+
+from ..config import Settings
+from ..launch import Brokers, with_ports
+from .starting import (
+    brokers_option,
+    key_and_value,
+    log_to_stderr,
+    one_line_failures,
+    override_option,
+    topic_option,
+    with_topics,
+)
+
+# A shell's exit statuses.
+_NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@brokers_option
+@topic_option
+@override_option
+@click.argument("command", nargs=-1, required=True)
+def run(
+    count: int, topics: tuple[str, ...], overrides: tuple[str, ...], command: tuple[str, ...]
+) -> None:
+    """Run COMMAND beside a throwaway broker, and exit with its status.
+
+    The broker's address is in KAFKA_BOOTSTRAP_SERVERS. It ignores KAFKA_* variables.
+    """
+    log_to_stderr(verbose=False)
+    with one_line_failures(), tempfile.TemporaryDirectory(prefix="klamm-") as data_dir:
+        given = dict(map(key_and_value, overrides))
+        settings = with_topics(Settings.parse(given | {"log.dirs": data_dir}), topics)
+        if "listeners" not in given:
+            settings = with_ports(settings, {settings.client_listeners[0].name: 0})
+        status = trio.run(_run_beside, Brokers(settings, count, durable=False), command)
+    sys.exit(status)
+
+
+async def _run_beside(brokers: Brokers, command: Sequence[str]) -> int:
+    async with trio.open_nursery() as nursery:
+        await nursery.start(brokers.run)
+        status = await _run_command(command, brokers.bootstrap_servers)
+        brokers.stop()
+    return status
+
+
+async def _run_command(command: Sequence[str], bootstrap_servers: str) -> int:
+    environ = os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap_servers}
+    # Signals are for the command, which may need the broker while it shuts down.
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        try:
+            process = await trio.lowlevel.open_process(command, env=environ)
+        except OSError as error:
+            click.echo(f"Error: Cannot run {command[0]!r}: {error.strerror}.", err=True)
+            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(_pass_on, signals, process)
+                status = await process.wait()
+                nursery.cancel_scope.cancel()
+        finally:
+            process.kill()  # It is still running only if the broker has failed.
+    return status if status >= 0 else _SIGNALLED - status
+
+
+async def _pass_on(signals: AsyncIterator[int], process: trio.Process) -> None:
+    async for number in signals:
+        # A terminal sends Ctrl-C to the command too, and a second would cut its clean-up short.
+        if number != signal.SIGINT or not os.isatty(0):
+            process.send_signal(number)

@@ -1,0 +1,63 @@
+"""What the commands that start brokers have in common."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from ...storage.data_dir import DataDirectoryError
+from ..cluster.store import ClusterError
+from ..config import ConfigError, Settings
+
+brokers_option = click.option(
+    "--brokers",
+    "count",
+    type=click.IntRange(1, 100),
+    default=1,
+    help="Run a cluster of this many brokers, on consecutive ports.",
+)
+topic_option = click.option(
+    "--topic",
+    "topics",
+    multiple=True,
+    metavar="NAME[:PARTITIONS[:REPLICAS]]",
+    help="Create this topic unless it exists. May be repeated.",
+)
+override_option = click.option(
+    "--override",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting under Kafka's name, which beats any other source. May be repeated.",
+)
+
+
+def log_to_stderr(verbose: bool) -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("klamm").setLevel(logging.DEBUG if verbose else logging.WARNING)
+
+
+@contextmanager
+def one_line_failures() -> Iterator[None]:
+    """Report what keeps a broker from running, wherever among its tasks that came up."""
+    try:
+        yield
+    except* (ConfigError, DataDirectoryError, ClusterError) as group:
+        cause: BaseException = group
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        raise click.ClickException(str(cause)) from None
+
+
+def key_and_value(override: str) -> tuple[str, str]:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise ConfigError(f"--override takes KEY=VALUE, not {override!r}.")
+    return key.strip(), value
+
+
+def with_topics(settings: Settings, topics: tuple[str, ...]) -> Settings:
+    if not topics:
+        return settings
+    return settings.replace({"create.topics": ",".join((*settings.create_topics, *topics))})
