@@ -1,10 +1,13 @@
 """Importing this module fills the registry."""
 
 from . import (  # noqa: F401
+    configs,
+    features,
     fetch,
     find_coordinator,
     group_admin,
     group_members,
+    log_dirs,
     log_offsets,
     metadata,
     offset_commit,

@@ -10,9 +10,12 @@ from ...protocol.messages.api_versions import (
     ApiVersion,
     ApiVersionsRequest,
     ApiVersionsResponse,
+    FinalizedFeatureKey,
+    SupportedFeatureKey,
 )
 from .access import ANYONE
 from .call import Call
+from .features import feature_levels
 from .registry import HANDLERS, handles
 
 _SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
@@ -24,7 +27,19 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
     if call.version >= 3 and not all(map(_SOFTWARE.fullmatch, software)):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     _check_addressee(call, request)
-    return ApiVersionsResponse(api_keys=[_range(HANDLERS[key].api) for key in sorted(HANDLERS)])
+    levels = feature_levels().items()
+    return ApiVersionsResponse(
+        api_keys=[_range(HANDLERS[key].api) for key in sorted(HANDLERS)],
+        supported_features=[
+            SupportedFeatureKey(name=name, min_version=level, max_version=level)
+            for name, level in levels
+        ],
+        finalized_features_epoch=call.broker.cluster.image.index,
+        finalized_features=[
+            FinalizedFeatureKey(name=name, min_version_level=level, max_version_level=level)
+            for name, level in levels
+        ],
+    )
 
 
 def refuse_newer_version(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:

@@ -1,0 +1,193 @@
+"""Describing, changing and listing the settings of topics, groups and brokers."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages import alter_configs as legacy
+from ...protocol.messages import incremental_alter_configs as incremental
+from ...protocol.messages.describe_configs import (
+    DESCRIBE_CONFIGS,
+    DescribeConfigsRequest,
+    DescribeConfigsResource,
+    DescribeConfigsResourceResult,
+    DescribeConfigsResponse,
+    DescribeConfigsResult,
+    DescribeConfigsSynonym,
+)
+from ...protocol.messages.list_config_resources import (
+    LIST_CONFIG_RESOURCES,
+    ConfigResource,
+    ListConfigResourcesRequest,
+    ListConfigResourcesResponse,
+)
+from ..config import describe
+from ..config.changes import Action, Edit
+from ..controller.configs import alter_configs, check_resource_name
+from ..metadata.image import ConfigKind, Image
+from ..metadata.records import Decision
+from .access import PER_ITEM, OnCluster
+from .call import Call
+from .registry import handles
+
+# Resource types that Kafka has and of which we have none.
+_BROKER_LOGGER, _CLIENT_METRICS = 8, 16
+
+Change = tuple[int, str, Sequence[Edit]]
+"""A resource's type and name, and the edits to its settings."""
+
+
+@handles(DESCRIBE_CONFIGS, needs=PER_ITEM)
+def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
+    results = []
+    for resource in request.resources:
+        result = DescribeConfigsResult(
+            resource_type=resource.resource_type, resource_name=resource.resource_name
+        )
+        try:
+            wanted = set(resource.configuration_keys or ())
+            result.configs = [
+                _entry(each, request)
+                for each in _describe(call, resource)
+                if not wanted or each.name in wanted
+            ]
+        except KafkaError as error:
+            result.error_code, result.error_message = error.code, error.message
+        results.append(result)
+    return DescribeConfigsResponse(results=results)
+
+
+@handles(legacy.ALTER_CONFIGS, needs=PER_ITEM)
+async def replace_configs(
+    call: Call, request: legacy.AlterConfigsRequest
+) -> legacy.AlterConfigsResponse:
+    changes = [
+        (r.resource_type, r.resource_name, [(c.name, Action.SET, c.value) for c in r.configs])
+        for r in request.resources
+    ]
+    responses = [
+        legacy.AlterConfigsResourceResponse(
+            resource_type=kind, resource_name=name, error_code=code, error_message=message
+        )
+        for kind, name, code, message in await _alter(call, changes, request.validate_only, True)
+    ]
+    return legacy.AlterConfigsResponse(responses=responses)
+
+
+@handles(incremental.INCREMENTAL_ALTER_CONFIGS, needs=PER_ITEM)
+async def edit_configs(
+    call: Call, request: incremental.IncrementalAlterConfigsRequest
+) -> incremental.IncrementalAlterConfigsResponse:
+    changes = [
+        (
+            r.resource_type,
+            r.resource_name,
+            [(c.name, c.config_operation, c.value) for c in r.configs],
+        )
+        for r in request.resources
+    ]
+    responses = [
+        incremental.AlterConfigsResourceResponse(
+            resource_type=kind, resource_name=name, error_code=code, error_message=message
+        )
+        for kind, name, code, message in await _alter(call, changes, request.validate_only, False)
+    ]
+    return incremental.IncrementalAlterConfigsResponse(responses=responses)
+
+
+@handles(LIST_CONFIG_RESOURCES, needs=OnCluster(Operation.DESCRIBE_CONFIGS))
+def list_config_resources(
+    call: Call, request: ListConfigResourcesRequest
+) -> ListConfigResourcesResponse:
+    image = call.broker.cluster.image
+    names: dict[int, list[str]] = {_CLIENT_METRICS: []}  # all that version 0 lists
+    if call.version > 0:
+        names[_BROKER_LOGGER] = []
+        names[ConfigKind.GROUP] = [name for kind, name in image.configs if kind == ConfigKind.GROUP]
+        names[ConfigKind.BROKER] = [str(broker.id) for broker in image.live_brokers()]
+        names[ConfigKind.TOPIC] = list(image.topics)
+    if not names.keys() >= set(request.resource_types):
+        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+    resources = [
+        ConfigResource(resource_type=kind, resource_name=name)
+        for kind in dict.fromkeys(request.resource_types) or names
+        for name in names[kind]
+    ]
+    return ListConfigResourcesResponse(config_resources=resources)
+
+
+def _authorized_kind(call: Call, operation: Operation, resource_type: int, name: str) -> ConfigKind:
+    match resource_type:
+        case ConfigKind.TOPIC:
+            call.check(operation, ResourceType.TOPIC, name)
+        case ConfigKind.GROUP:
+            call.check(operation, ResourceType.GROUP, name)
+        case ConfigKind.BROKER:
+            call.check(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+        case _:
+            raise KafkaError(
+                ErrorCode.INVALID_REQUEST, f"Unsupported resource type {resource_type}"
+            )
+    return ConfigKind(resource_type)
+
+
+def _describe(call: Call, resource: DescribeConfigsResource) -> list[describe.Described]:
+    settings, image, name = call.broker.settings, call.broker.cluster.image, resource.resource_name
+    kind = _authorized_kind(call, Operation.DESCRIBE_CONFIGS, resource.resource_type, name)
+    check_resource_name(kind, name, settings.node_id)
+    if kind is ConfigKind.TOPIC:
+        image.topic(name)
+        return describe.describe_topic_configs(settings, image.topic_configs(name))
+    if kind is ConfigKind.GROUP:
+        return describe.describe_group_configs(settings, image.group_configs(name))
+    if name:
+        return describe.describe_broker_configs(settings)
+    return describe.describe_cluster_configs(settings)
+
+
+def _entry(
+    described: describe.Described, request: DescribeConfigsRequest
+) -> DescribeConfigsResourceResult:
+    synonyms = described.synonyms if request.include_synonyms else []
+    return DescribeConfigsResourceResult(
+        name=described.name,
+        value=described.value,
+        read_only=described.read_only,
+        is_default=described.source is describe.Source.DEFAULT,
+        config_source=described.source,
+        is_sensitive=described.sensitive,
+        synonyms=[
+            DescribeConfigsSynonym(name=each.name, value=each.value, source=each.source)
+            for each in synonyms
+        ],
+        config_type=described.key.type,
+        documentation=described.key.description if request.include_documentation else None,
+    )
+
+
+async def _alter(
+    call: Call, changes: Sequence[Change], validate_only: bool, replace_all: bool
+) -> list[tuple[int, str, ErrorCode, str | None]]:
+    """Changes each resource as a whole or not at all, and says how it went."""
+
+    async def alter(resource_type: int, name: str, edits: Sequence[Edit]) -> None:
+        def decide(image: Image) -> Decision[None]:
+            settings = call.broker.settings
+            decision = alter_configs(image, settings, kind, name, edits, replace_all=replace_all)
+            return Decision(None) if validate_only else decision
+
+        kind = _authorized_kind(call, Operation.ALTER_CONFIGS, resource_type, name)
+        if mentions[resource_type, name] > 1:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, "Each resource must appear at most once.")
+        await call.broker.cluster.propose(decide)
+
+    mentions = Counter((resource_type, name) for resource_type, name, _ in changes)
+    outcomes: list[tuple[int, str, ErrorCode, str | None]] = []
+    for resource_type, name, edits in changes:
+        try:
+            await alter(resource_type, name, edits)
+            outcomes.append((resource_type, name, ErrorCode.NONE, None))
+        except KafkaError as error:
+            outcomes.append((resource_type, name, error.code, error.message))
+    return outcomes

@@ -1,0 +1,56 @@
+"""Decides changes to the dynamic settings of a topic, a group, a broker or all brokers."""
+
+from collections.abc import Sequence
+
+from ...protocol.errors import ErrorCode, KafkaError
+from ..config import GroupSettings, Settings, TopicSettings
+from ..config.changes import Edit, check_broker_configs, edited
+from ..config.overrides import Overrides
+from ..config.settings import check_overrides
+from ..metadata.image import ConfigKind, Image
+from ..metadata.records import ConfigsChanged, Decision
+from .topics import check_topic_name
+
+_TABLES: dict[ConfigKind, type[Overrides]] = {
+    ConfigKind.TOPIC: TopicSettings,
+    ConfigKind.GROUP: GroupSettings,
+}
+
+
+def check_resource_name(kind: ConfigKind, name: str, node_id: int) -> None:
+    """A broker answers only for itself, since it alone knows what it was started with."""
+    if kind is ConfigKind.TOPIC:
+        check_topic_name(name)
+    elif kind is ConfigKind.GROUP and not name:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "Group name must not be empty")
+    elif kind is ConfigKind.BROKER and name not in ("", str(node_id)):
+        raise KafkaError(
+            ErrorCode.INVALID_REQUEST,
+            f"Unexpected broker id, expected {node_id} or empty string, but received {name[:20]!r}",
+        )
+
+
+def alter_configs(
+    image: Image,
+    settings: Settings,
+    kind: ConfigKind,
+    name: str,
+    edits: Sequence[Edit],
+    *,
+    replace_all: bool,
+) -> Decision[None]:
+    if kind is ConfigKind.TOPIC and not name:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "Default topic resources are not allowed.")
+    check_resource_name(kind, name, settings.node_id)
+    old = image.configs.get((kind, name), {})
+    new = edited({} if replace_all else old, edits, _TABLES.get(kind, Settings).KEYS)
+    if kind is not ConfigKind.BROKER:
+        check_overrides(_TABLES[kind], settings, new)
+    elif name:
+        check_broker_configs(settings, image.broker_configs(None), new)
+    else:
+        check_broker_configs(settings, new, image.broker_configs(settings.node_id))
+    if kind is ConfigKind.TOPIC:
+        image.topic(name)
+    changes = {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}
+    return Decision(None, [ConfigsChanged(kind, name, changes)] if changes else [])
