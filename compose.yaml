@@ -1,0 +1,16 @@
+# One broker: localhost:9092 from this machine, kafka:19092 from other services.
+services:
+  kafka:
+    build: .
+    ports:
+      - "127.0.0.1:9092:9092"
+    environment:
+      KAFKA_LISTENERS: HOST://:9092,DOCKER://:19092
+      KAFKA_ADVERTISED_LISTENERS: HOST://localhost:9092,DOCKER://kafka:19092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: HOST:PLAINTEXT,DOCKER:PLAINTEXT
+      KAFKA_CREATE_TOPICS: orders:3
+    volumes:
+      - data:/var/lib/kafka/data
+
+volumes:
+  data:
