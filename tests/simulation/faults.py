@@ -1,0 +1,162 @@
+"""The faults of a run. Each strikes while requests are under way, lasts a while, and is undone."""
+
+import errno
+
+import trio
+from klamm.broker.controller.partitions import elect_preferred, reassign
+from klamm.protocol.errors import KafkaError
+
+# From shorter than a round trip to longer than a session and the lag that a follower is allowed.
+DURATIONS = (0.002, 0.05, 0.5, 1.5, 3.5)
+
+
+async def _last(world):
+    await trio.sleep(world.random.choice(DURATIONS) * world.random.uniform(0.7, 1.3))
+
+
+def _victim(world):
+    """Leaders are picked more often, since more can go wrong with them."""
+    leaders = [each.leader for _, _, each in world.newest_image().partitions() if each.leader >= 0]
+    return world.random.choice(leaders + world.nodes)
+
+
+async def _restart_later(world, node):
+    await _last(world)
+    await world.stir()
+    world.start(node)
+
+
+async def crash(world):
+    node = _victim(world)
+    await world.crash(node)
+    await _restart_later(world, node)
+
+
+async def restart(world):
+    node = _victim(world)
+    await world.stop(node)
+    await _restart_later(world, node)
+
+
+async def power_cut(world):
+    node = _victim(world)
+    if world.syncs_before_ack or world.may_lose_a_copy():
+        await world.cut_power(node)
+        await _restart_later(world, node)
+
+
+async def power_cut_everywhere(world):
+    if world.syncs_before_ack:
+        world.zookeeper.stop()
+        await world.cut_power(*world.nodes)
+        await _last(world)
+        world.zookeeper.start()
+        async with trio.open_nursery() as nursery:
+            for node in world.nodes:
+                nursery.start_soon(_restart_later, world, node)
+
+
+async def wipe(world):
+    node = _victim(world)
+    if world.may_lose_a_copy():
+        await world.wipe(node)
+        await _restart_later(world, node)
+
+
+async def isolate(world):
+    name = world.name(_victim(world))
+    world.network.isolate(name)
+    if world.random.random() < 0.5:
+        world.zookeeper.cut_off(name)
+    await _last(world)
+    await world.stir()
+    world.network.reconnect(name)
+    world.zookeeper.reconnect(name)
+
+
+async def split(world):
+    """Clients still reach the broker that is cut off from its peers."""
+    node = _victim(world)
+    others = [other for other in world.nodes if other != node]
+    for other in world.random.sample(others, world.random.randint(1, len(others))):
+        world.cut(node, other)
+    if world.random.random() < 0.5:
+        world.zookeeper.cut_off(world.name(node))
+    await _last(world)
+    await world.stir()
+    world.network.heal()
+    world.zookeeper.reconnect(world.name(node))
+
+
+async def expire_session(world):
+    world.zookeeper.expire(world.name(_victim(world)))
+
+
+async def lose_zookeeper(world):
+    name = world.name(_victim(world))
+    if world.random.random() < 0.7:
+        world.zookeeper.cut_off(name)
+    else:
+        world.zookeeper.stop()
+    await _last(world)
+    world.zookeeper.reconnect(name)
+    world.zookeeper.start()
+
+
+async def lose_metadata_replies(world):
+    world.zookeeper.loss_chance = 0.4
+    await trio.sleep(2)
+    world.zookeeper.loss_chance = 0.0
+
+
+async def delay(world):
+    slow = world.random.choice([world.network, world.zookeeper, world.workers(_victim(world))])
+    usual = slow.latency
+    if usual[1] < 0.1:
+        slow.latency = (0.001, 0.3)
+        await _last(world)
+        slow.latency = usual
+
+
+async def fail_disk(world):
+    node = _victim(world)
+    operation = world.random.choice(("sync", "write", "full"))
+    if operation == "full":
+        disk = world.disk(node)
+        disk.free_bytes = world.random.randrange(200)
+        await _last(world)
+        disk.free_bytes = None
+    elif operation == "write" or world.syncs_before_ack or world.may_lose_a_copy():
+        world.disk(node).fail_once(operation, errno.EIO, path=".log")
+
+
+async def move_replicas(world):
+    replicated = [each for each in world.newest_image().partitions() if len(each[2].replicas) > 1]
+    topic, index, _ = world.random.choice(replicated)
+    replicas = world.random.sample(world.nodes, 3)
+    try:
+        await world.propose(lambda image: reassign(image, topic.name, index, replicas))
+        await world.stir()
+        await world.propose(lambda image: elect_preferred(image, topic.name, index))
+    except KafkaError as error:
+        world.note("refused", error.code)
+
+
+ALL = (
+    crash,
+    crash,
+    restart,
+    power_cut,
+    power_cut_everywhere,
+    wipe,
+    isolate,
+    split,
+    split,
+    expire_session,
+    lose_zookeeper,
+    lose_metadata_replies,
+    delay,
+    fail_disk,
+    move_replicas,
+    move_replicas,
+)

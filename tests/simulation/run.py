@@ -1,0 +1,104 @@
+"""One run: the seed picks the cluster, its workloads and its faults."""
+
+import logging
+from contextlib import contextmanager
+from random import Random
+
+import trio
+from support.simulated import run_simulation
+
+from . import faults
+from .workloads import Compacted, Offsets, Records, Recreated
+from .world import open_world
+
+# Each run takes two, which keeps a seed cheap however many there are.
+WORKLOADS = [Records, Records, Recreated, Compacted, Offsets]
+
+SETTINGS = {
+    "min.insync.replicas": "2",
+    "offsets.topic.num.partitions": "1",
+    "zookeeper.session.timeout.ms": "2000",
+    "replica.lag.time.max.ms": "2000",
+    "replica.fetch.wait.max.ms": "1500",
+    "replica.socket.timeout.ms": "2000",
+    "replica.high.watermark.checkpoint.interval.ms": "2000",
+    "log.cleaner.backoff.ms": "1500",
+    "leader.imbalance.check.interval.seconds": "4",
+}
+FAULTS_IN_A_RUN = (3, 6)
+RECOVERY_SECONDS = 60
+
+
+def simulate(seed, workloads=None, fault_kinds=faults.ALL):
+    """Raises if an invariant breaks or a broker meets a bug. Returns the run's history."""
+    random = Random(seed)
+    workloads = workloads or dict.fromkeys(random.sample(WORKLOADS, 2))
+    settings = SETTINGS | {
+        "log.flush.before.ack": str(random.random() < 0.8).lower(),
+        "replica.fetch.max.bytes": random.choice(("100", "1000000")),
+    }
+    brokers = random.choice((3, 3, 4))
+
+    async def main():
+        async with open_world(brokers, settings, seed) as world:
+            await _run(world, [kind(world) for kind in workloads], fault_kinds)
+            return list(world.history)
+
+    with no_logged_bugs():
+        return run_simulation(main, seed=seed)
+
+
+async def _run(world, workloads, fault_kinds):
+    for workload in workloads:
+        await workload.set_up()
+    with trio.move_on_after(3600) as limit:
+        async with trio.open_nursery() as clients:
+            for workload in workloads:
+                for actor in workload.actors():
+                    name = f"{type(workload).__name__}.{actor.__name__}"
+                    clients.start_soon(actor, world.caller(name))
+            await _storm(world, fault_kinds)
+            world.heal()
+            world.calm_down()
+            limit.deadline = trio.current_time() + RECOVERY_SECONDS
+        await _check(world, workloads)
+    assert not limit.cancelled_caught, f"clients are stuck: {world.newest_image().topics}"
+
+
+async def _storm(world, fault_kinds):
+    async with trio.open_nursery() as nursery:
+        for _ in range(world.random.randint(*FAULTS_IN_A_RUN)):
+            await world.stir()
+            await trio.sleep(world.random.choice((0.01, 0.05, 0.3, 1.0, 2.0)))
+            await world.stir()
+            fault = world.random.choice(fault_kinds)
+            world.note("fault", fault.__name__)
+            nursery.start_soon(fault, world)
+
+
+async def _check(world, workloads):
+    # Nothing is written from here on: high watermarks and ISRs have to recover unaided.
+    await world.until(world.is_settled, "every replica to be in sync", RECOVERY_SECONDS / 2)
+    for workload in workloads:
+        await workload.check(world.caller("checker"))
+    for topic, index, _ in world.newest_image().partitions():
+        held = {}
+        for node, records in world.copies(topic.name, index).items():
+            for record in records:
+                same = held.setdefault(record.offset, record) == record
+                assert same, f"broker {node} differs at offset {record.offset} of {topic.name}"
+
+
+@contextmanager
+def no_logged_bugs():
+    """A broker outlives a bug in a handler, and logs it with its traceback."""
+    bugs = []
+    handler = logging.Handler(logging.ERROR)
+    handler.emit = lambda record: record.exc_info and bugs.append(record.exc_info[1])
+    logging.getLogger("klamm").addHandler(handler)
+    try:
+        yield
+    finally:
+        logging.getLogger("klamm").removeHandler(handler)
+        if bugs:
+            raise bugs[0]
