@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 _LOCK_FILE = ".lock"
 # One of these exists from a start to a clean stop.
 _RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
+_LOSS_UNREPORTED = ".loss-unreported"
 _MOST_SAVED_AT_CLOSE = 500
 
 
@@ -83,13 +84,29 @@ class DataDirectory:
             write_identity(volume, self._identity)
         names = self.disk.list_directory(self.path)
         self._crashed = _RUNNING in names or _RUNNING_UNSYNCED in names
-        self.may_have_lost_data = identity is None or _RUNNING_UNSYNCED in names
+        self.may_have_lost_data = _RUNNING_UNSYNCED in names or _LOSS_UNREPORTED in names
         """Whether anything that an earlier run acknowledged may be missing."""
         self._written = read_checkpoint(volume)
         self._unopened = self._take_stock(names)
-        running = _RUNNING if volume.syncs_before_ack else _RUNNING_UNSYNCED
-        self.disk.open(os.path.join(self.path, running), create=True).close()
-        volume.sync_directory(self.path)
+        self._loss_is_marked = self.may_have_lost_data
+        self.may_have_lost_data |= identity is None
+        if self._loss_is_marked:
+            self._mark(_LOSS_UNREPORTED)
+        self._mark(_RUNNING if volume.syncs_before_ack else _RUNNING_UNSYNCED)
+        if volume.syncs_before_ack and _RUNNING_UNSYNCED in names:
+            self.disk.remove(os.path.join(self.path, _RUNNING_UNSYNCED))
+
+    def _mark(self, name: str) -> None:
+        self.disk.open(os.path.join(self.path, name), create=True).close()
+        self._volume.sync_directory(self.path)
+
+    def loss_reported(self) -> None:
+        """Until the cluster has been told, every start repeats that data may have been lost."""
+        if self._loss_is_marked:
+            self._loss_is_marked = False
+            with suppress(OSError):
+                self.disk.remove(os.path.join(self.path, _LOSS_UNREPORTED))
+                self._volume.sync_directory(self.path)
 
     def _take_stock(self, names: list[str]) -> dict[str, Entry]:
         """Sorts the names, and returns the checkpoint's entries that still hold."""
@@ -160,13 +177,14 @@ class DataDirectory:
         What an earlier topic of the same name left is deleted.
         """
         folder = Folder(self._volume, topic, index, topic_id)
+        if earlier := self._logs.pop(folder.name, None):  # Its deletion failed.
+            self._unopened[folder.name] = earlier.entry()
         entry, trouble = None, None
         try:
-            if folder.exists and self._topic_id(folder.name) not in (topic_id, None):
-                self.delete_partition(topic, index)
+            self._make_way(folder, topic)
             entry = self._unopened.pop(folder.name, None)
             current = not folder.exists or (entry and self._is_current(folder, entry))
-        except (OSError, StorageError) as error:
+        except OSError as error:
             current, trouble = False, StorageError(f"Cannot open {folder.path!r}: {error}")
         folder.is_new = entry is None or not entry.recovery_point
         log = self._logs[folder.name] = Log(
@@ -178,6 +196,18 @@ class DataDirectory:
             with suppress(StorageError):
                 log.recover()
         return log
+
+    def _make_way(self, folder: Folder, topic: str) -> None:
+        """Removes another topic's directory, but keeps it if one file is all that says so."""
+        if not folder.exists:
+            return
+        entry = self._unopened.get(folder.name)
+        found = entry.topic_id if entry else read_topic_id(self.disk, folder.path)
+        if found and found != folder.topic_id:
+            if entry is None:
+                logger.warning("Setting %r aside: it has another topic's id.", folder.path)
+            Folder(self._volume, topic, folder.index, found).delete(keep=entry is None)
+            self._unopened.pop(folder.name, None)
 
     def _is_current(self, folder: Folder, entry: Entry) -> bool:
         """Whether the entry can answer for the log until that is used."""
@@ -202,8 +232,8 @@ class DataDirectory:
         folder.is_new = True
         new = Log(folder, log.topic, log.index, log.config, log.entry(), now)
         try:
-            if folder.exists and read_topic_id(self.disk, folder.path) not in (old.topic_id, None):
-                folder.delete()
+            if not old.has_topic_id and not log.synced_offset:
+                self._make_way(folder, log.topic)
             new.recover(log.synced_offset if old.sync_error else NO_LIMIT)
         except Damage:
             pass

@@ -124,6 +124,19 @@ class Folder:
     def sync(self) -> None:
         self.volume.sync_directory(self.path)
 
+    def sync_names(self, is_new: bool, changes: int) -> None:
+        """Makes its segments findable after a crash, given `is_new` and `changes` as they were."""
+        if is_new:
+            self.volume.disk.sync_file(self.named(METADATA_FILE))
+        if is_new or changes > self.synced_changes:
+            self.sync()
+        if is_new:
+            self.volume.sync_directory(self.volume.path)
+
+    def names_synced(self, is_new: bool, changes: int) -> None:
+        self.is_new = self.is_new and not is_new
+        self.synced_changes = max(self.synced_changes, changes)
+
     def mark(self, offset: int, suffix: str) -> None:
         self.volume.disk.open(self.file(offset, suffix), create=True).close()
         self.sync()

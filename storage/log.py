@@ -290,9 +290,6 @@ class Log:
     def plan_sync(self) -> SyncJob | None:
         if self.offline or self.synced_offset >= self.end_offset:
             return None
-        return self._sync_job()
-
-    def _sync_job(self) -> SyncJob:
         files = []
         for segment in reversed(self._segments):
             if segment.end_offset <= self.synced_offset:
@@ -336,6 +333,7 @@ class Log:
             except (OSError, Damage) as error:
                 raise self.refusal(error) from error
             self._unload(stale_from=end)
+            self.synced_offset = min(self.synced_offset, end)
             self.epochs.truncate_to(end)
             self._recover(self._recovery(end, on_purpose=True), self.epochs)
         self.epochs.truncate_to(offset)
@@ -353,7 +351,6 @@ class Log:
             self.folder = Folder(old.volume, self.topic, self.index, old.topic_id)
             self.folder.create()
             self.folder.mark_start(offset)
-            old.volume.sync_directory(old.volume.path)
         except OSError as error:
             self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = 0
             raise self.fail(StorageError(f"Cannot empty {old.path!r}: {error}")) from error
@@ -482,20 +479,9 @@ class Log:
         self._history, self._upkeep, self._segments = history, Upkeep(), recovery.segments
         active = self._active = self._segments[-1]
         self.size = sum(segment.size for segment in self._segments)
-        self.end_offset = active.end_offset
-        self.synced_offset = min(recovery.recovery_point, self.end_offset)
+        self.end_offset = self.synced_offset = active.end_offset
         self._lower_marks(self.end_offset)
         self._drop_below(recovery.start_offset)
-        # After a kill, the page cache holds batches that a retry would be told are stored.
-        if (
-            folder.volume.durable
-            and folder.exists
-            and (self.synced_offset < self.end_offset or folder.changes != folder.synced_changes)
-        ):
-            job = self._sync_job()
-            job.run()
-            job.finish()
-        self.synced_offset = self.end_offset
         return active
 
     def _unload(self, stale_from: int) -> None:

@@ -20,7 +20,7 @@ _COPY_BYTES = 1 << 20
 
 
 class Recovery:
-    """Raises `Damage` or `OSError`. The caller syncs afterwards."""
+    """Raises `Damage` or `OSError`."""
 
     def __init__(
         self,
@@ -51,10 +51,39 @@ class Recovery:
                 self._open_segments()
                 history = self._current_history()
                 self.segments[-1].prepare_to_grow()
+                self._sync_all()
                 return history
         except BaseException:
             self._forget_segments()
             raise
+
+    def _sync_all(self) -> None:
+        """After a kill, the page cache holds batches that a retry would be told are stored."""
+        folder = self._folder
+        for segment in self.segments:
+            if segment.size and segment.end_offset > self.recovery_point:
+                self._sync(segment)
+        if folder.exists and folder.volume.durable:
+            folder.sync_names(folder.is_new, folder.changes)
+            folder.names_synced(folder.is_new, folder.changes)
+
+    def _sync(self, segment: Segment) -> None:
+        file = segment.file.open()
+        try:
+            if self._folder.volume.durable:
+                file.sync()
+        except OSError:
+            self._write_again(segment)
+            raise
+
+    def _write_again(self, segment: Segment) -> None:
+        """A failed sync leaves pages that no later one would write. They cannot be cut off, as
+        they are for a running log, because here nobody knows which were acknowledged."""
+        start = segment.boundary_at(max(self.recovery_point, segment.base_offset))[1]
+        file = segment.file.open()
+        for position in range(start, segment.size, _COPY_BYTES):
+            file.write_at(position, file.read_at(position, _COPY_BYTES))
+        file.truncate(segment.size)
 
     def run_and_close(self) -> None:
         self.run()
@@ -193,10 +222,8 @@ class Recovery:
         if not segment.summary:
             self._disk.discard(self._folder.file(segment.base_offset, SUMMARY))
         if self._cut_file(segment.base_offset, segment.size, fault):
-            file = segment.file.open()
-            file.truncate(segment.size)
-            if self._folder.volume.durable:
-                file.sync()
+            segment.file.open().truncate(segment.size)
+            self._sync(segment)
 
     def _cut_file(self, base: int, position: int, fault: Damage) -> bool:
         """Copies aside what is about to go, and says whether there is any."""

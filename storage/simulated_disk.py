@@ -1,7 +1,8 @@
 """A disk in memory that keeps only what POSIX promises, and fails on request.
 
 Reads and writes are sometimes short. A power cut keeps what was synced; each other write is kept,
-dropped or torn, and each other change to a directory is kept or dropped, independently.
+dropped or torn, and each other change to a directory is kept or dropped, in any order unless they
+concern one name.
 """
 
 import errno
@@ -167,8 +168,12 @@ class SimulatedDisk(Disk):
         """A new disk with what a power cut now might leave. This one goes on undisturbed."""
         keep_chance = random.choice((0.0, 0.5, 0.5, 0.9))
         entries: dict[_Directory, dict[str, _Node]] = {}
+        dropped: set[tuple[_Directory, str]] = set()
         for links in self._unsynced:
-            if random.random() < keep_chance:
+            names = {link[:2] for link in links}
+            if random.random() >= keep_chance or names & dropped:
+                dropped |= names
+            else:
                 for directory, name, node in links:
                     _set_entry(entries.setdefault(directory, dict(directory.stored)), name, node)
 

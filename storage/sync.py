@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from .disk import File
 from .file_cache import OUT_OF_DESCRIPTORS, CachedFile
-from .folder import METADATA_FILE, Folder
+from .folder import Folder
 
 
 class SyncJob:
     """Covers the segments written to, their names, and a new directory's own name."""
 
-    __slots__ = ("_changes", "_done", "_files", "_is_new", "_renamed", "error", "folder")
+    __slots__ = ("_changes", "_done", "_files", "_is_new", "error", "folder")
 
     def __init__(
         self, folder: Folder, files: list[CachedFile], done: Callable[["SyncJob"], None]
@@ -19,7 +19,6 @@ class SyncJob:
         self.folder = folder
         self._done = done
         self._is_new, self._changes = folder.is_new, folder.changes
-        self._renamed = folder.is_new or folder.changes != folder.synced_changes
         # Thousands of jobs can wait at once; those that get no descriptor open their own in turn.
         cache = folder.volume.files
         self._files: list[tuple[CachedFile, File | None]] = [
@@ -40,22 +39,16 @@ class SyncJob:
                     folder.sync_error = error
 
     def _sync(self) -> None:
-        folder, volume = self.folder, self.folder.volume
         for cached, file in self._files:
             try:
                 if file:
                     file.sync()
                 else:
-                    volume.disk.sync_file(cached.path)
+                    self.folder.volume.disk.sync_file(cached.path)
             except FileNotFoundError:
                 if not cached.retired:
                     raise
-        if self._is_new:
-            volume.disk.sync_file(folder.named(METADATA_FILE))
-        if self._renamed:
-            folder.sync()
-        if self._is_new:
-            volume.sync_directory(volume.path)
+        self.folder.sync_names(self._is_new, self._changes)
 
     def finish(self) -> None:
         """Advances the log's synced offset, or raises StorageError."""
@@ -65,6 +58,5 @@ class SyncJob:
                 cached.let_go()
         self.error = folder.sync_error or self.error
         if self.error is None:
-            folder.is_new = folder.is_new and not self._is_new
-            folder.synced_changes = max(folder.synced_changes, self._changes)
+            folder.names_synced(self._is_new, self._changes)
         self._done(self)

@@ -110,10 +110,10 @@ class UpkeepJob(msgspec.Struct, kw_only=True):
                 folder.trash.remove(base)
         bases = {segment.base_offset for segment in self.segments}
         keep = dict.fromkeys((INDEX, TIME_INDEX, TXN_INDEX, SUMMARY), bases)
-        keep[START] = {folder.marked_start}
+        listing = folder.listing()
+        keep[START] = {start for start in listing[START] if start >= folder.marked_start}
         if self.saved:
             keep[SNAPSHOT] = self.snapshots
-        listing = folder.listing()
         for suffix, wanted in keep.items():
             for offset in listing[suffix]:
                 if offset not in wanted and offset <= max(self.start_offset, *bases, *wanted):

@@ -78,7 +78,7 @@ def test_damage_to_what_was_synced_takes_only_that_partition_offline(disk, stop)
     for _ in range(2):
         directory = open_directory(disk)
         log = open_log(directory)
-        with pytest.raises(StorageError, match=re.escape(f"{FIRST!r} is damaged at position 128")):
+        with pytest.raises(StorageError, match=re.escape(f"{FIRST!r} is damaged at position 129")):
             contents(log)
         with pytest.raises(StorageError):
             append(log, b"more")
@@ -183,7 +183,9 @@ def mutate(disk, path, random):
 
 def test_files_that_derive_from_the_segments_are_rebuilt(closed_disk):
     original, expected = closed_disk
-    derived = [f"{FOLDER}/{name}" for name in files(original) if not name.endswith(".log")]
+    derived = [
+        f"{FOLDER}/{name}" for name in files(original) if not name.endswith((".log", ".metadata"))
+    ]
     kinds = {path.rpartition(".")[2] for path in derived}
     assert kinds >= {"index", "timeindex", "txnindex", "snapshot", "summary"}
     derived.append("/data/klamm-checkpoint")
@@ -201,7 +203,11 @@ def test_files_that_derive_from_the_segments_are_rebuilt(closed_disk):
             directory.close()
 
 
-def test_a_mutated_segment_is_never_served_wrong_or_cut(closed_disk):
+def segment_bytes(disk):
+    return b"".join(data for name, data in files(disk).items() if ".log" in name)
+
+
+def test_a_mutated_segment_is_never_served_wrong_or_lost(closed_disk):
     original, expected = closed_disk
     segments = [f"{FOLDER}/{name}" for name in files(original) if name.endswith(".log")]
     refused = 0
@@ -210,12 +216,13 @@ def test_a_mutated_segment_is_never_served_wrong_or_cut(closed_disk):
         disk = original.after_power_cut(random)
         path = random.choice(segments)
         mutate(disk, path, random)
+        before = segment_bytes(disk)
         log = open_log(open_directory(disk))
         try:
             assert contents(log, max_bytes=300) == expected[0], seed
         except StorageError:
             assert re.search(r"\.log' is damaged at position \d+", log.offline), seed
-            assert not [name for name in files(disk) if name.endswith(".torn")], seed
+            assert segment_bytes(disk) == before, seed
             refused += 1
     assert refused > 300
 
@@ -297,6 +304,32 @@ def test_a_failed_sync_is_never_followed_by_a_false_acknowledgement(disk, operat
     commit(log)
     disk.power_cut()
     assert contents(open_log(open_directory(disk))) == stored
+
+
+def test_a_sync_that_fails_in_recovery_cuts_nothing_and_is_done_again(disk):
+    log = open_log(open_directory(disk))
+    stored = fill(log, 2)
+    stored[append(log, b"in the page cache")] = b"in the page cache"
+    disk.kill()
+    disk.fail_once("sync", path=".log")
+    directory = open_directory(disk)
+    log = open_log(directory)
+    assert log.offline
+
+    assert directory.reopen(log, NOW).synced_offset == 3
+    disk.power_cut()
+    assert contents(open_log(open_directory(disk))) == stored
+
+
+def test_a_damaged_topic_id_alone_deletes_nothing(disk):
+    fill(open_log(open_directory(disk)))
+    disk.kill()
+    flip(disk, f"{FOLDER}/partition.metadata", 25)
+    directory = open_directory(disk)
+    open_log(directory)
+    directory.close()
+    [aside] = [name for name in disk.list_directory("/data") if name.endswith(".damaged")]
+    assert disk.size(FIRST.replace("events-0", aside)) > 0
 
 
 def test_running_out_of_descriptors_in_a_sync_costs_no_data(disk):

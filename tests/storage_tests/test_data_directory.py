@@ -85,7 +85,13 @@ def test_it_knows_whether_it_may_have_lost_data(disk, syncs_before_ack, stop, lo
     disk.power_cut() if stop == "kill" else directory.close()
     if stop == "wipe":
         disk.remove_tree("/data/events-0")
-    assert open_directory(disk).may_have_lost_data == lost
+    for _ in range(2):
+        directory = open_directory(disk)
+        assert directory.may_have_lost_data == lost
+        directory.close()
+    open_directory(disk).loss_reported()
+    disk.power_cut()
+    assert not open_directory(disk).may_have_lost_data
 
 
 def test_a_throwaway_directory_never_syncs(disk):

@@ -4,6 +4,7 @@ import sys
 from random import Random
 
 import pytest
+from klamm.protocol.errors import KafkaError
 from klamm.storage import upkeep
 from klamm.storage.simulated_disk import SimulatedDisk, SimulatedFile
 from support.logs import (
@@ -46,7 +47,11 @@ class Workload:
         if operation not in ("open", "read"):
             for _ in range(self.cuts_per_io):
                 self.cuts += 1
-                self.check(self.disk.after_power_cut(self.random))
+                try:
+                    self.check(self.disk.after_power_cut(self.random))
+                except KafkaError as error:
+                    # Or the workload's own log would take it for its disk's.
+                    raise AssertionError(f"before {operation} of {path}") from error
 
     def check(self, disk):
         directory = open_directory(disk)
@@ -69,6 +74,8 @@ class Workload:
         self.log = open_log(self.directory, topic_id=self.topic_id)
 
     def produce(self, count, acknowledge=True):
+        if count > 4:  # Only the last five batches are remembered.
+            self.retry = None
         for _ in range(count):
             record = self.log.end_offset, self.random.randbytes(60)
             self.written.add(record)
@@ -129,7 +136,7 @@ class Workload:
         self.checkpoint()
 
         # After a kill, recovery's word is an acknowledgement: a retry is told that it is stored.
-        self.produce(5, acknowledge=False)
+        self.produce(4, acknowledge=False)
         self.disk.kill()
         self.open()
         self.acknowledge()
@@ -184,7 +191,7 @@ def called_by(function):
         ("Folder.mark_truncation", "events-0"),
         ("Log.truncate_to", ".log"),
         ("Log.advance_start", "events-0"),
-        ("Log.restart_at", "/data"),
+        ("Log.restart_at", "events-0"),
     ],
 )
 def test_the_workload_fails_without_each_sync(monkeypatch, function, path):
