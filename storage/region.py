@@ -8,7 +8,7 @@ from .errors import Damage, StorageError
 from .segment import Segment
 
 if TYPE_CHECKING:
-    from .log import Log
+    from .log_state import LogState
 
 _WARM_TAIL_BYTES = 32 << 20
 _CHECK_AT_ONCE_BYTES = 64 << 10
@@ -33,7 +33,7 @@ class Region:
         "stale",
     )
 
-    def __init__(self, log: "Log", segment: Segment, start: int, end: int, next_offset: int):
+    def __init__(self, log: "LogState", segment: Segment, start: int, end: int, next_offset: int):
         self.next_offset = next_offset
         self.segment = segment
         self.stale = False

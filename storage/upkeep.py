@@ -23,7 +23,7 @@ from .segment import Segment
 from .summary import SavedHistory
 
 if TYPE_CHECKING:
-    from .log import Log
+    from .log_state import LogState
 
 logger = logging.getLogger(__name__)
 
@@ -142,7 +142,7 @@ class Upkeep:
         self.first_snapshot = b""
         self._waiting: Save | None = None
 
-    def plan(self, log: "Log", history: History, save_all: bool) -> UpkeepJob | None:
+    def plan(self, log: "LogState", history: History, save_all: bool) -> UpkeepJob | None:
         *closed, active = segments = log.segments
         saves = [
             Save(segment, segment.history, segment.snapshot)
@@ -169,7 +169,7 @@ class Upkeep:
             trash=folder.trash[:],
         )
 
-    def _save_active(self, log: "Log", history: History, save_all: bool) -> Save | None:
+    def _save_active(self, log: "LogState", history: History, save_all: bool) -> Save | None:
         """A save waits for the high watermark, so that a truncation can still begin from it."""
         active, save = log.segments[-1], self._waiting
         if save is None or save.segment is not active or save_all:

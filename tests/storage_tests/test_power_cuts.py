@@ -128,9 +128,10 @@ class Workload:
         self.produce(9)
         self.checkpoint()
         self.compact()
-        self.produce(5)
+        self.produce(6)
         self.checkpoint()
-        self.truncate(6)
+        self.truncate(1)
+        self.truncate(5)
         self.produce(3)
         self.delete_records(2)
         self.checkpoint()
@@ -186,7 +187,7 @@ def called_by(function):
         ("SyncJob.run", "partition.metadata"),
         ("SyncJob.run", "events-0"),
         ("SyncJob.run", "/data"),
-        ("Log.recover", ".log"),
+        ("LogState.recover", ".log"),
         ("Rewrite.seal", ".cleaned"),
         ("Folder.mark_truncation", "events-0"),
         ("Log.truncate_to", ".log"),
