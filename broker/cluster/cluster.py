@@ -83,13 +83,14 @@ class Cluster:
             await self.changed.next().wait()
 
     async def propose(
-        self, decide: Callable[[Image], Decision[Reply]], timeout_ms: int | None = None
+        self, decide: Callable[[Image], Decision[Reply]], timeout_ms: int = 0
     ) -> Reply:
         """Commit what `decide` makes of the newest image, and return its reply once applied here.
 
         `decide` may run several times. After REQUEST_TIMED_OUT the change may still happen.
         """
-        timeout_ms = timeout_ms or self._settings.request_timeout_ms
+        if timeout_ms <= 0:  # Clients send that to mean "do not wait for the other brokers".
+            timeout_ms = self._settings.request_timeout_ms
         return await self.journal.propose(decide, timeout_ms / 1000)
 
     async def next_producer_id(self) -> int:

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping
 
 from .placement import Replicas
 
-Key = tuple[str, int]
+Key = tuple[str, int]  # a topic and a partition's index
+
+# How many partitions to move at a time, which bounds the copying.
+MOVES_AT_ONCE = 20
 
 
 class TooFewBrokers(Exception):
@@ -17,7 +20,7 @@ def plan_moves(
 ) -> dict[Key, Replicas]:
     """New replicas for the partitions that should change. `racks` names the brokers to use.
 
-    Every other broker is drained. No partition ends up on fewer racks than it need.
+    Every other broker is drained. No partition ends up on fewer racks than before.
     """
     plan = _Plan(assignments, racks)
     plan.drain()
@@ -25,10 +28,10 @@ def plan_moves(
     by_topic: dict[str, list[Key]] = {}
     for key in assignments:
         by_topic.setdefault(key[0], []).append(key)
-    for keys in (*by_topic.values(), list(assignments)):
-        plan.even_replicas(keys)
-    for keys in (*by_topic.values(), list(assignments)):
-        plan.even_leaders(keys)
+    for even_out in (plan.even_replicas, plan.even_leaders):
+        # A move narrows a topic's gap, or else the cluster's and widens no topic's. So this ends.
+        while sum(even_out(keys) for keys in (*by_topic.values(), list(assignments))):
+            pass
     return {key: tuple(new) for key, new in plan.replicas.items() if tuple(new) != assignments[key]}
 
 
@@ -53,52 +56,51 @@ class _Plan:
                 best = min(spare, key=lambda n: (rest.count(self._racks[n]), self._load[n]))
                 self._move(replicas, node, best)
 
-    def even_replicas(self, keys: list[Key]) -> None:
-        """Each move narrows a gap of two or more within `keys`, so this ends."""
+    def even_replicas(self, keys: list[Key]) -> int:
+        """One pass over `keys`. Returns how many it changed."""
         held = self._count(keys)
         topics: dict[str, Counter[int]] = {}
         for key in keys:
             topics.setdefault(key[0], Counter()).update(self.replicas[key])
-        moved = True
-        while moved:
-            moved = False
-            for key in keys:
-                replicas, in_topic = self.replicas[key], topics[key[0]]
-                moves = [
-                    (held[new] - held[old], self._load[new] - self._load[old], old, new)
-                    for old in replicas
-                    for new in self._racks
-                    if held[old] - held[new] > 1
-                    and in_topic[old] > in_topic[new]
-                    and new not in replicas
-                    and self._keeps_racks(replicas, old, new)
-                ]
-                if moves:
-                    *_, old, new = min(moves)
-                    self._move(replicas, old, new)
-                    for counts in (held, in_topic):
-                        counts.update({old: -1, new: 1})
-                    moved = True
+        changed = 0
+        for key in keys:
+            replicas, in_topic = self.replicas[key], topics[key[0]]
+            moves = [
+                (held[new] - held[old], self._load[new] - self._load[old], old, new)
+                for old in replicas
+                for new in self._racks
+                if held[old] - held[new] > 1
+                and in_topic[old] > in_topic[new]
+                and new not in replicas
+                and self._keeps_racks(replicas, old, new)
+            ]
+            if moves:
+                *_, old, new = min(moves)
+                self._move(replicas, old, new)
+                for counts in (held, in_topic):
+                    counts.update({old: -1, new: 1})
+                changed += 1
+        return changed
 
-    def even_leaders(self, keys: list[Key]) -> None:
+    def even_leaders(self, keys: list[Key]) -> int:
+        """Likewise. It only reorders replicas, which copies nothing."""
         led = Counter(self.replicas[key][0] for key in keys)
         topics: dict[str, Counter[int]] = {}
         for key in keys:
             topics.setdefault(key[0], Counter())[self.replicas[key][0]] += 1
-        moved = True
-        while moved:
-            moved = False
-            for key in keys:
-                replicas, in_topic = self.replicas[key], topics[key[0]]
-                old = replicas[0]
-                lighter = [node for node in replicas if in_topic[node] < in_topic[old]]
-                new = min(lighter, key=led.__getitem__, default=old)
-                if led[old] - led[new] > 1:
-                    replicas.remove(new)
-                    replicas.insert(0, new)
-                    for counts in (led, in_topic):
-                        counts.update({old: -1, new: 1})
-                    moved = True
+        changed = 0
+        for key in keys:
+            replicas, in_topic = self.replicas[key], topics[key[0]]
+            old = replicas[0]
+            lighter = [node for node in replicas if in_topic[node] < in_topic[old]]
+            new = min(lighter, key=led.__getitem__, default=old)
+            if led[old] - led[new] > 1:
+                replicas.remove(new)
+                replicas.insert(0, new)
+                for counts in (led, in_topic):
+                    counts.update({old: -1, new: 1})
+                changed += 1
+        return changed
 
     def _count(self, keys: Iterable[Key]) -> Counter[int]:
         return Counter(node for key in keys for node in self.replicas[key])

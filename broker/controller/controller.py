@@ -21,9 +21,9 @@ from ..host import Host
 from ..metadata.decisions import fence
 from ..metadata.image import NO_LEADER, Image
 from ..metadata.records import Decision
-from .balance import plan_moves
+from .balance import MOVES_AT_ONCE, Key, plan_moves
 from .internal_topics import grow_internal_topics
-from .partitions import Key, elect_any, elect_preferred, for_each, reassign
+from .partitions import elect_any, elect_preferred, for_each, reassign
 from .peer_watch import PeerWatch
 
 logger = logging.getLogger(__name__)
@@ -34,8 +34,6 @@ Reply = TypeVar("Reply")
 START_GRACE_SECONDS = 2.0
 # How long a new broker is given for others to join with it, before replicas move.
 SETTLE_SECONDS = 5.0
-# How many partitions the controller moves at a time, to bound the copying.
-MOVES_AT_ONCE = 20
 _ELECTIONS_AT_ONCE = 10_000
 # The pause between passes over all partitions, so that a run of changes does not pay for each.
 _SWEEP_PAUSE_SECONDS = 0.25

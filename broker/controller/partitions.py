@@ -10,9 +10,9 @@ from ..metadata.image import NO_LEADER, Image, Partition, Topic
 from ..metadata.isr import change_partition
 from ..metadata.leadership import elect_unclean, with_replicas, without
 from ..metadata.records import Decision, Record
+from .balance import Key
 from .placement import check_replicas
 
-Key = tuple[str, int]
 Reply = TypeVar("Reply")
 
 

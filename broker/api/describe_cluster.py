@@ -1,0 +1,152 @@
+"""The cluster's brokers and partitions, for admin clients."""
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.describe_cluster import (
+    DESCRIBE_CLUSTER,
+    DescribeClusterBroker,
+    DescribeClusterRequest,
+    DescribeClusterResponse,
+)
+from ...protocol.messages.describe_topic_partitions import (
+    DESCRIBE_TOPIC_PARTITIONS,
+    Cursor,
+    DescribeTopicPartitionsRequest,
+    DescribeTopicPartitionsResponse,
+    DescribeTopicPartitionsResponsePartition,
+    DescribeTopicPartitionsResponseTopic,
+)
+from ...protocol.messages.unregister_broker import (
+    UNREGISTER_BROKER,
+    UnregisterBrokerRequest,
+    UnregisterBrokerResponse,
+)
+from ..controller.topics import check_topic_name
+from ..metadata.decisions import unregister
+from ..metadata.image import NO_LEADER, Image, Partition, Topic
+from .access import ANYONE, PER_ITEM, OnCluster
+from .call import Call
+from .registry import handles
+
+_BROKERS, _CONTROLLERS = 1, 2  # endpoint types (KIP-919)
+
+
+@handles(DESCRIBE_CLUSTER, needs=ANYONE)
+def describe_cluster(call: Call, request: DescribeClusterRequest) -> DescribeClusterResponse:
+    if request.endpoint_type == _CONTROLLERS:
+        raise KafkaError(
+            ErrorCode.MISMATCHED_ENDPOINT_TYPE,
+            "The request was sent to an endpoint of type BROKER, "
+            "but we wanted an endpoint of type CONTROLLER",
+        )
+    if request.endpoint_type != _BROKERS:
+        raise KafkaError(
+            ErrorCode.UNSUPPORTED_ENDPOINT_TYPE,
+            f"Unsupported endpoint type {request.endpoint_type}",
+        )
+    cluster = call.broker.cluster
+    response = DescribeClusterResponse(
+        cluster_id=cluster.image.cluster_id, controller_id=cluster.controller_id
+    )
+    for node, broker in sorted(cluster.image.brokers.items()):
+        address = broker.endpoints.get(call.listener)
+        if address and (request.include_fenced_brokers or not broker.fenced):
+            response.brokers.append(
+                DescribeClusterBroker(
+                    broker_id=node,
+                    host=address.host or call.local_host,
+                    port=address.port,
+                    rack=broker.rack,
+                    is_fenced=broker.fenced,
+                )
+            )
+    if request.include_cluster_authorized_operations:
+        response.cluster_authorized_operations = (
+            call.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
+            if call.may(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME)
+            else 0
+        )
+    return response
+
+
+@handles(UNREGISTER_BROKER, needs=OnCluster(Operation.ALTER))
+async def unregister_broker(
+    call: Call, request: UnregisterBrokerRequest
+) -> UnregisterBrokerResponse:
+    await call.broker.cluster.propose(lambda image: unregister(image, request.broker_id))
+    return UnregisterBrokerResponse(error_message=None)
+
+
+def _refuse_topics(
+    call: Call, request: DescribeTopicPartitionsRequest, error: KafkaError
+) -> DescribeTopicPartitionsResponse:
+    return DescribeTopicPartitionsResponse(
+        topics=[_failed(topic.name, error) for topic in request.topics]
+    )
+
+
+@handles(DESCRIBE_TOPIC_PARTITIONS, needs=PER_ITEM, refuse=_refuse_topics)
+def describe_topic_partitions(
+    call: Call, request: DescribeTopicPartitionsRequest
+) -> DescribeTopicPartitionsResponse:
+    image = call.broker.cluster.image
+    asked = {topic.name for topic in request.topics}
+    cursor = request.cursor or Cursor()
+    if request.cursor and (
+        cursor.partition_index < 0 or (asked and cursor.topic_name not in asked)
+    ):
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    limit = call.broker.settings.max_request_partition_size_limit
+    room = max(1, min(limit, request.response_partition_limit))
+    response = DescribeTopicPartitionsResponse()
+    for name in sorted(name for name in asked or image.topics if name >= cursor.topic_name):
+        try:
+            topic = _describable(call, image, name)
+        except KafkaError as error:
+            if asked:
+                response.topics.append(_failed(name, error))
+            continue
+        start = cursor.partition_index if name == cursor.topic_name else 0
+        page = range(len(topic.partitions))[start : start + room]
+        if room:
+            response.topics.append(
+                DescribeTopicPartitionsResponseTopic(
+                    name=name,
+                    topic_id=topic.id,
+                    is_internal=topic.internal,
+                    partitions=[_partition(image, i, topic.partitions[i]) for i in page],
+                    topic_authorized_operations=call.authorized_operations(
+                        ResourceType.TOPIC, name
+                    ),
+                )
+            )
+        if page.stop < len(topic.partitions):
+            response.next_cursor = Cursor(topic_name=name, partition_index=page.stop)
+            break
+        room -= len(page)
+    return response
+
+
+def _describable(call: Call, image: Image, name: str) -> Topic:
+    call.check(Operation.DESCRIBE, ResourceType.TOPIC, name)
+    check_topic_name(name)
+    return image.topic(name)
+
+
+def _failed(name: str, error: KafkaError) -> DescribeTopicPartitionsResponseTopic:
+    return DescribeTopicPartitionsResponseTopic(name=name, error_code=error.code)
+
+
+def _partition(
+    image: Image, index: int, partition: Partition
+) -> DescribeTopicPartitionsResponsePartition:
+    return DescribeTopicPartitionsResponsePartition(
+        partition_index=index,
+        leader_id=partition.leader,
+        leader_epoch=partition.leader_epoch,
+        replica_nodes=list(partition.replicas),
+        isr_nodes=list(partition.isr),
+        eligible_leader_replicas=list(partition.eligible),
+        last_known_elr=[] if partition.last_leader == NO_LEADER else [partition.last_leader],
+        offline_replicas=[node for node in partition.replicas if not image.is_live(node)],
+    )

@@ -1,0 +1,218 @@
+"""Creating, growing and deleting topics. Each is in effect here before its answer leaves."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.create_partitions import (
+    CREATE_PARTITIONS,
+    CreatePartitionsRequest,
+    CreatePartitionsResponse,
+    CreatePartitionsTopicResult,
+)
+from ...protocol.messages.create_topics import (
+    CREATE_TOPICS,
+    CreatableTopic,
+    CreatableTopicConfigs,
+    CreatableTopicResult,
+    CreateTopicsRequest,
+    CreateTopicsResponse,
+)
+from ...protocol.messages.delete_topics import (
+    DELETE_TOPICS,
+    DeletableTopicResult,
+    DeleteTopicsRequest,
+    DeleteTopicsResponse,
+)
+from ...protocol.types import NO_UUID
+from ..config import describe_topic_configs
+from ..controller.topics import Created, MorePartitions, NewTopic, add_partitions, create_topics
+from ..metadata.image import Image, Topic
+from ..metadata.records import Decision, Record, TopicDeleted
+from .access import PER_ITEM
+from .call import Call
+from .registry import handles
+
+Result = TypeVar("Result")
+
+
+@handles(CREATE_TOPICS, needs=PER_ITEM)
+async def create(call: Call, request: CreateTopicsRequest) -> CreateTopicsResponse:
+    settings, random = call.broker.settings, call.broker.host.random
+    refused = _refusals(call, [topic.name for topic in request.topics], Operation.CREATE)
+    topics = [_new_topic(topic) for topic in request.topics if topic.name not in refused]
+    decided = await _decide_each(
+        call, request, len(topics), lambda image: create_topics(image, settings, random, topics)
+    )
+    results = []
+    described: dict[tuple[tuple[str, str | None], ...], list[CreatableTopicConfigs]] = {}
+    for topic, outcome in zip(topics, decided, strict=True):
+        if not isinstance(outcome, Created):
+            refused[topic.name] = outcome
+            continue
+        result = CreatableTopicResult(name=topic.name, topic_id=outcome.id, error_message=None)
+        if call.may(Operation.DESCRIBE_CONFIGS, ResourceType.TOPIC, topic.name):
+            result.num_partitions = outcome.partitions
+            result.replication_factor = outcome.replication_factor
+            key = tuple(topic.configs.items())
+            if key not in described:
+                described[key] = _describe_configs(call, topic.configs)
+            result.configs = described[key]
+        else:
+            result.topic_config_error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        results.append(result)
+    results += [
+        CreatableTopicResult(name=name, error_code=error.code, error_message=error.message)
+        for name, error in refused.items()
+    ]
+    return CreateTopicsResponse(topics=results)
+
+
+@handles(CREATE_PARTITIONS, needs=PER_ITEM)
+async def grow(call: Call, request: CreatePartitionsRequest) -> CreatePartitionsResponse:
+    settings, random = call.broker.settings, call.broker.host.random
+    refused = _refusals(call, [topic.name for topic in request.topics], Operation.ALTER)
+    topics = [
+        MorePartitions(
+            topic.name,
+            topic.count,
+            None if topic.assignments is None else [each.broker_ids for each in topic.assignments],
+        )
+        for topic in request.topics
+        if topic.name not in refused
+    ]
+    decided = await _decide_each(
+        call, request, len(topics), lambda image: add_partitions(image, settings, random, topics)
+    )
+    errors = dict(zip((topic.name for topic in topics), decided, strict=True)) | refused
+    return CreatePartitionsResponse(
+        results=[
+            CreatePartitionsTopicResult(
+                name=name,
+                error_code=error.code if error else ErrorCode.NONE,
+                error_message=error.message if error else None,
+            )
+            for name, error in errors.items()
+        ]
+    )
+
+
+def _refuse_deletions(
+    call: Call, request: DeleteTopicsRequest, error: KafkaError
+) -> DeleteTopicsResponse:
+    return DeleteTopicsResponse(responses=[_deleted(*key, error) for key in _named(request)])
+
+
+@handles(DELETE_TOPICS, needs=PER_ITEM, refuse=_refuse_deletions)
+async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsResponse:
+    if not call.broker.settings.delete_topic_enable:
+        code = ErrorCode.TOPIC_DELETION_DISABLED if call.version >= 3 else ErrorCode.INVALID_REQUEST
+        raise KafkaError(code, "Topic deletion is disabled.")
+    named = _named(request)
+
+    def decide(image: Image) -> Decision[list[DeletableTopicResult]]:
+        results = []
+        records: dict[bytes, Record] = {}
+        for (name, topic_id), times in named.items():
+            try:
+                if times > 1:
+                    what = "id" if name is None else "name"
+                    raise KafkaError(ErrorCode.INVALID_REQUEST, f"Duplicate topic {what}.")
+                topic = _deletable(call, image, name, topic_id)
+            except KafkaError as error:
+                results.append(_deleted(name, topic_id, error))
+            else:
+                records[topic.id] = TopicDeleted(topic.id)
+                results.append(DeletableTopicResult(name=topic.name, topic_id=topic.id))
+        return Decision(results, list(records.values()))
+
+    results = await call.broker.cluster.propose(decide, request.timeout_ms)
+    return DeleteTopicsResponse(responses=results)
+
+
+def _refusals(call: Call, names: list[str], operation: Operation) -> dict[str, KafkaError]:
+    """The topics that are named twice, or that the caller may not touch."""
+    may_all = operation == Operation.CREATE and _may_on_cluster(call, operation)
+    refused = {}
+    for name, times in Counter(names).items():
+        if times > 1:
+            refused[name] = KafkaError(ErrorCode.INVALID_REQUEST, "Duplicate topic name.")
+        elif not (may_all or call.may(operation, ResourceType.TOPIC, name)):
+            refused[name] = KafkaError(
+                ErrorCode.TOPIC_AUTHORIZATION_FAILED, "Authorization failed."
+            )
+    return refused
+
+
+def _may_on_cluster(call: Call, operation: Operation) -> bool:
+    return call.may(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+
+
+async def _decide_each(
+    call: Call,
+    request: CreateTopicsRequest | CreatePartitionsRequest,
+    count: int,
+    decide: Callable[[Image], Decision[list[Result | KafkaError]]],
+) -> list[Result | KafkaError]:
+    """A failure of the whole becomes the result of each of the `count` items."""
+    try:
+        return await call.broker.cluster.propose(
+            (lambda image: Decision(decide(image).reply)) if request.validate_only else decide,
+            request.timeout_ms,
+        )
+    except KafkaError as error:
+        return [error] * count
+
+
+def _new_topic(topic: CreatableTopic) -> NewTopic:
+    return NewTopic(
+        topic.name,
+        topic.num_partitions,
+        topic.replication_factor,
+        [(each.partition_index, each.broker_ids) for each in topic.assignments],
+        {config.name: config.value for config in topic.configs},
+    )
+
+
+def _describe_configs(call: Call, configs: Mapping[str, str | None]) -> list[CreatableTopicConfigs]:
+    overrides = {name: value for name, value in configs.items() if value is not None}
+    return [
+        CreatableTopicConfigs(
+            name=each.name,
+            value=each.value,
+            read_only=each.read_only,
+            config_source=each.source,
+            is_sensitive=each.sensitive,
+        )
+        for each in describe_topic_configs(call.broker.settings, overrides)
+    ]
+
+
+def _named(request: DeleteTopicsRequest) -> Counter[tuple[str | None, bytes]]:
+    keys = [(topic.name, topic.topic_id) for topic in request.topics]
+    return Counter(keys + [(name, NO_UUID) for name in request.topic_names])
+
+
+def _deletable(call: Call, image: Image, name: str | None, topic_id: bytes) -> Topic:
+    if (name is None) == (topic_id == NO_UUID):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "Specify either a topic name or a topic id.")
+    may_all = _may_on_cluster(call, Operation.DELETE)
+    if name is not None:
+        if not may_all:
+            call.check(Operation.DESCRIBE, ResourceType.TOPIC, name)
+        topic = image.topic(name)
+    elif topic_id in image.topics_by_id:
+        topic = image.topics_by_id[topic_id]
+    else:
+        raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
+    if not (may_all or call.may(Operation.DELETE, ResourceType.TOPIC, topic.name)):
+        raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+    return topic
+
+
+def _deleted(name: str | None, topic_id: bytes, error: KafkaError) -> DeletableTopicResult:
+    return DeletableTopicResult(
+        name=name, topic_id=topic_id, error_code=error.code, error_message=error.message
+    )
