@@ -1,6 +1,7 @@
 """Importing this module fills the registry."""
 
 from . import (  # noqa: F401
+    cleaned_offsets,
     configs,
     features,
     fetch,

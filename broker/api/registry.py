@@ -1,4 +1,4 @@
-"""The table of handlers. ApiVersions advertises exactly what is in it."""
+"""The table of handlers. ApiVersions advertises exactly those of Kafka's APIs that are in it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
@@ -52,6 +52,8 @@ class Handler(msgspec.Struct, Generic[Req, Resp], frozen=True):
 
 
 HANDLERS: dict[int, Handler[Any, Any]] = {}
+#: Keys from here on are not Kafka's. They pass only between our brokers, and are not advertised.
+FIRST_OWN_KEY = 20_000
 
 
 def handles(

@@ -16,7 +16,7 @@ from ...protocol.messages.api_versions import (
 from .access import ANYONE
 from .call import Call
 from .features import feature_levels
-from .registry import HANDLERS, handles
+from .registry import FIRST_OWN_KEY, HANDLERS, handles
 
 _SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
@@ -29,7 +29,7 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
     _check_addressee(call, request)
     levels = feature_levels().items()
     return ApiVersionsResponse(
-        api_keys=[_range(HANDLERS[key].api) for key in sorted(HANDLERS)],
+        api_keys=[_range(HANDLERS[key].api) for key in sorted(HANDLERS) if key < FIRST_OWN_KEY],
         supported_features=[
             SupportedFeatureKey(name=name, min_version=level, max_version=level)
             for name, level in levels

@@ -44,14 +44,14 @@ CLEANED_OFFSETS = Api(
 async def cleaned_by_others(
     replicas: Sequence[Replica], cluster: Cluster, peers: Peers
 ) -> dict[Replica, int]:
-    """The offset that all other copies of each replica have cleaned up to. An absent one gives 0."""
+    """How far all other copies of each replica have cleaned. One that is absent has not."""
     states = {replica: replica.state for replica in replicas}
     asked: dict[int, list[Replica]] = {}
     for replica, state in states.items():
         for node in state.replicas:
-            if node != cluster.node_id:
+            if node != cluster.node_id and replica.log.size:
                 asked.setdefault(node, []).append(replica)
-    lowest = {replica: replica.log.end_offset for replica in replicas}
+    lowest = {replica: replica.log.end_offset if replica.log.size else 0 for replica in replicas}
 
     async def ask(node: int, shared: list[Replica]) -> None:
         offsets = await _ask(peers, node, shared) if cluster.image.is_live(node) else []

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -11,6 +12,9 @@ from ..config import Settings
 from ..host import Host
 from .checkpoints import Checkpoints
 from .replica import Replica, Shared
+
+if TYPE_CHECKING:
+    from ...storage.cleaner import CleaningJob
 
 logger = logging.getLogger(__name__)
 
@@ -73,12 +77,58 @@ class Maintenance:
                 try:
                     tend(replica, self._host.clock.now())
                 except StorageError as error:
-                    logger.error("Cannot maintain %s: %s", replica, error.message)
+                    _report(replica, error)
             if number % _REPLICAS_PER_TURN == 0:
                 await trio.lowlevel.checkpoint()
 
     async def _clean(self) -> None:
-        pass
+        """Compact until no log is due: a large one takes several passes."""
+        async with self._cleaning:
+            due = [each for each in self._replicas() if "compact" in each.config.cleanup_policy]
+            while due and self._settings.log_cleaner_enable:
+                limits = await cleaned_by_others(due, self._cluster, self._peers)
+                due = [each for each in due if await self._clean_once(each, limits[each])]
+
+    async def _clean_once(self, replica: Replica, delete_below: int) -> bool:
+        """Whether a pass ran and got further."""
+        log = replica.log
+        if not replica.usable or not log.size:
+            return False
+        from ...storage.cleaner import plan_cleaning
+
+        await trio.lowlevel.checkpoint()
+        cleaned, dedupe_bytes = log.cleaned_offset, self._settings.log_cleaner_dedupe_buffer_size
+        try:
+            job = plan_cleaning(log, self._host.clock.now(), dedupe_bytes, delete_below)
+            if job is None:
+                return False
+            await self._run_cancellably(job)
+            job.finish()
+        except StorageError as error:
+            _report(replica, error)
+            return False
+        self._checkpoints.write_soon()
+        return log.cleaned_offset > cleaned
+
+    async def _run_cancellably(self, job: "CleaningJob") -> None:
+        """A pass can take minutes, and a broker that stops must not wait for it."""
+        ended = trio.Event()
+
+        async def cancel_with_the_caller() -> None:
+            try:
+                await ended.wait()
+            finally:
+                if not ended.is_set():
+                    job.cancel()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(cancel_with_the_caller)
+            await self._host.workers.run(Pool.CLEAN, job.run)
+            ended.set()
+
+
+def _report(replica: Replica, error: StorageError) -> None:
+    logger.error("Cannot maintain %s: %s", replica, error.message)
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]], pause_ms: Callable[[], int]) -> None:

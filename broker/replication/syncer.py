@@ -16,6 +16,8 @@ from .replica import NEVER, Replica, Shared
 
 logger = logging.getLogger(__name__)
 
+_ROLL_CHECK_SECONDS = 5.0
+
 
 class Syncer:
     def __init__(
@@ -35,13 +37,13 @@ class Syncer:
                 self.start(replica)
 
     async def run_lazily(self) -> None:
-        """Syncs that no acknowledgement waits for: by flush.messages and flush.ms, and at the
-        latest in time for the next recovery point."""
+        """Syncs that no acknowledgement waits for: by flush.messages and flush.ms, after a roll,
+        and at the latest in time for the next recovery point."""
         due: dict[Replica, float] = {}
-        next_due = math.inf
+        next_look = math.inf
         while True:
             told = []
-            with trio.move_on_at(next_due):
+            with trio.move_on_at(next_look):
                 told = await self._shared.to_sync_later.take()
             now = trio.current_time()
             for replica in told:
@@ -52,12 +54,13 @@ class Syncer:
                 elif replica not in due:
                     latest = self._settings.log_flush_offset_checkpoint_interval_ms
                     due[replica] = now + min(config.flush_ms, latest) / 1000
-                    next_due = min(next_due, due[replica])
-            if now >= next_due:
-                for replica in [replica for replica, time in due.items() if time <= now]:
-                    del due[replica]
-                    self.start(replica)
-                next_due = min(due.values(), default=math.inf)
+                    next_look = min(next_look, due[replica], now + _ROLL_CHECK_SECONDS)
+            if now >= next_look:
+                for replica, time in list(due.items()):
+                    if time <= now or _has_unsynced_segment(replica):
+                        del due[replica]
+                        self.start(replica)
+                next_look = min(now + _ROLL_CHECK_SECONDS, *due.values()) if due else math.inf
 
     def start(self, replica: Replica) -> None:
         if replica in self._syncing or replica.offline:
@@ -81,3 +84,7 @@ class Syncer:
         replica.schedule_sync()
         replica.synced()
         self._checkpoints.write_soon()
+
+
+def _has_unsynced_segment(replica: Replica) -> bool:
+    return replica.usable and replica.log.synced_offset < replica.log.segments[-1].base_offset
