@@ -9,8 +9,9 @@ import trio
 from ...storage.errors import StorageError
 from ..cluster.peers import Peers
 from ..config import Settings
-from ..host import Host
+from ..host import Host, Pool
 from .checkpoints import Checkpoints
+from .cleaned_offsets import cleaned_by_others
 from .replica import Replica, Shared
 
 if TYPE_CHECKING:
