@@ -18,6 +18,7 @@ from .config import ConfigError, Listener, Settings
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
 from .coordinators.groups.coordinator import GroupCoordinator
+from .coordinators.transactions.coordinator import TransactionCoordinator
 from .host import Host
 from .host.network import Acceptor
 from .metadata.image import Endpoint
@@ -120,6 +121,8 @@ class Node:
         await nursery.start(replicas.run)
         groups = GroupCoordinator(settings, host, cluster, replicas)
         await nursery.start(groups.run)
+        transactions = TransactionCoordinator(settings, host, cluster, replicas, peers, groups)
+        await nursery.start(transactions.run)
         self.services = Services(
             settings=settings,
             host=host,
@@ -128,6 +131,7 @@ class Node:
             peers=peers,
             replicas=replicas,
             groups=groups,
+            transactions=transactions,
             fetch_sessions=FetchSessions(settings, host.random),
         )
         await cluster.register(

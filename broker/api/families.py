@@ -15,5 +15,7 @@ from . import (  # noqa: F401
     offset_fetch,
     produce,
     producer_ids,
+    transaction_admin,
+    transactions,
     versions,
 )

@@ -12,6 +12,7 @@ from ..coordinators.groups.group import Commit, Committer, named
 from ..coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ..coordinators.groups.state import Groups
 from ..coordinators.machine import Producer
+from ..coordinators.transactions.admission import Writer
 from ..metadata.image import Topic
 from .access import PER_ITEM, OnGroup
 from .call import Call
@@ -152,7 +153,19 @@ async def _commit_in_transaction(
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
     producer = Producer(request.producer_id, request.producer_epoch)
     committer = _committer(call, request, True)
-    await call.broker.groups.ask(group_id, Groups.commit, group_id, committer, commits, producer)
+    groups = call.broker.groups
+    shard = await groups.shard(groups.partition_of(group_id), group_id)
+    if not shard.replica.log.producers.has_open_transaction(producer.id, producer.epoch):
+        writer = Writer(
+            request.transactional_id,
+            producer,
+            adds_implicitly=call.version >= 5,
+            knows_abortable=call.version >= 4,
+            retry_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+        )
+        if refused := await call.broker.transactions.admission.admit(writer, [shard.replica]):
+            raise KafkaError(refused[shard.replica])
+    await shard.run(Groups.commit, group_id, committer, commits, producer)
 
 
 def _for_txn_version(code: ErrorCode, version: int) -> ErrorCode:

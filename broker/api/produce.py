@@ -22,6 +22,8 @@ from ...protocol.messages.produce import (
 )
 from ...protocol.records import BatchHeader
 from ...protocol.validation import InvalidRecords, is_heavy, validate
+from ..coordinators.machine import Producer
+from ..coordinators.transactions.admission import Writer
 from ..host import Pool
 from ..replication.replica import Replica
 from .access import PER_ITEM
@@ -32,6 +34,12 @@ from .registry import Answer, Hangup, Pending, handles
 _ALL = -1
 _ACKS = (_ALL, 0, 1)
 _FIRST_VERSION = 3
+_ADDS_IMPLICITLY = 12
+_RETRIED = (
+    ErrorCode.NOT_ENOUGH_REPLICAS,
+    ErrorCode.CONCURRENT_TRANSACTIONS,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+)
 _NO_BATCH = memoryview(b"")
 # Looking a member up on its enum costs as much as a call.
 _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
@@ -40,6 +48,8 @@ _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
 _Wait = tuple[PartitionProduceResponse, Replica, int, int]
 #: Work that must not run on the event loop, left for after the partitions that have none.
 _Deferred = tuple[PartitionProduceResponse, TopicProduceData, PartitionProduceData]
+#: A transaction's first batch for a partition, valid but yet to be cleared with the coordinator.
+_Opening = tuple[PartitionProduceResponse, Replica, memoryview, BatchHeader, int]
 
 
 @handles(PRODUCE, needs=PER_ITEM)
@@ -49,13 +59,22 @@ def produce(call: Call, request: ProduceRequest) -> Answer[ProduceResponse]:
         raise Hangup("Produce before version 3 carries a record format that is not served")
     write = _Write(call, request)
     deferred = write.append_light_batches()
-    return write.append_deferred(deferred) if deferred else write.answer()
+    return write.append_deferred(deferred) if deferred or write.openings else write.answer()
 
 
 class _Write(Pending[ProduceResponse]):
     """One Produce request, from its appends to its acknowledgement."""
 
-    __slots__ = ("_call", "_failed", "_request", "_response", "_version", "_waits", "deadline")
+    __slots__ = (
+        "_call",
+        "_failed",
+        "_request",
+        "_response",
+        "_version",
+        "_waits",
+        "deadline",
+        "openings",
+    )
 
     def __init__(self, call: Call, request: ProduceRequest) -> None:
         self._call = call
@@ -64,6 +83,7 @@ class _Write(Pending[ProduceResponse]):
         self._response = ProduceResponse()
         self._waits: list[_Wait] = []
         self._failed = False
+        self.openings: list[_Opening] = []
 
     def append_light_batches(self) -> list[_Deferred]:
         now = self._call.broker.host.clock.now()
@@ -104,7 +124,47 @@ class _Write(Pending[ProduceResponse]):
                 self._append(result, self._leader(topic, item), batch, header, now)
             except KafkaError as error:
                 self._fail(result, error)
+        if self.openings:
+            await self._append_openings()
         return self.answer()
+
+    async def _append_openings(self) -> None:
+        first = self.openings[0][3]
+        writer = Writer(
+            self._request.transactional_id or "",
+            Producer(first.producer_id, first.producer_epoch),
+            adds_implicitly=self._version >= _ADDS_IMPLICITLY,
+            knows_abortable=self._version >= 11,
+            retry_code=ErrorCode.NOT_ENOUGH_REPLICAS,
+        )
+        replicas = [opening[1] for opening in self.openings]
+        refused = await self._call.broker.transactions.admission.admit(writer, replicas)
+        for result, replica, batch, header, now in self.openings:
+            try:
+                if Producer(header.producer_id, header.producer_epoch) != writer.producer:
+                    raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+                if not replica.is_leader:
+                    raise replica.refusal()
+                if code := refused.get(replica):
+                    if code in _RETRIED:
+                        replica.log.producers.await_retry(header, now)
+                    raise KafkaError(code, "The partition could not join the transaction.")
+                self._append(result, replica, batch, header, now, admitted=True)
+            except KafkaError as error:
+                self._fail(result, error)
+        self.openings.clear()
+
+    def _opens_transaction(self, replica: Replica, header: BatchHeader) -> bool:
+        name = self._request.transactional_id
+        if name is None:
+            raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+        self._call.check(_WRITE, ResourceType.TRANSACTIONAL_ID, name)
+        producers = replica.log.producers
+        if producers.has_open_transaction(header.producer_id, header.producer_epoch):
+            return False
+        if self._version >= _ADDS_IMPLICITLY:
+            producers.check_first_sequence(header)
+        return True
 
     def _leader(self, topic: TopicProduceData, item: PartitionProduceData) -> Replica:
         call = self._call
@@ -134,9 +194,11 @@ class _Write(Pending[ProduceResponse]):
         batch: memoryview,
         header: BatchHeader,
         now: int,
+        admitted: bool = False,
     ) -> None:
-        if header.is_transactional:
-            raise KafkaError(ErrorCode.INVALID_TXN_STATE)
+        if header.is_transactional and not admitted and self._opens_transaction(replica, header):
+            self.openings.append((result, replica, batch, header, now))
+            return
         acks = self._request.acks
         result.base_offset = replica.append(batch, header, now, acks == _ALL)
         result.log_start_offset = replica.log.start_offset

@@ -7,27 +7,44 @@ from ...protocol.messages.init_producer_id import (
     InitProducerIdRequest,
     InitProducerIdResponse,
 )
+from ..coordinators.machine import Producer
+from ..coordinators.transactions.state import Transactions
 from .access import PER_ITEM
 from .call import Call
 from .registry import handles
+from .transactions import fenced_for
 
 
 def _refuse(
     call: Call, request: InitProducerIdRequest, error: KafkaError
 ) -> InitProducerIdResponse:
-    return InitProducerIdResponse(error_code=error.code, producer_id=-1, producer_epoch=-1)
+    code = fenced_for(error.code, call.version, known_since=4)
+    return InitProducerIdResponse(error_code=code, producer_id=-1, producer_epoch=-1)
 
 
 @handles(INIT_PRODUCER_ID, needs=PER_ITEM, refuse=_refuse)
 async def init_producer_id(call: Call, request: InitProducerIdRequest) -> InitProducerIdResponse:
-    if request.transactional_id is not None:
-        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-    call.check(Operation.IDEMPOTENT_WRITE, ResourceType.CLUSTER, CLUSTER_NAME)
-    if (request.producer_id == -1) != (request.producer_epoch == -1):
+    name, timeout_ms = request.transactional_id, request.transaction_timeout_ms
+    if name is None:
+        call.check(Operation.IDEMPOTENT_WRITE, ResourceType.CLUSTER, CLUSTER_NAME)
+    else:
+        call.check(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name)
+    if name == "" or (request.producer_id == -1) != (request.producer_epoch == -1):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
+    if name is None:
+        return InitProducerIdResponse(producer_id=await _unused_id(call), producer_epoch=0)
+    if not 0 < timeout_ms <= call.broker.settings.transaction_max_timeout_ms:
+        raise KafkaError(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
+    held = Producer(request.producer_id, request.producer_epoch)
+    producer = await call.broker.transactions.ask_patiently(
+        name, Transactions.init, timeout_ms, None if held.id == -1 else held, await _unused_id(call)
+    )
+    return InitProducerIdResponse(producer_id=producer.id, producer_epoch=producer.epoch)
+
+
+async def _unused_id(call: Call) -> int:
     try:
-        producer_id = await call.broker.cluster.next_producer_id()
+        return await call.broker.cluster.next_producer_id()
     except KafkaError as error:
         # The one error that every client retries here.
         raise KafkaError(ErrorCode.COORDINATOR_LOAD_IN_PROGRESS) from error
-    return InitProducerIdResponse(producer_id=producer_id, producer_epoch=0)

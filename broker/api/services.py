@@ -10,6 +10,7 @@ from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
 from ..coordinators.groups.coordinator import GroupCoordinator
+from ..coordinators.transactions.coordinator import TransactionCoordinator
 from ..host import Host
 from ..replication.replicas import Replicas
 from .fetch_sessions import FetchSessions
@@ -29,6 +30,7 @@ class Services(msgspec.Struct, kw_only=True):
     peers: Peers
     replicas: Replicas
     groups: GroupCoordinator
+    transactions: TransactionCoordinator
     fetch_sessions: FetchSessions
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None

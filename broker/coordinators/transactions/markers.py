@@ -1,0 +1,158 @@
+"""Getting a transaction's marker into each of its partitions, here and on other brokers."""
+
+from collections.abc import Callable, Sequence
+
+import trio
+from msgspec import Struct
+
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages.write_txn_markers import (
+    WRITE_TXN_MARKERS,
+    WritableTxnMarker,
+    WritableTxnMarkerTopic,
+    WriteTxnMarkersRequest,
+)
+from ....protocol.records import build_marker, read_header
+from ...config import Settings
+from ...host import Host
+from ...replication.replica import Replica
+from ...replication.replicas import Replicas
+from ..groups.coordinator import GroupCoordinator
+from ..machine import Producer
+from .leaders import UNREACHABLE, Leaders
+from .partitions import Failures, Partition, by_topic
+from .records import BUMPING_VERSION
+
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.5
+
+
+class Marker(Struct, frozen=True):
+    producer: Producer
+    commit: bool
+    coordinator_epoch: int
+    #: Whether its epoch is one above that of the transaction's records.
+    bumped: bool
+
+
+class Markers:
+    """`on_marker` is told of each marker that this broker appends as a leader."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        host: Host,
+        replicas: Replicas,
+        leaders: Leaders,
+        groups: GroupCoordinator,
+        on_marker: Callable[[Marker], None],
+    ) -> None:
+        self._settings = settings
+        self._clock = host.clock
+        self._replicas = replicas
+        self._leaders = leaders
+        self._groups = groups
+        self._on_marker = on_marker
+
+    async def deliver(self, marker: Marker, partitions: Sequence[Partition]) -> None:
+        """Return once each partition has committed the marker, or has been deleted."""
+        pause = _FIRST_PAUSE_S
+        while failures := await self._send(marker, partitions):
+            # A partition that has seen a later epoch had this marker before it.
+            over = ErrorCode.INVALID_PRODUCER_EPOCH
+            partitions = [partition for partition, code in failures.items() if code is not over]
+            if partitions:
+                await trio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+    async def _send(self, marker: Marker, partitions: Sequence[Partition]) -> Failures:
+        by_leader: dict[int, list[Partition]] = {}
+        for partition in partitions:
+            if (leader := self._leaders.of(partition)) is not None:
+                by_leader.setdefault(leader, []).append(partition)
+        if len(by_leader) == 1:
+            return await self._send_to(*by_leader.popitem(), marker)
+        failures: dict[Partition, ErrorCode] = {}
+
+        async def send(leader: int, led: list[Partition]) -> None:
+            failures.update(await self._send_to(leader, led, marker))
+
+        async with trio.open_nursery() as nursery:
+            for leader, led in by_leader.items():
+                nursery.start_soon(send, leader, led)
+        return failures
+
+    async def _send_to(self, leader: int, partitions: list[Partition], marker: Marker) -> Failures:
+        if leader == self._leaders.node_id:
+            return await self.write(marker, partitions)
+        writable = WritableTxnMarker(
+            producer_id=marker.producer.id,
+            producer_epoch=marker.producer.epoch,
+            transaction_result=marker.commit,
+            coordinator_epoch=marker.coordinator_epoch,
+            transaction_version=BUMPING_VERSION if marker.bumped else 0,
+            topics=[
+                WritableTxnMarkerTopic(name=topic, partition_indexes=indexes)
+                for topic, indexes in by_topic(partitions)
+            ],
+        )
+        request = WriteTxnMarkersRequest(markers=[writable])
+        try:
+            response = await self._leaders.request(partitions[0], WRITE_TXN_MARKERS, request)
+        except KafkaError as error:
+            return dict.fromkeys(partitions, error.code)
+        return {
+            (topic.name, each.partition_index): each.error_code
+            for result in response.markers
+            for topic in result.topics
+            for each in topic.partitions
+            if each.error_code
+        }
+
+    async def write(self, marker: Marker, partitions: Sequence[Partition]) -> Failures:
+        """Append to partitions that this broker leads, and then wait for all of them."""
+        failures = {}
+        uncommitted = []
+        for partition in partitions:
+            try:
+                replica = await self._append(marker, *partition)
+            except KafkaError as error:
+                failures[partition] = error.code
+                continue
+            if replica.high_watermark < replica.log.end_offset:
+                uncommitted.append(
+                    (partition, replica, replica.log.end_offset, replica.leader_epoch)
+                )
+        if uncommitted:
+            # Sooner than a coordinator gives up on the request.
+            deadline = trio.current_time() + self._settings.request_timeout_ms / 2000
+            for partition, replica, end, epoch in uncommitted:
+                try:
+                    await replica.committed(end, epoch, deadline)
+                except KafkaError as error:
+                    failures[partition] = error.code
+        return failures
+
+    async def _append(self, marker: Marker, topic: str, index: int) -> Replica:
+        producer, commit, epoch = marker.producer, marker.commit, marker.coordinator_epoch
+        replica = self._replicas.leader(topic, index)
+        if topic == self._groups.topic:
+            try:
+                shard = await self._groups.shard(index)
+                _check_not_late(replica, marker)
+                shard.execute(lambda state, turn: shard.write_marker(producer, commit, epoch))
+            except KafkaError as error:
+                if error.code in UNREACHABLE:
+                    raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from error
+                raise
+        else:
+            _check_not_late(replica, marker)
+            now = self._clock.now()
+            batch = build_marker(producer.id, producer.epoch, commit, epoch, now)
+            replica.append(memoryview(batch), read_header(batch), now, True)
+        self._on_marker(marker)
+        return replica
+
+
+def _check_not_late(replica: Replica, marker: Marker) -> None:
+    if marker.bumped:
+        replica.log.producers.check_bumped_marker(marker.producer.id, marker.producer.epoch)

@@ -1,0 +1,16 @@
+"""Partitions as the coordinator lists them, and as messages and records nest them by topic."""
+
+from collections.abc import Iterable, Mapping
+
+from ....protocol.errors import ErrorCode
+
+Partition = tuple[str, int]
+#: The partitions for which a request failed. Those that are absent succeeded.
+Failures = Mapping[Partition, ErrorCode]
+
+
+def by_topic(partitions: Iterable[Partition]) -> Iterable[tuple[str, list[int]]]:
+    topics: dict[str, list[int]] = {}
+    for topic, index in partitions:
+        topics.setdefault(topic, []).append(index)
+    return topics.items()
