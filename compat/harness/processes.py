@@ -6,10 +6,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .waiting import wait_until
+
+_guardian_lock = threading.Lock()
 
 
 @functools.cache
@@ -29,9 +32,11 @@ def _launch(command: Sequence[object], env: Mapping[str, str] | None, **options)
     arguments = [str(argument) for argument in command]
     if shutil.which(arguments[0]) is None:
         raise FileNotFoundError(f"compat needs {arguments[0]!r} on the PATH: see docs/testing.md")
-    return subprocess.Popen(
-        arguments, env=os.environ | dict(env or {}), process_group=_guardian().pid, **options
-    )
+    # Klamm would take its settings from these, listeners included.
+    ours = {name: text for name, text in os.environ.items() if not name.startswith("KAFKA_")}
+    with _guardian_lock:
+        group = _guardian().pid
+    return subprocess.Popen(arguments, env=ours | dict(env or {}), process_group=group, **options)
 
 
 def run(
