@@ -39,11 +39,12 @@ def log_to_stderr(verbose: bool) -> None:
 
 
 @contextmanager
-def one_line_failures() -> Iterator[None]:
+def one_line_failures(*also: type[Exception]) -> Iterator[None]:
     """Report what keeps a broker from running, wherever among its tasks that came up."""
+    expected = (ConfigError, DataDirectoryError, ClusterError, *also)
     try:
         yield
-    except* (ConfigError, DataDirectoryError, ClusterError) as group:
+    except* expected as group:
         cause: BaseException = group
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]

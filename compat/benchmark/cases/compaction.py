@@ -6,9 +6,9 @@ import random
 import statistics
 import time
 
-from harness.batches import fetch_from, now_ms, store_batch
+from harness.requests import Topic, now, records
 from harness.wire import Wire
-from klamm.protocol.records import Record, build_batch, iter_batches, iter_records
+from klamm.protocol.records import Record, build_batch
 
 from ..bench import new_cluster, scratch_topic
 from ..measures import Meter, less, recycle_page_cache
@@ -41,7 +41,7 @@ def run(bench):
 def dirty_batches(keys):
     """Every key once, then as many updates at random, of which the last is to the first key."""
     order = [*range(keys), *random.Random(0).choices(range(keys), k=keys - 1), 0]
-    value, time = payload(100), now_ms() - 2 * HOUR
+    value, time = payload(100), now() - 2 * HOUR
     return [
         build_batch(
             [Record(b"key-%012d" % key, value) for key in order[at : at + RECORDS_PER_BATCH]], time
@@ -52,31 +52,31 @@ def dirty_batches(keys):
 
 def compaction(cluster, batches):
     with (
-        scratch_topic(cluster, configs=TOPIC) as topic,
-        scratch_topic(cluster) as other,
+        scratch_topic(cluster, configs=TOPIC) as name,
+        scratch_topic(cluster) as other_name,
         Wire(cluster.node()) as wire,
     ):
-        small = build_batch([Record(b"", payload(100))], now_ms())
+        topic, other = Topic.find(wire, name), Topic.find(wire, other_name)
+        small = build_batch([Record(b"", payload(100))], now())
 
         def produce_delays(count):
             for _ in range(count):
                 time.sleep(0.0005)
                 sent = time.perf_counter()
-                store_batch(wire, other, small)
+                other.append(small)
                 yield (time.perf_counter() - sent) * 1000
 
         def is_compacted():
-            _, first = next(iter_batches(fetch_from(wire, topic, 0, max_bytes=1).records))
-            return next(iter_records(first)).offset > 0
+            return records(topic.fetch(0, partition_max_bytes=1))[0].offset > 0
 
         for batch in batches:
-            store_batch(wire, topic, batch)
+            topic.append(batch)
         os.sync()
         idle, busy = list(produce_delays(1000)), []
         recycle_page_cache(sum(map(len, batches)))
         deadline = time.monotonic() + PATIENCE
         with Meter(cluster) as meter:
-            store_batch(wire, topic, small)
+            topic.append(small)
             while not busy or not is_compacted():
                 assert time.monotonic() < deadline, "the topic was not compacted"
                 busy += produce_delays(20)

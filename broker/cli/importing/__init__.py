@@ -1,0 +1,1 @@
+"""The parts of `klamm log import` that know about metadata and groups."""

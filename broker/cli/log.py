@@ -1,0 +1,101 @@
+"""klamm log: tools for the files of a broker that is not running."""
+
+import logging
+import os
+from random import Random
+
+import click
+
+from ...protocol.errors import KafkaError, MalformedMessage
+from ...storage.real_disk import RealDisk
+from ...storage.tools.check import Finding, check_directory
+from ...storage.tools.dump import dump_segment, segment_paths
+from ...storage.tools.repair import repair as repair_findings
+from ..config import ConfigError, load_settings
+from .starting import one_line_failures
+
+_DIRECTORY = click.Path(exists=True, file_okay=False, resolve_path=True)
+_data_dir_argument = click.argument("data_dir", type=_DIRECTORY, default="klamm-data")
+
+
+@click.group()
+def log() -> None:
+    """Check, repair, print or import log files."""
+    logging.basicConfig(format="Warning: %(message)s")
+
+
+def _find_damage(data_dir: str) -> list[Finding]:
+    partitions = check_directory(RealDisk(), data_dir)
+    findings = [finding for each in partitions.values() for finding in each]
+    for finding in findings:
+        for line in finding.lines():
+            click.echo(f"{line}.")
+    damage = [finding for finding in findings if finding.is_damage]
+    damaged = {finding.folder.name for finding in damage}
+    click.echo(f"Checked {len(partitions)} partition(s): {len(damaged) or 'none'} damaged.")
+    return damage
+
+
+@log.command()
+@_data_dir_argument
+@one_line_failures(OSError)
+def check(data_dir: str) -> None:
+    """Read every record in DATA_DIR (default ./klamm-data). Exit with 1 if any is damaged."""
+    if _find_damage(data_dir):
+        raise click.ClickException(
+            "Restore a backup, or keep what is sound with `klamm log repair`."
+        )
+
+
+@log.command()
+@_data_dir_argument
+@one_line_failures(OSError)
+def repair(data_dir: str) -> None:
+    """Remove the damaged batches in DATA_DIR (default ./klamm-data), and keep a copy of them."""
+    if damage := _find_damage(data_dir):
+        for path in repair_findings(RealDisk(), data_dir, damage, Random()):
+            click.echo(f"Kept the removed bytes in {path}.")
+        click.echo(f"Repaired {len(damage)} segment(s).")
+
+
+@log.command()
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, resolve_path=True))
+@click.option("--records", is_flag=True, help="Follow each batch with its records.")
+@click.option("--from-offset", default=0, metavar="N", help="Skip the batches that end below N.")
+@one_line_failures(KafkaError, PermissionError)
+def dump(paths: tuple[str, ...], records: bool, from_offset: int) -> None:
+    """Print the batches of .log files, or of partition directories, as lines of JSON."""
+    disk = RealDisk()
+    for path in paths:
+        segments = segment_paths(disk, path) if os.path.isdir(path) else [path]
+        if not segments:
+            raise click.ClickException(
+                f"{path!r} holds no .log file: name a partition's directory."
+            )
+        for segment in segments:
+            for line in dump_segment(disk, segment, records=records, from_offset=from_offset):
+                print(line)
+
+
+@log.command("import")
+@click.argument("sources", metavar="KAFKA_DIR...", nargs=-1, required=True, type=_DIRECTORY)
+@click.option("--data-dir", default="klamm-data", metavar="DIR", help="[default: ./klamm-data]")
+@click.option("--config", metavar="FILE.properties", help="The settings that Klamm will run with.")
+@click.option(
+    "--topic", "topics", multiple=True, metavar="NAME", help="Only this. May be repeated."
+)
+@one_line_failures(KafkaError, MalformedMessage, OSError)
+def import_(
+    sources: tuple[str, ...], data_dir: str, config: str | None, topics: tuple[str, ...]
+) -> None:
+    """Copy topics and committed offsets out of a stopped Apache Kafka's data directories."""
+    import trio
+
+    from ..host import real_host
+    from .importing.topics import Import
+
+    settings = load_settings(config, os.environ, {"log.dirs": data_dir, "zookeeper.connect": ""})
+    target = os.path.realpath(settings.data_dir) + os.sep
+    if any(target.startswith(source + os.sep) for source in sources):
+        raise ConfigError("--data-dir must lie outside Kafka's directories, which stay untouched.")
+    trio.run(Import(real_host(), sources, topics).run, settings, click.echo)

@@ -1,0 +1,1 @@
+"""Offline work on log files: checking, repairing, printing and importing them."""

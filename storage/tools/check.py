@@ -1,0 +1,127 @@
+"""Checking a stopped broker's segments by the rules of recovery, and changing nothing."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import closing
+from random import Random
+
+import msgspec
+
+from ..checkpoint import Entry, read_checkpoint
+from ..data_dir import lock_directory
+from ..disk import Disk
+from ..errors import DataDirectoryError
+from ..folder import LOG, START, SUMMARY, TRUNCATED, Folder, read_topic_id
+from ..identity import read_identity
+from ..sealed import unseal
+from ..segment import MAX_RELATIVE_OFFSET
+from ..summary import Summary
+from ..volume import Volume
+from .survey import Stretch, Survey
+
+
+class Finding(msgspec.Struct):
+    """What is wrong with one segment."""
+
+    folder: Folder
+    base_offset: int
+    stretches: list[Stretch]
+    missing: range = range(0)
+    """Offsets after its last sound batch that were synced."""
+    last_epoch: int = -1
+    torn: Stretch | None = None
+    """What a crash left unsynced. The broker cuts that off by itself."""
+
+    @property
+    def path(self) -> str:
+        return self.folder.file(self.base_offset, LOG)
+
+    @property
+    def is_damage(self) -> bool:
+        return bool(self.stretches or self.missing)
+
+    def lines(self) -> Iterator[str]:
+        for stretch in self.stretches:
+            end = stretch.to_offset
+            lost = range(stretch.from_offset, stretch.from_offset if end is None else end)
+            yield (
+                f"{self.path}: {stretch.end - stretch.start} bytes are damaged at position "
+                f"{stretch.start}: {stretch.reason}" + (f"; {_offsets(lost)} lost" if lost else "")
+            )
+        if self.missing:
+            yield f"{self.path}: {_offsets(self.missing)} missing"
+        if self.torn:
+            yield (
+                f"{self.path}: a write that was not synced ends at position {self.torn.start}. "
+                "That is no damage: the next start cuts it off and keeps a copy"
+            )
+
+
+def _offsets(offsets: range) -> str:
+    first, last = offsets[0], offsets[-1]
+    return f"offset {first} is" if first == last else f"offsets {first} to {last} are"
+
+
+def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
+    """The findings of each partition. Raises DataDirectoryError, also while a broker runs."""
+    path = os.path.abspath(path)
+    if read_identity(disk, path) is None:
+        raise DataDirectoryError(f"{path!r} is not a data directory of Klamm.")
+    volume = Volume(disk, path, True, Random(), True, 0)
+    unlock = lock_directory(disk, path, durable=False)
+    try:
+        entries = read_checkpoint(volume)
+        findings = {}
+        for name in disk.list_directory(path):
+            topic, _, index = name.rpartition("-")
+            if topic and index.isdecimal():
+                volume.partition_names.add(name)
+                folder = Folder(volume, topic, int(index), b"")
+                findings[name] = list(_check_log(folder, entries.get(name) or Entry(b"")))
+        return findings
+    finally:
+        unlock()
+
+
+def _check_log(folder: Folder, entry: Entry) -> Iterator[Finding]:
+    if entry.topic_id != read_topic_id(folder.volume.disk, folder.path):
+        entry = Entry(b"")  # It is about an earlier topic of this name.
+    listing = folder.listing()
+    start = max([entry.start_offset, *listing[START]])
+    synced = min([entry.recovery_point, *listing[TRUNCATED]])
+    bases = listing[LOG]
+    # Segments that lie wholly below the start wait only to be removed.
+    bases = bases[max(0, bisect_right(bases, start) - 1) :]
+    first = bases[0] if bases else synced
+    if start < first <= synced:
+        yield Finding(folder, start, [], range(start, first))
+    while bases:
+        base, *bases = bases
+        survey, vouched = _survey(folder, base, bases)
+        synced = max(synced, min([vouched, *listing[TRUNCATED]]))
+        # The cleaner has merged into this one those that begin below its end.
+        bases = [later for later in bases if later >= survey.end_offset]
+        damaged = [stretch for stretch in survey.stretches if stretch.from_offset < synced]
+        torn = survey.stretches[len(damaged) :]
+        end = min([synced, *bases[:1]])
+        missing = range(survey.end_offset, end) if end > start else range(0)
+        if damaged or missing or torn:
+            yield Finding(folder, base, damaged, missing, survey.last_epoch, next(iter(torn), None))
+
+
+def _survey(folder: Folder, base: int, later: list[int]) -> tuple[Survey, int]:
+    """Also returns the offset up to which the segment's summary says that it was synced."""
+    path = folder.file(base, LOG)
+    summary = unseal(folder.read_derived(folder.file(base, SUMMARY)), Summary)
+    with closing(folder.volume.disk.open(path, writable=False)) as file:
+        if summary and file.read_at(summary.last_position + 8, 13) != summary.last_prefix[8:]:
+            summary = None
+        if summary and summary.size == file.size():
+            limit = summary.end_offset
+        else:
+            limit = later[-1] if later else base + MAX_RELATIVE_OFFSET + 1
+        survey = Survey(file, path, base, limit)
+        if later and survey.end_offset > later[0] and survey.end_offset not in later:
+            survey = Survey(file, path, base, later[0])
+    return survey, summary.end_offset if summary else 0

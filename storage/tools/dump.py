@@ -1,0 +1,60 @@
+"""Describing a segment's batches and records, one JSON object each. Kafka's files do as well."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from ...protocol.records import BatchHeader, Codec, iter_records, read_marker
+from ..disk import Disk
+from ..folder import LOG
+from ..scan import read_batches
+
+
+def segment_paths(disk: Disk, directory: str) -> list[str]:
+    names = disk.list_directory(directory)
+    return [os.path.join(directory, name) for name in names if name.endswith(LOG)]
+
+
+def dump_segment(disk: Disk, path: str, *, records: bool, from_offset: int = 0) -> Iterator[str]:
+    """Raises `Damage` once it gets there."""
+    with closing(disk.open(path, writable=False)) as file:
+        for position, header, batch in read_batches(file, path):
+            if header.last_offset < from_offset:
+                continue
+            described = _describe(header) | {"file": os.path.basename(path), "position": position}
+            if header.is_control and header.is_transactional and header.count:
+                described["marker"] = "commit" if read_marker(batch)[0] else "abort"
+            yield json.dumps(described)
+            for record in iter_records(batch) if records and not header.is_control else ():
+                yield json.dumps(
+                    {
+                        "offset": record.offset,
+                        "timestamp": record.timestamp,
+                        "key": _text(record.key),
+                        "value": _text(record.value),
+                        "headers": [(name, _text(value)) for name, value in record.headers],
+                    }
+                )
+
+
+def _describe(header: BatchHeader) -> dict[str, Any]:
+    return {
+        "base_offset": header.base_offset,
+        "last_offset": header.last_offset,
+        "count": header.count,
+        "size": header.size,
+        "codec": Codec(header.codec).name.lower(),
+        "max_timestamp": header.max_timestamp,
+        "leader_epoch": header.leader_epoch,
+        "producer_id": header.producer_id,
+        "producer_epoch": header.producer_epoch,
+        "base_sequence": header.base_sequence,
+        "transactional": header.is_transactional,
+        "delete_horizon": header.delete_horizon,
+    }
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode(errors="backslashreplace")

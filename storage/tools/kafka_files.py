@@ -1,0 +1,126 @@
+"""The partitions in Apache Kafka's data directories. Every file is opened only for reading."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import msgspec
+
+from ...protocol.records import BatchHeader
+from ..disk import Disk
+from ..errors import Damage, DataDirectoryError
+from ..folder import LOG, read_topic_id
+from ..scan import read_batches
+from .dump import segment_paths
+
+logger = logging.getLogger(__name__)
+
+_START_OFFSETS = "log-start-offset-checkpoint"
+_RECOVERY_POINTS = "recovery-point-offset-checkpoint"
+
+
+class KafkaPartition(msgspec.Struct):
+    disk: Disk
+    path: str
+    topic_id: bytes | None
+    segments: list[str]
+    start_offset: int
+    recovery_point: int
+
+    @property
+    def active_base_offset(self) -> int:
+        return _base_offset(self.segments[-1]) if self.segments else self.start_offset
+
+    def batches(self, from_offset: int = 0) -> Iterator[tuple[BatchHeader, memoryview]]:
+        """Raises `Damage`, except for the torn tail that Kafka itself would cut off."""
+        from_offset, offset = max(from_offset, self.start_offset), 0
+        for path, following in zip(self.segments, [*self.segments[1:], None], strict=False):
+            if following and _base_offset(following) <= from_offset:
+                continue
+            offset = max(offset, _base_offset(path))
+            with closing(self.disk.open(path, writable=False)) as file:
+                try:
+                    for _, header, batch in read_batches(file, path, offset=offset):
+                        offset = header.last_offset + 1
+                        if offset > from_offset:
+                            yield header, batch
+                except Damage as damage:
+                    if following or offset < self.recovery_point:
+                        raise
+                    logger.warning(
+                        "%r is left out from position %d on, which Kafka had not flushed: %s.",
+                        *(path, damage.position, damage.reason),
+                    )
+
+    def progress(self) -> tuple[int, int]:
+        """The leader epoch and the offset at its end. The best replica has the highest."""
+        last = self.segments[-2:]
+        ends = self.batches(_base_offset(last[0]) if last else 0)
+        return max(((h.leader_epoch, h.last_offset + 1) for h, _ in ends), default=(-1, 0))
+
+
+Replicas = dict[tuple[str, int], list[KafkaPartition]]
+
+
+def find_partitions(disk: Disk, directories: Sequence[str]) -> Replicas:
+    """Every copy of each partition, by topic and index. Raises DataDirectoryError."""
+    found: Replicas = defaultdict(list)
+    if len({_cluster_id(disk, directory) for directory in directories}) > 1:
+        raise DataDirectoryError("The directories belong to different Kafka clusters.")
+    for directory in directories:
+        starts = _read_offsets(disk, os.path.join(directory, _START_OFFSETS))
+        recovery_points = _read_offsets(disk, os.path.join(directory, _RECOVERY_POINTS))
+        for name in disk.list_directory(directory):
+            topic, _, index = name.rpartition("-")
+            if not (topic and index.isdecimal()):
+                continue
+            path = os.path.join(directory, name)
+            if any(file.endswith(LOG + ".swap") for file in disk.list_directory(path)):
+                raise DataDirectoryError(
+                    f"Kafka was interrupted while compacting {path!r}: start and stop it once."
+                )
+            segments = segment_paths(disk, path)
+            start = max([starts.get(name, 0), *map(_base_offset, segments[:1])])
+            found[topic, int(index)].append(
+                KafkaPartition(
+                    disk,
+                    path,
+                    read_topic_id(disk, path),
+                    segments,
+                    start,
+                    recovery_points.get(name, 0),
+                )
+            )
+    return dict(found)
+
+
+def best_of(copies: Sequence[KafkaPartition]) -> KafkaPartition:
+    return max(copies, key=KafkaPartition.progress) if len(copies) > 1 else copies[0]
+
+
+def _cluster_id(disk: Disk, directory: str) -> str | None:
+    import javaproperties
+
+    path = os.path.join(directory, "meta.properties")
+    keys = javaproperties.loads(disk.read_file(path)) if disk.exists(path) else {}
+    if "version" not in keys or any(key.startswith("klamm.") for key in keys):
+        raise DataDirectoryError(f"{directory!r} is not a data directory of Apache Kafka.")
+    return keys.get("cluster.id")
+
+
+def _read_offsets(disk: Disk, path: str) -> dict[str, int]:
+    """After a version and a count, each line holds a topic, an index and an offset."""
+    try:
+        lines = disk.read_file(path).decode().splitlines()[2:] if disk.exists(path) else []
+        return {f"{topic}-{index}": int(offset) for topic, index, offset in map(str.split, lines)}
+    except ValueError as error:
+        raise DataDirectoryError(f"{path!r} is damaged: {error}.") from error
+
+
+def _base_offset(path: str) -> int:
+    name = os.path.basename(path).removesuffix(LOG)
+    if not name.isdecimal():
+        raise DataDirectoryError(f"{path!r} is not named as a segment is.")
+    return int(name)

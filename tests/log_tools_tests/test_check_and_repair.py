@@ -1,0 +1,162 @@
+from random import Random
+
+import pytest
+from klamm.protocol.records import Record, build_batch, iter_batches, read_header, seal, stamp
+from klamm.storage.errors import DataDirectoryError
+from klamm.storage.simulated_disk import SimulatedDisk
+from klamm.storage.tools.check import check_directory
+from klamm.storage.tools.repair import repair
+from support.compaction import Compacted
+from support.logs import append, batches_of, commit, contents, open_directory, open_log, run
+
+FOLDER = "/data/events-0"
+VALUES = {offset: b"value %02d" % offset for offset in range(40)}
+
+
+def filled(values=VALUES):
+    """A stopped broker's disk, with batches of two records in several segments."""
+    disk = SimulatedDisk(Random(1))
+    directory = open_directory(disk)
+    log = open_log(directory)
+    for offset in range(0, len(values), 2):
+        append(log, values[offset], values[offset + 1])
+    commit(log)
+    directory.close()
+    return disk
+
+
+def files(disk, suffix=""):
+    paths = (f"{FOLDER}/{name}" for name in disk.list_directory(FOLDER) if name.endswith(suffix))
+    return {path: disk.read_file(path) for path in paths}
+
+
+def findings(disk):
+    return check_directory(disk, "/data")["events-0"]
+
+
+def damage(disk):
+    return [finding for finding in findings(disk) if finding.is_damage]
+
+
+def mend(disk):
+    """Repairs, and returns what was removed and what a broker then serves."""
+    kept = [disk.read_file(path) for path in repair(disk, "/data", damage(disk), Random(1))]
+    disk.power_cut()
+    assert damage(disk) == []
+    directory = open_directory(disk)
+    assert directory.may_have_lost_data
+    log = open_log(directory)
+    served = contents(log)
+    assert append(log, b"next") == len(VALUES)
+    return kept, served
+
+
+def without(*offsets, values=VALUES):
+    return {offset: value for offset, value in values.items() if offset not in offsets}
+
+
+def flip(disk, path, position, bits=0x10):
+    data = bytearray(disk.read_file(path))
+    data[position] ^= bits
+    disk.write_file(path, data, sync=True)
+    return bytes(data)
+
+
+@pytest.mark.parametrize("segment", [0, 1, -1])
+@pytest.mark.parametrize("batch", [0, 1, -1])
+@pytest.mark.parametrize("byte", [0, 5, 7, 8, 11, 16, 20, 26, 70])
+def test_a_flipped_bit_costs_one_batch(segment, batch, byte):
+    disk = filled()
+    path, data = list(files(disk, ".log").items())[segment]
+    header, view = list(iter_batches(data))[batch]
+    position = data.index(view)
+    damaged = flip(disk, path, position + byte)
+
+    before = files(disk)
+    (finding,) = findings(disk)
+    assert (finding.path, [each.start for each in finding.stretches]) == (path, [position])
+    assert files(disk) == before
+
+    kept, served = mend(disk)
+    assert kept == [damaged[position : position + header.size]]
+    assert served == without(header.base_offset, header.last_offset)
+
+
+@pytest.mark.parametrize("segment", [0, 1, -1])
+@pytest.mark.parametrize("loss", ["removed", "zeroed", "emptied"])
+def test_a_lost_segment_leaves_a_gap(segment, loss):
+    disk = filled()
+    path, data = list(files(disk, ".log").items())[segment]
+    if loss == "removed":
+        disk.remove(path)
+    else:
+        disk.write_file(path, bytes(len(data) if loss == "zeroed" else 0))
+    lost = [offset for h, _ in iter_batches(data) for offset in (h.base_offset, h.last_offset)]
+    assert [list(finding.missing) for finding in findings(disk)] == [lost]
+    assert mend(disk)[1] == without(*lost)
+
+
+def test_a_batch_inside_a_value_is_not_taken_for_one_of_the_logs():
+    inner = build_batch([Record(None, b"forged")], 0)
+    stamp(inner, 2, 0)
+    values = VALUES | {3: bytes(inner)}
+    disk = filled(values)
+    path, data = next(iter(files(disk, ".log").items()))
+    flip(disk, path, data.index(values[2]))
+    assert mend(disk)[1] == without(2, 3, values=values)
+
+
+def test_malformed_records_under_a_good_checksum_are_damage():
+    disk = filled()
+    path, data = next(iter(files(disk, ".log").items()))
+    batch = memoryview(data := bytearray(data))[: read_header(data).size]
+    batch[61] = 0x7E
+    seal(batch, read_header(batch))
+    disk.write_file(path, data)
+    assert mend(disk)[1] == without(0, 1)
+
+
+def test_a_torn_tail_is_no_damage():
+    disk = filled()
+    path, data = list(files(disk, ".log").items())[-1]
+    disk.write_file(path, data + data[:30])
+    (finding,) = findings(disk)
+    assert (finding.is_damage, finding.torn.start) == (False, len(data))
+
+
+def test_what_the_cleaner_and_retention_leave_is_no_damage():
+    topic = Compacted(segment_bytes=200)
+    for number in range(12):
+        topic.put(f"{number % 5}={number}")
+    commit(topic.log)
+    topic.log.advance_start(3)
+    run(topic.directory.checkpoint())
+    topic.log.config.segment_bytes = 600
+    cuts = []
+    topic.disk.before_io = lambda *_: cuts.append(topic.disk.after_power_cut(Random(len(cuts))))
+    topic.clean()
+    run(topic.directory.checkpoint())
+    topic.disk.before_io = None
+    assert len(list(batches_of(topic.log))) < 9
+    assert [finding for disk in cuts for finding in damage(disk)] == []
+
+
+def test_power_may_fail_at_any_step_of_a_repair():
+    disk = filled()
+    path = list(files(disk, ".log"))[1]
+    header = read_header(flip(disk, path, 70))
+    removed, found, cuts = disk.read_file(path)[: header.size], damage(disk), []
+    disk.before_io = lambda *_: cuts.append(disk.after_power_cut(Random(len(cuts))))
+    list(repair(disk, "/data", found, Random(2)))
+    for survivor in cuts:
+        assert mend(survivor)[1] == without(header.base_offset, header.last_offset)
+        assert removed in files(survivor, ".removed").values()
+
+
+def test_a_directory_in_use_or_not_ours_is_refused():
+    disk = filled()
+    open_directory(disk)
+    with pytest.raises(DataDirectoryError, match="locked"):
+        findings(disk)
+    with pytest.raises(DataDirectoryError, match="not a data directory"):
+        check_directory(disk, FOLDER)
