@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     cleaned_offsets,
     configs,
+    describe_cluster,
     features,
     fetch,
     find_coordinator,
@@ -13,8 +14,10 @@ from . import (  # noqa: F401
     metadata,
     offset_commit,
     offset_fetch,
+    partitions,
     produce,
     producer_ids,
+    topics,
     transaction_admin,
     transactions,
     versions,

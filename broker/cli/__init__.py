@@ -5,7 +5,7 @@ from importlib import import_module
 import click
 
 #: Each name is that of a module here, and of the command in it.
-_COMMANDS = ("log", "serve", "ready", "run")
+_COMMANDS = ("log", "serve", "ready", "run", "cluster")
 
 
 class _LazyGroup(click.Group):

@@ -130,6 +130,7 @@ class Cluster:
         )
         self.store.changed.fire()
         await self.wait_for(lambda _: self.broker_epoch != -1)
+        directory.loss_reported()
 
     async def leave(self) -> None:
         """Hand this broker's partitions to the others, before it stops."""
