@@ -20,7 +20,7 @@ from ..cluster.zookeeper.store import ZooKeeperStore
 from ..config import Settings, check_topic_overrides
 from ..metadata.image import ConfigKind, Image, Topic
 from ..metadata.records import ConfigsChanged, Decision, TopicDeleted
-from .topics import MorePartitions, NewTopic, add_partitions, create_topics
+from .topics import DEFAULT, MorePartitions, NewTopic, add_partitions, create_topics
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ class ZooKeeperView:
     async def _reconcile(self, name: str) -> None:
         path = f"{layout.TOPICS}/{name}"
         self._touched.discard(path)
-        shown, _ = self._shown.pop(name, (None, None))
+        shown, shown_configs = self._shown.pop(name, (None, None))
         found = await self._session.get(path, watch=True)
         if found is not None:
             await self._take_assignment(name, found.data)
@@ -121,7 +121,9 @@ class ZooKeeperView:
             elif partition is shown.partitions[index]:
                 continue
             wanted[f"{path}/partitions/{index}/state"] = layout.state_json(partition)
-        await self._write(wanted | {f"{layout.TOPIC_CONFIGS}/{name}": layout.configs_json(configs)})
+        if configs != shown_configs or not shown.partitions:
+            wanted[f"{layout.TOPIC_CONFIGS}/{name}"] = layout.configs_json(configs)
+        await self._write(wanted)
         self._shown[name] = topic, configs
 
     async def _write(self, wanted: Mapping[str, bytes]) -> None:
@@ -163,7 +165,8 @@ class ZooKeeperView:
 
         def adopt(image: Image) -> Decision[Sequence[object]]:
             if name not in image.topics:
-                topic = NewTopic(name, assignments=partitions, configs=configs)
+                count = DEFAULT if partitions else 0
+                topic = NewTopic(name, count, assignments=partitions, configs=configs)
                 return create_topics(image, settings, random, [topic])
             added = [replicas for _, replicas in partitions[len(image.topics[name].partitions) :]]
             more = [MorePartitions(name, len(partitions), added)] if added else []
