@@ -153,8 +153,7 @@ async def _commit_in_transaction(
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
     producer = Producer(request.producer_id, request.producer_epoch)
     committer = _committer(call, request, True)
-    groups = call.broker.groups
-    shard = await groups.shard(groups.partition_of(group_id), group_id)
+    shard = await call.broker.groups.shard_of(group_id)
     if not shard.replica.log.producers.has_open_transaction(producer.id, producer.epoch):
         writer = Writer(
             request.transactional_id,

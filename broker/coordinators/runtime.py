@@ -17,7 +17,7 @@ from ..cluster.cluster import Cluster
 from ..host import Host
 from ..replication.replica import Replica
 from ..replication.replicas import Replicas
-from .machine import Machine, Parked, Producer, Turn
+from .machine import Machine, Parked, Turn
 from .placement import partition_for
 from .record_format import RecordFormat
 from .shard import Shard
@@ -94,10 +94,7 @@ class Runtime(Generic[State]):
         self, key: str, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args
     ) -> R:
         """Run a command on the state that holds the key; see `Shard.run`."""
-        index = self.partition_of(key)
-        shard = self._shards.get(index)
-        if shard is None or not shard.loaded:
-            shard = await self.shard(index, key)
+        shard = await self.shard_of(key)
         return await shard.run(command, *args)
 
     async def ask_all(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> list[R]:
@@ -116,13 +113,6 @@ class Runtime(Generic[State]):
         for shard in self.loaded_shards():
             self._execute_unattended(shard, command, *args)
 
-    async def write_marker(
-        self, index: int, producer: Producer, commit: bool, coordinator_epoch: int
-    ) -> None:
-        """End a producer's transaction in one partition. Returns once the marker is committed."""
-        shard = await self.shard(index)
-        await shard.run(lambda state, turn: shard.write_marker(producer, commit, coordinator_epoch))
-
     # Finding a shard
 
     def partition_of(self, key: str) -> int:
@@ -133,8 +123,14 @@ class Runtime(Generic[State]):
     def loaded_shards(self) -> list[Shard[State]]:
         return [shard for shard in self._shards.values() if shard.loaded]
 
+    def shard_of(self, key: str) -> Awaitable[Shard[State]]:
+        return self.shard(self.partition_of(key), key)
+
     async def shard(self, index: int, key: str | None = None) -> Shard[State]:
         """The loaded shard of a partition, or of a key. Waits briefly if it is about to be."""
+        shard = self._shards.get(index)
+        if shard is not None and shard.loaded:
+            return shard
         with trio.move_on_after(_LOAD_WAIT_S):
             while True:
                 if key is not None:

@@ -68,7 +68,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         """Run a command on a transactional id, once a transaction that is ending has ended."""
         if not name:
             raise KafkaError(ErrorCode.INVALID_REQUEST)
-        shard = await self.shard(self.partition_of(name), name)
+        shard = await self.shard_of(name)
         await self._completion(shard, name)
         try:
             return await shard.run(command, name, *args)
