@@ -45,6 +45,8 @@ class BatchRules(Protocol):
     @property
     def max_message_bytes(self) -> int: ...
     @property
+    def max_decompressed_message_bytes(self) -> int: ...
+    @property
     def cleanup_policy(self) -> tuple[str, ...]: ...
     @property
     def compression_type(self) -> str: ...
@@ -90,6 +92,7 @@ def validate(
     if codec:
         pieces = expand(codec, batch[HEADER_SIZE:])
         walk = Walk(b"", pieces, header.count, header.base_timestamp)
+        walk.longest_allowed = rules.max_decompressed_message_bytes
     else:
         walk = Walk(batch[HEADER_SIZE:], None, header.count, header.base_timestamp)
 

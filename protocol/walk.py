@@ -102,6 +102,7 @@ class Walk:
     passed: cython.longlong  # bytes in earlier pieces
     left: cython.longlong
     base_timestamp: cython.longlong
+    longest_allowed = cython.declare(cython.longlong, visibility="public")
 
     # The record that `_next` read last.
     timestamp: cython.longlong
@@ -130,6 +131,7 @@ class Walk:
         self.passed = 0
         self.left = count
         self.base_timestamp = base_timestamp
+        self.longest_allowed = 0x7FFFFFFF
 
     @cython.cfunc
     def _next_piece(self) -> cython.bint:
@@ -203,6 +205,8 @@ class Walk:
             return self._finish()
         self.left -= 1
         end: cython.longlong = self._varint(32)
+        if end > self.longest_allowed:
+            _refuse(b"it is longer than max.decompressed.message.bytes")
         end += self.passed + self.position
         self._byte()
         timestamp: cython.ulonglong = self._varint(64)

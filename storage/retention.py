@@ -7,11 +7,15 @@ from ..protocol.records import BatchHeader
 from .config import LogConfig
 from .segment import MAX_RELATIVE_OFFSET, Segment
 
+_INDEX_ENTRY_BYTES = 8
+
 
 def is_full(segment: Segment, size: int, header: BatchHeader, config: LogConfig, now: int) -> bool:
     """Whether a batch that would bring the segment to `size` belongs in a new one."""
     last_offset = header.base_offset + header.last_offset_delta
     if size > config.segment_bytes or last_offset - segment.base_offset > MAX_RELATIVE_OFFSET:
+        return True
+    if len(segment.index.offsets) * _INDEX_ENTRY_BYTES >= config.segment_index_bytes:
         return True
     # As in Kafka, a segment ages by its records' clock where they have one.
     first = segment.first_timestamp

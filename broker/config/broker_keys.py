@@ -66,11 +66,6 @@ class NetworkKeys(Table):
         "PLAINTEXT", "The older way to name that listener.", one_of(*SECURITY_PROTOCOLS)
     )
     controller_listener_names = items("", "Listeners of a KRaft controller. They stay closed.")
-    socket_send_buffer_bytes = integer(-1, "A socket's send buffer; -1 lets the system size it.")
-    socket_receive_buffer_bytes = integer(
-        -1, "A socket's receive buffer; -1 lets the system size it."
-    )
-    socket_listen_backlog_size = integer(1024, "Connections that may wait for accept.", POSITIVE)
     connections_max_idle_ms = long(10 * MINUTE, "A connection that is silent this long is closed.")
     request_timeout_ms = integer(30 * SECOND, "How long to wait for another broker's answer.")
     socket_connection_setup_timeout_ms = long(
@@ -93,7 +88,7 @@ class LimitKeys(Table):
         integer(MIB + 12, "The largest record batch, as it is stored.", NOT_NEGATIVE)
     )
     max_decompressed_message_bytes = dynamic(
-        integer(256 * MIB, "The most that a batch may decompress to.", between(1, INT_MAX - 8))
+        integer(INT_MAX - 8, "The largest record in a compressed batch.", between(1, INT_MAX - 8))
     )
     fetch_max_bytes = integer(55 * MIB, "The most data in one fetch reply.", at_least(KIB))
     max_incremental_fetch_session_cache_slots = integer(

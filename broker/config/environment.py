@@ -37,8 +37,6 @@ _ALSO_FOR_CLIENTS = frozenset(
         "port",
         "request.timeout.ms",
         "socket.connection.setup.timeout.ms",
-        "socket.receive.buffer.bytes",
-        "socket.send.buffer.bytes",
     }
 )
 

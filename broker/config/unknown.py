@@ -19,7 +19,6 @@ _KAFKA_ONLY = (
     "group.streams.",
     "log.flush.start.",
     "queued.max.requests",
-    "replica.socket.receive.",
     "socket.connection.setup.timeout.max.ms",
 )
 

@@ -250,6 +250,7 @@ def test_protection_that_cannot_be_given_stops_the_start(given):
 def test_keys_that_mean_nothing_are_named_once_and_without_their_values(caplog):
     ignored = ["num.network.threads", "num.io.threads", "num.recovery.threads.per.data.dir"]
     ignored += ["enable.kraft", "confluent.license", "queued.max.requests", "ssl.key.password"]
+    ignored += ["socket.send.buffer.bytes", "socket.receive.buffer.bytes"]
     variables = {f"KAFKA_{name.upper().replace('.', '_')}": "s3cret" for name in ignored}
     launcher = {"KAFKA_JMX_PORT": "1", "KAFKA_HEAP_OPTS": "-Xmx1G", "KAFKA_LOG4J_LOGGERS": "a=b"}
     settings = from_variables(**variables, **launcher, ALLOW_PLAINTEXT_LISTENER="yes")

@@ -86,7 +86,8 @@ def test_stock_properties(version, tmp_path, ports):
         assert broker.stop() == 0
         (line,) = broker.log().splitlines()
     assert line.endswith(
-        "'num.io.threads', 'num.network.threads', 'num.recovery.threads.per.data.dir'"
+        "'num.io.threads', 'num.network.threads', 'num.recovery.threads.per.data.dir',"
+        " 'socket.receive.buffer.bytes', 'socket.send.buffer.bytes'"
     )
 
 

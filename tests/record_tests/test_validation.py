@@ -140,6 +140,13 @@ def test_the_size_limit_holds_as_sent_and_as_stored(validate, refusal):
     assert error.code == ErrorCode.MESSAGE_TOO_LARGE
 
 
+def test_the_decompressed_limit_is_on_each_record_of_a_compressed_batch(validate, refusal):
+    batch = build_batch(RECORDS, NOW, codec=Codec.GZIP)
+    assert validate(batch, max_decompressed_message_bytes=220) == batch
+    assert refusal(batch, max_decompressed_message_bytes=200).code == ErrorCode.INVALID_RECORD
+    assert validate(GOOD, max_decompressed_message_bytes=200) == GOOD
+
+
 def test_fields_that_the_broker_owns_are_overwritten(validate):
     assert validate(with_header(max_timestamp=-1)) == GOOD
     assert validate(with_header(attributes=DELETE_HORIZON)) == GOOD

@@ -26,6 +26,7 @@ def log_config(**changes):
         "segment_bytes": 600,
         "segment_ms": 1 << 50,
         "segment_jitter_ms": 0,
+        "segment_index_bytes": 1 << 20,
         "index_interval_bytes": 150,
         "delete_retention_ms": 1000,
         "min_cleanable_dirty_ratio": 0.0,

@@ -1,0 +1,86 @@
+"""What the config calls do that a comparison with Kafka cannot show."""
+
+from klamm.protocol.acl import ResourceType
+from klamm.protocol.errors import ErrorCode
+from klamm.protocol.messages import describe_configs as describing
+from klamm.protocol.messages import incremental_alter_configs as altering
+from support.simulated import simulated
+
+TOPIC, BROKER, GROUP = 2, 4, 32
+
+
+async def describe(broker, kind, name, version=None):
+    resource = describing.DescribeConfigsResource(resource_type=kind, resource_name=name)
+    request = describing.DescribeConfigsRequest(resources=[resource], include_synonyms=True)
+    return (await broker.request(describing.DESCRIBE_CONFIGS, request, version)).results[0]
+
+
+async def entries(broker, kind, name, version=None):
+    return {each.name: each for each in (await describe(broker, kind, name, version)).configs}
+
+
+async def alter(broker, kind, name, values):
+    configs = [altering.AlterableConfig(name=key, value=text) for key, text in values.items()]
+    resource = altering.AlterConfigsResource(resource_type=kind, resource_name=name, configs=configs)
+    request = altering.IncrementalAlterConfigsRequest(resources=[resource])
+    return (await broker.request(altering.INCREMENTAL_ALTER_CONFIGS, request)).responses[0].error_code
+
+
+@simulated(1, {"zookeeper.digest.credentials": "user:s3cret", "some.plugin.token": "s3cret"})
+async def test_secrets_are_never_described(cluster):
+    broker = cluster.brokers[1]
+    assert await alter(broker, BROKER, "", {"another.token": "s3cret"}) == ErrorCode.NONE
+    for name in ("1", ""):
+        assert "s3cret" not in repr(await describe(broker, BROKER, name))
+    assert (await entries(broker, BROKER, "1"))["zookeeper.digest.credentials"].is_sensitive
+
+
+@simulated()
+async def test_version_0_marks_defaults(cluster):
+    await cluster.create_topic("t", configs={"retention.ms": "5"})
+    found = await entries(cluster.brokers[1], TOPIC, "t", version=0)
+    assert [name for name, each in found.items() if not each.is_default] == ["retention.ms"]
+
+
+@simulated()
+async def test_an_acknowledged_change_outlives_a_power_cut(cluster):
+    broker = cluster.brokers[1]
+    await cluster.create_topic("t")
+    assert await alter(broker, BROKER, "1", {"log.retention.ms": "7"}) == ErrorCode.NONE
+    assert await alter(broker, TOPIC, "t", {"segment.ms": "8"}) == ErrorCode.NONE
+    assert await alter(broker, GROUP, "g", {"share.auto.offset.reset": "earliest"}) == 0
+    await broker.power_cut()
+    await broker.start()
+    config = broker.replica("t").config
+    assert (config.retention_ms, config.segment_ms) == (7, 8)
+    assert (await entries(broker, GROUP, "g"))["share.auto.offset.reset"].value == "earliest"
+
+
+@simulated()
+async def test_changes_that_would_harm_the_broker_are_refused(cluster):
+    broker = cluster.brokers[1]
+    lags = {"log.cleaner.min.compaction.lag.ms": "2", "log.cleaner.max.compaction.lag.ms": "1"}
+    bulk = {f"key.{number}": "x" * 30_000 for number in range(4)}
+    assert await alter(broker, BROKER, "", lags) == ErrorCode.INVALID_REQUEST
+    assert await alter(broker, BROKER, "", {"min.insync.replicas": ""}) == ErrorCode.INVALID_REQUEST
+    assert await alter(broker, BROKER, "", bulk) == ErrorCode.INVALID_CONFIG
+    assert not broker.image.configs
+
+
+@simulated()
+async def test_a_denial_does_not_reveal_whether_a_topic_exists(cluster):
+    class OnlyGroups:
+        def allows(self, principal, host, operation, kind, name):
+            return kind == ResourceType.GROUP
+
+    broker = cluster.brokers[1]
+    await cluster.create_topic("t")
+    broker.services.authorizer = OnlyGroups()
+    for kind, name, code in [
+        (TOPIC, "t", ErrorCode.TOPIC_AUTHORIZATION_FAILED),
+        (TOPIC, "missing", ErrorCode.TOPIC_AUTHORIZATION_FAILED),
+        (BROKER, "1", ErrorCode.CLUSTER_AUTHORIZATION_FAILED),
+        (GROUP, "g", ErrorCode.NONE),
+    ]:
+        assert (await describe(broker, kind, name)).error_code == code
+        assert await alter(broker, kind, name, {}) == code
