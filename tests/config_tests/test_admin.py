@@ -21,9 +21,13 @@ async def entries(broker, kind, name, version=None):
 
 async def alter(broker, kind, name, values):
     configs = [altering.AlterableConfig(name=key, value=text) for key, text in values.items()]
-    resource = altering.AlterConfigsResource(resource_type=kind, resource_name=name, configs=configs)
+    resource = altering.AlterConfigsResource(
+        resource_type=kind, resource_name=name, configs=configs
+    )
     request = altering.IncrementalAlterConfigsRequest(resources=[resource])
-    return (await broker.request(altering.INCREMENTAL_ALTER_CONFIGS, request)).responses[0].error_code
+    return (
+        (await broker.request(altering.INCREMENTAL_ALTER_CONFIGS, request)).responses[0].error_code
+    )
 
 
 @simulated(1, {"zookeeper.digest.credentials": "user:s3cret", "some.plugin.token": "s3cret"})
