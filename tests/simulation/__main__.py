@@ -6,7 +6,7 @@ import traceback
 import click
 import trio
 
-from .run import WORKLOADS, simulate
+from .run import WORKLOADS, first_cause, simulate
 
 _BY_NAME = {kind.__name__: kind for kind in WORKLOADS}
 
@@ -14,12 +14,6 @@ _BY_NAME = {kind.__name__: kind for kind in WORKLOADS}
 def _stamp(record):
     record.when = trio.current_time() if trio.lowlevel.in_trio_run() else 0
     return True
-
-
-def _first_cause(error):
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
 
 
 @click.command()
@@ -38,7 +32,7 @@ def main(first, count, names, verbose):
             simulate(seed, [_BY_NAME[name] for name in names])
         except Exception as error:
             failed += 1
-            cause = _first_cause(error)
+            cause = first_cause(error)
             if verbose:
                 traceback.print_exception(cause, file=sys.stdout)
             print(f"seed {seed}: {cause!r}", flush=True)
