@@ -8,6 +8,7 @@ from random import Random
 
 import msgspec
 
+from ..protocol.types import NO_UUID
 from .checkpoint import CheckpointJob, Entry, read_checkpoint, write_checkpoint
 from .config import LogConfig
 from .disk import Disk
@@ -198,15 +199,18 @@ class DataDirectory:
         return log
 
     def _make_way(self, folder: Folder, topic: str) -> None:
-        """Removes another topic's directory, but keeps it if one file is all that says so."""
+        """Removes another topic's directory, but keeps it if one file is all that says so.
+
+        One with no id was never synced, and may be from an earlier topic of the same name.
+        """
         if not folder.exists:
             return
         entry = self._unopened.get(folder.name)
         found = entry.topic_id if entry else read_topic_id(self.disk, folder.path)
-        if found and found != folder.topic_id:
+        if found != folder.topic_id and (found or folder.listing()[LOG]):
             if entry is None:
-                logger.warning("Setting %r aside: it has another topic's id.", folder.path)
-            Folder(self._volume, topic, folder.index, found).delete(keep=entry is None)
+                logger.warning("Setting %r aside: it does not have this topic's id.", folder.path)
+            Folder(self._volume, topic, folder.index, found or NO_UUID).delete(keep=entry is None)
             self._unopened.pop(folder.name, None)
 
     def _is_current(self, folder: Folder, entry: Entry) -> bool:

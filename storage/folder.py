@@ -127,7 +127,13 @@ class Folder:
     def sync_names(self, is_new: bool, changes: int) -> None:
         """Makes its segments findable after a crash, given `is_new` and `changes` as they were."""
         if is_new:
-            self.volume.disk.sync_file(self.named(METADATA_FILE))
+            try:
+                self.volume.disk.sync_file(self.named(METADATA_FILE))
+            except OSError:
+                # Or the next sync would succeed and store nothing.
+                with suppress(OSError):
+                    self.write_topic_id()
+                raise
         if is_new or changes > self.synced_changes:
             self.sync()
         if is_new:

@@ -28,8 +28,8 @@ logger = logging.getLogger(__name__)
 Key = tuple[bytes, int]
 
 _FIRST_BACKOFF_SECONDS = 0.005
-# A new partition must not wait out a long poll, which only dropping the connection can end. A
-# fetch that opens a session gets longer, so that a run of new topics cannot starve the old ones.
+# A new partition must not wait out a long poll, which only dropping the connection can end. The
+# first fetch does not wait and gets longer, so that a run of new topics cannot starve the old ones.
 _GRACE_SECONDS = 0.02
 _OPENING_GRACE_SECONDS = 2.0
 
@@ -102,12 +102,12 @@ class Fetcher:
             client = await self._peers.connect(self._leader)
         if client:
             with client:
+                await self._fetch(client, first=True)
                 while self._replicas and not client.closed:
-                    await self._fetch(client)
+                    await self._fetch(client, first=False)
 
-    async def _fetch(self, client: Client) -> None:
-        opening = self._session_epoch == 0
-        if opening:
+    async def _fetch(self, client: Client, first: bool) -> None:
+        if self._session_epoch == 0:
             self._asked.clear()
             self._changed = dict.fromkeys(self._replicas)
         await self._sync_changed()
@@ -117,8 +117,10 @@ class Fetcher:
             with self._wait(request.max_wait_ms / 1000):
                 await trio.sleep_forever()
             return
+        if first:
+            request.max_wait_ms = 0
         timeout = (request.max_wait_ms + self._settings.replica_socket_timeout_ms) / 1000
-        with self._wait(timeout, _OPENING_GRACE_SECONDS if opening else _GRACE_SECONDS) as waiting:
+        with self._wait(timeout, _OPENING_GRACE_SECONDS if first else _GRACE_SECONDS) as waiting:
             sent = await client.send(FETCH, request, version)
             response = await client.receive(FETCH, version, sent, borrow=True)
         if not waiting.cancelled_caught:

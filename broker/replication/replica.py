@@ -45,7 +45,6 @@ class Replica:
     config: TopicSettings
 
     __slots__ = (
-        "_alone",
         "_shared",
         "_watchers",
         "config",
@@ -87,7 +86,6 @@ class Replica:
         self.syncs_first = False
         self.sync_at_offset = 0 if shared.durable else NEVER
         """Where no acknowledgement waits for a sync: the log end at which the syncer is told."""
-        self._alone = False
         self._shared = shared
         self._watchers: dict[Watcher, None] | None = None
 
@@ -138,8 +136,10 @@ class Replica:
         else:
             if log.end_offset >= self.sync_at_offset:
                 self._shared.to_sync_later.add(self)
-            if self._alone:
+            if self.followers is None:
                 log.high_watermark = log.end_offset
+            elif not self.followers.awaited:
+                self._commit()
         if self._watchers:
             self.notify()
         return base_offset
@@ -317,7 +317,6 @@ class Replica:
             self.followers.update(state, log.end_offset, now)
         self.is_leader = leads
         self.under_min_isr = len(state.isr) < min(min_isr, len(state.replicas))
-        self._alone = self.followers is None
         self._commit()
         self.notify()
 

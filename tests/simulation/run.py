@@ -15,7 +15,6 @@ from .world import open_world
 WORKLOADS = [Records, Records, Recreated, Compacted, Offsets]
 
 SETTINGS = {
-    "min.insync.replicas": "2",
     "offsets.topic.num.partitions": "1",
     "zookeeper.session.timeout.ms": "2000",
     "replica.lag.time.max.ms": "2000",
@@ -35,6 +34,7 @@ def simulate(seed, workloads=None, fault_kinds=faults.ALL):
     workloads = workloads or dict.fromkeys(random.sample(WORKLOADS, 2))
     settings = SETTINGS | {
         "log.flush.before.ack": str(random.random() < 0.8).lower(),
+        "min.insync.replicas": random.choice(("1", "2", "2")),
         "replica.fetch.max.bytes": random.choice(("100", "1000000")),
     }
     brokers = random.choice((3, 3, 4))

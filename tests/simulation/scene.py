@@ -2,11 +2,10 @@
 
 import pytest
 import trio
-from msgspec.structs import replace
-from support.simulated import run_simulation
-
 from klamm.broker.metadata.isr import change_partition
 from klamm.protocol.records import Record, build_batch
+from msgspec.structs import replace
+from support.simulated import run_simulation
 
 from .caller import records_in
 from .run import first_cause, no_logged_bugs
@@ -114,7 +113,11 @@ class Scene:
         await self.world.propose(decide, node)
 
     async def led_by(self, node):
-        await self.until(lambda: self.world.image(node) and self.replica(node).is_leader)
+        await self.until(lambda: any(claim[0] == node for claim in self.world.claims(TOPIC, 0)))
+
+    def drop_unsynced_writes(self, node):
+        """Its power cuts keep nothing by luck."""
+        self.world.disk(node).random.random = lambda: 0.99
 
     def batch(self, value, key=None, **producer):
         return build_batch([Record(key, value)], self.world.now(), **producer)

@@ -51,12 +51,13 @@ class World:
         self.zookeeper = cluster.zookeeper
         self.nodes = list(cluster.brokers)
         self.now = SimulatedClock().now
-        self.syncs_before_ack = cluster.running[0].services.settings.log_flush_before_ack
+        settings = cluster.running[0].services.settings
+        self.syncs_before_ack = settings.log_flush_before_ack
         self.history = []
         self.stormy = True
         self._stirred = trio.Event()
         self._starting = set()
-        self._copy_lost = False
+        self._spare_copies = settings.min_insync_replicas - 1
 
     def note(self, *event):
         self.history.append((trio.current_time(), *event))
@@ -251,9 +252,9 @@ class World:
         self.cluster.brokers[node].wipe()
 
     def may_lose_a_copy(self):
-        """Once in a run: min.insync.replicas=2 promises no more."""
-        allowed, self._copy_lost = not self._copy_lost, True
-        return allowed
+        """As often in a run as min.insync.replicas promises to make up for."""
+        self._spare_copies -= 1
+        return self._spare_copies >= 0
 
     def heal(self):
         self.network.heal()

@@ -1,14 +1,12 @@
 """Leader epochs, broker epochs and topic ids. Each schedule also runs without its rule."""
 
-import trio
-from simulation.scene import TOPIC, A, B, C, hole, promise
-
 from klamm.broker.metadata import apply, decisions
 from klamm.broker.replication.fetcher import Fetcher
 from klamm.broker.replication.replica import Replica
 from klamm.broker.replication.replicas import Replicas
 from klamm.protocol.errors import ErrorCode
 from klamm.storage.data_dir import DataDirectory
+from simulation.scene import TOPIC, A, B, C, hole, promise
 
 
 def truncate_to_the_high_watermark_at_start(monkeypatch):
@@ -153,7 +151,7 @@ async def test_a_leader_that_restarts_without_its_unsynced_tail_begins_a_new_epo
     scene.world.workers(A).latency = (100, 100)
     assert await scene.try_write(A, b"only B syncs this") is None
     scene.world.cut(A, B)
-    scene.world.disk(A).random.random = lambda: 0.99  # The power cut keeps nothing.
+    scene.drop_unsynced_writes(A)
     await scene.world.cut_power(A)
     await scene.start(A)
     await scene.write(A, b"in its place", acks=1)
@@ -163,6 +161,7 @@ async def test_a_leader_that_restarts_without_its_unsynced_tail_begins_a_new_epo
 
 def know_logs_by_name_alone(monkeypatch):
     monkeypatch.setattr(DataDirectory, "delete_partition", lambda *arguments: None)
+    monkeypatch.setattr(DataDirectory, "_make_way", lambda *arguments: None)
 
 
 @hole(know_logs_by_name_alone)
@@ -175,5 +174,4 @@ async def test_kip_516_a_topic_made_again_while_a_replica_is_down_starts_empty(s
     await scene.world.create_topic(TOPIC, replicas=(C, A, B))
     await scene.write(C, b"new")
     await scene.heal()
-    await trio.sleep(1)
     promise(scene.copies() == {A: [b"new"], B: [b"new"], C: [b"new"]}, "old records came back")

@@ -1,15 +1,14 @@
 """The ISR and the high watermark. Each schedule also runs without its rule."""
 
 import trio
-from msgspec.structs import replace
-from simulation.scene import TOPIC, A, B, C, hole, promise
-
 from klamm.broker.metadata import apply
 from klamm.broker.replication import isr
 from klamm.broker.replication.followers import Follower, Followers
 from klamm.broker.replication.replica import Replica
 from klamm.protocol.errors import ErrorCode
 from klamm.storage import log as log_module
+from msgspec.structs import replace
+from simulation.scene import TOPIC, A, B, C, hole, promise
 
 MIN_ISR_2 = {"min.insync.replicas": "2"}
 NO_SYNC = {"log.flush.before.ack": "false"}
@@ -86,18 +85,19 @@ async def test_kip_841_a_broker_that_is_shutting_down_stays_out_of_the_isr(scene
     promise(scene.state.isr == (A,), "it joined again")
 
 
-@hole(let_anyone_join)
-async def test_kip_903_a_late_expansion_does_not_admit_a_wiped_broker(scene):
+@hole(let_anyone_join, NO_SYNC)
+async def test_kip_903_a_late_expansion_does_not_admit_a_broker_that_came_back_empty(scene):
     await scene.create(A, B)
     await lag_out(scene, B)
     await scene.write(A, b"acknowledged")
+    scene.replica(A).log.sync()
     scene.zookeeper.cut_off(scene.world.name(A))
     scene.world.network.heal()
     await scene.until(lambda: scene.replica(A).followers.proposal)
 
     scene.world.cut(A, B)
-    await scene.world.stop(B)
-    await scene.world.wipe(B)
+    scene.drop_unsynced_writes(B)
+    await scene.world.cut_power(B)
     await scene.start(B)
     scene.zookeeper.heal()
     await scene.until(lambda: not scene.replica(A).followers.proposal)
@@ -116,7 +116,7 @@ async def test_kip_966_the_last_in_sync_replica_is_not_elected_without_its_tail(
     await scene.create(A, B)
     await scene.write(A, b"acknowledged")
     await scene.world.stop(B)
-    scene.world.disk(A).random.random = lambda: 0.99  # The power cut keeps nothing.
+    scene.drop_unsynced_writes(A)
     await scene.world.cut_power(A)
     await scene.start(A)
     await scene.heal()
@@ -262,7 +262,7 @@ async def test_a_power_cut_on_all_brokers_loses_nothing_acknowledged(scene):
     await scene.create(A, B, C)
     for node in (B, C):
         scene.world.workers(node).latency = (0.5, 0.5)
-        scene.world.disk(node).random.random = lambda: 0.99  # The power cut keeps nothing.
+        scene.drop_unsynced_writes(node)
     await scene.write(A, b"acknowledged")
     await scene.world.cut_power(A, B, C)
     await scene.start(B)

@@ -4,14 +4,13 @@ import errno
 from contextlib import closing
 
 import trio
-from simulation.scene import TOPIC, A, B, C, hole, promise
-from simulation.workloads import table_of
-
 from klamm.broker.replication import maintenance
 from klamm.storage import sync
 from klamm.storage.cleaning.sieve import Sieve
 from klamm.storage.log import Log
 from klamm.storage.recovery import Recovery
+from simulation.scene import TOPIC, A, B, C, hole, promise
+from simulation.workloads import table_of
 
 IDEMPOTENT = {"producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
 RETENTION_SECONDS = 100
