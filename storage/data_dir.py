@@ -293,6 +293,7 @@ class DataDirectory:
         return entries
 
     def checkpoint(self) -> CheckpointJob:
+        self._volume.reported.clear()
         upkeep, truncated = [], []
         for log in self._logs.values():
             with suppress(StorageError):

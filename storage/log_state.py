@@ -200,7 +200,11 @@ class LogState:
         """What to raise for a failed call. Only damage takes the log offline."""
         if isinstance(error, StorageError):
             return self.fail(error)
-        return StorageError(f"Cannot use {self.folder.path!r}: {error}")
+        refusal = StorageError(f"Cannot use {self.folder.path!r}: {error}")
+        if error.errno not in self.folder.volume.reported:
+            self.folder.volume.reported.add(error.errno)
+            logger.error("%s", refusal.message)
+        return refusal
 
     def fail(self, error: StorageError) -> StorageError:
         """Takes the log offline, and returns the error for raising."""

@@ -27,10 +27,10 @@ class Region:
         "_position",
         "_size",
         "_to_check",
-        "_unchecked",
         "next_offset",
         "segment",
         "stale",
+        "unchecked",
     )
 
     def __init__(self, log: "LogState", segment: Segment, start: int, end: int, next_offset: int):
@@ -42,9 +42,10 @@ class Region:
         self._position, self._size = start, end - start
         self._pins = 0
         self._holds_file = False
-        self._unchecked = _NO_SLOTS
+        self.unchecked = _NO_SLOTS
+        """Empty unless it has yet to pass `check`, which is quick after `warm`."""
         if start < segment.unread_size and (slots := segment.unchecked_slots(start, end)):
-            self._unchecked = slots
+            self.unchecked = slots
             self._to_check = segment.slot_start(slots.start), segment.slot_start(slots.stop)
             self._damage: Damage | None = None
             if self._size <= _CHECK_AT_ONCE_BYTES:
@@ -61,7 +62,7 @@ class Region:
     def cold(self) -> bool:
         """Whether using it without `warm` would probably hold up the loop."""
         segment = self.segment
-        if self._unchecked:
+        if self.unchecked:
             return True
         if segment.size - self._position < _WARM_TAIL_BYTES and (
             segment.end_offset == self._log.end_offset
@@ -74,7 +75,7 @@ class Region:
         segment = self.segment
         disk = segment.folder.volume.disk
         with suppress(OSError), closing(disk.open(segment.path, writable=False)) as file:
-            if not self._unchecked:
+            if not self.unchecked:
                 end = self._position + self._size
                 for position in range(self._position, end, _WARM_STEP_BYTES):
                     file.read_at(position, min(_WARM_STEP_BYTES, end - position))
@@ -87,7 +88,7 @@ class Region:
 
     def check(self) -> None:
         """Raises StorageError if it is damaged. Reading or sending does this first."""
-        if self._unchecked:
+        if self.unchecked:
             segment = self.segment
             try:
                 # In a thread, the path could have led to the file that replaced this one.
@@ -96,8 +97,8 @@ class Region:
                 segment.check(segment.file.open(), *self._to_check)
             except (OSError, Damage) as error:
                 raise self._log.refusal(error) from error
-            segment.mark_checked(self._unchecked)
-            self._unchecked = _NO_SLOTS
+            segment.mark_checked(self.unchecked)
+            self.unchecked = _NO_SLOTS
 
     def read(self) -> bytes:
         return self.read_at(0, self._size)

@@ -91,8 +91,11 @@ class UpkeepJob(msgspec.Struct, kw_only=True):
         if self.first_snapshot:
             path = folder.file(self.segments[0].base_offset, SNAPSHOT)
             disk.write_file(path, self.first_snapshot, sync=folder.volume.durable)
-        if self.saves:
-            disk.write_file(folder.named(EPOCHS_FILE), self.epochs)
+        path = folder.named(EPOCHS_FILE)
+        if self.saves and folder.read_derived(path) != self.epochs:
+            # Every summary relies on it: were it torn, the next start would read the whole log.
+            is_long = len(self.segments) > 1
+            disk.replace_file(path, self.epochs, durable=folder.volume.durable and is_long)
         for save in self.saves:
             save.write(folder)
         self.saved = True

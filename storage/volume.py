@@ -30,6 +30,8 @@ class Volume:
         """The partition directories that exist, spelt as they are on disk."""
         self.deleted: list[str] = []
         """Directories to remove once a checkpoint no longer mentions their logs."""
+        self.reported: set[int | None] = set()
+        """The errors logged since the last checkpoint: a full disk refuses every request."""
         self._indexes: dict[Callable[[], None], int] = {}
         self._index_bytes = 0
 

@@ -1,5 +1,7 @@
 """Fetch, for consumers and for followers: read at once, or wait until there is enough."""
 
+from contextlib import ExitStack, suppress
+
 import trio
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
@@ -16,6 +18,7 @@ from ...protocol.messages.fetch import (
     PartitionData,
 )
 from ...storage.region import Region
+from ..host import Pool
 from ..replication.replica import Replica
 from .access import PER_ITEM
 from .call import Call
@@ -37,7 +40,7 @@ _Found = tuple[Cursor, PartitionData, Region | None]
 def fetch(call: Call, request: FetchRequest) -> Answer[FetchResponse]:
     read = _Read(call, request)
     found = read.look(first=True)
-    if read.ready or request.max_wait_ms <= 0:
+    if (read.ready or request.max_wait_ms <= 0) and not read.unchecked:
         return read.respond(found)
     return read.wait(trio.current_time() + request.max_wait_ms / 1000)
 
@@ -57,6 +60,8 @@ class _Read:
         self._replicas: list[Replica] = []
         #: Whether the last look found enough bytes, or something else that must not wait.
         self.ready = False
+        #: What the last look found that an earlier run stored, and nobody has read since.
+        self.unchecked: list[Region] = []
 
     def look(self, first: bool) -> list[_Found]:
         """What the reply would hold if it were sent now."""
@@ -65,6 +70,7 @@ class _Read:
         size = 0
         found: list[_Found] = []
         self._replicas = []
+        self.unchecked = []
         self.ready = not session.cursors
         for cursor in session.cursors.values():
             try:
@@ -76,6 +82,8 @@ class _Read:
                 found.append(part)
                 if part[2] is not None:
                     size += len(part[2])
+                    if part[2].unchecked:
+                        self.unchecked.append(part[2])
         if size >= request.min_bytes or size >= limit:
             self.ready = True
         return found
@@ -186,7 +194,26 @@ class _Read:
                 for replica in self._replicas:
                     replica.unwatch(changed.set)
             found = self.look(first=False)
+        if self.unchecked:
+            await self._check(self.unchecked)
+            found = self.look(first=False)
         return self.respond(found)
+
+    async def _check(self, regions: list[Region]) -> None:
+        """Damage must be found before the reply begins, while it can still be an error code."""
+
+        def warm() -> None:
+            for region in regions:
+                region.warm()
+
+        with ExitStack() as pins:
+            for region in regions:
+                region.pin()
+                pins.callback(region.release)
+            await self._call.broker.host.workers.run(Pool.READ, warm)
+            for region in regions:
+                with suppress(KafkaError):  # The log is offline now, as the next look will find.
+                    region.check()
 
     def respond(self, found: list[_Found]) -> FetchResponse:
         response = FetchResponse(session_id=self._session.id)

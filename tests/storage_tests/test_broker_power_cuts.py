@@ -116,7 +116,9 @@ async def check(disk, promises):
         if promises.committed >= 0:
             assert OFFSETS_TOPIC in topics
             request = group_requests.fetch("group", "table")
-            while (response := await cluster.request(OFFSET_FETCH, request, 8)).groups[0].error_code:
+            while (
+                (response := await cluster.request(OFFSET_FETCH, request, 8)).groups[0].error_code
+            ):
                 await trio.sleep(0.1)
             [partition] = response.groups[0].topics[0].partitions
             assert partition.committed_offset >= promises.committed
@@ -135,7 +137,7 @@ def test_what_a_broker_acknowledged_survives_a_power_cut_at_any_io():
     cut_everywhere(seed=0)
 
 
-@pytest.mark.parametrize("path", ["metadata", "events-0/0", f"{OFFSETS_TOPIC}-0/0"])
+@pytest.mark.parametrize("path", ["cluster.metadata", "events-0/0", f"{OFFSETS_TOPIC}-0/0"])
 def test_it_does_not_without_syncs(monkeypatch, path):
     sync = SimulatedFile.sync
 
