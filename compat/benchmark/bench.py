@@ -42,9 +42,9 @@ def new_cluster(
 
 
 @contextlib.contextmanager
-def scratch_topic(cluster: Cluster, partitions: int = 1, configs=None) -> Iterator[str]:
+def scratch_topic(cluster: Cluster, partitions: int = 1, configs=None, **options) -> Iterator[str]:
     """A topic whose files are gone when the block has ended."""
-    topic = create_topic(cluster, partitions, configs)
+    topic = create_topic(cluster, partitions, configs, **options)
     yield topic
     delete_topic(cluster, topic)
     for node in cluster.nodes:

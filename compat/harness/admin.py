@@ -24,11 +24,20 @@ def create_topic(
     *,
     replicas: int | None = None,
     name: str | None = None,
+    placement: list[int] | None = None,
 ) -> str:
-    """Makes a topic, by default with a new name and on every node, and waits for its leaders."""
+    """Makes a topic, by default with a new name and on every node, and waits for its leaders.
+
+    `placement` names the nodes of every partition, the leader first.
+    """
     name = name or unique("topic")
     texts = {key: str(value) for key, value in (configs or {}).items()}
-    topic = NewTopic(name, partitions, replicas or len(cluster.nodes), config=texts)
+    if placement:
+        topic = NewTopic(
+            name, partitions, replica_assignment=[placement] * partitions, config=texts
+        )
+    else:
+        topic = NewTopic(name, partitions, replicas or len(cluster.nodes), config=texts)
     with admin_client(cluster) as admin:
         admin.create_topics([topic], request_timeout=60)[name].result()
         end_offsets(admin, name, partitions)
