@@ -62,6 +62,10 @@ def produce(call: Call, request: ProduceRequest) -> Answer[ProduceResponse]:
     return write.append_deferred(deferred) if deferred or write.openings else write.answer()
 
 
+def _producer_of(header: BatchHeader) -> Producer:
+    return Producer(header.producer_id, header.producer_epoch)
+
+
 class _Write(Pending[ProduceResponse]):
     """One Produce request, from its appends to its acknowledgement."""
 
@@ -129,10 +133,9 @@ class _Write(Pending[ProduceResponse]):
         return self.answer()
 
     async def _append_openings(self) -> None:
-        first = self.openings[0][3]
         writer = Writer(
             self._request.transactional_id or "",
-            Producer(first.producer_id, first.producer_epoch),
+            _producer_of(self.openings[0][3]),
             adds_implicitly=self._version >= _ADDS_IMPLICITLY,
             knows_abortable=self._version >= 11,
             retry_code=ErrorCode.NOT_ENOUGH_REPLICAS,
@@ -141,8 +144,6 @@ class _Write(Pending[ProduceResponse]):
         refused = await self._call.broker.transactions.admission.admit(writer, replicas)
         for result, replica, batch, header, now in self.openings:
             try:
-                if Producer(header.producer_id, header.producer_epoch) != writer.producer:
-                    raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
                 if not replica.is_leader:
                     raise replica.refusal()
                 if code := refused.get(replica):
@@ -162,6 +163,8 @@ class _Write(Pending[ProduceResponse]):
         producers = replica.log.producers
         if producers.has_open_transaction(header.producer_id, header.producer_epoch):
             return False
+        if self.openings and _producer_of(header) != _producer_of(self.openings[0][3]):
+            raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
         if self._version >= _ADDS_IMPLICITLY:
             producers.check_first_sequence(header)
         return True

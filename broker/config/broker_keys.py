@@ -102,6 +102,9 @@ class LimitKeys(Table):
     max_producers_per_partition = integer(
         100_000, "Producer ids that one partition remembers.", POSITIVE
     )
+    max_transactional_ids_per_partition = integer(
+        20_000, "Transactional ids that one partition of __transaction_state keeps.", POSITIVE
+    )
 
 
 class TopicKeys(Table):

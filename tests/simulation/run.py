@@ -8,11 +8,12 @@ import trio
 from support.simulated import run_simulation
 
 from . import faults
+from .transactions import Transactions
 from .workloads import Compacted, Offsets, Records, Recreated
 from .world import open_world
 
 # Each run takes two, which keeps a seed cheap however many there are.
-WORKLOADS = [Records, Records, Recreated, Compacted, Offsets]
+WORKLOADS = [Records, Records, Recreated, Compacted, Offsets, Transactions]
 
 SETTINGS = {
     "offsets.topic.num.partitions": "1",

@@ -91,7 +91,9 @@ class Transactions(Machine):
         """Fence every earlier producer. One that names what it `held` is recovering (KIP-360)."""
         old = self.get(name)
         new = Transaction(unused_id, 0, timeout_ms, updated_at=turn.now)
-        if old is not None:
+        if old is None:
+            self._make_room(turn)
+        else:
             retry = held is not None and old.succeeds(held) and old.status != _ONGOING
             if held not in (None, old.producer) and not retry:
                 raise KafkaError(ErrorCode.PRODUCER_FENCED)
@@ -232,15 +234,23 @@ class Transactions(Machine):
             self.timers.set(turn.now + interval, self._forget_unused)
 
     def _forget_unused(self, turn: Turn) -> None:
-        names = list(islice(self._unused(turn.now), _EXPIRED_PER_BATCH))
+        since = turn.now - self._settings.transactional_id_expiration_ms
+        names = list(islice(self._unused(since), _EXPIRED_PER_BATCH))
         turn.write([(TransactionKey(name), None) for name in names])
         if len(names) == _EXPIRED_PER_BATCH:
             self.timers.set(turn.now + 1, self._forget_unused)
         self._watch_expiry(turn)
 
-    def _unused(self, now: int) -> Iterator[str]:
+    def _make_room(self, turn: Turn) -> None:
+        if len(self.logged) >= self._settings.max_transactional_ids_per_partition:
+            oldest = next(self._unused(turn.now), None)
+            if oldest is None:
+                raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE)
+            turn.write([(TransactionKey(oldest), None)])
+
+    def _unused(self, since: int) -> Iterator[str]:
         for name, transaction in self.logged.items():
-            if now - transaction.updated_at < self._settings.transactional_id_expiration_ms:
+            if transaction.updated_at > since:
                 return
             if transaction.status != _ONGOING and transaction.status not in ENDING:
                 yield name
