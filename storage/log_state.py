@@ -258,7 +258,7 @@ class LogState:
                 revisit=self.revisit,
                 settled=settled,
             )
-        settled = self.synced_offset == self.end_offset and self.first_unstable_offset is None
+        settled = self.first_unstable_offset is None and self.synced_offset == self.end_offset
         return Entry(
             self.folder.topic_id,
             self.start_offset,

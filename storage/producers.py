@@ -114,7 +114,8 @@ class Producers:
 
     def await_retry(self, header: BatchHeader, now: int) -> None:
         """A batch was refused for now. Its successors, already in flight, must not overtake it."""
-        if header.base_sequence >= 0 and header.producer_id not in self._by_id:
+        is_idempotent = header.producer_id >= 0 and header.base_sequence >= 0
+        if is_idempotent and header.producer_id not in self._by_id:
             self._admit(header, now).last_sequence = header.base_sequence - 1
 
     # What the log holds

@@ -57,6 +57,8 @@ class Segment:
         # Every boundary near the end, so that a reader who keeps up costs no system call.
         self._recent_offsets = array("q", [base_offset])
         self._recent_positions = array("q", [0])
+        # A read often ends in the slot where it began, and the next begins where it ended.
+        self._last_slot = [base_offset], [0]
 
     @property
     def last_modified(self) -> int:
@@ -136,8 +138,10 @@ class Segment:
 
         No checksum covers a batch's offset, so this is where it is held to the index.
         """
-        file, entries = self.file.open(), self.index.offsets
         position, end = self.slot_start(slot), self.slot_start(slot + 1)
+        if self._last_slot[1][-1] == end:
+            return self._last_slot
+        file, entries = self.file.open(), self.index.offsets
         offsets, positions = [self.base_offset], [position]
         data, data_start = b"", position
         while position < end:
@@ -159,7 +163,8 @@ class Segment:
             positions.append(position)
         if offsets[-1] > self.end_offset:
             raise Damage(self.path, positions[-2], "a batch's offset is past the segment's end")
-        return offsets, positions
+        self._last_slot = offsets, positions
+        return self._last_slot
 
     # Checking what an earlier run stored
 

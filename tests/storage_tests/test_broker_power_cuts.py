@@ -5,6 +5,7 @@ from random import Random
 import msgspec
 import pytest
 import trio
+from klamm.broker.cluster.store import ClusterError
 from klamm.broker.coordinators.groups.coordinator import OFFSETS_TOPIC
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import delete_records, delete_topics
@@ -30,8 +31,8 @@ class Promises(msgspec.Struct):
     committed: int = -1
 
 
-async def workload(cuts, seed):
-    promises, random = Promises(), Random(seed)
+async def workload(cuts):
+    promises, random = Promises(), Random(0)
 
     def cut_power(operation, path):
         if operation not in ("open", "read"):
@@ -75,7 +76,7 @@ async def workload(cuts, seed):
         assert response.responses[0].error_code == ErrorCode.NONE
         promises.deleted.add(topic_id)
 
-    async with open_cluster(0, SETTINGS, seed=seed, zookeeper=False) as cluster:
+    async with open_cluster(0, SETTINGS, zookeeper=False) as cluster:
         broker = cluster.add_broker(1)
         broker.disk.before_io = cut_power
         await broker.start()
@@ -124,17 +125,21 @@ async def check(disk, promises):
             assert partition.committed_offset >= promises.committed
 
 
-def cut_everywhere(seed):
+def cuts_of_the_workload():
     cuts = []
-    run_simulation(workload, cuts, seed, seed=seed)
+    run_simulation(workload, cuts)
     assert len(cuts) > 100
+    return cuts
+
+
+def check_each(cuts):
     for moment, disk, promises in cuts:
         print("Before", moment)
         run_simulation(check, disk, promises)
 
 
 def test_what_a_broker_acknowledged_survives_a_power_cut_at_any_io():
-    cut_everywhere(seed=0)
+    check_each(cuts_of_the_workload())
 
 
 @pytest.mark.parametrize("path", ["cluster.metadata", "events-0/0", f"{OFFSETS_TOPIC}-0/0"])
@@ -146,5 +151,8 @@ def test_it_does_not_without_syncs(monkeypatch, path):
             sync(file)
 
     monkeypatch.setattr(SimulatedFile, "sync", sync_others)
-    with pytest.RaisesGroup(AssertionError, flatten_subgroups=True):
-        cut_everywhere(seed=0)
+    cuts = cuts_of_the_workload()
+    # A broker refuses to start if its metadata is gone.
+    with pytest.raises(ExceptionGroup) as failure:
+        check_each(cuts)
+    assert failure.group_contains((AssertionError, ClusterError))
