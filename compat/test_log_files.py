@@ -78,7 +78,7 @@ def test_kafkas_dump_log_reads_our_files(start_cluster):
 
     complaints = [line for line in dumped.stderr.splitlines() if line.strip()]
     # Kafka's tool remarks on the gaps that any compaction leaves.
-    gap = re.compile(r"Non-consecutive offsets in .*compacted-0|\s+\d+ is followed by \d+")
+    gap = re.compile(r"Non-consecutive offsets in .*compacted-0|\s+-?\d+ is followed by \d+")
     assert [line for line in complaints if not gap.match(line)] == []
     assert not re.search(r"isvalid: false|invalid bytes|Exception", dumped.stdout)
     sections = dumped.stdout.split("Dumping ")

@@ -162,10 +162,10 @@ class CleaningJob:
             self._rewrites.pop().abandon()
 
     def _map_keys(self, aborted: AbortedRanges) -> KeyMap:
-        keys = KeyMap(self._dedupe_bytes, self._mapped_below - self._dirty_from)
+        keys = KeyMap(self._dedupe_bytes, self._dirty_from, self._mapped_below)
         dirty = [segment for segment in self._segments if segment.end_offset > self._dirty_from]
         for chunk in self._chunks(dirty, aborted):
-            if (left_out := keys.add(chunk, self._dirty_from)) is not None:
+            if (left_out := keys.add(chunk)) is not None:
                 self._mapped_below = left_out
                 break
         return keys

@@ -41,7 +41,7 @@ def log_to_stderr(verbose: bool) -> None:
 @contextmanager
 def one_line_failures(*also: type[Exception]) -> Iterator[None]:
     """Report what keeps a broker from running, wherever among its tasks that came up."""
-    expected = (ConfigError, DataDirectoryError, ClusterError, *also)
+    expected: tuple[type[Exception], ...] = (ConfigError, DataDirectoryError, ClusterError, *also)
     try:
         yield
     except* expected as group:

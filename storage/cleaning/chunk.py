@@ -15,7 +15,7 @@ from .batch_table import BatchTable
 T = TypeVar("T")
 
 _EXPANDED_BYTES = 2 << 20
-_STEPS_WITH_GIL = 64
+_STEPS_WITH_GIL = 200
 
 
 def politely(items: Iterable[T]) -> Iterator[T]:

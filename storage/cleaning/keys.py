@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 
 import cython
 
+from ...protocol.walk import column
+
 if TYPE_CHECKING:
     from .chunk import Chunk
 
@@ -38,29 +40,49 @@ class KeyMap:
     entries: cython.Py_ssize_t
     capacity: cython.Py_ssize_t
     data: cython.const[cython.uchar][::1]  # where the keys that are asked about lie
+    from_offset: cython.longlong
+    # A bit for each offset from there on, as far as they fit. Looking a key up misses the
+    # processor's cache three times; reading these in order does not.
+    superseded: cython.uchar[::1]
+    touched: cython.longlong
 
-    def __init__(self, budget: int, most_keys: int) -> None:
-        capacity = max(1, min(most_keys, budget // 2 // _BYTES_PER_ENTRY, _MAX_ENTRIES))
+    def __init__(self, budget: int, from_offset: int, below: int) -> None:
+        """For the records from one offset up to another."""
+        span = below - from_offset
+        capacity = max(1, min(span, budget // 2 // _BYTES_PER_ENTRY, _MAX_ENTRIES))
+        bitmap_bytes = min(span // 8, budget // 64) + 1
         self.capacity = capacity
         self.entries = 0
+        self.from_offset = from_offset
+        self.superseded = memoryview(mmap(-1, bitmap_bytes))
         self.slots = memoryview(mmap(-1, 4 * (2 * capacity + 1))).cast("i")
         self.latest = memoryview(mmap(-1, 8 * (capacity + 1))).cast("q")
         self.key_ends = memoryview(mmap(-1, 8 * (capacity + 1))).cast("q")
-        self.keys = memoryview(mmap(-1, max(1, budget - capacity * _BYTES_PER_ENTRY)))
+        key_bytes = budget - capacity * _BYTES_PER_ENTRY - bitmap_bytes
+        self.keys = memoryview(mmap(-1, max(1, key_bytes)))
 
     @cython.cfunc
     @cython.nogil
     @cython.exceptval(-1, check=False)
-    def _slot(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
-        """The slot that holds this key, or else the empty one where it belongs."""
+    def _home(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """The slot where the search for a key begins."""
         mixed: cython.ulonglong = _SEED
         at: cython.Py_ssize_t
         for at in range(start, start + size):
             mixed = (mixed ^ self.data[at]) * _MULTIPLIER & _ALL_BITS
             mixed ^= mixed >> 32
         count: cython.ulonglong = len(self.slots)
-        slot: cython.Py_ssize_t = (mixed >> 32) * count >> 32
+        return (mixed >> 32) * count >> 32
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _slot(
+        self, slot: cython.Py_ssize_t, start: cython.Py_ssize_t, size: cython.Py_ssize_t
+    ) -> cython.Py_ssize_t:
+        """The slot that holds this key, or else the empty one where it belongs."""
         known: cython.Py_ssize_t
+        at: cython.Py_ssize_t
         while self.slots[slot]:
             known = self.key_ends[self.slots[slot] - 1]
             if self.key_ends[self.slots[slot]] - known == size:
@@ -73,14 +95,37 @@ class KeyMap:
         return slot
 
     @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _preload(self, homes: cython.longlong[::1]) -> cython.int:
+        """Brings what the searches will read into the cache. Here the misses overlap."""
+        total: cython.longlong = 0
+        row: cython.Py_ssize_t
+        entry: cython.int
+        for row in range(len(homes)):
+            total += self.slots[homes[row]]
+        for row in range(len(homes)):
+            entry = self.slots[homes[row]]
+            total ^= self.key_ends[entry] ^ self.latest[entry]
+        for row in range(len(homes)):
+            total ^= self.keys[max(self.key_ends[self.slots[homes[row]]] - 1, 0)]
+        self.touched = total  # Or the compiler would drop the loops.
+        return 0
+
+    @cython.cfunc
     @cython.inline
     @cython.nogil
     @cython.exceptval(-1, check=False)
-    def _latest(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.longlong:
-        """0 for an unknown key, which so supersedes nothing."""
-        return self.latest[self.slots[self._slot(start, size)]]
+    def _is_superseded(
+        self, offset: cython.longlong, start: cython.Py_ssize_t, size: cython.Py_ssize_t
+    ) -> cython.int:
+        bit: cython.longlong = offset - self.from_offset
+        if 0 <= bit < 8 * len(self.superseded):
+            return self.superseded[bit >> 3] >> (bit & 7) & 1
+        # An unknown key leads to entry 0, whose offset of 0 supersedes nothing.
+        return offset < self.latest[self.slots[self._slot(self._home(start, size), start, size)]]
 
-    def add(self, chunk: Chunk, from_offset: cython.longlong) -> int | None:
+    def add(self, chunk: Chunk) -> int | None:
         """Notes a chunk's keys. If the map fills up, returns the first offset left out."""
         self.data = chunk.records
         if not self.entries and len(self.keys) < len(self.data):
@@ -93,13 +138,22 @@ class KeyMap:
         slot: cython.Py_ssize_t
         end: cython.Py_ssize_t
         at: cython.Py_ssize_t
+        bit: cython.longlong
+        homes: cython.longlong[::1] = column(len(offsets))
         left_out: cython.longlong = -1
         with cython.nogil:
             for row in range(len(offsets)):
-                if sizes[row] < 0 or offsets[row] < from_offset:
+                homes[row] = self._home(starts[row], sizes[row])
+            self._preload(homes)
+            for row in range(len(offsets)):
+                if sizes[row] < 0 or offsets[row] < self.from_offset:
                     continue
-                slot = self._slot(starts[row], sizes[row])
-                if not self.slots[slot]:
+                slot = self._slot(homes[row], starts[row], sizes[row])
+                if self.slots[slot]:
+                    bit = self.latest[self.slots[slot]] - self.from_offset
+                    if bit < 8 * len(self.superseded):
+                        self.superseded[bit >> 3] |= 1 << (bit & 7)
+                else:
                     end = self.key_ends[self.entries]
                     if self.entries == self.capacity or end + sizes[row] > len(self.keys):
                         left_out = offsets[row]
@@ -143,7 +197,7 @@ class KeyMap:
                         if (
                             sizes[row] < 0
                             or (value_sizes[row] < 0 and expired[batch])
-                            or offsets[row] < self._latest(starts[row], sizes[row])
+                            or self._is_superseded(offsets[row], starts[row], sizes[row])
                         ):
                             thinned[batch] = 1
                             continue
