@@ -188,7 +188,7 @@ def test_a_member_that_does_not_let_go_is_removed(wire, group, four):
 
 
 def test_a_group_config_sets_the_heartbeat_interval(broker, wire, group, four):
-    interval = 20 if broker.is_klamm else 6000  # Klamm's is shorter while a group is new.
+    interval = 123
     entry = ConfigEntry(
         "consumer.heartbeat.interval.ms", str(interval), incremental_operation=AlterConfigOpType.SET
     )

@@ -29,12 +29,15 @@ QUICK_SETTINGS = {
     "log.segment.delete.delay.ms": 100,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 500,
+    "group.consumer.heartbeat.interval.ms": 200,
+    "group.consumer.min.heartbeat.interval.ms": 100,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
 }
 _QUICK_KAFKA_SETTINGS = {
     "log.initial.task.delay.ms": 0,
+    "group.consumer.assignment.interval.ms": 0,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
     "broker.heartbeat.interval.ms": 300,
     "broker.session.timeout.ms": 4000,

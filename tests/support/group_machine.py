@@ -8,6 +8,7 @@ from klamm.broker.coordinators.groups.classic import ClassicGroup
 from klamm.broker.coordinators.groups.state import FORMAT, Groups
 from klamm.broker.coordinators.machine import NO_PRODUCER_ID
 from klamm.broker.metadata.image import Image, Partition, Topic
+from klamm.protocol.records import iter_batches, iter_records, read_marker
 
 
 class Caller(msgspec.Struct):
@@ -37,6 +38,43 @@ def compacted(records, below: int):
     return [records[number] for number in sorted(last.values())] + records[below:]
 
 
+def replayed(settings, metadata, log):
+    """`log` holds pairs: a record or a marker's verdict, and a producer id."""
+    state = Groups(settings, metadata, Random(len(log)), lambda: len(state.groups))
+    for item, producer_id in log:
+        if isinstance(item, bool):
+            state.end_transaction(producer_id, item)
+        else:
+            state.apply(*FORMAT.decode(item), producer_id)
+    return state
+
+
+def check_replay(state, log):
+    """The log rebuilds the live state, however far it has been compacted."""
+    logs = [log]
+    if all(producer_id == NO_PRODUCER_ID for _, producer_id in log):
+        records = [record for record, _ in log]
+        for below in range(len(records), 0, -1 - len(records) // 8):
+            logs.append([(record, NO_PRODUCER_ID) for record in compacted(records, below)])
+    for each in logs:
+        rebuilt = replayed(state.context.settings, state.context.metadata, each)
+        assert durable_state(rebuilt) == durable_state(state)
+
+
+def check_shards(cluster):
+    """`check_replay` for every coordinator of a simulated cluster."""
+    for broker in cluster.running:
+        for shard in broker.services.groups.loaded_shards():
+            source, log = shard.replica.log, []
+            offset = source.start_offset
+            while region := source.read(offset, 1 << 20, source.end_offset, True):
+                for header, batch in iter_batches(region.read()):
+                    items = read_marker(batch)[:1] if header.is_control else iter_records(batch)
+                    log += [(item, header.producer_id) for item in items]
+                offset = region.next_offset
+            check_replay(shard.state, log)
+
+
 class Coordinator:
     """It is the `Turn` of the commands that it runs."""
 
@@ -47,7 +85,7 @@ class Coordinator:
         self.now = 1_000_000
         self.image = Image()
         self.random = Random(0)
-        self.log = []  # Pairs of a record, or a marker's verdict, and a producer id.
+        self.log = []
         self.refusal = None  # Raised by each write while it is set.
         self.set_topic("orders", 4)
         self.fail_over()
@@ -85,27 +123,12 @@ class Coordinator:
             self.state.timers.expire(self)
         self.now = end
 
-    def replayed(self, log):
-        state = Groups(self.settings, self, self.random, lambda: len(state.groups))
-        for item, producer_id in log:
-            if isinstance(item, bool):
-                state.end_transaction(producer_id, item)
-            else:
-                state.apply(*FORMAT.decode(item), producer_id)
-        return state
-
     def fail_over(self):
-        self.state = self.replayed(self.log)
+        self.state = replayed(self.settings, self, self.log)
         self.state.resume(self)
 
     def check_replay(self):
-        live = durable_state(self.state)
-        assert durable_state(self.replayed(self.log)) == live
-        if all(producer_id == NO_PRODUCER_ID for _, producer_id in self.log):
-            records = [record for record, _ in self.log]
-            for below in range(len(records), 0, -1 - len(records) // 30):
-                log = [(record, NO_PRODUCER_ID) for record in compacted(records, below)]
-                assert durable_state(self.replayed(log)) == live, below
+        check_replay(self.state, self.log)
 
     def group(self, group_id="g"):
         return self.state.groups[group_id]

@@ -1,5 +1,6 @@
 """Member.java on librdkafka: TOPIC KEY=VALUE..."""
 
+import select
 import sys
 
 from confluent_kafka import Consumer, KafkaException
@@ -18,7 +19,7 @@ def main(topic, *settings):
     consumer = Consumer(dict(setting.split("=", 1) for setting in settings))
     consumer.subscribe([topic], on_assign=reporter("assigned"), on_revoke=reporter("revoked"))
     uncommitted = False
-    while True:
+    while not select.select([sys.stdin], [], [], 0)[0]:
         for message in consumer.consume(100, timeout=0.1):
             if message.error() is None:
                 print("event read", message.value().decode())
@@ -29,6 +30,7 @@ def main(topic, *settings):
                 uncommitted = False
         except KafkaException as error:
             print("will commit again:", error)
+    consumer.close()
 
 
 if __name__ == "__main__":
