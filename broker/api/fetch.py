@@ -29,6 +29,8 @@ from .registry import Answer, handles
 READ_COMMITTED = 1
 # Below this size a copy costs less than the extra system calls of a sendfile.
 _SENDFILE_SIZE = 32 * 1024
+# A follower learns of a new high watermark with the next records, or else after this long.
+_HIGH_WATERMARK_DELAY_SECONDS = 0.05
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 _READ, _TOPIC = Operation.READ, ResourceType.TOPIC
 
@@ -58,6 +60,7 @@ class _Read:
         self._follower = max(request.replica_id, request.replica_state.replica_id)
         self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED
         self._replicas: list[Replica] = []
+        self._owes_high_watermark = False
         #: Whether the last look found enough bytes, or something else that must not wait.
         self.ready = False
         #: What the last look found that an earlier run stored, and nobody has read since.
@@ -72,7 +75,7 @@ class _Read:
         self._replicas = []
         self.unchecked = []
         self.ready = not session.cursors
-        for cursor in session.cursors.values():
+        for cursor in list(session.awake):
             try:
                 part = self._look_at(cursor, max(limit - size, 0), size == 0, first)
             except KafkaError as error:
@@ -99,6 +102,7 @@ class _Read:
             refusal.log_start_offset = log.start_offset  # Where the follower starts afresh.
             return cursor, refusal, None
         diverging = region = None
+        may_rest = first
         if wanted.last_fetched_epoch >= 0:
             diverging = replica.diverging(wanted.last_fetched_epoch, offset)
         if diverging is not None:
@@ -106,7 +110,8 @@ class _Read:
         else:
             if self._follower >= 0:
                 if first:
-                    replica.follower_fetched(
+                    # One outside the ISR is looked at in every request, until it can join.
+                    may_rest = replica.follower_fetched(
                         self._follower,
                         self._request.replica_state.replica_epoch,
                         offset,
@@ -119,17 +124,22 @@ class _Read:
                 below = replica.high_watermark
             if offset != below or offset < log.start_offset:
                 region = log.read(offset, min(wanted.partition_max_bytes, room), below, oversize)
-        self._replicas.append(replica)
 
         moved = (
             replica.high_watermark != cursor.high_watermark
             or log.start_offset != cursor.log_start_offset
         )
-        if self._session.incremental:
-            if not moved and region is None and diverging is None:
-                return None
-            if moved and self._follower >= 0:
-                self.ready = True
+        if self._session.incremental and not moved and region is None and diverging is None:
+            # Records that did not fit in the reply are news for the next one.
+            if may_rest and offset >= below:
+                cursor.rest(replica)
+            else:
+                self._replicas.append(replica)
+            return None
+        self._replicas.append(replica)
+        if moved and self._follower >= 0:
+            self._owes_high_watermark = True
+            self.ready = self.ready or log.start_offset > cursor.log_start_offset
         data = PartitionData(
             partition_index=wanted.partition,
             high_watermark=replica.high_watermark,
@@ -156,10 +166,7 @@ class _Read:
             call.check(_READ, _TOPIC, name)
         elif not call.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME):
             raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
-        replica = call.broker.replicas.leader(name, wanted.partition, wanted.current_leader_epoch)
-        if call.version < 10 and replica.config.compression_type == "zstd":
-            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
-        return replica
+        return call.broker.replicas.leader(name, wanted.partition, wanted.current_leader_epoch)
 
     def _name(self, cursor: Cursor) -> str:
         if isinstance(cursor.topic, str):
@@ -184,7 +191,10 @@ class _Read:
         # Time has passed since the first look: earlier replies were sent meanwhile.
         found = self.look(first=False)
         while not self.ready and trio.current_time() < deadline:
+            if self._owes_high_watermark:
+                deadline = min(deadline, trio.current_time() + _HIGH_WATERMARK_DELAY_SECONDS)
             changed = trio.Event()
+            self._session.on_wake = changed.set
             for replica in self._replicas:
                 replica.watch(changed.set)
             try:

@@ -1,28 +1,51 @@
 """Fetch sessions (KIP-227): the broker remembers what a client reads, and sends what changed."""
 
+from collections.abc import Callable
 from random import Random
-
-import msgspec
 
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.fetch import FetchPartition, FetchRequest
 from ..config import Settings
+from ..replication.replica import Replica
 
 NO_SESSION = 0
 _OPEN, _CLOSE = 0, -1
 _LARGEST = 2**31 - 1
+_NO_HIGH_WATERMARK = FetchPartition().high_watermark
 # A full cache gives up only a session that has been unused for this long.
 _STALE_MS = 120_000
 
 
-class Cursor(msgspec.Struct, eq=False, gc=False):
+class Cursor:
     """A client's place in one partition, and what it was last told of it."""
 
-    #: The topic's name, or its id from version 13 on.
-    topic: str | bytes
-    wanted: FetchPartition
-    high_watermark: int = -1
-    log_start_offset: int = -1
+    __slots__ = ("_resting_on", "_session", "high_watermark", "log_start_offset", "topic", "wanted")
+
+    def __init__(self, session: "Session", topic: str | bytes, wanted: FetchPartition) -> None:
+        #: The topic's name, or its id from version 13 on.
+        self.topic = topic
+        self.wanted = wanted
+        self.high_watermark = self.log_start_offset = -1
+        self._session = session
+        self._resting_on: Replica | None = None
+
+    def rest(self, replica: Replica) -> None:
+        """Stay out of requests until the replica or the client's wish changes."""
+        del self._session.awake[self]
+        self._resting_on = replica
+        replica.watch(self.wake)
+
+    def wake(self) -> None:
+        if self._resting_on is not None:
+            self.detach()
+            self._session.awake[self] = None
+            if self._session.on_wake is not None:
+                self._session.on_wake()
+
+    def detach(self) -> None:
+        if self._resting_on is not None:
+            self._resting_on.unwatch(self.wake)
+            self._resting_on = None
 
 
 class Session:
@@ -34,6 +57,9 @@ class Session:
         #: Whether the reply to the present request may leave out partitions that have no news.
         self.incremental = False
         self.cursors: dict[tuple[str | bytes, int], Cursor] = {}
+        #: Those that may have news. A request costs nothing for the idle rest.
+        self.awake: dict[Cursor, None] = {}
+        self.on_wake: Callable[[], object] | None = None
 
     def update(self, request: FetchRequest) -> None:
         cursors = self.cursors
@@ -42,20 +68,33 @@ class Session:
             for wanted in topic.partitions:
                 cursor = cursors.get((name, wanted.partition))
                 if cursor is None:
-                    cursors[name, wanted.partition] = Cursor(name, wanted)
+                    cursor = cursors[name, wanted.partition] = Cursor(self, name, wanted)
+                    self.awake[cursor] = None
                 else:
                     cursor.wanted = wanted
+                    cursor.wake()
+                if wanted.high_watermark != _NO_HIGH_WATERMARK:
+                    # A follower says what it knows, since it may have dropped a reply (KIP-1166).
+                    cursor.high_watermark = wanted.high_watermark
+                    cursor.log_start_offset = wanted.log_start_offset
 
     def forget(self, request: FetchRequest) -> None:
         for topic in request.forgotten_topics_data:
+            name = topic.topic_id if self.by_id else topic.topic
             for index in topic.partitions:
-                self.cursors.pop((topic.topic_id if self.by_id else topic.topic, index), None)
+                if cursor := self.cursors.pop((name, index), None):
+                    cursor.detach()
+                    self.awake.pop(cursor, None)
 
     def served(self, cursor: Cursor) -> None:
         """Move a partition to the back, so that a busy one cannot take every reply's bytes."""
-        key = cursor.topic, cursor.wanted.partition
-        if self.cursors.pop(key, None) is not None:
-            self.cursors[key] = cursor
+        if cursor in self.awake:
+            del self.awake[cursor]
+            self.awake[cursor] = None
+
+    def close(self) -> None:
+        for cursor in self.cursors.values():
+            cursor.wake()
 
 
 class FetchSessions:
@@ -68,7 +107,8 @@ class FetchSessions:
     def resolve(self, request: FetchRequest, by_id: bool, now: int) -> Session:
         """The session that `request` opens or continues; one with no id if it has none."""
         if request.session_epoch in (_OPEN, _CLOSE):
-            self._sessions.pop(request.session_id, None)
+            if replaced := self._sessions.pop(request.session_id, None):
+                replaced.close()
             session = Session(by_id)
             session.update(request)
             if request.session_epoch == _OPEN and self._make_room(now):
@@ -104,5 +144,5 @@ class FetchSessions:
         oldest = next(iter(self._sessions.values()), None)
         if oldest is None or now - oldest.last_used < _STALE_MS:
             return False
-        del self._sessions[oldest.id]
+        self._sessions.pop(oldest.id).close()
         return True

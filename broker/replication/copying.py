@@ -20,6 +20,7 @@ def position_of(replica: Replica, max_bytes: int) -> FetchPartition:
         last_fetched_epoch=log.epochs.epoch_at(end - 1) if end > log.start_offset else -1,
         log_start_offset=log.start_offset,
         partition_max_bytes=max_bytes,
+        high_watermark=log.high_watermark,
     )
 
 

@@ -238,8 +238,11 @@ class Replica:
 
     def follower_fetched(
         self, node_id: int, broker_epoch: int, offset: int, log_start: int
-    ) -> None:
-        """A follower holds everything below `offset`. Only for a fetch that is not diverging."""
+    ) -> bool:
+        """A follower holds everything below `offset`. Returns whether it is in the ISR.
+
+        Only for a fetch that is not diverging.
+        """
         followers, log = self.followers, self.log
         if followers is None:
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {node_id} is no replica.")
@@ -255,6 +258,7 @@ class Replica:
         if (moved and self._commit()) or follower.start_offset != log_start:
             follower.start_offset = log_start
             self.notify()
+        return follower.in_sync
 
     def review_followers(self, now: float, max_lag: float) -> None:
         if self.followers and self.is_leader:

@@ -261,3 +261,31 @@ async def test_thousands_of_partitions_cost_no_task_and_no_file(scene):
     await scene.settle()
     assert trio.lowlevel.current_statistics().tasks_living < before + 10
     assert not any(name.startswith("wide") for name in scene.world.disk(B).list_directory("/data"))
+
+
+@scenario()
+async def test_idle_partitions_add_nothing_to_a_write(scene):
+    await scene.world.create_topic("idle", 100, (A, B))
+    await scene.create(A, B)
+    await trio.sleep(1)
+    replicas, looked_at = scene.services(A).replicas, set()
+    leader = replicas.leader
+    replicas.leader = lambda topic, *rest: looked_at.add(topic) or leader(topic, *rest)
+    await scene.write(A, b"value")
+    await trio.sleep(1)
+    assert looked_at == {TOPIC}
+    await scene.world.cluster.produce("idle", b"wakes it", index=42)
+
+
+@scenario()
+async def test_a_follower_learns_the_high_watermark_after_a_truncation_with_no_new_write(scene):
+    await scene.create(A, B, C)
+    scene.world.cut(A, B)
+    await scene.write(A, b"on A and C", acks=1)
+    await scene.until(lambda: scene.replica(C).log.end_offset)
+    scene.world.cut(A, C)
+    await scene.write(A, b"only on A", acks=1)
+    await scene.world.crash(A)
+    await scene.lead(C)
+    await scene.heal()
+    assert scene.replica(A).high_watermark == 1

@@ -23,7 +23,7 @@ SETTINGS = {
     "replica.socket.timeout.ms": "2000",
     "replica.high.watermark.checkpoint.interval.ms": "2000",
     "log.cleaner.backoff.ms": "1500",
-    "leader.imbalance.check.interval.seconds": "4",
+    "leader.imbalance.check.interval.seconds": "3",
 }
 FAULTS_IN_A_RUN = (3, 6)
 RECOVERY_SECONDS = 60
@@ -78,8 +78,13 @@ async def _storm(world, fault_kinds):
 
 
 async def _check(world, workloads):
-    # Nothing is written from here on: high watermarks and ISRs have to recover unaided.
-    await world.until(world.is_settled, "every replica to be in sync", RECOVERY_SECONDS / 2)
+    """Nothing is written from here on: high watermarks and ISRs have to recover unaided."""
+
+    def is_at_rest():
+        states = [state for _, _, state in world.newest_image().partitions()]
+        return all(state.leader == state.replicas[0] for state in states) and world.is_settled()
+
+    await world.until(is_at_rest, "preferred leaders and replicas in sync", RECOVERY_SECONDS / 2)
     for workload in workloads:
         await workload.check(world.caller("checker"))
     for topic, index, _ in world.newest_image().partitions():

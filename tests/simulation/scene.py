@@ -93,7 +93,7 @@ class Scene:
 
     async def settle(self):
         await self.until(self.world.is_settled)
-        await trio.sleep(0.1)  # Every fetch is parked by now.
+        await trio.sleep(0.2)  # Every fetch is parked by now.
 
     async def heal(self):
         self.world.heal()

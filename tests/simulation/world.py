@@ -54,6 +54,7 @@ class World:
         settings = cluster.running[0].services.settings
         self.syncs_before_ack = settings.log_flush_before_ack
         self.history = []
+        self._image = cluster.image
         self.stormy = True
         self._stirred = trio.Event()
         self._starting = set()
@@ -87,7 +88,7 @@ class World:
         return broker.image if broker.ready else None
 
     def newest_image(self):
-        if self.cluster.running:
+        if self.cluster.running and self.cluster.image.index > self._image.index:
             self._image = self.cluster.image
         return self._image
 
