@@ -1,0 +1,108 @@
+"""The store's contract on a real ZooKeeper, and what a broker says when it cannot join."""
+
+import contextlib
+import sys
+import time
+
+import pytest
+import trio
+from harness.names import LOOPBACK, free_port, unique
+from harness.processes import Process
+from harness.zookeeper import ZooKeeper
+from klamm.broker.cluster.store import ClusterError
+from klamm.broker.cluster.zookeeper.kazoo_session import KazooSession
+from klamm.broker.cluster.zookeeper.store import ZooKeeperStore
+from klamm.broker.config import Settings
+from support.store_contract import StoreContract, broker
+
+
+@pytest.fixture(scope="module")
+def zookeeper(tmp_path_factory):
+    with contextlib.closing(ZooKeeper(tmp_path_factory.mktemp("zookeeper") / "node")) as server:
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def place(zookeeper):
+    return {
+        "zookeeper.connect": f"{zookeeper.address}/{unique()}/nested",
+        "zookeeper.session.timeout.ms": "2000",
+        "zookeeper.connection.timeout.ms": "60000",
+    }
+
+
+class TestZooKeeper(StoreContract):
+    @pytest.fixture
+    def clock(self):
+        """Real time."""
+
+    @pytest.fixture
+    async def connect(self, place):
+        async def connect(more=None):
+            settings = Settings.parse(place | (more or {}))
+            store = await ZooKeeperStore.open(KazooSession(settings), settings)
+            stack.callback(store.close)
+            return store
+
+        with contextlib.ExitStack() as stack:
+            yield connect
+
+    async def test_digest_credentials_keep_others_out(self, connect):
+        def login(credentials):
+            return {"zookeeper.digest.credentials": credentials, "zookeeper.set.acl": "true"}
+
+        assert await (await connect(login("klamm:right"))).append(1, b"secret")
+        assert (await (await connect(login("klamm:right"))).read(0)).entries == [b"secret"]
+        for stranger in (login("klamm:wrong"), {}):
+            with pytest.raises(ClusterError, match="denies access"):
+                await connect(stranger)
+
+    async def test_an_append_outlasts_a_restart_of_zookeeper(self, connect, zookeeper):
+        store = await connect()
+        zookeeper.kill()
+        zookeeper.start(wait=False)
+        assert await store.append(1, b"entry")
+
+    async def test_a_broker_that_hangs_loses_its_session(self, connect):
+        store = await connect({"zookeeper.session.timeout.ms": "1000"})
+        await store.join(broker(1))
+        session = store.session.id
+        with trio.fail_after(60):
+            while store.connection is None or store.session.id == session:
+                time.sleep(4)  # blocks the event loop, which is the fault
+                await trio.sleep(1)
+        assert (await store.members()).ids == ()
+
+
+def test_a_broker_says_why_it_cannot_join(place, tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def serve(directory, node_id, more=None):
+            settings = (
+                place
+                | {"node.id": node_id, "listeners": f"PLAINTEXT://{LOOPBACK}:0"}
+                | (more or {})
+            )
+            overrides = [f"--override={key}={value}" for key, value in settings.items()]
+            command = sys.executable, "-m", "klamm", "serve", *overrides
+            return stack.enter_context(Process(*command, "--data-dir", tmp_path / directory))
+
+        def refusal(process):
+            assert process.wait() != 0
+            assert "Traceback" not in process.output()
+            return process.output().splitlines()[-1]
+
+        first = serve("first", 1)
+        first.wait_for_output("Klamm is ready")
+        twin = serve("twin", 1)
+        nowhere = f"{LOOPBACK}:{free_port()}"
+        hidden = serve("hidden", 2, {"advertised.listeners": f"PLAINTEXT://{nowhere}"})
+        hidden.wait_for_output(f"Broker 1 cannot reach this broker at '{nowhere}'")
+        assert "Broker id 1 is in use by the broker at" in refusal(twin)
+        assert first.stop() == 0
+        assert "belongs to broker 1" in refusal(serve("first", 3))
+        elsewhere = {"zookeeper.connect": place["zookeeper.connect"] + "-other"}
+        assert "belongs to cluster" in refusal(serve("first", 1, elsewhere))
+        down = {"zookeeper.connect": nowhere, "zookeeper.connection.timeout.ms": 300}
+        assert "--ignore-zookeeper" in refusal(serve("first", 1, down))
