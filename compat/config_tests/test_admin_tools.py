@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 from harness.admin import admin_client
@@ -54,3 +55,9 @@ def test_broker_api_versions(broker, kafka_tool):
     shown = kafka_tool("broker-api-versions").stdout
     assert f"{broker.bootstrap} (id: 1 " in shown
     assert re.search(r"DescribeConfigs\(32\): [01] to 4 \[usable: 4\]", shown)
+
+
+def test_klamm_ready(broker):
+    assert (
+        run(sys.executable, "-m", "klamm", "ready", broker.bootstrap, check=False).returncode == 0
+    )
