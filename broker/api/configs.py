@@ -1,7 +1,7 @@
 """Describing, changing and listing the settings of topics, groups and brokers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
@@ -10,7 +10,6 @@ from ...protocol.messages import incremental_alter_configs as incremental
 from ...protocol.messages.describe_configs import (
     DESCRIBE_CONFIGS,
     DescribeConfigsRequest,
-    DescribeConfigsResource,
     DescribeConfigsResourceResult,
     DescribeConfigsResponse,
     DescribeConfigsResult,
@@ -22,7 +21,7 @@ from ...protocol.messages.list_config_resources import (
     ListConfigResourcesRequest,
     ListConfigResourcesResponse,
 )
-from ..config import describe
+from ..config import Settings, describe
 from ..config.changes import Action, Edit
 from ..controller.configs import alter_configs, check_resource_name
 from ..metadata.image import ConfigKind, Image
@@ -40,21 +39,31 @@ Change = tuple[int, str, Sequence[Edit]]
 
 @handles(DESCRIBE_CONFIGS, needs=PER_ITEM)
 def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeConfigsResponse:
+    settings, image = call.broker.settings, call.broker.cluster.image
     results = []
+    # User interfaces ask for every topic at once, and most topics are set alike.
+    shared: dict[object, list[DescribeConfigsResourceResult]] = {}
     for resource in request.resources:
-        result = DescribeConfigsResult(
-            resource_type=resource.resource_type, resource_name=resource.resource_name
-        )
+        name, wanted = resource.resource_name, frozenset(resource.configuration_keys or ())
+        result = DescribeConfigsResult(resource_type=resource.resource_type, resource_name=name)
+        results.append(result)
         try:
-            wanted = set(resource.configuration_keys or ())
-            result.configs = [
-                _entry(each, request)
-                for each in _describe(call, resource)
-                if not wanted or each.name in wanted
-            ]
+            kind = _authorized_kind(call, Operation.DESCRIBE_CONFIGS, resource.resource_type, name)
+            check_resource_name(kind, name, settings.node_id)
+            if kind is ConfigKind.TOPIC:
+                image.topic(name)
         except KafkaError as error:
             result.error_code, result.error_message = error.code, error.message
-        results.append(result)
+            continue
+        stored = image.configs.get((kind, name), {})
+        likeness = (kind, bool(name), wanted, *stored.items())
+        if likeness not in shared:
+            shared[likeness] = [
+                _entry(each, request)
+                for each in _describe(settings, kind, name, stored)
+                if not wanted or each.name in wanted
+            ]
+        result.configs = shared[likeness]
     return DescribeConfigsResponse(results=results)
 
 
@@ -132,15 +141,13 @@ def _authorized_kind(call: Call, operation: Operation, resource_type: int, name:
     return ConfigKind(resource_type)
 
 
-def _describe(call: Call, resource: DescribeConfigsResource) -> list[describe.Described]:
-    settings, image, name = call.broker.settings, call.broker.cluster.image, resource.resource_name
-    kind = _authorized_kind(call, Operation.DESCRIBE_CONFIGS, resource.resource_type, name)
-    check_resource_name(kind, name, settings.node_id)
+def _describe(
+    settings: Settings, kind: ConfigKind, name: str, stored: Mapping[str, str]
+) -> list[describe.Described]:
     if kind is ConfigKind.TOPIC:
-        image.topic(name)
-        return describe.describe_topic_configs(settings, image.topic_configs(name))
+        return describe.describe_topic_configs(settings, stored)
     if kind is ConfigKind.GROUP:
-        return describe.describe_group_configs(settings, image.group_configs(name))
+        return describe.describe_group_configs(settings, stored)
     if name:
         return describe.describe_broker_configs(settings)
     return describe.describe_cluster_configs(settings)

@@ -7,7 +7,6 @@ from ...protocol.errors import ErrorCode, KafkaError
 from .protection import is_security_key
 from .settings import Settings
 from .table import Key
-from .topic_keys import TopicSettings
 from .values import ConfigError, ValueType, split_list, write_value
 
 # What one resource may store. Kafka has the same limit on a value; all of it must fit in one
@@ -81,6 +80,6 @@ def check_broker_configs(
                 key.read(text)
         trial = settings.replace({})
         trial.apply_dynamic(cluster_wide, per_broker)
-        TopicSettings(trial, {}).check(trial)
+        trial.check()
     except ConfigError as error:
         raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from None

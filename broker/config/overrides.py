@@ -28,7 +28,7 @@ class Overrides(Table):
             if name in self.overrides:
                 setattr(self, key.attribute, key.read(self.overrides[name], checked=False))
             elif key.broker_key:
-                setattr(self, key.attribute, getattr(broker, broker.KEYS[key.broker_key].attribute))
+                setattr(self, key.attribute, broker.value_of(key.broker_key))
 
     def check(self, broker: BrokerKeys) -> None:
         """Raises ConfigError for overrides that must not be stored."""

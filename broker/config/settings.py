@@ -23,6 +23,13 @@ logger = logging.getLogger(__name__)
 Kind = TypeVar("Kind", bound=Overrides)
 
 _STANDS_IN_FOR = {name: key for key in BrokerKeys.KEYS.values() for name, _ in key.synonyms}
+_ORDERED = (
+    ("log.cleaner.min.compaction.lag.ms", "log.cleaner.max.compaction.lag.ms"),
+    ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
+    # Else a follower that waits for records would be taken for a dead one.
+    ("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
+    ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
+)
 
 
 class Settings(BrokerKeys):
@@ -52,8 +59,7 @@ class Settings(BrokerKeys):
         self._plain_topic = TopicSettings(self, {})
         self._plain_group = GroupSettings(self, {})
         self._derived: WeakValueDictionary[object, Overrides] = WeakValueDictionary()
-        self._plain_topic.check(self)
-        self._plain_group.check(self)
+        self.check()
 
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> "Settings":
@@ -92,6 +98,18 @@ class Settings(BrokerKeys):
         self._refresh(touched)
         for derived in (self._plain_topic, self._plain_group, *self._derived.values()):
             derived.refresh(self)
+
+    def check(self) -> None:
+        """Raises ConfigError for values that are allowed one by one, but not together."""
+        if self.log_retention_ms == 0:
+            raise ConfigError(
+                "log.retention.ms, .minutes or .hours is 0, which would delete every record;"
+                " -1 keeps them for ever"
+            )
+        for lower, upper in _ORDERED:
+            if self.value_of(lower) > self.value_of(upper):
+                raise ConfigError(f"{lower} ({self.value_of(lower)}) must not exceed {upper}")
+        self._plain_group.check(self)
 
     def _refresh(self, names: Mapping[str, str]) -> None:
         layers = (self.per_broker, self.cluster_wide, self.static)

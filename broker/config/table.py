@@ -69,6 +69,9 @@ class Table:
         for attribute, key in own.items():
             setattr(cls, attribute, cls.resolve(key, ()))
 
+    def value_of(self, name: str) -> Any:
+        return getattr(self, self.KEYS[name].attribute)
+
     @classmethod
     def resolve(cls, key: Key, layers: Sequence[Mapping[str, str]]) -> Any:
         """The value of `key` under `layers`, the strongest first.

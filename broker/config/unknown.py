@@ -15,11 +15,14 @@ _KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS)
 # Kafka's own keys that resemble ours, and so must not be taken for typing errors.
 _KAFKA_ONLY = (
     "confluent.",
+    "control.plane.",
     "controller.quorum.",
     "group.streams.",
     "log.flush.start.",
+    "log.message.timestamp.difference.",
     "queued.max.requests",
     "socket.connection.setup.timeout.max.ms",
+    "zookeeper.ssl.crl.",
 )
 
 

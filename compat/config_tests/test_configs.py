@@ -119,6 +119,7 @@ def test_refused_changes(wire, topic, group):
         (TOPIC, "", ("retention.ms", SET, "1"), bad_request),
         (BROKER, "1", ("auto.create.topics.enable", SET, "false"), bad_request),
         (BROKER, "", ("message.max.bytes", SET, "-1"), bad_request),
+        (BROKER, "", ("log.retention.ms", SET, "0"), bad_request),
         (BROKER, "", ("ssl.keystore.password", SET, "a"), bad_request),
         (BROKER, "99", ("message.max.bytes", SET, "1"), bad_request),
         (GROUP, group, ("consumer.session.timeout.ms", SET, "99999999"), bad_config),

@@ -40,6 +40,24 @@ async def test_secrets_are_never_described(cluster):
 
 
 @simulated()
+async def test_resources_in_one_request_keep_their_own_values(cluster):
+    for name, configs in {"a": {}, "b": {"retention.ms": "5"}, "c": {}}.items():
+        await cluster.create_topic(name, configs=configs)
+    asked = [(TOPIC, "a", "retention.ms"), (TOPIC, "b", "retention.ms"), (TOPIC, "c", "flush.ms")]
+    asked += [(BROKER, "1", "node.id"), (BROKER, "", "node.id")]
+    resources = [
+        describing.DescribeConfigsResource(
+            resource_type=kind, resource_name=name, configuration_keys=[key]
+        )
+        for kind, name, key in asked
+    ]
+    request = describing.DescribeConfigsRequest(resources=resources)
+    results = (await cluster.request(describing.DESCRIBE_CONFIGS, request)).results
+    values = [[each.value for each in result.configs] for result in results]
+    assert values == [["604800000"], ["5"], [str(2**63 - 1)], ["1"], []]
+
+
+@simulated()
 async def test_version_0_marks_defaults(cluster):
     await cluster.create_topic("t", configs={"retention.ms": "5"})
     found = await entries(cluster.brokers[1], TOPIC, "t", version=0)

@@ -68,6 +68,8 @@ def test_value(given, attribute, value):
         ("log.cleaner.min.cleanable.ratio", "0,5"),
         ("log.cleanup.policy", "compact,shred"),
         ("log.retention.hours", "1.5"),
+        ("log.retention.ms", "0"),
+        ("replica.lag.time.max.ms", "499"),
         ("log.dirs", ",b"),
         ("listeners", "localhost:9092"),
         ("listeners", "PLAINTEXT://:70000"),
@@ -82,6 +84,11 @@ def test_a_bad_value_gets_one_line_that_names_its_key(key, text):
     with pytest.raises(ConfigError, match=key) as error:
         Settings.parse({key: text})
     assert "\n" not in str(error.value)
+
+
+def test_a_retention_of_zero_hours_is_not_taken_to_mean_delete_everything():
+    with pytest.raises(ConfigError, match="-1 keeps them"):
+        Settings.parse({"log.retention.hours": "0"})
 
 
 def test_two_different_ids_are_refused():
