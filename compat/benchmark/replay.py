@@ -121,6 +121,7 @@ class Replay:
         # The kernel drops the records of a large reply, since copying them would cost more than
         # the broker's sendfile. An encrypted stream must be read.
         drops = size - head > _LARGE and type(connection) is socket.socket
+        drop = socket.MSG_TRUNC | (socket.MSG_WAITALL if self._load.connections == 1 else 0)
         ring = memoryview(bytearray(size if drops else size * self._load.in_flight))
         checked = filled = 0
         while True:
@@ -129,7 +130,7 @@ class Replay:
             elif filled < head:
                 count = connection.recv_into(ring[filled:head])
             else:
-                count = connection.recv_into(ring[filled:], 0, socket.MSG_TRUNC)
+                count = connection.recv_into(ring[filled:], 0, drop)
             assert count, "the broker closed the connection"
             filled += count
             whole = (filled - checked) // size

@@ -7,16 +7,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import Consumer, Producer, TopicPartition
+from harness.brokers import KAFKA
 
-from ..bench import scratch_topic
+from ..bench import ANY, scratch_topic
 from ..measures import less
 
-SECONDS = 1.0
+SECONDS = 1.2
 STAMPED = struct.Struct("d92x")
 
 
 def run(bench):
-    for rate in bench.option("rate", 1000):
+    if KAFKA in bench.kinds and not bench.quick:
+        # The measured rate is too low to get the code that wakes a parked fetch compiled.
+        latency(3000, 20_000, bench.shared(KAFKA, ANY))
+    # Each record is a request, and the rate must stay below that of a broker which syncs each.
+    for rate in bench.option("rate", 500):
         trial = functools.partial(latency, rate, int(rate * bench.scaled(SECONDS)))
         bench.compare(f"End-to-end latency, {rate:,} records/s", trial)
 
