@@ -1,56 +1,79 @@
 """Replayed Produce frames with acks=all, to three replicas on three brokers.
 
-Options: batch (100B, 16KB, 1MB), connections, in_flight.
+Options: batch (100B, 16KB, 1MB), connections, and warm_up (seconds).
 """
 
 import contextlib
 import functools
 import itertools
+import time
 
 from harness.admin import admin_client, end_offsets
+from harness.brokers import KAFKA
 
-from ..bench import new_cluster, scratch_topic
+from ..bench import NO_SYNC, SYNC, new_cluster, scratch_topic
 from ..measures import MB, Meter, less, more, recycle_page_cache
 from ..replay import Load, producing
 from .replay import BATCHES
 
 NODES = [1, 2, 3]
-# No write is acknowledged unless all three hold it.
-CONFIGS = {"min.insync.replicas": len(NODES)}
 SECONDS = 1.0
 MAX_BYTES = 200 * MB
+# Three JVMs compile their code on the cores that also do the work.
+WARM_UP_SECONDS = 90
 
 
 def run(bench):
-    usual = Load()
+    # Kafka takes a connection's requests one at a time, so it is at its best with several.
+    choices = bench.option("batch", *BATCHES), bench.option("connections", 1, 8)
     loads = {
-        f"{size} batches, {connections} x {in_flight} in flight": Load(
-            *BATCHES[size], connections=connections, in_flight=in_flight
-        )
-        for size, connections, in_flight in itertools.product(
-            bench.option("batch", *BATCHES),
-            bench.option("connections", usual.connections),
-            bench.option("in_flight", usual.in_flight),
-        )
+        f"{size} batches, connections {connections}": Load(*BATCHES[size], connections=connections)
+        for size, connections in itertools.product(*choices)
     }
-    for durability in bench.durabilities:
-        with contextlib.ExitStack() as stack:
-            clusters = {
-                kind: stack.enter_context(new_cluster(kind, durability, len(NODES)))
-                for kind in bench.kinds
-            }
-            for label, load in loads.items():
-                trial = functools.partial(produce, bench, clusters, load, load.batch())
-                bench.alternate(f"Three replicas, acks=all, {label}", trial, durability)
+    (warm_up,) = bench.option("warm_up", WARM_UP_SECONDS)
+    with contextlib.ExitStack() as stack:
+        clusters = {}
+        if KAFKA in bench.kinds:
+            # One serves both modes, so that it keeps all its compiled code.
+            clusters[KAFKA] = stack.enter_context(new_cluster(KAFKA, NO_SYNC, len(NODES)))
+            if not bench.quick:
+                warm(clusters[KAFKA], warm_up)
+        for durability in bench.durabilities:
+            with contextlib.ExitStack() as own:
+                for kind in set(bench.kinds) - {KAFKA}:
+                    clusters[kind] = own.enter_context(new_cluster(kind, durability, len(NODES)))
+                for label, load in loads.items():
+                    trial = functools.partial(produce, bench, clusters, durability, load)
+                    bench.alternate(f"Three replicas, acks=all, {label}", trial, durability)
 
 
-def produce(bench, clusters, load, batch, kind):
-    cluster = clusters[kind]
+def replicated_topic(cluster, durability):
+    """Led by the first node. No write is acknowledged unless all three hold it."""
+    configs = {"min.insync.replicas": len(NODES)}
+    if durability == SYNC and cluster.kind == KAFKA:
+        configs["flush.messages"] = 1
+    return scratch_topic(cluster, 1, configs, placement=NODES)
+
+
+def warm(cluster, seconds):
+    until = time.monotonic() + seconds
+    for connections in itertools.cycle((8, 1)):
+        if time.monotonic() >= until:
+            return
+        load = Load(connections=connections)
+        with replicated_topic(cluster, NO_SYNC) as topic:
+            replay = producing(cluster, topic, load, load.batch())
+            with replay.connected() as sockets:
+                replay.run(sockets, seconds / 6)
+
+
+def produce(bench, clusters, durability, load, kind):
+    cluster, batch = clusters[kind], load.batch()
     limit = bench.scaled(MAX_BYTES // len(batch)) + 1
-    with scratch_topic(cluster, 1, CONFIGS, placement=NODES) as topic:
+    with replicated_topic(cluster, durability) as topic:
         replay = producing(cluster, topic, load, batch)
         with replay.connected() as sockets:
-            recycle_page_cache(len(NODES) * limit * len(batch))
+            recycle_page_cache(len(NODES) * min(limit, 50_000) * len(batch))
             with Meter(cluster) as meter:
                 requests = replay.run(sockets, bench.scaled(SECONDS), limit)
         with admin_client(cluster) as admin:
