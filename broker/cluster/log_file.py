@@ -2,6 +2,9 @@
 
 The file comes into being by an atomic rename, and each entry is synced before the next is written.
 So a crash can tear only the last entry, and any other flaw is damage.
+
+Zeros follow the entries. They hold room, so that on a full disk a broker can still start, and a
+topic can still be deleted.
 """
 
 import logging
@@ -10,7 +13,7 @@ import zlib
 from collections.abc import Sequence
 from os.path import dirname
 
-from ...storage.disk import Disk, File
+from ...storage.disk import TEMPORARY_SUFFIX, Disk, File
 from .store import ClusterError
 
 logger = logging.getLogger(__name__)
@@ -18,6 +21,7 @@ logger = logging.getLogger(__name__)
 _MAGIC = b"KLM1"
 _HEADER = struct.Struct(">4sIqI")  # magic, checksum of all that follows, index, length
 _CHECKED = 8
+_RESERVE_BYTES = 64 << 10
 
 
 class LogFile:
@@ -52,9 +56,9 @@ class LogFile:
                 f"{self.path} is damaged at byte {end}. Restore it from a backup; "
                 "nothing has been changed."
             )
-        if end < len(data):
+        if torn := data[end:].rstrip(b"\0"):
             aside = self.path + ".torn"
-            self._disk.write_file(aside, data[end:])
+            self._disk.write_file(aside, torn)
             logger.warning("%s ends in an unfinished entry, now kept in %s.", self.path, aside)
         else:
             self._file, self._size = self._disk.open(self.path), end
@@ -67,6 +71,7 @@ class LogFile:
     def append(self, index: int, entry: bytes) -> None:
         assert self._file is not None
         frame = _frame(index, entry)
+        self._reserve(self._file, self._size + len(frame))
         try:
             self._file.write_at(self._size, frame)
             if self.durable:
@@ -77,11 +82,29 @@ class LogFile:
             raise
         self._size += len(frame)
 
+    @staticmethod
+    def _reserve(file: File, end: int) -> None:
+        """Raises, and leaves the file good for a smaller entry, if it cannot reach `end`."""
+        size = file.size()
+        if size < end + _RESERVE_BYTES // 2:
+            try:
+                file.write_at(size, bytes(end + _RESERVE_BYTES - size))
+            except OSError:
+                if file.size() < end:
+                    raise
+
     def rewrite(self, snapshot_index: int, snapshot: bytes, entries: Sequence[bytes]) -> None:
-        self.close()
         payloads = enumerate([snapshot, *entries], snapshot_index)
         data = b"".join(_frame(index, payload) for index, payload in payloads)
-        self._disk.replace_file(self.path, data, durable=self.durable)
+        temporary = self.path + TEMPORARY_SUFFIX
+        try:
+            self._disk.replace_file(self.path, data + bytes(_RESERVE_BYTES), durable=self.durable)
+        except OSError:
+            if not self._disk.exists(temporary):
+                self.close()  # It may have been replaced. Otherwise it can go on as it is.
+            self._disk.discard(temporary)
+            raise
+        self.close()
         self._file, self._size = self._disk.open(self.path), len(data)
 
     def close(self) -> None:

@@ -84,7 +84,7 @@ class TestFile(TestMemory):
         store = await open_file(host)
         for index in (1, 2, 3):
             await store.append(index, b"entry %d" % index)
-        whole = host.disk.read_file(path)
+        whole = host.disk.read_file(path).rstrip(b"\0")
         for cut in range(1, 27):
             host.disk.write_file(path, whole[:-cut])
             assert await (await open_file(host)).append(3, b"again")
@@ -96,6 +96,18 @@ class TestFile(TestMemory):
             host.disk.write_file(path, damaged)
             with pytest.raises(ClusterError, match="damaged"):
                 await open_file(host)
+
+    async def test_small_entries_still_fit_on_a_full_disk(self, autojump_clock):
+        host = new_host()
+        await (await open_file(host)).append(1, b"first")
+        host.disk.free_bytes = 0
+        store = await open_file(host)
+        with pytest.raises(OutcomeUnknown):
+            await store.append(2, b"large" * 100_000)
+        await store.save_snapshot(1, b"snapshot")
+        assert await store.append(2, b"small")
+        host.disk.power_cut()
+        assert await (await open_file(host)).read(0) == Tail([b"first", b"small"])
 
     async def test_a_directory_that_is_not_durable_is_never_synced(self, monkeypatch):
         for name in ("SimulatedFile.sync", "SimulatedDisk.sync_directory"):

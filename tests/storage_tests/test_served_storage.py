@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 import trio
 from klamm.broker.cluster.client import Client
 from klamm.broker.host.sockets import SocketNetwork
 from klamm.protocol.errors import ErrorCode
+from klamm.protocol.messages.create_topics import CREATE_TOPICS, CreatableTopic, CreateTopicsRequest
 from klamm.protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest
 from klamm.protocol.messages.fetch import FETCH, FetchPartition
 from klamm.protocol.messages.produce import PRODUCE, PartitionProduceData
@@ -91,8 +93,18 @@ async def test_a_full_disk_refuses_writes_until_a_topic_is_deleted(small_disk):
         assert await session.fetch("kept") == [stored]
         assert "No space left on device" in session.broker.log()
 
+    with pytest.raises(OSError, match="No space left"):
+        Path(small_disk, "the-last-bytes").write_bytes(bytes(100_000))
+
     async with serving(small_disk, *often) as session:
         assert await session.fetch("kept") == [stored]
+        # Longer than a page, so that it cannot just fit in the end of the last one.
+        names = [f"{number:0200}" for number in range(30)]
+        topics = [
+            CreatableTopic(name=name, num_partitions=1, replication_factor=1) for name in names
+        ]
+        created = await session.client.request(CREATE_TOPICS, CreateTopicsRequest(topics=topics))
+        assert {topic.error_code for topic in created.topics} == {ErrorCode.NONE}
         request = DeleteTopicsRequest(topic_names=["ballast"], timeout_ms=60_000)
         response = await session.client.request(DELETE_TOPICS, request, 5)
         assert response.responses[0].error_code == ErrorCode.NONE
