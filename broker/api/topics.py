@@ -1,8 +1,11 @@
-"""Creating, growing and deleting topics. Each is in effect here before its answer leaves."""
+"""Creating, growing and deleting topics. Every broker knows of it when the answer leaves."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TypeVar
+
+import trio
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
@@ -36,6 +39,9 @@ from .call import Call
 from .registry import handles
 
 Result = TypeVar("Result")
+
+# How long an answer waits for a broker that is slow to learn of the change.
+_SPREAD_SECONDS = 0.5
 
 
 @handles(CREATE_TOPICS, needs=PER_ITEM)
@@ -128,7 +134,7 @@ async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsRespon
                 results.append(DeletableTopicResult(name=topic.name, topic_id=topic.id))
         return Decision(results, list(records.values()))
 
-    results = await call.broker.cluster.propose(decide, request.timeout_ms)
+    results = await _commit(call, decide, request.timeout_ms)
     return DeleteTopicsResponse(responses=results)
 
 
@@ -158,12 +164,39 @@ async def _decide_each(
 ) -> list[Result | KafkaError]:
     """A failure of the whole becomes the result of each of the `count` items."""
     try:
-        return await call.broker.cluster.propose(
+        return await _commit(
+            call,
             (lambda image: Decision(decide(image).reply)) if request.validate_only else decide,
             request.timeout_ms,
         )
     except KafkaError as error:
         return [error] * count
+
+
+async def _commit(
+    call: Call, decide: Callable[[Image], Decision[Result]], timeout_ms: int
+) -> Result:
+    """Propose, then have the other brokers catch up: the next request may go to any."""
+    cluster = call.broker.cluster
+
+    def decide_and_tell(image: Image) -> Decision[tuple[Result, bool]]:
+        decision = decide(image)
+        return Decision((decision.reply, bool(decision.records)), decision.records)
+
+    async def catch_up(node: int) -> None:
+        # A request that changes nothing is answered only from the newest image.
+        with suppress(OSError, KafkaError):
+            await call.broker.peers.request(node, CREATE_TOPICS, CreateTopicsRequest())
+
+    reply, changed = await cluster.propose(decide_and_tell, timeout_ms)
+    # Brokers that share a process have all been woken already.
+    if changed and call.broker.settings.zookeeper_connect:
+        with trio.move_on_after(_SPREAD_SECONDS):
+            async with trio.open_nursery() as nursery:
+                for broker in cluster.image.live_brokers():
+                    if broker.id != cluster.node_id:
+                        nursery.start_soon(catch_up, broker.id)
+    return reply
 
 
 def _new_topic(topic: CreatableTopic) -> NewTopic:

@@ -278,7 +278,7 @@ class ZooKeeperKeys(Table):
         10 * SECOND, "How long to wait for ZooKeeper at the start.", POSITIVE
     )
     zookeeper_digest_credentials = password("USER:PASSWORD for ZooKeeper's digest scheme.")
-    zookeeper_set_acl = flag(False, "Let only that user change the cluster's znodes.")
+    zookeeper_set_acl = flag(True, "With credentials, let only that user change the znodes.")
 
 
 class GroupKeys(Table):

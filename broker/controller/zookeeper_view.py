@@ -183,15 +183,21 @@ class ZooKeeperView:
                 logger.warning("Refused what a tool wrote for topic %r: %r", name, result.message)
 
     async def _take_deletion(self, name: str) -> None:
-        def delete(image: Image) -> Decision[None]:
-            topic = image.topics.get(name)
-            return Decision(None, [TopicDeleted(topic.id)] if topic else ())
-
-        # First, as a request that outlived its topic would delete the next one of that name.
-        taken = await self._session.commit(Delete(f"{layout.DELETIONS}/{name}"))
-        if taken and self._settings.delete_topic_enable:
-            await self._reconcile(name)
-            await self._cluster.propose(delete)
+        path = f"{layout.DELETIONS}/{name}"
+        request = await self._session.get(path)
+        if request is None:
+            return
+        if self._settings.delete_topic_enable:
+            topic_id = request.data
+            if request.version == 0:
+                # Tied to an id, the request can be repeated after a failure without deleting a
+                # later topic of the same name.
+                await self._reconcile(name)
+                topic = self._cluster.image.topics.get(name)
+                topic_id = topic.id if topic else b""
+                await self._commit([Put(path, topic_id, version=0)])
+            await self._cluster.propose(lambda image: _delete(image, topic_id))
+        await self._session.commit(Delete(path))
 
     async def _take_config_change(self, path: str) -> None:
         notice = await self._session.get(path)
@@ -220,3 +226,7 @@ def _replace_configs(image: Image, name: str, configs: Mapping[str, str]) -> Dec
     changes = {**dict.fromkeys(image.topic_configs(name)), **configs}
     exists = name in image.topics
     return Decision(None, [ConfigsChanged(ConfigKind.TOPIC, name, changes)] if exists else ())
+
+
+def _delete(image: Image, topic_id: bytes) -> Decision[None]:
+    return Decision(None, [TopicDeleted(topic_id)] if topic_id in image.topics_by_id else ())

@@ -50,7 +50,7 @@ class TestZooKeeper(StoreContract):
 
     async def test_digest_credentials_keep_others_out(self, connect):
         def login(credentials):
-            return {"zookeeper.digest.credentials": credentials, "zookeeper.set.acl": "true"}
+            return {"zookeeper.digest.credentials": credentials}
 
         assert await (await connect(login("klamm:right"))).append(1, b"secret")
         assert (await (await connect(login("klamm:right"))).read(0)).entries == [b"secret"]

@@ -32,7 +32,7 @@ async def test_the_view_follows_a_failover_of_the_controller(cluster):
     await cluster.until(lambda: controller not in shown(cluster, STATE)["isr"], timeout=1)
 
 
-@pytest.mark.parametrize("loss_chance", [0, 0.2])
+@pytest.mark.parametrize("loss_chance", [0, 0.1, 0.2, 0.3, 0.4])
 @simulated(2)
 async def test_an_old_tool_creates_grows_configures_and_deletes(cluster, loss_chance):
     cluster.zookeeper.loss_chance = loss_chance

@@ -43,7 +43,8 @@ class KazooSession(Session):
         self._root_names = [name for name in chroot.split("/") if name]
         self._root = "".join(f"/{name}" for name in self._root_names)
         credentials = settings.zookeeper_digest_credentials
-        if (credentials or settings.zookeeper_set_acl) and ":" not in (credentials or ""):
+        wants_acl = settings.zookeeper_set_acl and "zookeeper.set.acl" in settings.static
+        if (credentials or wants_acl) and ":" not in (credentials or ""):
             raise ClusterError("zookeeper.digest.credentials must be set to USER:PASSWORD.")
         acl = None
         if credentials and settings.zookeeper_set_acl:
