@@ -1,3 +1,4 @@
+import gc
 import logging
 import sys
 import time
@@ -26,6 +27,8 @@ def main(first, count, names, verbose):
     if verbose:
         logging.basicConfig(level=logging.INFO, format="%(when)8.4f %(message)s", stream=sys.stdout)
         logging.root.handlers[0].addFilter(_stamp)
+    gc.freeze()
+    gc.set_threshold(50_000)
     failed = 0
     for seed in range(first, first + count):
         try:

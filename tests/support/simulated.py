@@ -2,11 +2,11 @@
 
 import functools
 import inspect
+import math
 from contextlib import asynccontextmanager
 from random import Random
 
 import trio
-import trio.testing
 from klamm.broker.cluster.client import Client
 from klamm.broker.cluster.stores import open_store
 from klamm.broker.cluster.zookeeper.simulated import SimulatedZooKeeper
@@ -32,6 +32,24 @@ PORT = 9092
 PRODUCE_BY_NAME = FETCH_BY_NAME = 12
 
 
+class JumpingClock(trio.abc.Clock):
+    """Jumps to the next deadline once no task can run. MockClock spends a turn on finding that."""
+
+    now = 0.0
+
+    def start_clock(self):
+        pass
+
+    def current_time(self):
+        return self.now
+
+    def deadline_to_sleep_time(self, deadline):
+        if deadline == math.inf:
+            return math.inf
+        self.now = max(self.now, deadline)
+        return 0
+
+
 def run_simulation(main, *arguments, seed=0):
     """Runs `main` on virtual time, with the order of tasks decided by the seed."""
     scheduler = trio._core._run
@@ -39,7 +57,7 @@ def run_simulation(main, *arguments, seed=0):
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True
     scheduler._r.seed(seed)
     try:
-        return trio.run(main, *arguments, clock=trio.testing.MockClock(autojump_threshold=0))
+        return trio.run(main, *arguments, clock=JumpingClock())
     finally:
         scheduler._ALLOW_DETERMINISTIC_SCHEDULING = before
 
