@@ -4,6 +4,7 @@ from ...storage.data_dir import DataDirectory
 from ..config import Settings
 from ..host import Host
 from .local_store import LocalLog
+from .moving_in import move_in
 from .store import Store
 
 
@@ -14,5 +15,11 @@ async def open_store(settings: Settings, host: Host, directory: DataDirectory) -
         from .zookeeper.kazoo_session import KazooSession
         from .zookeeper.store import ZooKeeperStore
 
-        return await ZooKeeperStore.open(KazooSession(settings), settings)
+        store = await ZooKeeperStore.open(KazooSession(settings), settings)
+        try:
+            await move_in(store, host, directory)
+        except BaseException:
+            store.close()
+            raise
+        return store
     return (await LocalLog.open(host, directory.path, durable=directory.durable)).store()

@@ -10,6 +10,7 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from . import records as r
+from .encoding import decode_snapshot
 from .image import MIN_ISR, Broker, ConfigKind, Image, Partition, Topic
 from .leadership import after_loss, new_partition, settle, with_isr, without
 
@@ -27,6 +28,9 @@ class Draft:
     """An image being built. It copies its base once, however many entries are added."""
 
     def __init__(self, base: Image) -> None:
+        self._start_from(base)
+
+    def _start_from(self, base: Image) -> None:
         self._brokers = dict(base.brokers)
         self._topics = dict(base.topics)
         self._topics_by_id = dict(base.topics_by_id)
@@ -87,6 +91,11 @@ class Draft:
                 self._image = replace(self._image, next_producer_id=next_id)
             case r.ClusterCreated(cluster_id):
                 self._image = replace(self._image, cluster_id=cluster_id)
+            case r.ClusterMovedIn(snapshot):
+                moved, index = decode_snapshot(snapshot), self._image.index
+                # Epochs are indexes, and those of the old log mean nothing here.
+                brokers = {node: replace(each, epoch=index) for node, each in moved.brokers.items()}
+                self._start_from(replace(moved, index=index, brokers=brokers))
             case _:
                 assert_never(record)
 

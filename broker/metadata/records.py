@@ -18,6 +18,12 @@ class ClusterCreated(_Record, frozen=True):
     cluster_id: str
 
 
+class ClusterMovedIn(_Record, frozen=True):
+    """Starts a log with the image that another log ended with."""
+
+    snapshot: bytes
+
+
 class BrokerRegistered(_Record, frozen=True):
     """A broker starts, or returns from being fenced. The entry's index becomes its epoch."""
 
@@ -81,6 +87,7 @@ class ProducerIdsReserved(_Record, frozen=True):
 
 Record = (
     ClusterCreated
+    | ClusterMovedIn
     | BrokerRegistered
     | BrokerUnreachable
     | BrokersFenced

@@ -6,8 +6,11 @@ import time
 
 import pytest
 import trio
+from confluent_kafka import Producer
+from harness.admin import admin_client, create_topic, end_offsets
+from harness.brokers import KLAMM, Cluster, KlammNode
 from harness.names import LOOPBACK, free_port, unique
-from harness.processes import Process
+from harness.processes import Process, run
 from harness.zookeeper import ZooKeeper
 from klamm.broker.cluster.store import ClusterError
 from klamm.broker.cluster.zookeeper.kazoo_session import KazooSession
@@ -106,3 +109,36 @@ def test_a_broker_says_why_it_cannot_join(place, tmp_path):
         assert "belongs to cluster" in refusal(serve("first", 1, elsewhere))
         down = {"zookeeper.connect": nowhere, "zookeeper.connection.timeout.ms": 300}
         assert "--ignore-zookeeper" in refusal(serve("first", 1, down))
+
+
+def test_a_broker_that_ran_alone_brings_its_topics_into_a_cluster(place):
+    with Cluster(KLAMM) as cluster, Cluster(KLAMM) as other:
+        topic = create_topic(cluster, 2, {"retention.ms": -1})
+        with Producer({"bootstrap.servers": cluster.bootstrap}) as producer:
+            producer.produce(topic, b"from before", partition=1)
+            assert producer.flush(60) == 0
+        cluster.stop()
+        cluster.settings |= place
+        cluster.start()
+        cluster.nodes.append(KlammNode(cluster, 2))
+        cluster.start()
+        run(
+            sys.executable,
+            "-m",
+            "klamm",
+            "cluster",
+            "rebalance",
+            "-b",
+            cluster.bootstrap,
+            "--drain=1",
+        )
+        cluster.node(1).stop()
+        with admin_client(cluster) as admin:
+            assert end_offsets(admin, topic, 2) == [0, 1]
+
+        other.stop()
+        other.settings |= place
+        with pytest.raises(ChildProcessError, match="ran alone"):
+            other.start()
+        other.settings.clear()
+        other.start()

@@ -1,0 +1,59 @@
+"""A broker that ran alone brings its metadata along when it first joins ZooKeeper."""
+
+import logging
+from contextlib import closing
+from os.path import join
+
+import trio
+
+from ...storage.data_dir import DataDirectory
+from ..host import Host
+from ..metadata.encoding import encode_entry, encode_snapshot
+from ..metadata.image import Image
+from ..metadata.records import ClusterMovedIn
+from .journal import Journal
+from .local_store import FILE_NAME, LocalLog
+from .store import MAX_ENTRY_BYTES, ClusterError, OutcomeUnknown, Store, Unavailable
+
+logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 0.1
+
+
+async def move_in(store: Store, host: Host, directory: DataDirectory) -> None:
+    """Make the directory's own metadata, if it has any, the first entry of an empty `store`."""
+    path = join(directory.path, FILE_NAME)
+    if not host.disk.exists(path):
+        return
+    log = await LocalLog.open(host, directory.path, durable=directory.durable)
+    with closing(log.store()) as local:
+        own = await _read_image(local, host)
+    entry = encode_entry(host.random.getrandbits(63), [ClusterMovedIn(encode_snapshot(own))])
+    if len(entry) > MAX_ENTRY_BYTES:
+        raise ClusterError(f"{path} is too large to move into {store.location}.")
+    while True:
+        try:
+            shared = await _read_image(store, host)
+            if shared.index:
+                break
+            await store.append(1, entry)
+        except (Unavailable, OutcomeUnknown):
+            await trio.sleep(_RETRY_SECONDS)
+    # The same cluster id is not proof enough, as cluster.id can give it to any number of clusters.
+    known = [broker.directory_id for broker in shared.brokers.values()]
+    if own.brokers and directory.directory_id not in known:
+        raise ClusterError(
+            f"{directory.path} belongs to a broker that ran alone, but {store.location} holds a "
+            "cluster already. Use an empty directory, or start this broker first on a new chroot."
+        )
+    # Left in place, the file could later bring back metadata that is out of date.
+    host.disk.rename(path, path + ".moved")
+    if directory.durable:
+        host.disk.sync_directory(directory.path)
+    logger.warning("This broker's topics are now recorded in %s.", store.location)
+
+
+async def _read_image(store: Store, host: Host) -> Image:
+    journal = Journal(store, host.random, publish=lambda image: None)
+    await journal.catch_up(fresh=True)
+    return journal.image
