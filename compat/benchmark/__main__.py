@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-sys.path[0] = str(Path(__file__).resolve().parent.parent)
+ROOT = Path(__file__).resolve().parents[2]
+sys.path[:1] = [str(ROOT / "compat"), str(ROOT / "tests")]  # As under pytest.
 
 from benchmark.command import main  # noqa: E402
 
