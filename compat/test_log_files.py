@@ -58,8 +58,7 @@ def klamm_log(*arguments, **options):
     return run(sys.executable, "-m", "klamm", "log", *arguments, **options)
 
 
-@pytest.mark.only(KLAMM)
-def test_kafkas_dump_log_reads_our_files(start_cluster):
+def test_kafkas_dump_log_reads_the_files(start_cluster):
     cluster = start_cluster()
     fill(cluster)
     plain = [each for index in range(3) for each in consume_all(cluster, "plain", index)]
@@ -76,16 +75,22 @@ def test_kafkas_dump_log_reads_our_files(start_cluster):
 
     dumped = run(*java.tool("dump-log"), "--deep-iteration", "--files", ",".join(map(str, files)))
 
-    complaints = [line for line in dumped.stderr.splitlines() if line.strip()]
-    # Kafka's tool remarks on the gaps that any compaction leaves.
-    gap = re.compile(r"Non-consecutive offsets in .*compacted-0|\s+-?\d+ is followed by \d+")
-    assert [line for line in complaints if not gap.match(line)] == []
+    # Also on Kafka's own files, the tool remarks on the first offset of each segment but the
+    # first, and on the gaps that compaction leaves.
+    remarks = re.compile(
+        r"Non-consecutive offsets in \S+/compacted-0/\S+\n(  -?\d+ is followed by \d+\n)+"
+        r"|Non-consecutive offsets in \S+/0*(\d+)\.log\n  -1 is followed by \2\n"
+    )
+    assert remarks.sub("", dumped.stderr).strip() == ""
     assert not re.search(r"isvalid: false|invalid bytes|Exception", dumped.stdout)
     sections = dumped.stdout.split("Dumping ")
     assert sum(each.count("\n| offset:") for each in sections if "/plain-" in each) == len(plain)
     assert "endTxnMarker: ABORT" in dumped.stdout
     assert "deleteHorizonMs: OptionalLong[" in dumped.stdout
-    assert "none damaged" in klamm_log("check", data).stdout
+    own_dump = klamm_log("dump", "--records", *(data / f"plain-{index}" for index in range(2)))
+    assert own_dump.stdout.count('"key": ') == len(plain)
+    if cluster.is_klamm:
+        assert "none damaged" in klamm_log("check", data).stdout
 
 
 def fingerprint(directory):

@@ -76,7 +76,7 @@ def test_aborted_records_go_and_supersede_nothing(broker, wire):
             producer.flush(60)
             (producer.commit_transaction if commit else producer.abort_transaction)(60)
 
-    compact_until(wire, topic, lambda: [value for *_, value in contents(topic)] == [b"second"])
+    compact_until(topic, lambda: [value for *_, value in contents(topic)] == [b"second"])
 
     assert consumed(broker, topic) == contents(topic)
 

@@ -75,6 +75,8 @@ class Import:
         directory = DataDirectory.open(
             host.disk, settings.data_dir, durable=True, random=host.random
         )
+        # A clean stop would forget that data may be missing, before any registration has said so.
+        let_go = directory.abandon
         try:
             if directory.node_id is not None:
                 settings = settings.replace({"node.id": str(directory.node_id)})
@@ -84,11 +86,12 @@ class Import:
             async with trio.open_nursery() as nursery:
                 await nursery.start(cluster.run)
                 await cluster.register({})
+                let_go = directory.close
                 await self._import(_Target(settings, host, directory, cluster), report)
                 nursery.cancel_scope.cancel()
         finally:
             host.workers.close()
-            directory.close()
+            let_go()
 
     async def _import(self, target: "_Target", report: Callable[[str], None]) -> None:
         cluster, now = target.cluster, target.now

@@ -15,7 +15,7 @@ from ..measures import Meter, less, recycle_page_cache
 from ..replay import payload
 
 HOUR = 3_600_000
-RECORDS_PER_BATCH = 125
+RECORDS_PER_BATCH = 500
 PATIENCE = 120
 # All the data lies in one segment, which a record an hour younger closes.
 TOPIC = {"cleanup.policy": "compact", "segment.ms": HOUR, "segment.bytes": 2**31 - 1}
