@@ -2,8 +2,10 @@
 
 import enum
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from contextlib import suppress
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, Protocol, TypeVar
 
 import outcome
 import trio
@@ -36,28 +38,64 @@ class Workers(Protocol):
         """Wait for the work that has begun and drop the rest. `submit` reports nothing more."""
 
 
+_Job = tuple[Callable[[], Any], Callable[[outcome.Outcome[Any]], object]]
+
+
+class _Threads:
+    """A pool that grows on demand. Only the event loop counts its jobs, so it needs none of the
+    futures and locks that make a ThreadPoolExecutor cost more than the sync that it starts."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._threads: list[Thread] = []
+        self._unreported = 0
+        self._closed = False
+        self._token = trio.lowlevel.current_trio_token()
+
+    def submit(self, job: _Job) -> None:
+        if len(self._threads) <= self._unreported < _THREADS[self._pool]:
+            name = f"klamm-{self._pool.name.lower()}-{len(self._threads)}"
+            thread = Thread(target=self._serve, name=name, daemon=True)
+            thread.start()
+            self._threads.append(thread)
+        self._unreported += 1
+        self._jobs.put(job)
+
+    def _serve(self) -> None:
+        while (job := self._jobs.get()) and not self._closed:
+            with suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(self._report, job[1], outcome.capture(job[0]))
+            del job  # It may hold a large buffer.
+
+    def _report(
+        self, done: Callable[[outcome.Outcome[T]], object], result: outcome.Outcome[T]
+    ) -> None:
+        self._unreported -= 1
+        if not self._closed:
+            done(result)
+
+    def close(self) -> None:
+        self._closed = True
+        for _ in self._threads:
+            self._jobs.put(None)
+        while self._threads:
+            self._threads.pop().join()
+
+
 class ThreadWorkers:
     def __init__(self) -> None:
-        self._executors: dict[Pool, ThreadPoolExecutor] = {}
+        self._pools: dict[Pool, _Threads] = {}
         self._closed = False
 
     def submit(
         self, pool: Pool, work: Callable[[], T], done: Callable[[outcome.Outcome[T]], object]
     ) -> None:
-        if self._closed:
-            return
-        executor = self._executors.get(pool)
-        if executor is None:
-            name = f"klamm-{pool.name.lower()}"
-            executor = self._executors[pool] = ThreadPoolExecutor(_THREADS[pool], name)
-        token = trio.lowlevel.current_trio_token()
-        executor.submit(lambda: token.run_sync_soon(self._report, done, outcome.capture(work)))
-
-    def _report(
-        self, done: Callable[[outcome.Outcome[T]], object], result: outcome.Outcome[T]
-    ) -> None:
         if not self._closed:
-            done(result)
+            threads = self._pools.get(pool)
+            if threads is None:
+                threads = self._pools[pool] = _Threads(pool)
+            threads.submit((work, done))
 
     async def run(self, pool: Pool, work: Callable[[], T]) -> T:
         if self._closed:
@@ -69,5 +107,5 @@ class ThreadWorkers:
 
     def close(self) -> None:
         self._closed = True
-        for executor in self._executors.values():
-            executor.shutdown(cancel_futures=True)
+        for threads in self._pools.values():
+            threads.close()
