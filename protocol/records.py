@@ -4,6 +4,7 @@ Batches stay bytes everywhere in the broker. The CRC covers everything from the 
 the base offset and the leader epoch can be stamped without touching it.
 """
 
+import functools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -194,7 +195,9 @@ def build_batch(
     times: list[int] = []
     for index, record in enumerate(records):
         times.append(timestamp if record.timestamp == -1 else record.timestamp)
-        _put_field(body, _encode_record(record, times[-1] - times[0], index))
+        encoded = _encode_record(record, times[-1] - times[0], index)
+        body += _varint(len(encoded))
+        body += encoded
     header = BatchHeader(
         base_offset=0,
         length=0,
@@ -245,27 +248,30 @@ def read_marker(batch: Buffer) -> tuple[bool, int]:
     raise KafkaError(ErrorCode.INVALID_RECORD, "The batch holds no transaction marker.")
 
 
-def _encode_record(record: Record, timestamp_delta: int, offset_delta: int) -> bytearray:
-    out = bytearray(1)
-    _put_varint(out, timestamp_delta)
-    _put_varint(out, offset_delta)
-    _put_field(out, record.key)
-    _put_field(out, record.value)
-    _put_varint(out, len(record.headers))
+def _encode_record(record: Record, timestamp_delta: int, offset_delta: int) -> bytes:
+    key, value = record.key, record.value
+    pieces = [
+        b"\0",
+        _varint(timestamp_delta),
+        _varint(offset_delta),
+        _varint(-1 if key is None else len(key)),
+        key or b"",
+        _varint(-1 if value is None else len(value)),
+        value or b"",
+        _varint(len(record.headers)),
+    ]
     for name, value in record.headers:
-        _put_field(out, name.encode())
-        _put_field(out, value)
-    return out
+        for field in (name.encode(), value):
+            pieces += _varint(-1 if field is None else len(field)), field or b""
+    return b"".join(pieces)
 
 
-def _put_field(out: bytearray, data: Buffer | None) -> None:
-    _put_varint(out, -1 if data is None else len(data))
-    out += data or b""
-
-
-def _put_varint(out: bytearray, number: int) -> None:
+@functools.lru_cache(maxsize=4096)  # Lengths and deltas repeat from one batch to the next.
+def _varint(number: int) -> bytes:
+    out = bytearray()
     bits = number << 1 ^ number >> 63
     while bits > 0x7F:
         out.append(bits & 0x7F | 0x80)
         bits >>= 7
     out.append(bits)
+    return bytes(out)

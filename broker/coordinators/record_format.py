@@ -1,5 +1,6 @@
 """Kafka's framing of coordinator records: the key leads with a type, the value with a version."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,7 +12,7 @@ from .machine import Entry
 
 
 class RecordType(Struct, frozen=True):
-    """One kind of record. `version` is the one to write, or picks it for a given value."""
+    """One kind of record, with a frozen key. `version` is the one to write, or picks it by value."""
 
     number: int
     key: type[Struct]
@@ -26,10 +27,15 @@ class RecordFormat:
     def __init__(self, types: Iterable[RecordType]) -> None:
         self._by_number = {kind.number: kind for kind in types}
         self._by_key = {kind.key: kind for kind in self._by_number.values()}
+        # The same keys are written over and over, as by a consumer's commits.
+        self._encode_key = functools.lru_cache(maxsize=8192)(self._encode_new_key)
+
+    def _encode_new_key(self, key: Any) -> tuple[RecordType, bytes]:
+        kind = self._by_key[type(key)]
+        return kind, kind.number.to_bytes(2) + encode(key, 0)
 
     def encode(self, key: Any, value: Any) -> Record:
-        kind = self._by_key[type(key)]
-        key_bytes = kind.number.to_bytes(2) + encode(key, 0)
+        kind, key_bytes = self._encode_key(key)
         if value is None:
             return Record(key_bytes, None)
         version = kind.version if isinstance(kind.version, int) else kind.version(value)
