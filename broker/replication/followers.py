@@ -58,6 +58,7 @@ class Followers:
             in_sync = follower.node_id in state.isr
             if in_sync != follower.in_sync:
                 follower.in_sync, follower.joining = in_sync, False
+                follower.leader_end_at_last_fetch = UNKNOWN
                 follower.goal, follower.goal_set_at = log_end, now
         self._choose_awaited()
 
@@ -80,9 +81,9 @@ class Followers:
         if follower.end_offset >= committed and self.proposal is None:
             self._propose(self._state.isr, follower)
             return True
-        if keeps_up and not follower.joining:
+        if keeps_up != follower.joining:
             # Under steady load it would stay one round trip short of the high watermark for ever.
-            follower.joining = True
+            follower.joining = keeps_up
             self._choose_awaited()
         return False
 

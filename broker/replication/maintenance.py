@@ -21,6 +21,8 @@ logger = logging.getLogger(__name__)
 
 _REPLICAS_PER_TURN = 100
 _SHORTEST_PAUSE_MS = 10
+# A broker that is restarted often must still get round to each duty.
+_LONGEST_FIRST_PAUSE_MS = 30_000
 
 
 class Maintenance:
@@ -133,6 +135,8 @@ def _report(replica: Replica, error: StorageError) -> None:
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]], pause_ms: Callable[[], int]) -> None:
+    pause = min(pause_ms(), _LONGEST_FIRST_PAUSE_MS)
     while True:
-        await trio.sleep(max(pause_ms(), _SHORTEST_PAUSE_MS) / 1000)
+        await trio.sleep(max(pause, _SHORTEST_PAUSE_MS) / 1000)
         await duty()
+        pause = pause_ms()

@@ -255,6 +255,7 @@ class Replica:
             committed = max(log.high_watermark, self.epoch_start)
             if followers.admit(follower, committed, log.end_offset, self._shared.cluster.image):
                 self._shared.to_propose.add(self)
+            moved = True  # It may no longer be awaited.
         if (moved and self._commit()) or follower.start_offset != log_start:
             follower.start_offset = log_start
             self.notify()

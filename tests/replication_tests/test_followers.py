@@ -78,6 +78,14 @@ def test_a_follower_that_keeps_up_with_steady_load_gets_to_join():
     assert fetch(followers, 2, 20, committed=20, log_end=30)
 
 
+def test_a_follower_that_stops_keeping_up_is_no_longer_awaited():
+    _, followers = leading((1,))
+    fetch(followers, 2, 0, committed=10, log_end=10)
+    fetch(followers, 2, 10, committed=20, log_end=20)
+    fetch(followers, 2, 10, committed=20, log_end=30)
+    assert awaited(followers) == []
+
+
 @pytest.mark.parametrize("change", [{"fenced": True}, {"epoch": 200}])
 def test_a_fenced_or_restarted_follower_cannot_join(change):
     _, followers = leading((1,))

@@ -289,3 +289,11 @@ async def test_a_follower_learns_the_high_watermark_after_a_truncation_with_no_n
     await scene.lead(C)
     await scene.heal()
     assert scene.replica(A).high_watermark == 1
+
+
+@scenario()
+async def test_retention_runs_soon_after_a_start(scene):
+    await scene.create(A, configs={"retention.ms": "1000"})
+    await scene.write(A, b"expires")
+    await trio.sleep(40)
+    assert scene.replica(A).log.start_offset == 1

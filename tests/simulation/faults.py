@@ -142,6 +142,8 @@ async def move_replicas(world):
         world.note("refused", error.code)
 
 
+# It keeps its metadata in a file.
+OF_A_LONE_BROKER = (crash, restart, power_cut, power_cut, fail_disk, fail_disk)
 ALL = (
     crash,
     crash,

@@ -29,7 +29,7 @@ FAULTS_IN_A_RUN = (3, 6)
 RECOVERY_SECONDS = 60
 
 
-def simulate(seed, workloads=None, fault_kinds=faults.ALL):
+def simulate(seed, workloads=None, fault_kinds=None):
     """Raises if an invariant breaks or a broker meets a bug. Returns the run's history."""
     random = Random(seed)
     workloads = workloads or dict.fromkeys(random.sample(WORKLOADS, 2))
@@ -38,7 +38,8 @@ def simulate(seed, workloads=None, fault_kinds=faults.ALL):
         "min.insync.replicas": random.choice(("1", "2", "2")),
         "replica.fetch.max.bytes": random.choice(("100", "1000000")),
     }
-    brokers = random.choice((3, 3, 4))
+    brokers = random.choice((1, 3, 3, 3, 3, 4, 4))
+    fault_kinds = fault_kinds or (faults.ALL if brokers > 1 else faults.OF_A_LONE_BROKER)
 
     async def main():
         async with open_world(brokers, settings, seed) as world:

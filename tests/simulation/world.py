@@ -58,7 +58,7 @@ class World:
         self.stormy = True
         self._stirred = trio.Event()
         self._starting = set()
-        self._spare_copies = settings.min_insync_replicas - 1
+        self._spare_copies = min(settings.min_insync_replicas, len(self.nodes)) - 1
 
     def note(self, *event):
         self.history.append((trio.current_time(), *event))
@@ -183,7 +183,7 @@ class World:
     async def create_topic(self, name, partitions=1, replicas=3, configs=None):
         """`replicas` is a count, or the brokers of every partition with their leader first."""
         if isinstance(replicas, int):
-            replicas = self.random.sample(self.nodes, replicas)
+            replicas = self.random.sample(self.nodes, min(replicas, len(self.nodes)))
         assignments = [(index, replicas) for index in range(partitions)]
         topic = NewTopic(name, assignments=assignments, configs=configs or {})
         while name not in self.newest_image().topics:
@@ -259,7 +259,8 @@ class World:
 
     def heal(self):
         self.network.heal()
-        self.zookeeper.heal()
+        if self.zookeeper:
+            self.zookeeper.heal()
         for node in self.nodes:
             self.disk(node).free_bytes = None
             self.start(node)

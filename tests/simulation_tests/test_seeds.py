@@ -6,7 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from simulation.run import simulate
+from klamm.broker.replication.replica import Replica
+from klamm.protocol.errors import ErrorCode
+from simulation.run import first_cause, simulate
+from simulation.workloads import Records
 
 SEEDS = 200
 SEEDS_IN_A_TEST = 10
@@ -17,6 +20,14 @@ def test_invariants_hold_under_faults(first):
     for seed in range(first, first + SEEDS_IN_A_TEST):
         print("seed", seed)
         simulate(seed)
+
+
+def test_the_checks_catch_a_broker_that_acknowledges_early(monkeypatch):
+    monkeypatch.setattr(Replica, "outcome", lambda *arguments: ErrorCode.NONE)
+    with pytest.raises(ExceptionGroup) as failure:
+        for seed in range(100):
+            simulate(seed, [Records])
+    assert isinstance(first_cause(failure.value), AssertionError)
 
 
 def test_a_seed_replays_exactly_in_another_process_with_other_hashes():
