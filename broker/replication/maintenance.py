@@ -13,6 +13,7 @@ from ..host import Host, Pool
 from .checkpoints import Checkpoints
 from .cleaned_offsets import cleaned_by_others
 from .replica import Replica, Shared
+from .syncer import has_unsynced_segment
 
 if TYPE_CHECKING:
     from ...storage.cleaner import CleaningJob
@@ -38,6 +39,7 @@ class Maintenance:
         self._settings = settings
         self._host = host
         self._cluster = shared.cluster
+        self._to_sync = shared.to_sync
         self._peers = peers
         self._checkpoints = checkpoints
         self._replicas = replicas
@@ -102,6 +104,8 @@ class Maintenance:
         await trio.lowlevel.checkpoint()
         cleaned, dedupe_bytes = log.cleaned_offset, self._settings.log_cleaner_dedupe_buffer_size
         try:
+            if has_unsynced_segment(replica):
+                self._to_sync.add(replica)  # Only what is on disk may supersede a record.
             job = plan_cleaning(log, self._host.clock.now(), dedupe_bytes, delete_below)
             if job is None:
                 return False

@@ -57,7 +57,7 @@ class Syncer:
                     next_look = min(next_look, due[replica], now + _ROLL_CHECK_SECONDS)
             if now >= next_look:
                 for replica, time in list(due.items()):
-                    if time <= now or _has_unsynced_segment(replica):
+                    if time <= now or has_unsynced_segment(replica):
                         del due[replica]
                         self.start(replica)
                 next_look = min(now + _ROLL_CHECK_SECONDS, *due.values()) if due else math.inf
@@ -86,5 +86,5 @@ class Syncer:
         self._checkpoints.write_soon()
 
 
-def _has_unsynced_segment(replica: Replica) -> bool:
+def has_unsynced_segment(replica: Replica) -> bool:
     return replica.usable and replica.log.synced_offset < replica.log.segments[-1].base_offset
