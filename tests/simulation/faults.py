@@ -28,7 +28,7 @@ async def _restart_later(world, node):
 
 async def crash(world):
     node = _victim(world)
-    await world.crash(node)
+    await (world.crash(node) if world.may_kill() else world.stop(node))
     await _restart_later(world, node)
 
 

@@ -58,6 +58,7 @@ class World:
         self.stormy = True
         self._stirred = trio.Event()
         self._starting = set()
+        self._copy_lost = False
         self._spare_copies = min(settings.min_insync_replicas, len(self.nodes)) - 1
 
     def note(self, *event):
@@ -254,8 +255,18 @@ class World:
 
     def may_lose_a_copy(self):
         """As often in a run as min.insync.replicas promises to make up for."""
+        if not self._spare_copies:
+            return False
         self._spare_copies -= 1
-        return self._spare_copies >= 0
+        self._copy_lost = True
+        return True
+
+    def may_kill(self):
+        """Without syncs a killed broker cannot tell that it lost nothing, so its copy is not
+        trusted to make up for a lost one (KIP-966). Such a run has kills or a loss, not both."""
+        if not self.syncs_before_ack:
+            self._spare_copies = 0
+        return self.syncs_before_ack or not self._copy_lost
 
     def heal(self):
         self.network.heal()
