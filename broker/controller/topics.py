@@ -182,9 +182,10 @@ class _Planner:
         assignments = self._as_assigned(topic) if topic.assignments else self._placed(topic)
         self._take_room(len(assignments))
         topic_id = random_id(self._random)
-        self.records += [TopicCreated(name, topic_id), PartitionsAdded(topic_id, assignments)]
-        if topic.configs:
+        self.records.append(TopicCreated(name, topic_id))
+        if topic.configs:  # First, since min.insync.replicas decides who starts out eligible.
             self.records.append(ConfigsChanged(ConfigKind.TOPIC, name, topic.configs))
+        self.records.append(PartitionsAdded(topic_id, assignments))
         self._new_names[self._fold(name)] = name
         return Created(topic_id, len(assignments), len(assignments[0]))
 

@@ -64,7 +64,8 @@ class Draft:
             case r.TopicCreated(name, topic_id):
                 self._put(Topic(name, topic_id, ()))
             case r.PartitionsAdded(topic_id, assignments):
-                made = {each: new_partition(self._image, each) for each in set(assignments)}
+                name = self._topics_by_id[topic_id].name
+                made = {each: new_partition(self._image, name, each) for each in set(assignments)}
                 self._edit(topic_id).extend(made[each] for each in assignments)
                 self._partition_count += len(assignments)
             case r.PartitionChanged(topic_id, index, partition):

@@ -18,11 +18,19 @@ def without(nodes: tuple[int, ...], gone: Collection[int]) -> tuple[int, ...]:
     return tuple(node for node in nodes if node not in gone)
 
 
-def new_partition(image: Image, replicas: tuple[int, ...]) -> Partition:
+def new_partition(image: Image, topic: str, replicas: tuple[int, ...]) -> Partition:
+    """Replicas that are away stay eligible while nothing can be committed without them."""
     isr = tuple(filter(image.is_live, replicas))
-    if isr:
-        return Partition(replicas, isr, isr[0])
-    return Partition(replicas, (), NO_LEADER, eligible=replicas)
+    if not isr:
+        return Partition(replicas, (), NO_LEADER, eligible=replicas)
+    eligible = () if _commits(image, topic, isr[0], isr, replicas) else without(replicas, isr)
+    return Partition(replicas, isr, isr[0], eligible=eligible)
+
+
+def _commits(
+    image: Image, topic: str, leader: int, isr: tuple[int, ...], replicas: tuple[int, ...]
+) -> bool:
+    return len(isr) >= min(image.min_isr(topic, leader), len(replicas))
 
 
 def settle(
@@ -39,7 +47,7 @@ def settle(
         new = replace(new, leader=leader)
     else:
         isr = new.isr if leader in new.isr else (leader,)
-        commits = len(isr) >= min(image.min_isr(topic, leader), len(new.replicas))
+        commits = _commits(image, topic, leader, isr, new.replicas)
         eligible = () if commits else without(new.eligible, isr)
         emptied = without(new.emptied, isr)
         new = replace(

@@ -297,3 +297,12 @@ async def test_retention_runs_soon_after_a_start(scene):
     await scene.write(A, b"expires")
     await trio.sleep(40)
     assert scene.replica(A).log.start_offset == 1
+
+
+@scenario()
+async def test_a_partition_made_below_its_minimum_outlives_the_disk_of_its_first_leader(scene):
+    await scene.world.stop(B)
+    await scene.world.create_topic(TOPIC, replicas=(A, B), configs={"min.insync.replicas": "2"})
+    await scene.world.wipe(A)
+    await scene.heal()
+    assert await scene.write(B, b"value") == 0
