@@ -300,7 +300,7 @@ class GroupKeys(Table):
     )
     offsets_topic_num_partitions = integer(50, "Partitions of __consumer_offsets.", POSITIVE)
     offsets_topic_replication_factor = short(3, "Its replicas, at most one a broker.", POSITIVE)
-    offsets_topic_segment_bytes = integer(100 * MIB, "Its segment size.", POSITIVE)
+    offsets_topic_segment_bytes = integer(8 * MIB, "Its segment size.", POSITIVE)
 
 
 class ConsumerGroupKeys(Table):
@@ -412,7 +412,7 @@ class TransactionKeys(Table):
         3, "Its replicas, at most one a broker.", POSITIVE
     )
     transaction_state_log_min_isr = integer(2, "Its min.insync.replicas.", POSITIVE)
-    transaction_state_log_segment_bytes = integer(100 * MIB, "Its segment size.", POSITIVE)
+    transaction_state_log_segment_bytes = integer(8 * MIB, "Its segment size.", POSITIVE)
 
 
 class BrokerKeys(

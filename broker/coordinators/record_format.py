@@ -12,7 +12,7 @@ from .machine import Entry
 
 
 class RecordType(Struct, frozen=True):
-    """One kind of record, with a frozen key. `version` is the one to write, or picks it by value."""
+    """One kind of record, with a frozen key. `version` is the one to write, or picks it."""
 
     number: int
     key: type[Struct]
