@@ -8,6 +8,7 @@ SOURCE = find_packages(include=["broker*", "protocol*", "storage*"])
 
 # Each also runs as plain Python, which is what an install without a C compiler gets.
 COMPILED = [
+    "protocol.packing",
     "protocol.validation",
     "protocol.walk",
     "storage.cleaning.batch_table",

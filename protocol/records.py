@@ -4,7 +4,6 @@ Batches stay bytes everywhere in the broker. The CRC covers everything from the 
 the base offset and the leader epoch can be stamped without touching it.
 """
 
-import functools
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -15,6 +14,7 @@ from .compression import Buffer as Buffer
 from .compression import Codec as Codec
 from .compression import compress, decompress, expand
 from .errors import ErrorCode, KafkaError
+from .packing import pack_records
 from .walk import Walk
 
 MAGIC = 2
@@ -191,13 +191,7 @@ def build_batch(
     control: bool = False,
 ) -> bytearray:
     """Numbers the records from 0. Those without a timestamp of their own get `timestamp`."""
-    body = bytearray()
-    times: list[int] = []
-    for index, record in enumerate(records):
-        times.append(timestamp if record.timestamp == -1 else record.timestamp)
-        encoded = _encode_record(record, times[-1] - times[0], index)
-        body += _varint(len(encoded))
-        body += encoded
+    body, times = pack_records(records, timestamp)
     header = BatchHeader(
         base_offset=0,
         length=0,
@@ -246,32 +240,3 @@ def read_marker(batch: Buffer) -> tuple[bool, int]:
             if kind in (_ABORT, _COMMIT):
                 return kind == _COMMIT, _MARKER_VALUE.unpack_from(value)[1]
     raise KafkaError(ErrorCode.INVALID_RECORD, "The batch holds no transaction marker.")
-
-
-def _encode_record(record: Record, timestamp_delta: int, offset_delta: int) -> bytes:
-    key, value = record.key, record.value
-    pieces = [
-        b"\0",
-        _varint(timestamp_delta),
-        _varint(offset_delta),
-        _varint(-1 if key is None else len(key)),
-        key or b"",
-        _varint(-1 if value is None else len(value)),
-        value or b"",
-        _varint(len(record.headers)),
-    ]
-    for name, value in record.headers:
-        for field in (name.encode(), value):
-            pieces += _varint(-1 if field is None else len(field)), field or b""
-    return b"".join(pieces)
-
-
-@functools.lru_cache(maxsize=4096)  # Lengths and deltas repeat from one batch to the next.
-def _varint(number: int) -> bytes:
-    out = bytearray()
-    bits = number << 1 ^ number >> 63
-    while bits > 0x7F:
-        out.append(bits & 0x7F | 0x80)
-        bits >>= 7
-    out.append(bits)
-    return bytes(out)
