@@ -1,0 +1,61 @@
+"""The membership of share groups."""
+
+import trio
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import KafkaError
+from ...protocol.messages.share_group_describe import (
+    SHARE_GROUP_DESCRIBE,
+    DescribedGroup,
+    ShareGroupDescribeRequest,
+    ShareGroupDescribeResponse,
+)
+from ...protocol.messages.share_group_heartbeat import (
+    SHARE_GROUP_HEARTBEAT,
+    ShareGroupHeartbeatRequest,
+    ShareGroupHeartbeatResponse,
+)
+from ..coordinators.groups import share_commands as commands
+from ..coordinators.groups.group import named
+from .access import PER_ITEM, OnGroup
+from .call import Call
+from .group_admin import check_assigned_topics
+from .registry import handles
+
+# A member's other partitions should not wait long for one whose share coordinator is away.
+_PREPARATION_WAIT_S = 1.0
+
+
+@handles(SHARE_GROUP_HEARTBEAT, needs=OnGroup(Operation.READ))
+async def share_group_heartbeat(
+    call: Call, request: ShareGroupHeartbeatRequest
+) -> ShareGroupHeartbeatResponse:
+    for topic in request.subscribed_topic_names or ():
+        call.check(Operation.DESCRIBE, ResourceType.TOPIC, topic)
+    commands.check_heartbeat(request)
+    group_id = request.group_id
+    response, unready = await call.broker.groups.ask(group_id, commands.heartbeat, request, call)
+    if unready:
+        with trio.move_on_after(_PREPARATION_WAIT_S):
+            await call.broker.shares().prepare(group_id, unready)
+    return response
+
+
+@handles(SHARE_GROUP_DESCRIBE, needs=PER_ITEM)
+async def share_group_describe(
+    call: Call, request: ShareGroupDescribeRequest
+) -> ShareGroupDescribeResponse:
+    groups = []
+    for group_id in dict.fromkeys(request.group_ids):
+        try:
+            call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
+            group = await call.broker.groups.ask(named(group_id), commands.describe, group_id)
+            check_assigned_topics(call, (member.assignment for member in group.members))
+        except KafkaError as error:
+            group = DescribedGroup(
+                group_id=group_id, error_code=error.code, error_message=error.message
+            )
+        if request.include_authorized_operations and not group.error_code:
+            group.authorized_operations = call.authorized_operations(ResourceType.GROUP, group_id)
+        groups.append(group)
+    return ShareGroupDescribeResponse(groups=groups)

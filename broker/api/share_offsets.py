@@ -1,0 +1,150 @@
+"""Describing, setting and deleting the start offsets of share groups."""
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages import alter_share_group_offsets as alter
+from ...protocol.messages import delete_share_group_offsets as delete
+from ...protocol.messages import describe_share_group_offsets as describe
+from ...protocol.messages.read_share_group_state_summary import PartitionData
+from ...protocol.types import NO_UUID
+from ..coordinators.groups import share_commands as commands
+from ..coordinators.groups.group import named
+from ..coordinators.groups.partitions import Partition, by_topic
+from ..coordinators.shares.coordinator import SUMMARIZE
+from ..coordinators.shares.records import NO_OFFSET
+from .access import PER_ITEM, OnGroup
+from .call import Call
+from .registry import handles
+
+_DescribedTopic = describe.DescribeShareGroupOffsetsResponseTopic
+_DescribedPartition = describe.DescribeShareGroupOffsetsResponsePartition
+
+
+@handles(describe.DESCRIBE_SHARE_GROUP_OFFSETS, needs=PER_ITEM)
+async def describe_share_group_offsets(
+    call: Call, request: describe.DescribeShareGroupOffsetsRequest
+) -> describe.DescribeShareGroupOffsetsResponse:
+    groups = []
+    for asked in request.groups:
+        group = describe.DescribeShareGroupOffsetsResponseGroup(group_id=asked.group_id)
+        try:
+            call.check(Operation.DESCRIBE, ResourceType.GROUP, asked.group_id)
+            if asked.topics is None:
+                wanted = await _stateful_topics(call, asked.group_id)
+            else:
+                wanted = [(topic.topic_name, topic.partitions) for topic in asked.topics]
+            group.topics = await _describe(call, asked.group_id, wanted)
+        except KafkaError as error:
+            group.error_code, group.error_message = error.code, error.message
+        groups.append(group)
+    return describe.DescribeShareGroupOffsetsResponse(groups=groups)
+
+
+async def _stateful_topics(call: Call, group_id: str) -> list[tuple[str, list[int]]]:
+    partitions = await call.broker.groups.ask(group_id, commands.stateful_partitions, group_id)
+    return [
+        (topic.name, indexes)
+        for topic_id, indexes in by_topic(partitions).items()
+        if (topic := call.broker.cluster.image.topics_by_id.get(topic_id))
+        and call.may(Operation.DESCRIBE, ResourceType.TOPIC, topic.name)
+    ]
+
+
+async def _describe(
+    call: Call, group_id: str, wanted: list[tuple[str, list[int]]]
+) -> list[_DescribedTopic]:
+    topics = []
+    known: list[tuple[str, Partition, _DescribedPartition]] = []
+    for name, indexes in wanted:
+        allowed = call.may(Operation.DESCRIBE, ResourceType.TOPIC, name)
+        topic = call.broker.cluster.image.topics.get(name) if allowed else None
+        code = ErrorCode.NONE if allowed else ErrorCode.TOPIC_AUTHORIZATION_FAILED
+        partitions = [
+            _DescribedPartition(partition_index=index, start_offset=NO_OFFSET, error_code=code)
+            for index in indexes
+        ]
+        topic_id = topic.id if topic else NO_UUID
+        topics.append(_DescribedTopic(topic_name=name, topic_id=topic_id, partitions=partitions))
+        if topic:
+            known += [(name, (topic_id, each.partition_index), each) for each in partitions]
+
+    shares = call.broker.shares()
+    items = {key: PartitionData(partition=key[1]) for _, key, _ in known}
+    summaries = await shares.store.ask(SUMMARIZE, group_id, items)
+    started = []
+    for name, key, described in known:
+        code = summaries[key].error_code
+        if code == ErrorCode.COORDINATOR_NOT_AVAILABLE:  # "No offset" would be a wrong answer.
+            raise KafkaError(code, summaries[key].error_message)
+        if not code and summaries[key].start_offset != NO_OFFSET:
+            started.append(((name, key[1]), summaries[key], described))
+    ends = await shares.latest_offsets(dict.fromkeys(place for place, _, _ in started))
+    for place, summary, described in started:
+        end = ends[place]
+        described.start_offset, described.leader_epoch = summary.start_offset, summary.leader_epoch
+        if isinstance(end, ErrorCode):
+            described.error_code = end
+        else:
+            described.lag = max(end - summary.start_offset - summary.delivery_complete_count, 0)
+    return topics
+
+
+@handles(alter.ALTER_SHARE_GROUP_OFFSETS, needs=OnGroup(Operation.READ))
+async def alter_share_group_offsets(
+    call: Call, request: alter.AlterShareGroupOffsetsRequest
+) -> alter.AlterShareGroupOffsetsResponse:
+    group_id = named(request.group_id)
+    response = alter.AlterShareGroupOffsetsResponse()
+    offsets: dict[Partition, int] = {}
+    accepted = []
+    for asked in request.topics:
+        answer = alter.AlterShareGroupOffsetsResponseTopic(topic_name=asked.topic_name)
+        response.responses.append(answer)
+        for item in asked.partitions:
+            index = item.partition_index
+            result = alter.AlterShareGroupOffsetsResponsePartition(partition_index=index)
+            answer.partitions.append(result)
+            try:
+                call.check(Operation.READ, ResourceType.TOPIC, asked.topic_name)
+                topic = call.broker.cluster.image.topic(asked.topic_name)
+                answer.topic_id = topic.id
+                if not 0 <= index < len(topic.partitions):
+                    raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+            except KafkaError as error:
+                result.error_code, result.error_message = error.code, error.message
+            else:
+                offsets[topic.id, index] = item.start_offset
+                accepted.append(((topic.id, index), result))
+    epoch = await call.broker.groups.ask(group_id, commands.begin_reset, group_id, offsets)
+    outcomes = await call.broker.shares().initialize(group_id, offsets, epoch)
+    for key, result in accepted:
+        outcome = outcomes[key]
+        result.error_code, result.error_message = outcome.error_code, outcome.error_message
+    return response
+
+
+@handles(delete.DELETE_SHARE_GROUP_OFFSETS, needs=OnGroup(Operation.DELETE))
+async def delete_share_group_offsets(
+    call: Call, request: delete.DeleteShareGroupOffsetsRequest
+) -> delete.DeleteShareGroupOffsetsResponse:
+    group_id = named(request.group_id)
+    stateful = await call.broker.groups.ask(group_id, commands.begin_erasure, group_id)
+    indexes = by_topic(stateful)
+    results = []
+    for name in dict.fromkeys(topic.topic_name for topic in request.topics):
+        result = delete.DeleteShareGroupOffsetsResponseTopic(topic_name=name)
+        try:
+            call.check(Operation.READ, ResourceType.TOPIC, name)
+            topic_id = call.broker.cluster.image.topic(name).id
+            if topic_id not in indexes:
+                raise KafkaError(
+                    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+                    "There is no offset information to delete.",
+                )
+            result.topic_id = topic_id
+            partitions = [(topic_id, index) for index in indexes[topic_id]]
+            await call.broker.shares().erase(group_id, partitions)
+        except KafkaError as error:
+            result.error_code, result.error_message = error.code, error.message
+        results.append(result)
+    return delete.DeleteShareGroupOffsetsResponse(responses=results)

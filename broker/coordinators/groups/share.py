@@ -1,0 +1,158 @@
+"""Share groups (KIP-932). Members may have partitions in common, so none waits for another."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from ..machine import Entry, Turn
+from . import share_records as records
+from .assignors import Subscriber, assign_uniformly
+from .consumer_records import TopicPartitions
+from .group import Context
+from .membership import AssignedGroup
+from .partitions import Partition, Partitions, by_topic, flatten
+from .share_records import Current, CurrentKey, Profile, ProfileKey, StatefulTopic, TopicsKey
+
+
+class Sharer(Struct):
+    id: str
+    profile: Profile
+    current: Current
+
+
+class ShareGroup(AssignedGroup[Sharer]):
+    type = "share"
+    protocol_type = "share"
+    assignor = "simple"
+    epoch_record = records.EPOCH
+    profile_record = records.PROFILE
+    target_epoch_record = records.TARGET_EPOCH
+    target_record = records.TARGET
+    current_record = records.CURRENT
+    record_types = (
+        epoch_record,
+        profile_record,
+        target_epoch_record,
+        target_record,
+        current_record,
+        records.TOPICS,
+    )
+
+    def __init__(self, id: str, context: Context) -> None:
+        super().__init__(id, context)
+        #: Those that may have stored state. One is listed before its state is made.
+        self.stateful: set[Partition] = set()
+        #: Soft: those whose stored state this coordinator has seen to exist.
+        self.ready: set[Partition] = set()
+
+    @property
+    def state(self) -> str:
+        return "Stable" if self.members else "Empty"
+
+    @property
+    def is_disposable(self) -> bool:
+        return False  # As in Kafka, its progress never expires.
+
+    def assign(
+        self, members: Sequence[Subscriber], sizes: Mapping[bytes, int]
+    ) -> Mapping[str, Partitions]:
+        return assign_shares(members, sizes)
+
+    def subscription(self, member: Sharer) -> tuple[str, ...]:
+        return tuple(member.profile.subscribed_topic_names)
+
+    def session_timeout_ms(self, member: Sharer) -> int:
+        return self.settings.share_session_timeout_ms
+
+    # Records
+
+    def apply_member(self, key: Any, value: Any) -> None:
+        if isinstance(key, TopicsKey):
+            self.stateful = set(flatten(value.initialized) if value else ())
+        elif value is not None:
+            member = self.members.setdefault(
+                key.member_id, Sharer(key.member_id, Profile(), Current())
+            )
+            if isinstance(key, CurrentKey):
+                member.current = value
+            else:
+                member.profile = value
+        elif isinstance(key, ProfileKey):
+            self.members.pop(key.member_id, None)
+        elif key.member_id in self.members:
+            self.members[key.member_id].current = Current()
+
+    def tombstones(self) -> list[Entry]:
+        return [(TopicsKey(self.id), None), *super().tombstones()]
+
+    def set_stateful(self, turn: Turn, partitions: Iterable[Partition]) -> None:
+        image = self.context.metadata.image
+        topics = [
+            StatefulTopic(topic_id=topic_id, topic_name=topic.name if topic else "", partitions=own)
+            for topic_id, own in by_topic(partitions).items()
+            if (topic := image.topics_by_id.get(topic_id)) or topic_id not in image.deleted_topics
+        ]
+        turn.write([(TopicsKey(self.id), records.Topics(initialized=topics))])
+
+    # Heartbeats
+
+    def update(self, turn: Turn, member_id: str, profile: Profile) -> Sharer:
+        """Store what a member, new or not, has said of itself."""
+        member = self.members.get(member_id)
+        entries = [(ProfileKey(self.id, member_id), profile)]
+        if member is None:
+            self.check_room(self.context.settings.group_share_max_size)
+            self.advance_epoch(turn, f"{member_id} ({profile.client_id}) joined", entries)
+        elif profile.subscribed_topic_names != member.profile.subscribed_topic_names:
+            self.advance_epoch(turn, f"{member_id} changed its subscription", entries)
+        elif profile != member.profile:
+            turn.write(entries)
+        member = self.members[member_id]
+        self.keep_alive(turn, member)
+        return member
+
+    def step(self, turn: Turn, member: Sharer) -> None:
+        """Give a member its target."""
+        self.update_target(turn)
+        if member.current.member_epoch == self.epoch:
+            return
+        current = Current(
+            member_epoch=self.epoch,
+            previous_member_epoch=member.current.member_epoch,
+            assigned_partitions=[
+                TopicPartitions(topic_id=topic_id, partitions=indexes)
+                for topic_id, indexes in by_topic(self.target(member)).items()
+            ],
+        )
+        turn.write([(CurrentKey(self.id, member.id), current)])
+        if all(each.current.member_epoch == self.epoch for each in self.members.values()):
+            self.note_settled(turn.now)
+
+
+def assign_shares(
+    members: Sequence[Subscriber], sizes: Mapping[bytes, int]
+) -> dict[str, Partitions]:
+    """Even shares. With more members than partitions, each partition goes to several."""
+    shares = {id: set(share) for id, share in assign_uniformly(members, sizes).items()}
+    readers = sorted((each for each in members if each.topics), key=lambda each: each.id)
+    holders = Counter({(id, index): 1 for id in sorted(sizes) for index in range(sizes[id])})
+
+    def give(member: Subscriber, partition: Partition) -> None:
+        shares[member.id].add(partition)
+        holders[partition] += 1
+
+    for _ in range((len(readers) - 1) // max(len(holders), 1)):
+        for partition in holders:
+            if takers := [
+                (len(shares[each.id]), partition not in each.previous, number)
+                for number, each in enumerate(readers)
+                if partition[0] in each.topics and partition not in shares[each.id]
+            ]:
+                give(readers[min(takers)[2]], partition)
+    for member in readers:
+        if not shares[member.id]:  # Its topics are few, and others want them too.
+            own = [(id, index) for id in member.topics for index in range(sizes[id])]
+            give(member, min(own, key=lambda each: (holders[each], each not in member.previous)))
+    return {id: frozenset(share) for id, share in shares.items()}

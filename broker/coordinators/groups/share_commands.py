@@ -1,0 +1,160 @@
+"""The group coordinator's commands on share groups."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages import share_group_describe as described
+from ....protocol.messages import share_group_heartbeat as wire
+from ..machine import Turn
+from .group import Caller, host_of
+from .membership import JOIN_EPOCH, LEAVE_EPOCH
+from .partitions import Partition
+from .share import ShareGroup
+from .share_records import Profile
+from .state import Groups
+
+
+def check_heartbeat(request: wire.ShareGroupHeartbeatRequest) -> None:
+    """Refuse a request that is wrong whatever the state of its group."""
+    faults = {
+        "MemberId can't be empty.": not request.member_id.strip(),
+        "GroupId can't be empty.": not request.group_id.strip(),
+        "RackId can't be empty.": request.rack_id is not None and not request.rack_id.strip(),
+        "SubscribedTopicNames must be set in first request.": (
+            request.member_epoch == JOIN_EPOCH and not request.subscribed_topic_names
+        ),
+        "MemberEpoch is invalid.": request.member_epoch < LEAVE_EPOCH,
+    }
+    for message, found in faults.items():
+        if found:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+
+
+def _get_or_create(groups: Groups, turn: Turn, group_id: str) -> ShareGroup:
+    if group_id in groups.groups:
+        return groups.get_as(ShareGroup, group_id)
+    return groups.create(turn, ShareGroup, group_id)
+
+
+def heartbeat(
+    groups: Groups, turn: Turn, request: wire.ShareGroupHeartbeatRequest, caller: Caller
+) -> tuple[wire.ShareGroupHeartbeatResponse, list[Partition]]:
+    """Also returns those of the member's partitions that may have no stored state yet."""
+    member_id, epoch, names = request.member_id, request.member_epoch, request.subscribed_topic_names
+    response = wire.ShareGroupHeartbeatResponse(member_id=member_id, member_epoch=epoch)
+    if epoch == JOIN_EPOCH:
+        group = _get_or_create(groups, turn, request.group_id)
+        old = group.members[member_id].profile if member_id in group.members else Profile()
+    else:
+        group = groups.get_as(ShareGroup, request.group_id)
+        member = group.member(member_id)
+        if epoch == LEAVE_EPOCH:
+            group.remove(turn, [member_id], f"{member_id} left")
+            return response, []
+        # With the previous epoch, the member has missed a response.
+        if epoch not in (member.current.member_epoch, member.current.previous_member_epoch):
+            raise KafkaError(
+                ErrorCode.FENCED_MEMBER_EPOCH,
+                f"The member's epoch is {epoch}, and the coordinator knows it as"
+                f" {member.current.member_epoch}. It must join again.",
+            )
+        old = member.profile
+    profile = Profile(
+        rack_id=request.rack_id or old.rack_id,
+        client_id=caller.client_id,
+        client_host=host_of(caller),
+        subscribed_topic_names=old.subscribed_topic_names if names is None else sorted(set(names)),
+    )
+    member = group.update(turn, member_id, profile)
+    group.step(turn, member)
+    unready = sorted(group.target(member) - group.ready)
+    if not group.stateful.issuperset(unready):
+        group.set_stateful(turn, group.stateful.union(*group.targets.values()))
+    if unready:
+        group.changed_at = turn.now  # The member is to come back soon.
+    response.member_epoch = member.current.member_epoch
+    response.heartbeat_interval_ms = group.heartbeat_interval_ms(
+        turn.now, group.settings.share_heartbeat_interval_ms
+    )
+    if names is not None or epoch != response.member_epoch:
+        response.assignment = wire.Assignment(
+            topic_partitions=[
+                wire.TopicPartitions(topic_id=topic.topic_id, partitions=topic.partitions)
+                for topic in member.current.assigned_partitions
+            ]
+        )
+    return response, unready
+
+
+def describe(groups: Groups, turn: Turn, group_id: str) -> described.DescribedGroup:
+    group = groups.get_as(ShareGroup, group_id)
+    topics = groups.context.metadata.image.topics_by_id
+    return described.DescribedGroup(
+        group_id=group_id,
+        group_state=group.state,
+        group_epoch=group.epoch,
+        assignment_epoch=group.target_epoch,
+        assignor_name=group.assignor,
+        members=[
+            described.Member(
+                member_id=member.id,
+                rack_id=member.profile.rack_id,
+                member_epoch=member.current.member_epoch,
+                client_id=member.profile.client_id,
+                client_host=member.profile.client_host,
+                subscribed_topic_names=member.profile.subscribed_topic_names,
+                assignment=described.Assignment(
+                    topic_partitions=[
+                        described.TopicPartitions(
+                            topic_id=topic.id, topic_name=topic.name, partitions=each.partitions
+                        )
+                        for each in member.current.assigned_partitions
+                        if (topic := topics.get(each.topic_id))
+                    ]
+                ),
+            )
+            for member in group.members.values()
+        ],
+    )
+
+
+# Stored state
+
+
+def stateful_partitions(groups: Groups, turn: Turn, group_id: str) -> list[Partition]:
+    group = groups.groups.get(group_id)
+    return sorted(group.stateful) if isinstance(group, ShareGroup) else []
+
+
+def mark_ready(groups: Groups, turn: Turn, group_id: str, ready: Iterable[Partition]) -> None:
+    group = groups.get_as(ShareGroup, group_id)
+    group.ready.update(group.stateful.intersection(ready))
+
+
+def begin_reset(
+    groups: Groups, turn: Turn, group_id: str, partitions: Collection[Partition]
+) -> int:
+    """Returns a state epoch above any that the group has used."""
+    group = _check_empty(_get_or_create(groups, turn, group_id))
+    group.advance_epoch(turn, "its offsets were set", [group.target_epoch_entry(group.epoch + 1, turn.now)])
+    group.note_settled(turn.now)
+    group.set_stateful(turn, group.stateful.union(partitions))
+    return group.epoch
+
+
+def begin_erasure(groups: Groups, turn: Turn, group_id: str) -> list[Partition]:
+    """The partitions that an empty group may have state for."""
+    return sorted(_check_empty(groups.get_as(ShareGroup, group_id)).stateful)
+
+
+def mark_erased(groups: Groups, turn: Turn, group_id: str, erased: Mapping[Partition, bool]) -> None:
+    """`erased` tells, for each partition that was tried, whether its state is surely gone."""
+    group = groups.get_as(ShareGroup, group_id)
+    group.ready.difference_update(erased)
+    group.set_stateful(turn, [each for each in group.stateful if not erased.get(each)])
+
+
+def _check_empty(group: ShareGroup) -> ShareGroup:
+    if not group.is_empty:
+        raise KafkaError(ErrorCode.NON_EMPTY_GROUP, "The group is not empty.")
+    return group

@@ -1,0 +1,198 @@
+"""The share partitions that this broker leads: loads them, saves them, and ends overdue locks."""
+
+import math
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+import trio
+
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages import read_share_group_state as reading
+from ...cluster.cluster import Cluster
+from ...config import GroupSettings, Settings
+from ...replication.replica import Replica
+from ..groups.partitions import Partition
+from .coordinator import READ, WRITE
+from .partition import SharePartition
+from .ranges import Status
+from .store import StateStore
+
+_FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 1.0
+# Locks that run out this close together end in one pass over the partitions.
+_EXPIRY_STEP_MS = 10
+_UNKNOWN_OUTCOME = ErrorCode.COORDINATOR_NOT_AVAILABLE
+
+
+class Deliveries:
+    """A partition is kept while a session uses it, a lock is held or a change is unsaved."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        store: StateStore,
+        now: Callable[[], int],
+        nursery: trio.Nursery,
+    ) -> None:
+        self.now = now
+        self._settings = settings
+        self._cluster = cluster
+        self._store = store
+        self._nursery = nursery
+        self._partitions: dict[tuple[str, Partition], SharePartition] = {}
+        # By group, what a task of that group has yet to take up.
+        self._to_load: dict[str, list[SharePartition]] = {}
+        self._to_save: dict[str, dict[SharePartition, None]] = {}
+        self._alarm: float = math.inf
+        self._sleep = trio.CancelScope()
+
+    def rules(self, group_id: str) -> GroupSettings:
+        return self._settings.group(self._cluster.image.group_configs(group_id))
+
+    def find(self, group_id: str, partition: Partition) -> SharePartition | None:
+        found = self._partitions.get((group_id, partition))
+        return found if found is not None and found.is_current else None
+
+    # Sessions
+
+    def attach(self, group_id: str, replica: Replica) -> SharePartition:
+        """The partition for a session, which must `detach` it. It may be still loading."""
+        key = replica.topic_id, replica.index
+        partition = self.find(group_id, key)
+        if partition is None:
+            if old := self._partitions.get((group_id, key)):
+                self._close(old)
+            partition = self._partitions[group_id, key] = SharePartition(group_id, replica)
+            if group_id not in self._to_load:
+                self._start(self._load, group_id)
+            self._to_load.setdefault(group_id, []).append(partition)
+        elif partition.loaded:
+            # The group may have been empty and had its offsets changed, which a write finds out.
+            partition.version += 1
+            self.save_soon(partition)
+        partition.sessions += 1
+        return partition
+
+    def detach(self, partition: SharePartition) -> None:
+        partition.sessions -= 1
+        self._close_if_idle(partition)
+
+    def _close_if_idle(self, partition: SharePartition) -> None:
+        if partition.sessions:
+            return
+        if not (partition.loaded and partition.is_current) or (
+            partition.is_saved and partition.window.next_deadline() is None
+        ):
+            self._close(partition)
+
+    def _close(self, partition: SharePartition) -> None:
+        if not partition.closed:
+            partition.closed = True
+            del self._partitions[partition.group_id, partition.id]
+            partition.notify()
+
+    def _start(self, task: Callable[[str], Awaitable[None]], group_id: str) -> None:
+        if not self._nursery.cancel_scope.cancel_called:  # Sessions end as the broker stops.
+            self._nursery.start_soon(task, group_id)
+
+    # Stored state
+
+    async def _load(self, group_id: str) -> None:
+        waiting, delay = self._to_load.pop(group_id), _FIRST_RETRY_S
+        while waiting := [each for each in waiting if each.is_current and not each.loaded]:
+            items = {
+                each.id: reading.PartitionData(partition=each.id[1], leader_epoch=each.leader_epoch)
+                for each in waiting
+            }
+            results = await self._store.ask(READ, group_id, items)
+            for partition in waiting:
+                if partition.is_current:
+                    self._take_in(partition, results[partition.id])
+            await trio.sleep(delay)
+            delay = min(2 * delay, _LAST_RETRY_S)
+
+    def _take_in(self, partition: SharePartition, stored: reading.PartitionResult) -> None:
+        if stored.error_code == ErrorCode.INVALID_REQUEST:
+            # Clients take most other codes as fatal in a fetch, so those are only waited out.
+            partition.refusal = KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, stored.error_message)
+        elif not stored.error_code:
+            try:
+                partition.load(stored, self.now(), self.rules(partition.group_id))
+            except KafkaError as error:
+                partition.refusal = error
+            self.save_soon(partition)
+
+    async def save(
+        self, group_id: str, partitions: Iterable[SharePartition]
+    ) -> dict[SharePartition, ErrorCode]:
+        """Commit the state that the partitions have now. Returns those for which that failed."""
+        versions = {each: each.version for each in partitions if not each.is_saved}
+        # A closed partition may have a successor, which has not heard of its last changes.
+        failed = {each: ErrorCode.NOT_LEADER_OR_FOLLOWER for each in versions if each.closed}
+        items = {each.id: each.to_store() for each in versions if not each.closed}
+        if not items:
+            return failed
+        results = await self._store.ask(WRITE, group_id, items)
+        for partition, version in versions.items():
+            if partition in failed:
+                continue
+            code = results[partition.id].error_code
+            if not code and not partition.closed:
+                partition.saved_version = max(partition.saved_version, version)
+                self._close_if_idle(partition)
+            elif code == _UNKNOWN_OUTCOME:
+                failed[partition] = code
+                self.save_soon(partition)
+            elif partition.saved_version < version:
+                failed[partition] = ErrorCode.NOT_LEADER_OR_FOLLOWER
+                self._close(partition)
+        return failed
+
+    def save_soon(self, partition: SharePartition) -> None:
+        """For a change that no client waits for."""
+        if not partition.is_saved:
+            if partition.group_id not in self._to_save:
+                self._start(self._save_unattended, partition.group_id)
+            self._to_save.setdefault(partition.group_id, {})[partition] = None
+
+    async def _save_unattended(self, group_id: str) -> None:
+        while partitions := self._to_save[group_id]:
+            self._to_save[group_id] = {}
+            for partition in partitions:
+                if not partition.is_current:
+                    self._close(partition)
+            await self.save(group_id, partitions)
+        del self._to_save[group_id]
+
+    # Locks
+
+    def release(
+        self, partitions: Sequence[SharePartition], is_lost: Callable[[Status], bool]
+    ) -> None:
+        for partition in partitions:
+            if not partition.is_current:
+                self._close(partition)
+            elif partition.loaded:
+                if partition.window.release(is_lost, self.rules(partition.group_id)):
+                    partition.changed()
+                self.save_soon(partition)
+
+    def wake_at(self, deadline: int) -> None:
+        """A lock runs out then."""
+        if deadline < self._alarm:
+            self._alarm = deadline
+            delay_ms = max(deadline - self.now(), _EXPIRY_STEP_MS)
+            self._sleep.deadline = trio.current_time() + delay_ms / 1000
+
+    def expire_locks(self) -> None:
+        self._alarm, now = math.inf, self.now()
+        self.release(list(self._partitions.values()), lambda lock: lock.deadline <= now)
+        for partition in self._partitions.values():
+            if partition.loaded and (deadline := partition.window.next_deadline()) is not None:
+                self.wake_at(deadline)
+
+    async def run(self) -> None:
+        while True:
+            with self._sleep:
+                await trio.sleep_forever()
+            self._sleep = trio.CancelScope()
+            self.expire_locks()

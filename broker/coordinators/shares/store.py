@@ -1,0 +1,89 @@
+"""Reaches the share coordinator of each partition, on this broker or on another."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import trio
+
+from ....protocol.errors import ErrorCode, KafkaError
+from ...cluster.cluster import Cluster
+from ...config import Settings
+from ...controller.internal_topics import ensure_internal_topic
+from ...host import Host
+from ..groups.partitions import Partition
+from ..transactions.leaders import UNREACHABLE, Leaders
+from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall, key_of, unnested
+
+_RETRY_S = 0.05
+_UNAVAILABLE = KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No share coordinator answered.")
+
+
+class StateStore:
+    def __init__(
+        self,
+        settings: Settings,
+        host: Host,
+        cluster: Cluster,
+        leaders: Leaders,
+        coordinator: ShareCoordinator,
+    ) -> None:
+        self._settings = settings
+        self._host = host
+        self._cluster = cluster
+        self._leaders = leaders
+        self._coordinator = coordinator
+
+    async def ask(
+        self, call: StateCall[Data, Result], group_id: str, items: Mapping[Partition, Data]
+    ) -> dict[Partition, Result]:
+        """Follows coordinators that move. COORDINATOR_NOT_AVAILABLE leaves the outcome unknown."""
+        results: dict[Partition, Result] = {}
+        with trio.move_on_after(self._settings.share_coordinator_write_timeout_ms / 1000):
+            unanswered = items
+            while unanswered:
+                await self._ask_once(call, group_id, unanswered, results)
+                if len(results) == len(items):
+                    return results
+                unanswered = {key: data for key, data in items.items() if key not in results}
+                await trio.sleep(_RETRY_S)
+        return {key: results.get(key) or call.refusal(key, _UNAVAILABLE) for key in items}
+
+    async def _ask_once(
+        self,
+        call: StateCall[Any, Any],
+        group_id: str,
+        items: Mapping[Partition, Any],
+        results: dict[Partition, Any],
+    ) -> None:
+        async def ask_node(node: int | None, index: int, share: Mapping[Partition, Any]) -> None:
+            if node == self._cluster.node_id:
+                answers = await self._coordinator.answer(call, group_id, share)
+            else:
+                try:
+                    request = call.request(group_id, share)
+                    response = await self._leaders.request((STATE_TOPIC, index), call.api, request)
+                except KafkaError:
+                    return
+                answers = unnested(response.results)
+            results.update(
+                {key: each for key, each in answers.items() if each.error_code not in UNREACHABLE}
+            )
+
+        if STATE_TOPIC not in self._cluster.image.topics:
+            try:
+                await ensure_internal_topic(
+                    self._cluster, self._settings, self._host.random, STATE_TOPIC
+                )
+            except KafkaError:
+                return
+        by_node: dict[int | None, tuple[int, dict[Partition, Any]]] = {}
+        for partition, data in items.items():
+            index = self._coordinator.partition_of(key_of(group_id, partition))
+            node = self._leaders.of((STATE_TOPIC, index))
+            by_node.setdefault(node, (index, {}))[1][partition] = data
+        if len(by_node) == 1:  # Usual, and worth no task.
+            await ask_node(node, *by_node[node])
+            return
+        async with trio.open_nursery() as nursery:
+            for node, (index, share) in by_node.items():
+                nursery.start_soon(ask_node, node, index, share)
