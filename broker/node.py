@@ -4,6 +4,8 @@ import os
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -17,6 +19,7 @@ from .cluster.stores import open_store
 from .config import ConfigError, Listener, Settings
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
+from .controller.internal_topics import ensure_internal_topic
 from .coordinators.groups.coordinator import GroupCoordinator
 from .coordinators.transactions.coordinator import TransactionCoordinator
 from .host import Host
@@ -24,6 +27,9 @@ from .host.network import Acceptor
 from .metadata.image import Endpoint
 from .replication.replicas import Replicas
 from .server.server import Server
+
+if TYPE_CHECKING:
+    from .coordinators.shares.service import ShareService
 
 StoreOpener = Callable[[Settings, Host, DataDirectory], Awaitable[Store]]
 
@@ -123,6 +129,14 @@ class Node:
         await nursery.start(groups.run)
         transactions = TransactionCoordinator(settings, host, cluster, replicas, peers, groups)
         await nursery.start(transactions.run)
+
+        @cache
+        def shares() -> "ShareService":
+            from .coordinators.shares.service import ShareService
+
+            create = partial(ensure_internal_topic, cluster, settings, host.random)
+            return ShareService(settings, host, cluster, replicas, peers, groups, create, nursery)
+
         self.services = Services(
             settings=settings,
             host=host,
@@ -132,6 +146,7 @@ class Node:
             replicas=replicas,
             groups=groups,
             transactions=transactions,
+            shares=shares,
             fetch_sessions=FetchSessions(settings, host.random),
         )
         await cluster.register(

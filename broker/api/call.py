@@ -1,5 +1,7 @@
 """What a handler knows of its caller."""
 
+from collections.abc import Callable
+
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.network import Address
@@ -47,6 +49,8 @@ class Call:
         self.principal = "User:ANONYMOUS"
         self.client_id = ""
         self.version = 0
+        #: Each is called when the connection has closed.
+        self.farewells: dict[Callable[[], None], None] = {}
 
     def may(self, operation: Operation, kind: ResourceType, name: str) -> bool:
         authorizer = self.broker.authorizer

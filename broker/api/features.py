@@ -10,7 +10,7 @@ from ...protocol.messages.update_features import (
 )
 from .access import OnCluster
 from .call import Call
-from .registry import HANDLERS, handles
+from .registry import handles, served_versions
 
 _API_VERSIONS, _END_TXN, _CONSUMER_GROUP_HEARTBEAT, _SHARE_GROUP_HEARTBEAT = 18, 26, 68, 76
 
@@ -20,12 +20,13 @@ _FEATURES = {
     "metadata.version": (33, _API_VERSIONS),
     "transaction.version": (2, _END_TXN),
     "group.version": (1, _CONSUMER_GROUP_HEARTBEAT),
-    "share.version": (1, _SHARE_GROUP_HEARTBEAT),
+    "share.version": (1, _SHARE_GROUP_HEARTBEAT),  # Level 2 would promise dead-letter queues.
 }
 
 
 def feature_levels() -> dict[str, int]:
-    return {name: level for name, (level, key) in _FEATURES.items() if key in HANDLERS}
+    served = served_versions()
+    return {name: level for name, (level, key) in _FEATURES.items() if key in served}
 
 
 @handles(UPDATE_FEATURES, needs=OnCluster(Operation.ALTER))

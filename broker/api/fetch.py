@@ -1,7 +1,5 @@
 """Fetch, for consumers and for followers: read at once, or wait until there is enough."""
 
-from contextlib import ExitStack, suppress
-
 import trio
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
@@ -18,17 +16,15 @@ from ...protocol.messages.fetch import (
     PartitionData,
 )
 from ...storage.region import Region
-from ..host import Pool
 from ..replication.replica import Replica
 from .access import PER_ITEM
 from .call import Call
 from .fetch_sessions import Cursor
 from .leader_hints import LeaderHints
+from .regions import check_regions, for_reply
 from .registry import Answer, handles
 
 READ_COMMITTED = 1
-# Below this size a copy costs less than the extra system calls of a sendfile.
-_SENDFILE_SIZE = 32 * 1024
 # A follower learns of a new high watermark with the next records, or else after this long.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
@@ -205,25 +201,9 @@ class _Read:
                     replica.unwatch(changed.set)
             found = self.look(first=False)
         if self.unchecked:
-            await self._check(self.unchecked)
+            await check_regions(self._call.broker.host.workers, self.unchecked)
             found = self.look(first=False)
         return self.respond(found)
-
-    async def _check(self, regions: list[Region]) -> None:
-        """Damage must be found before the reply begins, while it can still be an error code."""
-
-        def warm() -> None:
-            for region in regions:
-                region.warm()
-
-        with ExitStack() as pins:
-            for region in regions:
-                region.pin()
-                pins.callback(region.release)
-            await self._call.broker.host.workers.run(Pool.READ, warm)
-            for region in regions:
-                with suppress(KafkaError):  # The log is offline now, as the next look will find.
-                    region.check()
 
     def respond(self, found: list[_Found]) -> FetchResponse:
         response = FetchResponse(session_id=self._session.id)
@@ -232,11 +212,7 @@ class _Read:
             if region is not None:
                 self._session.served(cursor)
                 try:
-                    if len(region) >= _SENDFILE_SIZE or region.cold:
-                        region.pin()
-                        data.records = region
-                    else:
-                        data.records = region.read()
+                    data.records = for_reply(region)
                 except KafkaError as error:
                     data = self._refusal(cursor, error.code)
             elif data.error_code in _MOVED and self._call.version >= 16:

@@ -1,5 +1,8 @@
 """Listing, describing and deleting groups."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import consumer_group_describe as consumer
@@ -73,7 +76,8 @@ async def consumer_group_describe(
             group = await call.broker.groups.ask(
                 named(group_id), describe.describe_consumer, group_id
             )
-            _check_topics(call, group)
+            for member in group.members:
+                check_assigned_topics(call, (member.assignment, member.target_assignment))
         except KafkaError as error:
             group = consumer.DescribedGroup(
                 group_id=group_id, error_code=error.code, error_message=error.message
@@ -84,13 +88,8 @@ async def consumer_group_describe(
     return consumer.ConsumerGroupDescribeResponse(groups=groups)
 
 
-def _check_topics(call: Call, group: consumer.DescribedGroup) -> None:
-    names = {
-        topic.topic_name
-        for member in group.members
-        for assignment in (member.assignment, member.target_assignment)
-        for topic in assignment.topic_partitions
-    }
+def check_assigned_topics(call: Call, assignments: Iterable[Any]) -> None:
+    names = {topic.topic_name for each in assignments for topic in each.topic_partitions}
     if not all(call.may(Operation.DESCRIBE, ResourceType.TOPIC, name) for name in names):
         raise KafkaError(
             ErrorCode.TOPIC_AUTHORIZATION_FAILED,
@@ -105,6 +104,8 @@ async def delete_groups(call: Call, request: DeleteGroupsRequest) -> DeleteGroup
         result = DeletableGroupResult(group_id=group_id)
         try:
             call.check(Operation.DELETE, ResourceType.GROUP, group_id)
+            if await call.broker.groups.ask(group_id, Groups.shared_partitions, group_id):
+                await call.broker.shares().erase_group(group_id)
             await call.broker.groups.ask(group_id, Groups.delete, group_id)
         except KafkaError as error:
             result.error_code, result.error_message = error.code, error.message

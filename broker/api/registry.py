@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
+from importlib import import_module
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
@@ -52,8 +53,23 @@ class Handler(msgspec.Struct, Generic[Req, Resp], frozen=True):
 
 
 HANDLERS: dict[int, Handler[Any, Any]] = {}
+#: By key, the module and the versions of a handler that is imported when it is first asked for.
+DEFERRED: dict[int, tuple[str, range]] = {}
 #: Keys from here on are not Kafka's. They pass only between our brokers, and are not advertised.
 FIRST_OWN_KEY = 20_000
+
+
+def handler_of(key: int) -> Handler[Any, Any] | None:
+    if key not in HANDLERS and key in DEFERRED:
+        import_module(f".{DEFERRED[key][0]}", __package__)
+    return HANDLERS.get(key)
+
+
+def served_versions() -> dict[int, range]:
+    """The versions of each of Kafka's APIs that has a handler, in order of key."""
+    served = {key: versions for key, (_, versions) in DEFERRED.items()}
+    served |= {key: handler.api.versions for key, handler in HANDLERS.items()}
+    return {key: served[key] for key in sorted(served) if key < FIRST_OWN_KEY}
 
 
 def handles(

@@ -11,7 +11,7 @@ from ...protocol.types import Payload
 from . import families  # noqa: F401
 from .access import Unchecked
 from .call import Call
-from .registry import HANDLERS, Answer, Handler, Hangup
+from .registry import Answer, Handler, Hangup, handler_of
 from .versions import refuse_newer_version
 
 Encoder = Callable[[int, Any], list[bytes | Payload]]
@@ -29,7 +29,7 @@ class Router(dict[tuple[int, int], Route]):
 
     def __missing__(self, wanted: tuple[int, int]) -> Route:
         key, version = wanted
-        handler = HANDLERS.get(key)
+        handler = handler_of(key)
         if handler is None:
             raise Hangup(f"API key {key} is not served")
         api = handler.api

@@ -1,6 +1,7 @@
 """The parts of a broker that handlers use."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
@@ -14,6 +15,9 @@ from ..coordinators.transactions.coordinator import TransactionCoordinator
 from ..host import Host
 from ..replication.replicas import Replicas
 from .fetch_sessions import FetchSessions
+
+if TYPE_CHECKING:
+    from ..coordinators.shares.service import ShareService
 
 
 class Authorizer(Protocol):
@@ -31,6 +35,8 @@ class Services(msgspec.Struct, kw_only=True):
     replicas: Replicas
     groups: GroupCoordinator
     transactions: TransactionCoordinator
+    #: Starts it on first use.
+    shares: Callable[[], "ShareService"]
     fetch_sessions: FetchSessions
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None

@@ -203,7 +203,8 @@ class _Fetch:
             acquisition_lock_timeout_ms=self._rules.share_record_lock_duration_ms,
             responses=[
                 wire.ShareFetchableTopicResponse(
-                    topic_id=topic_id, partitions=[self._answers[topic_id, each] for each in indexes]
+                    topic_id=topic_id,
+                    partitions=[self._answers[topic_id, each] for each in indexes],
                 )
                 for topic_id, indexes in by_topic(self._answers).items()
             ],

@@ -10,6 +10,7 @@ from ...protocol.types import NO_UUID
 from ..coordinators.groups import share_commands as commands
 from ..coordinators.groups.group import named
 from ..coordinators.groups.partitions import Partition, by_topic
+from ..coordinators.groups.state import Groups
 from ..coordinators.shares.coordinator import SUMMARIZE
 from ..coordinators.shares.records import NO_OFFSET
 from .access import PER_ITEM, OnGroup
@@ -41,7 +42,7 @@ async def describe_share_group_offsets(
 
 
 async def _stateful_topics(call: Call, group_id: str) -> list[tuple[str, list[int]]]:
-    partitions = await call.broker.groups.ask(group_id, commands.stateful_partitions, group_id)
+    partitions = await call.broker.groups.ask(group_id, Groups.shared_partitions, group_id)
     return [
         (topic.name, indexes)
         for topic_id, indexes in by_topic(partitions).items()

@@ -1,9 +1,7 @@
 """ApiVersions."""
 
 import re
-from typing import Any
 
-from ...protocol.api import Api
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.api_versions import (
     API_VERSIONS,
@@ -16,7 +14,7 @@ from ...protocol.messages.api_versions import (
 from .access import ANYONE
 from .call import Call
 from .features import feature_levels
-from .registry import FIRST_OWN_KEY, HANDLERS, handles
+from .registry import handles, served_versions
 
 _SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
@@ -29,7 +27,7 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
     _check_addressee(call, request)
     levels = feature_levels().items()
     return ApiVersionsResponse(
-        api_keys=[_range(HANDLERS[key].api) for key in sorted(HANDLERS) if key < FIRST_OWN_KEY],
+        api_keys=[_range(key, versions) for key, versions in served_versions().items()],
         supported_features=[
             SupportedFeatureKey(name=name, min_version=level, max_version=level)
             for name, level in levels
@@ -44,7 +42,8 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
 
 def refuse_newer_version(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
     return ApiVersionsResponse(
-        error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[_range(API_VERSIONS)]
+        error_code=ErrorCode.UNSUPPORTED_VERSION,
+        api_keys=[_range(API_VERSIONS.key, API_VERSIONS.versions)],
     )
 
 
@@ -58,5 +57,5 @@ def _check_addressee(call: Call, request: ApiVersionsRequest) -> None:
         raise KafkaError(ErrorCode.REBOOTSTRAP_REQUIRED)
 
 
-def _range(api: Api[Any, Any]) -> ApiVersion:
-    return ApiVersion(api_key=api.key, min_version=api.versions[0], max_version=api.versions[-1])
+def _range(key: int, versions: range) -> ApiVersion:
+    return ApiVersion(api_key=key, min_version=versions[0], max_version=versions[-1])

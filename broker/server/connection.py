@@ -78,6 +78,8 @@ class Connection:
             self._outbox.discard()
             self._inbox.rest()
             self._transport.close()
+            for farewell in list(self.call.farewells):
+                farewell()
 
     def _peer(self) -> str:
         host, port = self._transport.peer_address

@@ -42,6 +42,8 @@ _QUICK_KAFKA_SETTINGS = {
     "broker.heartbeat.interval.ms": 300,
     "broker.session.timeout.ms": 4000,
     "share.coordinator.state.topic.num.partitions": 3,
+    "group.share.assignment.interval.ms": 0,
+    "group.share.min.record.lock.duration.ms": 1000,
 }
 _LONE_KAFKA_SETTINGS = {
     "offsets.topic.replication.factor": 1,

@@ -4,7 +4,7 @@ import struct
 
 import pytest
 import trio
-from klamm.broker.api.registry import FIRST_OWN_KEY, HANDLERS
+from klamm.broker.api.registry import DEFERRED, FIRST_OWN_KEY, HANDLERS
 from klamm.broker.host.network import send_all
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
@@ -142,7 +142,7 @@ async def test_a_newer_client_is_told_our_versions_and_may_go_on(cluster):
     assert [each.api_key for each in refusal.api_keys] == [18]
     served = await client.request(API_VERSIONS, ApiVersionsRequest(), 0)
     assert [each.api_key for each in served.api_keys] == sorted(
-        key for key in HANDLERS if key < FIRST_OWN_KEY
+        key for key in {*HANDLERS, *DEFERRED} if key < FIRST_OWN_KEY
     )
 
 

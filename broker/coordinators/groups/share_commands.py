@@ -40,7 +40,11 @@ def heartbeat(
     groups: Groups, turn: Turn, request: wire.ShareGroupHeartbeatRequest, caller: Caller
 ) -> tuple[wire.ShareGroupHeartbeatResponse, list[Partition]]:
     """Also returns those of the member's partitions that may have no stored state yet."""
-    member_id, epoch, names = request.member_id, request.member_epoch, request.subscribed_topic_names
+    member_id, epoch, names = (
+        request.member_id,
+        request.member_epoch,
+        request.subscribed_topic_names,
+    )
     response = wire.ShareGroupHeartbeatResponse(member_id=member_id, member_epoch=epoch)
     if epoch == JOIN_EPOCH:
         group = _get_or_create(groups, turn, request.group_id)
@@ -121,11 +125,6 @@ def describe(groups: Groups, turn: Turn, group_id: str) -> described.DescribedGr
 # Stored state
 
 
-def stateful_partitions(groups: Groups, turn: Turn, group_id: str) -> list[Partition]:
-    group = groups.groups.get(group_id)
-    return sorted(group.stateful) if isinstance(group, ShareGroup) else []
-
-
 def mark_ready(groups: Groups, turn: Turn, group_id: str, ready: Iterable[Partition]) -> None:
     group = groups.get_as(ShareGroup, group_id)
     group.ready.update(group.stateful.intersection(ready))
@@ -136,7 +135,9 @@ def begin_reset(
 ) -> int:
     """Returns a state epoch above any that the group has used."""
     group = _check_empty(_get_or_create(groups, turn, group_id))
-    group.advance_epoch(turn, "its offsets were set", [group.target_epoch_entry(group.epoch + 1, turn.now)])
+    group.advance_epoch(
+        turn, "its offsets were set", [group.target_epoch_entry(group.epoch + 1, turn.now)]
+    )
     group.note_settled(turn.now)
     group.set_stateful(turn, group.stateful.union(partitions))
     return group.epoch
@@ -147,7 +148,9 @@ def begin_erasure(groups: Groups, turn: Turn, group_id: str) -> list[Partition]:
     return sorted(_check_empty(groups.get_as(ShareGroup, group_id)).stateful)
 
 
-def mark_erased(groups: Groups, turn: Turn, group_id: str, erased: Mapping[Partition, bool]) -> None:
+def mark_erased(
+    groups: Groups, turn: Turn, group_id: str, erased: Mapping[Partition, bool]
+) -> None:
     """`erased` tells, for each partition that was tried, whether its state is surely gone."""
     group = groups.get_as(ShareGroup, group_id)
     group.ready.difference_update(erased)

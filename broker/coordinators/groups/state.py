@@ -22,11 +22,13 @@ from .group import Caller, Commit, Committer, Context, Group, Metadata, group_no
 from .membership import JOIN_EPOCH
 from .migration import MixedGroup, upgrade
 from .offsets import Offsets
+from .partitions import Partition
 from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
+from .share import ShareGroup
 
 G = TypeVar("G", bound=Group)
 
-KINDS: tuple[type[Group], ...] = (ClassicGroup, MixedGroup)
+KINDS: tuple[type[Group], ...] = (ClassicGroup, MixedGroup, ShareGroup)
 
 FORMAT = RecordFormat([OFFSET_COMMIT, *(each for kind in KINDS for each in kind.record_types)])
 _KIND_OF_KEY = {each.key: kind for kind in KINDS for each in kind.record_types}
@@ -112,9 +114,14 @@ class Groups(Machine):
 
     def delete(self, turn: Turn, group_id: str) -> None:
         group = self.get(group_id)
-        if not group.is_empty:
+        if not group.is_empty or self.shared_partitions(turn, group_id):
             raise KafkaError(ErrorCode.NON_EMPTY_GROUP)
         turn.write([*((key, None) for key in self.offsets.keys(group_id)), *group.tombstones()])
+
+    def shared_partitions(self, turn: Turn, group_id: str) -> list[Partition]:
+        """Those for which share coordinators may hold state of the group."""
+        group = self.groups.get(group_id)
+        return sorted(group.stateful) if isinstance(group, ShareGroup) else []
 
     # Membership
 

@@ -119,7 +119,9 @@ class SharePartition:
             return None
         first, stop, suspect = run
         last_batch = log.read(stop - 1, 0, below, True) if stop < below else None
-        region = log.read(first, max_bytes, last_batch.next_offset if last_batch else below, oversize)
+        region = log.read(
+            first, max_bytes, last_batch.next_offset if last_batch else below, oversize
+        )
         if region is None:
             return None
         stop = min(stop, region.next_offset) if exactly or suspect else region.next_offset
@@ -131,10 +133,10 @@ class SharePartition:
         aborted = []
         if _reads_committed(rules):
             aborted = self.replica.log.aborted_transactions(offer.first, region.next_offset)
-        if aborted or region.segment.has_gaps:
-            if hollow := list(_hollow_ranges(region, offer.first, aborted)):
-                self.window.archive(hollow)
-                self.changed()
+        may_be_hollow = aborted or region.segment.has_gaps
+        if may_be_hollow and (hollow := list(_hollow_ranges(region, offer.first, aborted))):
+            self.window.archive(hollow)
+            self.changed()
         taken = self.window.acquire(member, offer.first, offer.stop, now, rules)
         if taken and len(self.replica.state.replicas) > 1:
             # Another broker may lead by now, and have confirmed these records as done. It would

@@ -21,7 +21,7 @@ from .coordinator import DELETE, INITIALIZE, ShareCoordinator
 from .deliveries import Deliveries
 from .records import NO_OFFSET
 from .sessions import Sessions
-from .store import StateStore
+from .store import StateStore, TopicMaker
 
 # No state has a lower epoch, so initializing with this one changes only what does not exist.
 _FIRST_STATE_EPOCH = 0
@@ -37,6 +37,7 @@ class ShareService:
         replicas: Replicas,
         peers: Peers,
         groups: GroupCoordinator,
+        create_topic: TopicMaker,
         nursery: trio.Nursery,
     ) -> None:
         self._cluster = cluster
@@ -44,7 +45,7 @@ class ShareService:
         self._groups = groups
         self._leaders = Leaders(cluster, peers)
         self.coordinator = ShareCoordinator(settings, host, cluster, replicas)
-        self.store = StateStore(settings, host, cluster, self._leaders, self.coordinator)
+        self.store = StateStore(settings, cluster, self._leaders, self.coordinator, create_topic)
         # Locks run on the clock of the groups' sessions.
         self.deliveries = Deliveries(settings, cluster, self.store, groups.now, nursery)
         self.sessions = Sessions(settings, self.deliveries)

@@ -1,6 +1,6 @@
 """Reaches the share coordinator of each partition, on this broker or on another."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 import trio
@@ -8,8 +8,6 @@ import trio
 from ....protocol.errors import ErrorCode, KafkaError
 from ...cluster.cluster import Cluster
 from ...config import Settings
-from ...controller.internal_topics import ensure_internal_topic
-from ...host import Host
 from ..groups.partitions import Partition
 from ..transactions.leaders import UNREACHABLE, Leaders
 from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall, key_of, unnested
@@ -17,18 +15,21 @@ from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall,
 _RETRY_S = 0.05
 _UNAVAILABLE = KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No share coordinator answered.")
 
+#: Creates the internal topic of that name.
+TopicMaker = Callable[[str], Awaitable[object]]
+
 
 class StateStore:
     def __init__(
         self,
         settings: Settings,
-        host: Host,
         cluster: Cluster,
         leaders: Leaders,
         coordinator: ShareCoordinator,
+        create_topic: TopicMaker,
     ) -> None:
         self._settings = settings
-        self._host = host
+        self._create_topic = create_topic
         self._cluster = cluster
         self._leaders = leaders
         self._coordinator = coordinator
@@ -71,9 +72,7 @@ class StateStore:
 
         if STATE_TOPIC not in self._cluster.image.topics:
             try:
-                await ensure_internal_topic(
-                    self._cluster, self._settings, self._host.random, STATE_TOPIC
-                )
+                await self._create_topic(STATE_TOPIC)
             except KafkaError:
                 return
         by_node: dict[int | None, tuple[int, dict[Partition, Any]]] = {}

@@ -94,7 +94,9 @@ class Window:
             if status.state == AVAILABLE:
                 if taken and _is_suspect(status, rules):
                     break
-                taken.append((begin, end, Status(ACQUIRED, status.deliveries + 1, member, deadline)))
+                taken.append(
+                    (begin, end, Status(ACQUIRED, status.deliveries + 1, member, deadline))
+                )
         self._repaint(taken, lambda _, status: status)
         return taken
 
