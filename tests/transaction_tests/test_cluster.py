@@ -2,7 +2,9 @@
 
 import pytest
 import trio
+from klamm.broker.coordinators.machine import Producer
 from klamm.broker.coordinators.transactions.records import MAX_EPOCH, Transaction, TransactionKey
+from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import Record
 from simulation.transactions import (
@@ -55,6 +57,23 @@ async def test_an_open_transaction_outlives_power_cuts(cluster, protocol):
         await broker.power_cut()
         await broker.start()
     assert await outcome(producer) == ([b"0", b"2"], 2)
+
+
+@each_protocol
+@simulated(settings={"log.flush.before.ack": "false"})
+async def test_without_syncs_a_transaction_is_complete_when_its_end_is_answered(cluster, protocol):
+    producer, broker = await start(cluster, protocol), cluster.brokers[1]
+    await write_everywhere(producer, b"0", 0)
+    shard = await broker.services.transactions.shard_of(producer.name)
+    held = Producer(producer.id, producer.epoch)
+    shard.execute(Transactions.end, producer.name, held, True, protocol == 2)
+    assert broker.replica("t").last_stable_offset == 2
+    await broker.crash()  # Its Complete record is not written yet.
+    await broker.start()
+    await producer.do(producer.end(True))
+    await write_everywhere(producer, b"aborted", 9)
+    await producer.do(producer.init())
+    assert await outcome(producer) == ([b"0"], 0)
 
 
 @each_protocol

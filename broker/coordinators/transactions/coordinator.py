@@ -25,7 +25,7 @@ from .admission import Admission, Writer
 from .leaders import Leaders
 from .markers import Marker, Markers
 from .partitions import Failures, Partition, by_topic
-from .records import BUMPING_VERSION, COMMITTED, FORMAT, MAX_EPOCH
+from .records import BUMPING_VERSION, COMMITTED, FORMAT, MAX_EPOCH, Transaction
 from .state import AskAgain, Transactions
 
 R = TypeVar("R")
@@ -34,6 +34,11 @@ Args = TypeVarTuple("Args")
 TRANSACTIONS_TOPIC = "__transaction_state"
 # Markers take about a millisecond, and a client told CONCURRENT_TRANSACTIONS sleeps 20 to 100.
 _PATIENCE_S = 1.0
+
+
+def _marker(shard: Shard[Transactions], transaction: Transaction) -> Marker:
+    commit, bumped = transaction.status in COMMITTED, transaction.version >= BUMPING_VERSION
+    return Marker(transaction.producer, commit, shard.epoch, bumped)
 
 
 class TransactionCoordinator(Runtime[Transactions]):
@@ -134,19 +139,25 @@ class TransactionCoordinator(Runtime[Transactions]):
             with trio.move_on_after(_PATIENCE_S):
                 await self._completions.setdefault(name, trio.Event()).wait()
 
+    def start_job(self, shard: Shard[Transactions], name: str) -> None:
+        """Where nothing has to be waited for, the transaction is complete before EndTxn's reply."""
+        transaction, replica = shard.state.logged[name], shard.replica
+        if (
+            replica.high_watermark == replica.log.end_offset
+            and transaction.producer_epoch < MAX_EPOCH
+            and self.markers.deliver_at_once(_marker(shard, transaction), transaction.partitions)
+        ):
+            shard.state.complete(shard, name)
+        else:
+            super().start_job(shard, name)
+
     async def _complete(self, shard: Shard[Transactions], name: str) -> None:
         """The follow-up to a committed decision."""
         transaction = shard.state.logged[name]
-        marker = Marker(
-            transaction.producer,
-            transaction.status in COMMITTED,
-            shard.epoch,
-            transaction.version >= BUMPING_VERSION,
-        )
         try:
             exhausted = transaction.producer_epoch == MAX_EPOCH
             unused_id = await self._cluster.next_producer_id() if exhausted else NO_PRODUCER_ID
-            await self.markers.deliver(marker, transaction.partitions)
+            await self.markers.deliver(_marker(shard, transaction), transaction.partitions)
             shard.execute(Transactions.complete, name, unused_id)
         finally:
             if name in self._completions:

@@ -53,6 +53,18 @@ class Markers:
         self._groups = groups
         self._on_marker = on_marker
 
+    def deliver_at_once(self, marker: Marker, partitions: Sequence[Partition]) -> bool:
+        """Succeeds if every partition is here, and commits with no sync or follower to wait for."""
+        try:
+            replicas = [self._replicas.leader(*partition) for partition in partitions]
+            if any(replica.syncs_first or replica.followers for replica in replicas):
+                return False
+            for replica in replicas:
+                self._append(marker, replica)
+        except KafkaError:
+            return False
+        return True
+
     async def deliver(self, marker: Marker, partitions: Sequence[Partition]) -> None:
         """Return once each partition has committed the marker, or has been deleted."""
         pause = _FIRST_PAUSE_S
@@ -114,7 +126,8 @@ class Markers:
         uncommitted = []
         for partition in partitions:
             try:
-                replica = await self._append(marker, *partition)
+                replica = self._replicas.leader(*partition)
+                self._append(marker, replica)
             except KafkaError as error:
                 failures[partition] = error.code
                 continue
@@ -132,27 +145,27 @@ class Markers:
                     failures[partition] = error.code
         return failures
 
-    async def _append(self, marker: Marker, topic: str, index: int) -> Replica:
+    def _append(self, marker: Marker, replica: Replica) -> None:
         producer, commit, epoch = marker.producer, marker.commit, marker.coordinator_epoch
-        replica = self._replicas.leader(topic, index)
-        if topic == self._groups.topic:
-            try:
-                shard = await self._groups.shard(index)
-                _check_not_late(replica, marker)
-                shard.execute(lambda state, turn: shard.write_marker(producer, commit, epoch))
-            except KafkaError as error:
-                if error.code in UNREACHABLE:
-                    raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from error
-                raise
+        if marker.bumped:
+            replica.log.producers.check_bumped_marker(producer.id, producer.epoch)
+        if replica.topic == self._groups.topic:
+            self._append_to_offsets(marker, replica)
         else:
-            _check_not_late(replica, marker)
             now = self._clock.now()
             batch = build_marker(producer.id, producer.epoch, commit, epoch, now)
             replica.append(memoryview(batch), read_header(batch), now, True)
         self._on_marker(marker)
-        return replica
 
-
-def _check_not_late(replica: Replica, marker: Marker) -> None:
-    if marker.bumped:
-        replica.log.producers.check_bumped_marker(marker.producer.id, marker.producer.epoch)
+    def _append_to_offsets(self, marker: Marker, replica: Replica) -> None:
+        """Through the group coordinator, whose pending offsets it settles."""
+        shard = next((s for s in self._groups.loaded_shards() if s.replica is replica), None)
+        if shard is None:
+            raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER)
+        verdict = marker.producer, marker.commit, marker.coordinator_epoch
+        try:
+            shard.execute(lambda state, turn: shard.write_marker(*verdict))
+        except KafkaError as error:
+            if error.code in UNREACHABLE:
+                raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from error
+            raise
