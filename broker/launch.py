@@ -88,7 +88,7 @@ class Brokers:
                         starting.start_soon(self.start_broker, node_id)
                 if self._common.zookeeper_connect:
                     self._nursery.start_soon(self._create_topics_when_possible)
-                elif refusal := await self._create_first_topics():
+                elif refusal := await self.create_first_topics():
                     raise ConfigError(refusal)
                 # Only now, so that no early client creates those topics with other settings.
                 self._admit_clients.set()
@@ -154,7 +154,7 @@ class Brokers:
             self._metadata = await LocalLog.open(host, path, durable=True)
             cleanup.callback(self._metadata.store().close)  # Keeps it open while no broker runs.
 
-    async def _create_first_topics(self) -> str | None:
+    async def create_first_topics(self) -> str | None:
         """Returns why one of them could not be created."""
         broker = next(iter(self.nodes.values())).services
         topics = [
@@ -175,7 +175,7 @@ class Brokers:
         if wanted:
             cluster = next(iter(self.nodes.values())).services.cluster
             await cluster.wait_for(lambda image: len(image.live_brokers()) >= max(wanted))
-            if self.nodes and (refusal := await self._create_first_topics()):
+            if self.nodes and (refusal := await self.create_first_topics()):
                 logger.error("%s", refusal)
 
 

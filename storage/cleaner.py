@@ -34,7 +34,9 @@ def plan_cleaning(log: Log, now: int, dedupe_bytes: int, delete_below: int) -> "
         return None
 
     def is_overdue(segment: Segment) -> bool:
-        return 0 <= segment.first_timestamp < now - config.max_compaction_lag_ms
+        return (
+            0 <= segment.first_timestamp < now + segment.skipped_ms - config.max_compaction_lag_ms
+        )
 
     if is_overdue(log.segments[-1]):
         log.roll(now)
@@ -46,7 +48,11 @@ def plan_cleaning(log: Log, now: int, dedupe_bytes: int, delete_below: int) -> "
     if (
         _size(dirty) > config.min_cleanable_dirty_ratio * _size(segments)
         or any(map(is_overdue, dirty))
-        or (log.revisit and log.revisit[0] <= now and log.revisit[1] <= delete_below)
+        or (
+            log.revisit
+            and log.revisit[0] <= now + log.skipped_ms
+            and log.revisit[1] <= delete_below
+        )
     ):
         return CleaningJob(log, segments, now, dedupe_bytes, delete_below)
     return None
@@ -100,7 +106,7 @@ class CleaningJob:
         self._disk = log.folder.volume.disk
         self._generation = log.generation
         self._segments = segments
-        self._now = now
+        self._now = now + log.skipped_ms
         self._dedupe_bytes = dedupe_bytes
         self._delete_below = delete_below
         self._delete_retention_ms = log.config.delete_retention_ms

@@ -53,6 +53,7 @@ class LogState:
         "pinned",
         "revisit",
         "size",
+        "skipped_ms",
         "start_offset",
         "synced_offset",
         "topic",
@@ -74,6 +75,8 @@ class LogState:
         """The cleaner's to set: it has compacted what is below."""
         self.revisit = entry.revisit
         """The cleaner's too: the time, and the offset, past which tombstones wait for nothing."""
+        self.skipped_ms = 0
+        """The time that a test has let pass. Tombstones' horizons count it."""
         self.size = entry.size
         self.epochs = Epochs(entry.epochs)
         self.offline = ""

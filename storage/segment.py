@@ -41,6 +41,8 @@ class Segment:
         self.first_timestamp = self.max_timestamp = -1
         self.created_at = self.written_at = now
         """These stand in for the timestamps of batches that have none."""
+        self.skipped_ms = 0
+        """A test has made its records this much older than they say."""
         self.has_gaps = False
         self.aborted: list[Aborted] = []
         self.summary: Summary | None = None
@@ -62,7 +64,8 @@ class Segment:
 
     @property
     def last_modified(self) -> int:
-        return self.max_timestamp if self.max_timestamp >= 0 else self.written_at
+        latest = self.max_timestamp if self.max_timestamp >= 0 else self.written_at
+        return latest - self.skipped_ms
 
     def add(self, header: BatchHeader, now: int) -> None:
         """Takes in the batch that has just been stored at the end."""

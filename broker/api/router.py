@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
@@ -24,8 +25,18 @@ class Route(msgspec.Struct, frozen=True):
     encode: Encoder
 
 
+Wrapper = Callable[[Api[Any, Any], Route], Route]
+
+
 class Router(dict[tuple[int, int], Route]):
     """Routes by `(key, version)`, each made on first use. One not served raises `Hangup`."""
+
+    _wrap: Wrapper | None = None
+
+    def wrap_routes(self, wrap: Wrapper | None) -> None:
+        """From the next request on, use what `wrap` makes of each route."""
+        self._wrap = wrap
+        self.clear()
 
     def __missing__(self, wanted: tuple[int, int]) -> Route:
         key, version = wanted
@@ -34,13 +45,14 @@ class Router(dict[tuple[int, int], Route]):
             raise Hangup(f"API key {key} is not served")
         api = handler.api
         if version in api.versions:
-            route = self[wanted] = Route(
+            route = Route(
                 api.request_decoder(version),
                 _guarded(handler),
                 handler.refuse,
                 api.response_encoder(version),
             )
-            return route
+            self[wanted] = self._wrap(api, route) if self._wrap else route
+            return self[wanted]
         if api is API_VERSIONS:
             # The client cannot know our versions yet: tell it in the layout that all can read.
             return Route(
@@ -50,6 +62,10 @@ class Router(dict[tuple[int, int], Route]):
                 api.response_encoder(0),
             )
         raise Hangup(f"version {version} of {api.name} is not served")
+
+
+def served_apis() -> list[str]:
+    return [handler.api.name for handler in HANDLERS.values()]
 
 
 def _guarded(handler: Handler[Any, Any]) -> Callable[[Call, Any], Answer[Any]]:

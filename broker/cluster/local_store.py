@@ -10,7 +10,16 @@ import trio
 from ..host import Host, Pool
 from ..metadata.records import BrokerRegistered
 from .log_file import LogFile
-from .store import TRIM_MARGIN, ClusterError, Members, OutcomeUnknown, Signal, Store, Tail
+from .store import (
+    TRIM_MARGIN,
+    ClusterError,
+    Members,
+    OutcomeUnknown,
+    Signal,
+    Store,
+    Tail,
+    Unavailable,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -114,10 +123,20 @@ class LocalStore(Store):
         self.changed = Signal()
         self._log = log
         self._member: int | None = None
+        self._connections = 0
+        self._reachable = True
 
     @property
-    def connection(self) -> int:
-        return 0
+    def connection(self) -> int | None:
+        return self._connections if self._reachable else None
+
+    def set_reachable(self, reachable: bool) -> None:
+        """Stands in for a network partition, in which the broker's session ends at once."""
+        if reachable != self._reachable:
+            self._reachable = reachable
+            self._connections += 1
+            self._leave()
+            self.changed.fire()
 
     async def read(self, after: int, *, fresh: bool = False) -> Tail:
         return self._log.read(after)
@@ -129,6 +148,8 @@ class LocalStore(Store):
         await self._log.save_snapshot(index, snapshot)
 
     async def join(self, broker: BrokerRegistered) -> None:
+        if not self._reachable:
+            raise Unavailable
         if self._member is None:
             if broker.id in self._log.members:
                 raise ClusterError(f"Broker id {broker.id} is in use by another broker.")

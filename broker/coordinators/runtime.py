@@ -120,6 +120,10 @@ class Runtime(Generic[State]):
         topic = self._cluster.image.topics.get(self.topic)
         return -1 if topic is None else partition_for(key, len(topic.partitions))
 
+    @property
+    def loading(self) -> bool:
+        return not all(shard.loaded for shard in self._shards.values())
+
     def loaded_shards(self) -> list[Shard[State]]:
         return [shard for shard in self._shards.values() if shard.loaded]
 

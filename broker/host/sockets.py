@@ -1,7 +1,9 @@
 """The real network: non-blocking TCP sockets, waited on through Trio."""
 
+import os
 import socket
 from collections.abc import Sequence
+from weakref import WeakSet
 
 import trio
 
@@ -14,6 +16,18 @@ _BACKLOG = 4096
 _MOST_PARTS = 1024
 _MSG_MORE: int = getattr(socket, "MSG_MORE", 0)
 
+_sockets: WeakSet[socket.socket] = WeakSet()
+
+
+def _let_go_in_child() -> None:
+    """A child that held them would keep ports bound, and connections open after we close them."""
+    for each in list(_sockets):
+        each.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go_in_child)
+
 
 def _address(name: Address) -> Address:
     # A socket that serves both families shows IPv4 addresses in IPv6 form.
@@ -22,6 +36,7 @@ def _address(name: Address) -> Address:
 
 class SocketTransport:
     def __init__(self, connected: socket.socket, portable: bool) -> None:
+        _sockets.add(connected)
         self._socket = connected
         self._portable = portable
         try:
@@ -69,6 +84,7 @@ class SocketTransport:
 class SocketAcceptor:
     def __init__(self, listening: socket.socket, portable: bool) -> None:
         listening.setblocking(False)
+        _sockets.add(listening)
         self._socket = listening
         self._portable = portable
         self.port: int = listening.getsockname()[1]

@@ -1,0 +1,115 @@
+"""Shows groups of any kind as a test wants to see them, and makes them rebalance."""
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+from msgspec import Struct
+
+from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
+from ...protocol.messages.consumer_protocol import read_assignment
+from ..coordinators.groups.classic import ClassicGroup
+from ..coordinators.groups.group import CONSUMER_PROTOCOL, Group
+from ..coordinators.groups.membership import AssignedGroup
+from ..coordinators.groups.partitions import NO_PARTITIONS
+from ..coordinators.groups.state import Groups
+from ..coordinators.machine import Turn
+from ..coordinators.shard import Shard
+from ..metadata.image import Image
+from . import records
+from .view import RuntimeOf, View
+
+TopicPartition = tuple[str, int]
+
+GROUPS: RuntimeOf = attrgetter("groups")
+STABLE, EMPTY = "Stable", "Empty"
+_CAUSE = "a test asked for it"
+
+
+class GroupInfo(Struct, frozen=True):
+    """A partition is `(topic, index)`."""
+
+    id: str
+    #: "classic", or "consumer" for KIP-848.
+    type: str
+    state: str
+    #: The partitions of each member, by member id.
+    members: dict[str, list[TopicPartition]]
+    offsets: dict[TopicPartition, int]
+    #: The records past the committed offset, in each partition of the topics that it reads.
+    lag: dict[TopicPartition, int]
+
+    def __str__(self) -> str:
+        behind = ", ".join(f"{topic}-{index} by {n}" for (topic, index), n in self.lag.items() if n)
+        lag = f"lags in {behind}" if behind else "has no lag"
+        return (
+            f"{self.id!r} ({self.type}) is {self.state}, has {len(self.members)} member(s), {lag}"
+        )
+
+
+def group_ids(view: View) -> list[str]:
+    return sorted({group_id for shard in view.shards(GROUPS) for group_id in shard.state.groups})
+
+
+def find(view: View, group_id: str) -> tuple[Shard[Groups], Group]:
+    for shard in view.shards(GROUPS):
+        if group := shard.state.groups.get(group_id):
+            return shard, group
+    raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
+
+
+def describe(view: View, group_id: str, topics: Collection[str] = ()) -> GroupInfo:
+    """With `topics`, the lag is theirs. It leaves out partitions that have no leader."""
+    shard, group = find(view, group_id)
+    members = dict(assignments(group, view.image))
+    committed = shard.state.offsets.of(group_id)
+    offsets = {(key.topic, key.partition): value.offset for key, value in committed.items()}
+    read = {topic for partitions in (offsets, *members.values()) for topic, _ in partitions}
+    lag = {}
+    for topic in sorted(topics or read & view.image.topics.keys()):
+        for index in range(len(view.topic(topic).partitions)):
+            with suppress(KafkaError):
+                start = offsets.get((topic, index), 0)
+                lag[topic, index] = records.count(view.leader(topic, index), start)
+    return GroupInfo(group_id, group.type, group.state, members, offsets, lag)
+
+
+def assignments(group: Group, image: Image) -> Iterator[tuple[str, list[TopicPartition]]]:
+    if isinstance(group, AssignedGroup):
+        for member_id, member in group.members.items():
+            topics = ((image.topics_by_id.get(id), index) for id, index in group.target(member))
+            yield member_id, sorted((topic.name, index) for topic, index in topics if topic)
+    elif isinstance(group, ClassicGroup):
+        for member_id, member in group.members.by_id.items():
+            is_consumer = group.protocol_type == CONSUMER_PROTOCOL
+            yield member_id, _partitions_in(member.assignment) if is_consumer else []
+
+
+def _partitions_in(assignment: bytes) -> list[TopicPartition]:
+    try:
+        topics = read_assignment(assignment).assigned_partitions
+    except MalformedMessage:  # It has none yet.
+        return []
+    return sorted((each.topic, index) for each in topics for index in each.partitions)
+
+
+def revoke_all(state: Groups, turn: Turn, group_id: str) -> None:
+    """Make every member give up its partitions. A classic group then goes on by itself."""
+    group = state.get(group_id)
+    if group.is_empty:
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"The group {group_id!r} has no members.")
+    if isinstance(group, ClassicGroup):
+        group.rebalance(turn, _CAUSE)
+    elif isinstance(group, AssignedGroup):
+        # A new epoch alone would move no partition, and no member would notice.
+        group.update_target(turn)
+        nothing = [group.target_entry(member_id, NO_PARTITIONS) for member_id in group.members]
+        entries = [*nothing, group.target_epoch_entry(group.epoch + 1, turn.now)]
+        group.advance_epoch(turn, _CAUSE, entries)
+
+
+def assign_again(state: Groups, turn: Turn, group_id: str) -> None:
+    group: Any = state.get(group_id)
+    if isinstance(group, AssignedGroup) and not group.is_empty:
+        group.advance_epoch(turn, _CAUSE)

@@ -1,0 +1,180 @@
+"""`LocalCluster.faults`: what can go wrong with requests, brokers and groups."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, Self, TypedDict, TypeVar, Unpack
+
+from ...protocol.errors import ErrorCode
+from ..control.ageing import TRANSACTIONS
+from ..control.control import Control
+from ..control.groups import GROUPS
+from ..interception.faults import Action, Fault, Request
+from ..interception.interceptor import Injected
+from .broker_thread import BrokerThread
+
+T = TypeVar("T", str, int)
+
+Names = str | Iterable[str]
+
+
+class Choice(TypedDict, total=False):
+    """Which requests meet a fault. What is left out stands for all."""
+
+    topic: Names
+    #: By `client.id`.
+    client: Names
+    broker: int | Iterable[int]
+    #: The fault ends after this many requests.
+    times: int
+
+
+class ActiveFault:
+    """In force until it is used up or removed, or the `with` block that it heads has ended."""
+
+    def __init__(self, thread: BrokerThread, injected: Injected) -> None:
+        self._thread = thread
+        self.injected = injected
+
+    @property
+    def hits(self) -> int:
+        """How many requests have met it."""
+        return self.injected.hits
+
+    def remove(self) -> None:
+        self._thread.call(lambda control: control.interceptor.remove(self.injected))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+    def __repr__(self) -> str:
+        return f"<{self.injected.fault}, met {self.hits} time(s)>"
+
+
+class Recording(ActiveFault):
+    @property
+    def requests(self) -> list[Request]:
+        """In the order of their arrival."""
+        return list(self.injected.requests)
+
+
+class Faults:
+    """An `api` is Kafka's name of one, such as "Produce", or several. Without one, all match."""
+
+    def __init__(self, thread: BrokerThread) -> None:
+        self._thread = thread
+
+    # Requests
+
+    def error(self, api: Names, error: str | ErrorCode, **choice: Unpack[Choice]) -> ActiveFault:
+        """Answer with an error, such as "NOT_LEADER_OR_FOLLOWER", and do not apply the request."""
+        name = error.name if isinstance(error, ErrorCode) else error
+        return self._add("error", api, choice, error=name)
+
+    def delay(self, api: Names, seconds: float, **choice: Unpack[Choice]) -> ActiveFault:
+        """Hold requests back before they are applied. Removing the fault lets them go on."""
+        return self._add("delay", api, choice, seconds=seconds)
+
+    def drop_connection(self, api: Names = (), **choice: Unpack[Choice]) -> ActiveFault:
+        """Close the connection in place of applying the request."""
+        return self._add("drop", api, choice)
+
+    def lose_reply(self, api: Names = (), **choice: Unpack[Choice]) -> ActiveFault:
+        """Apply the request, and then close the connection in place of replying."""
+        return self._add("lose-reply", api, choice)
+
+    def record(self, api: Names = (), **choice: Unpack[Choice]) -> Recording:
+        """Keep the requests, for assertions."""
+        return Recording(self._thread, self._add("record", api, choice).injected)
+
+    def _add(self, action: Action, api: Names, choice: Choice, **details: Any) -> ActiveFault:
+        if unknown := choice.keys() - Choice.__optional_keys__:
+            raise TypeError(f"Choose by topic, client, broker or times, not by {min(unknown)}.")
+        fault = Fault(
+            action=action,
+            apis=_several(api),
+            topics=_several(choice.get("topic", ())),
+            clients=_several(choice.get("client", ())),
+            brokers=_several(choice.get("broker", ())),
+            times=choice.get("times"),
+            **details,
+        )
+        return ActiveFault(self._thread, self._thread.call(lambda c: c.interceptor.add(fault)))
+
+    # Brokers
+
+    def stop_broker(self, broker: int = 1) -> AbstractContextManager[object]:
+        """Shut it down cleanly. If this heads a `with` block, it starts again at the end."""
+        return self._take_down(broker, kill=False)
+
+    def kill_broker(self, broker: int = 1) -> AbstractContextManager[object]:
+        """Like `stop_broker`, but it hands nothing over and closes no log."""
+        return self._take_down(broker, kill=True)
+
+    def start_broker(self, broker: int = 1) -> None:
+        """On its old port, with its data. Returns once it has caught up."""
+        self._thread.call(lambda control: control.outages.start(broker))
+
+    def restart_broker(self, broker: int = 1, *, kill: bool = False) -> None:
+        self._take_down(broker, kill)
+        self.start_broker(broker)
+
+    def partition_brokers(self, broker: int, *more: int) -> AbstractContextManager[object]:
+        """Cut these off from the other brokers, which take over. Clients still reach them all.
+
+        It lasts until `heal`, or the end of the `with` block that it heads.
+        """
+        self._thread.call(lambda control: control.outages.cut((broker, *more)))
+        undo = ExitStack()
+        undo.callback(self.heal)
+        return undo
+
+    def heal(self) -> None:
+        self._thread.call(lambda control: control.outages.cut(()))
+
+    def _take_down(self, broker: int, kill: bool) -> AbstractContextManager[object]:
+        self._thread.call(lambda control: control.outages.stop(broker, kill=kill))
+        undo = ExitStack()
+        undo.callback(self.start_broker, broker)
+        return undo
+
+    # Leaders and groups
+
+    def move_leader(self, topic: str, partition: int = 0, *, to: int | None = None) -> int:
+        """To that broker, or to any other. Returns the new leader."""
+        return self._thread.call(lambda control: control.outages.move_leader(topic, partition, to))
+
+    def move_coordinator(
+        self,
+        group: str | None = None,
+        *,
+        transactional_id: str | None = None,
+        to: int | None = None,
+    ) -> int:
+        """Like `move_leader`, for the coordinator of a group or of a transactional producer."""
+
+        async def move(control: Control) -> int:
+            topic, index = await home_of(control, group, transactional_id)
+            return await control.outages.move_leader(topic, index, to)
+
+        return self._thread.call(move)
+
+    def rebalance(self, group: str) -> None:
+        """Have every member give up its partitions and get new ones. It does not wait for them."""
+        self._thread.call(lambda control: control.rebalance(group))
+
+
+async def home_of(
+    control: Control, group: str | None, transactional_id: str | None
+) -> tuple[str, int]:
+    if group is not None and transactional_id is None:
+        return await control.home_of(GROUPS, group)
+    if group is None and transactional_id is not None:
+        return await control.home_of(TRANSACTIONS, transactional_id)
+    raise TypeError("Name either a group or a transactional_id.")
+
+
+def _several(chosen: T | Iterable[T]) -> tuple[T, ...]:
+    return (chosen,) if isinstance(chosen, str | int) else tuple(chosen)

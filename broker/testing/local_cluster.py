@@ -1,0 +1,282 @@
+"""LocalCluster: real brokers on a thread of the test's own process."""
+
+import math
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Self
+
+from ...protocol import records as wire
+from ..config import ConfigError, Settings
+from ..control import groups
+from ..control.ageing import Timeouts
+from ..control.control import Control
+from ..control.groups import GroupInfo
+from ..control.records import Record
+from ..controller.topics import DEFAULT, NewTopic
+from ..interception.faults import SentError
+from ..launch import with_ports
+from .broker_thread import BrokerThread
+from .faults import ActiveFault, Faults, home_of
+from .waits import TIMEOUT_SECONDS, AsyncWaits, explained
+
+Data = bytes | str | None
+Configs = Mapping[str, str | int | float | bool]
+
+_MOST_BROKERS = 100
+_MOST_REPLICAS = 3
+_FOR_TESTS = {
+    # A leader stays where the test put it.
+    "auto.leader.rebalance.enable": "false",
+    # A member hears of a rebalance with its next heartbeat.
+    "group.consumer.heartbeat.interval.ms": "100",
+    "group.share.heartbeat.interval.ms": "100",
+    # A client whose clock is frozen may stamp its records with any year.
+    "log.message.timestamp.after.max.ms": str(2**63 - 1),
+    "offsets.topic.num.partitions": "3",
+    "share.coordinator.state.topic.num.partitions": "3",
+    "transaction.state.log.num.partitions": "3",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
+    # A broker that is cut off stops leading after this long.
+    "zookeeper.session.timeout.ms": "500",
+}
+_OWN_ARGUMENTS = {
+    "log.dir": "give data_dir",
+    "log.dirs": "give data_dir",
+    "zookeeper.connect": "it is a cluster of its own",
+}
+
+
+class LocalCluster:
+    """One or more brokers, numbered from 1, on loopback. Use it in `with` or `async with`.
+
+    `topics` are names, or `NAME:PARTITIONS[:REPLICAS]`, or a mapping from name to partitions.
+    `settings` have Kafka's names. Without `data_dir`, nothing is synced and all data goes at the
+    end. `record_errors` is for `errors()`, and costs each request a little.
+
+    Methods may be called from any thread. They take milliseconds, except for the waits, which an
+    event loop should take from `aio`.
+    """
+
+    def __init__(
+        self,
+        brokers: int = 1,
+        *,
+        topics: str | Iterable[str] | Mapping[str, int] = (),
+        settings: Configs | None = None,
+        port: int = 0,
+        data_dir: str | os.PathLike[str] | None = None,
+        record_errors: bool = False,
+    ) -> None:
+        if not 1 <= brokers <= _MOST_BROKERS:
+            raise ValueError(f"brokers must be from 1 to {_MOST_BROKERS}, not {brokers}.")
+        if data_dir is not None and "," in os.fspath(data_dir):
+            raise ConfigError(f"The data directory {os.fspath(data_dir)!r} has a comma in it.")
+        self._settings = _parse_settings(brokers, topics, _as_text(settings or {}), port)
+        self._count = brokers
+        self._data_dir = data_dir
+        self._record_errors = record_errors
+        self._running: BrokerThread | None = None
+
+    # Its life
+
+    def start(self) -> Self:
+        """Returns once requests will succeed."""
+        if self._running is not None:
+            raise RuntimeError("The cluster is already running.")
+        durable = self._data_dir is not None
+        directory = tempfile.mkdtemp(prefix="klamm-") if self._data_dir is None else self._data_dir
+        settings = self._settings.replace({"log.dirs": os.path.abspath(directory)})
+        thread = BrokerThread(settings, self._count, durable, self._record_errors)
+        thread.start()
+        self._running = thread
+        return self
+
+    def stop(self) -> None:
+        thread, self._running = self._running, None
+        if thread is not None:
+            thread.stop()
+
+    def reset(self) -> None:
+        """Back to the start: no faults, no groups, and only the first topics, empty."""
+        self._thread.call(Control.reset)
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    async def __aenter__(self) -> Self:
+        return self.start()
+
+    async def __aexit__(self, *exception: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        place = f"on {self.bootstrap_servers}" if self._running else "not running"
+        return f"<LocalCluster {place}>"
+
+    @property
+    def bootstrap_servers(self) -> str:
+        """`HOST:PORT` of each broker, in order and with commas between."""
+        return self._thread.bootstrap_servers
+
+    @property
+    def faults(self) -> Faults:
+        return Faults(self._thread)
+
+    @property
+    def aio(self) -> AsyncWaits:
+        return AsyncWaits(self._thread)
+
+    @property
+    def _thread(self) -> BrokerThread:
+        if self._running is None:
+            raise RuntimeError("The cluster is not running: use it in `with`, or call start().")
+        return self._running
+
+    # Topics and records
+
+    def create_topic(
+        self,
+        name: str,
+        partitions: int = DEFAULT,
+        replicas: int = DEFAULT,
+        configs: Configs | None = None,
+    ) -> None:
+        """By default it has one partition, and a replica on each broker, up to three."""
+        topic = NewTopic(name, partitions, replicas, configs=_as_text(configs or {}))
+        self._thread.call(lambda control: control.create_topic(topic))
+
+    def delete_topic(self, name: str) -> None:
+        self._thread.call(lambda control: control.delete_topic(name))
+
+    def topics(self) -> dict[str, int]:
+        """The number of partitions of each topic. Kafka's internal topics are left out."""
+        return self._thread.call(Control.topics)
+
+    def produce(
+        self,
+        topic: str,
+        *values: Data,
+        key: Data = None,
+        headers: Mapping[str, Data] | Iterable[tuple[str, Data]] = (),
+        partition: int | None = None,
+        timestamp: int | None = None,
+    ) -> list[Record]:
+        """Write a record for each value, creating the topic if need be. Text becomes UTF-8."""
+        pairs = headers.items() if isinstance(headers, Mapping) else headers
+        encoded = [(name, _as_bytes(value)) for name, value in pairs]
+        time = -1 if timestamp is None else timestamp
+        contents = [wire.Record(_as_bytes(key), _as_bytes(each), encoded, time) for each in values]
+        return self._thread.call(lambda control: control.produce(topic, contents, partition))
+
+    def records(
+        self, topic: str, partition: int | None = None, *, uncommitted: bool = False
+    ) -> list[Record]:
+        """By partition and offset. `uncommitted` adds those of open and aborted transactions."""
+        return self._thread.call(lambda c: c.records(topic, partition, uncommitted=uncommitted))
+
+    # Looking
+
+    def groups(self) -> list[str]:
+        return self._thread.call(lambda control: groups.group_ids(control.view))
+
+    def group(self, group: str) -> GroupInfo:
+        return self._thread.call(lambda control: groups.describe(control.view, group))
+
+    def leader(self, topic: str, partition: int = 0) -> int | None:
+        """The broker that leads a partition, if one does."""
+        return self._thread.call(lambda control: _leader(control, topic, partition))
+
+    def coordinator(
+        self, group: str | None = None, *, transactional_id: str | None = None
+    ) -> int | None:
+        async def find(control: Control) -> int | None:
+            return _leader(control, *await home_of(control, group, transactional_id))
+
+        return self._thread.call(find)
+
+    def errors(self) -> dict[SentError, int]:
+        """The errors that clients were sent, and how often; the latest last."""
+        if not self._record_errors:
+            raise RuntimeError("Errors are kept only by LocalCluster(record_errors=True).")
+        return self._thread.call(lambda control: dict(control.interceptor.errors))
+
+    def report(self) -> str:
+        """Outages, faults, topics, groups with their lag, and errors, as text."""
+        return self._thread.call(Control.report)
+
+    # Time. A wait that runs out raises TimeoutError, which says what it saw.
+
+    def wait_for_records(
+        self, topic: str, count: int = 1, *, timeout: float = TIMEOUT_SECONDS
+    ) -> list[Record]:
+        """Wait until the topic has at least `count` committed records, and return them all."""
+        return self._thread.call(explained(lambda c: c.wait_for_records(topic, count, timeout)))
+
+    def wait_for_group(
+        self, group: str, members: int | None = None, *, timeout: float = TIMEOUT_SECONDS
+    ) -> GroupInfo:
+        """Wait until the group is stable, with that many members or with any. For 0: empty."""
+        return self._thread.call(explained(lambda c: c.wait_for_group(group, members, timeout)))
+
+    def wait_for_no_lag(
+        self, group: str, *topics: str, timeout: float = TIMEOUT_SECONDS
+    ) -> GroupInfo:
+        """Wait until the group has committed every record of these topics, or of all it reads."""
+        return self._thread.call(explained(lambda c: c.wait_for_no_lag(group, topics, timeout)))
+
+    def wait_for_hits(
+        self, fault: ActiveFault, count: int = 1, *, timeout: float = TIMEOUT_SECONDS
+    ) -> None:
+        """Wait until that many requests have met a fault or a recording."""
+        self._thread.call(explained(lambda c: c.wait_for_hits(fault.injected, count, timeout)))
+
+    def advance_time(self, duration: float | timedelta, *timeouts: Timeouts) -> None:
+        """Age the stored records by so many seconds, and run retention and compaction.
+
+        The time also passes for the timeouts of "groups" and of "transactions", if named.
+        """
+        seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
+        # Kafka's limits must be exceeded, and passing exactly one should not depend on luck.
+        milliseconds = math.ceil(seconds * 1000) + 1 if seconds > 0 else math.floor(seconds)
+        self._thread.call(lambda control: control.ageing.advance(milliseconds, timeouts))
+
+
+def _parse_settings(
+    brokers: int, topics: str | Iterable[str] | Mapping[str, int], given: dict[str, str], port: int
+) -> Settings:
+    for name in given.keys() & _OWN_ARGUMENTS:
+        raise ConfigError(f"LocalCluster does not take {name}: {_OWN_ARGUMENTS[name]}.")
+    if isinstance(topics, Mapping):
+        topics = [f"{name}:{partitions}" for name, partitions in topics.items()]
+    entries = [given.get("create.topics", ""), *([topics] if isinstance(topics, str) else topics)]
+    replicas = {"default.replication.factor": str(min(brokers, _MOST_REPLICAS))}
+    first_topics = {"create.topics": ",".join(filter(None, entries))}
+    settings = Settings.parse(_FOR_TESTS | replicas | given | first_topics)
+    if "listeners" in given and not port:
+        return settings
+    return with_ports(settings, {settings.client_listeners[0].name: port})
+
+
+def _leader(control: Control, topic: str, index: int) -> int | None:
+    leader = control.view.topic(topic, index).partitions[index].leader
+    return leader if leader >= 0 else None
+
+
+def _as_text(configs: Configs) -> dict[str, str]:
+    return {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in configs.items()
+    }
+
+
+def _as_bytes(data: Data) -> bytes | None:
+    if data is None or isinstance(data, bytes):
+        return data
+    if isinstance(data, str):
+        return data.encode()
+    raise TypeError(f"A key, value or header is bytes, str or None, not {type(data).__name__}.")

@@ -1,0 +1,57 @@
+"""The waits of a LocalCluster, for code that must not block its event loop."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from ..control.control import Control
+from ..control.groups import GroupInfo
+from ..control.records import Record
+from .broker_thread import BrokerThread
+from .faults import ActiveFault
+
+T = TypeVar("T")
+
+TIMEOUT_SECONDS = 30.0
+
+
+def explained(wait: Callable[[Control], Awaitable[T]]) -> Callable[[Control], Awaitable[T]]:
+    """A timeout's cause is often elsewhere: a misspelt topic, or an error that a client hid."""
+
+    async def explaining(control: Control) -> T:
+        try:
+            return await wait(control)
+        except TimeoutError as error:
+            error.add_note(control.report())
+            raise
+
+    return explaining
+
+
+class AsyncWaits:
+    """`LocalCluster`'s waits of the same names, for asyncio and for Trio."""
+
+    def __init__(self, thread: BrokerThread) -> None:
+        self._thread = thread
+
+    async def wait_for_records(
+        self, topic: str, count: int = 1, *, timeout: float = TIMEOUT_SECONDS
+    ) -> list[Record]:
+        return await self._wait(lambda c: c.wait_for_records(topic, count, timeout))
+
+    async def wait_for_group(
+        self, group: str, members: int | None = None, *, timeout: float = TIMEOUT_SECONDS
+    ) -> GroupInfo:
+        return await self._wait(lambda c: c.wait_for_group(group, members, timeout))
+
+    async def wait_for_no_lag(
+        self, group: str, *topics: str, timeout: float = TIMEOUT_SECONDS
+    ) -> GroupInfo:
+        return await self._wait(lambda c: c.wait_for_no_lag(group, topics, timeout))
+
+    async def wait_for_hits(
+        self, fault: ActiveFault, count: int = 1, *, timeout: float = TIMEOUT_SECONDS
+    ) -> None:
+        await self._wait(lambda c: c.wait_for_hits(fault.injected, count, timeout))
+
+    async def _wait(self, wait: Callable[[Control], Awaitable[T]]) -> T:
+        return await self._thread.call_async(explained(wait))

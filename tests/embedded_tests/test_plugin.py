@@ -1,0 +1,103 @@
+"""The pytest plugin, in projects of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+
+@pytest.fixture
+def project(tmp_path):
+    def run(*arguments, **files):
+        for name, text in {"pytest_ini": "[pytest]", **files}.items():
+            stem, _, suffix = name.rpartition("_")
+            (tmp_path / f"{stem}.{suffix}").write_text(textwrap.dedent(text))
+        plugin = ["-p", "klamm.broker.testing.plugin"]
+        return subprocess.run(
+            [sys.executable, "-m", "pytest", "-q", "--strict-markers", *plugin, *arguments],
+            env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+        ).stdout
+
+    return run
+
+
+def test_a_run_that_does_not_use_it_imports_no_broker(project):
+    test = """
+        import sys
+        def test_nothing():
+            ours = ("klamm", "trio", "msgspec")
+            assert {name for name in sys.modules if name.startswith(ours)} == {
+                "klamm", "klamm.broker", "klamm.broker.testing", "klamm.broker.testing.plugin"
+            }
+    """
+    assert "1 passed" in project(test_a_py=test)
+
+
+def test_markers_scopes_and_the_report_of_a_failure(project):
+    test = """
+        import pytest
+        from confluent_kafka import Consumer, Producer, TopicPartition
+
+        pytestmark = pytest.mark.kafka_cluster(topics=["orders"], settings={"num.partitions": 2})
+
+        @pytest.mark.parametrize("turn", [1, 2])
+        def test_scopes(kafka_cluster, kafka_cluster_module, kafka_cluster_session, turn):
+            clusters = kafka_cluster, kafka_cluster_module, kafka_cluster_session
+            for cluster in clusters:
+                cluster.produce("orders", "a")
+            assert [len(each.records("orders")) for each in clusters] == [1, turn, turn]
+            assert [each.topics()["orders"] for each in clusters] == [2, 2, 1]
+
+        @pytest.mark.kafka_cluster(brokers=2, settings={"auto.create.topics.enable": False})
+        class TestClass:
+            def test_markers_add_up(self, kafka_cluster_class):
+                assert kafka_cluster_class.topics() == {"orders": 2}
+                assert kafka_cluster_class.bootstrap_servers.count(",") == 1
+
+        def test_fails(kafka_cluster):
+            servers = {"bootstrap.servers": kafka_cluster.bootstrap_servers}
+            kafka_cluster.produce("orders", *"abc", partition=1)
+            with Consumer(servers | {"group.id": "billing"}) as consumer:
+                consumer.commit(offsets=[TopicPartition("orders", 1, 1)], asynchronous=False)
+            kafka_cluster.faults.error("Produce", "INVALID_RECORD")
+            with Producer(servers) as producer:
+                producer.produce("orders", "d", partition=0)
+            assert False
+    """
+    output = project(test_a_py=test)
+    assert "1 failed, 3 passed" in output
+    assert "orders: 2 partition(s), 3 record(s)" in output
+    assert "'billing' (classic) is Empty, has 0 member(s), lags in orders-1 by 2" in output
+    assert "1 x INVALID_RECORD for Produce of 'orders-0', to 'rdkafka' by broker 1" in output
+
+
+@pytest.mark.parametrize("options", [[], ["-p", "xdist.plugin", "-n", "2", "--dist", "each"]])
+def test_one_cluster_is_there_at_import_and_is_reset_between_tests(project, options):
+    output = project(
+        *options,
+        pytest_ini="""
+            [pytest]
+            kafka_env = SHOP_KAFKA
+            kafka_topics = orders
+            kafka_settings = num.partitions = 3
+        """,
+        conftest_py="import service",
+        service_py="import os; SERVERS = os.environ['SHOP_KAFKA']",
+        test_a_py="""
+            import pytest, service
+
+            @pytest.mark.parametrize("turn", [1, 2])
+            def test_it(kafka_cluster, kafka_cluster_session, turn):
+                assert service.SERVERS == kafka_cluster.bootstrap_servers
+                assert kafka_cluster is kafka_cluster_session
+                assert kafka_cluster.topics() == {"orders": 3}
+                assert kafka_cluster.produce("orders", "a")[0].offset == 0
+                kafka_cluster.faults.kill_broker()
+        """,
+    )
+    assert f"{4 if options else 2} passed" in output, output
