@@ -12,7 +12,7 @@ from ...protocol.types import Payload
 from . import families  # noqa: F401
 from .access import Unchecked
 from .call import Call
-from .registry import Answer, Handler, Hangup, handler_of
+from .registry import Answer, Handler, Hangup, handler_of, served_versions
 from .versions import refuse_newer_version
 
 Encoder = Callable[[int, Any], list[bytes | Payload]]
@@ -65,7 +65,7 @@ class Router(dict[tuple[int, int], Route]):
 
 
 def served_apis() -> list[str]:
-    return [handler.api.name for handler in HANDLERS.values()]
+    return [handler.api.name for key in served_versions() if (handler := handler_of(key))]
 
 
 def _guarded(handler: Handler[Any, Any]) -> Callable[[Call, Any], Answer[Any]]:

@@ -4,6 +4,7 @@ Routes are wrapped only while there is something to do, so otherwise a request p
 """
 
 import re
+import weakref
 from collections.abc import Callable, Collection
 from functools import partial
 from types import CoroutineType
@@ -214,7 +215,11 @@ class _Exchange:
             reply = self._route.answer(self._call, request)
         except KafkaError as error:
             reply = self._route.refuse(self._call, request, error)
-        return self._await(reply, request) if type(reply) is CoroutineType else self._finish(reply)
+        if type(reply) is not CoroutineType:
+            return self._finish(reply)
+        waiting = self._await(reply, request)
+        weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
+        return waiting
 
     async def _await(self, handler: "CoroutineType[Any, Any, Any]", request: Any) -> Any:
         try:

@@ -144,7 +144,8 @@ class Faults:
 
     def move_leader(self, topic: str, partition: int = 0, *, to: int | None = None) -> int:
         """To that broker, or to any other. Returns the new leader."""
-        return self._thread.call(lambda control: control.outages.move_leader(topic, partition, to))
+        leader: int = self._thread.call(lambda c: c.outages.move_leader(topic, partition, to))
+        return leader
 
     def move_coordinator(
         self,

@@ -64,7 +64,9 @@ def _new_cluster(config: pytest.Config, marked: dict[str, Any]) -> "LocalCluster
         "topics": config.getini("kafka_topics"),
         "record_errors": True,
     }
-    return LocalCluster(**defaults | marked | {"settings": settings})
+    arguments = defaults | marked
+    arguments["settings"] = settings
+    return LocalCluster(**arguments)
 
 
 def _provide(request: pytest.FixtureRequest) -> Iterator["LocalCluster"]:

@@ -49,7 +49,25 @@ def test_every_response_carries_the_error():
 
 @pytest.mark.parametrize(
     "name",
-    ["Produce", "Fetch", "ListOffsets", "OffsetCommit", "OffsetFetch", "TxnOffsetCommit", "DeleteRecords", "ElectLeaders", "OffsetForLeaderEpoch", "AddPartitionsToTxn", "AlterReplicaLogDirs", "DescribeProducers", "OffsetDelete", "WriteTxnMarkers", "ShareFetch", "ShareAcknowledge", "AlterPartitionReassignments",],
+    [
+        "Produce",
+        "Fetch",
+        "ListOffsets",
+        "OffsetCommit",
+        "OffsetFetch",
+        "TxnOffsetCommit",
+        "DeleteRecords",
+        "ElectLeaders",
+        "OffsetForLeaderEpoch",
+        "AddPartitionsToTxn",
+        "AlterReplicaLogDirs",
+        "DescribeProducers",
+        "OffsetDelete",
+        "WriteTxnMarkers",
+        "ShareFetch",
+        "ShareAcknowledge",
+        "AlterPartitionReassignments",
+    ],
 )
 def test_the_error_is_on_the_partition_that_was_named(name):
     api, code = APIS[name], ErrorCode.NOT_LEADER_OR_FOLLOWER
