@@ -78,11 +78,21 @@ class LimitKeys(Table):
 
     socket_request_max_bytes = integer(100 * MIB, "The largest request.", POSITIVE)
     queued_max_request_bytes = long(
-        512 * MIB, "Memory for requests being read, over all connections; -1 for no limit."
+        256 * MIB, "Memory for unfinished requests and unsent replies; -1 for no limit."
+    )
+    socket_request_read_timeout_ms = integer(
+        MINUTE, "How long a client may stall in the middle of a request or a login.", POSITIVE
     )
     max_connections = dynamic(integer(20_000, "Open connections in all.", NOT_NEGATIVE))
     max_connections_per_ip = dynamic(
         integer(10_000, "Open connections from one address.", NOT_NEGATIVE)
+    )
+    max_connections_per_ip_overrides = dynamic(
+        items(
+            "",
+            "Other limits for single addresses, as ADDRESS:COUNT.",
+            each(matching(r"([0-9.]+|\[?[0-9a-f:]*:[0-9a-f]+\]?):[0-9]{1,9}", "IP_ADDRESS:COUNT")),
+        )
     )
     message_max_bytes = dynamic(
         integer(MIB + 12, "The largest record batch, as it is stored.", NOT_NEGATIVE)

@@ -19,6 +19,7 @@ from ..api.call import Call
 from ..api.registry import Hangup, Pending
 from ..api.router import Encoder, Router
 from ..host.network import Transport
+from .budget import SMALL, Account, Budget
 from .inbox import Inbox
 from .outbox import Outbox
 
@@ -37,7 +38,12 @@ _MOST_UNSENT = 64 * 1024
 
 class Connection:
     def __init__(
-        self, transport: Transport, call: Call, router: Router, spare: list[memoryview]
+        self,
+        transport: Transport,
+        call: Call,
+        router: Router,
+        spare: list[memoryview],
+        budget: Budget,
     ) -> None:
         self.call = call
         #: Cancel it to close the connection.
@@ -47,7 +53,9 @@ class Connection:
         self.in_handler = False
         self._transport = transport
         self._router = router
-        self._inbox = Inbox(transport, spare, call.broker.settings.socket_request_max_bytes)
+        self._inbox = Inbox(transport, spare, budget, call.broker.settings.socket_request_max_bytes)
+        self._budget = budget
+        self._account = Account(self._inbox.shrink, self._close)
         self._outbox = Outbox(transport, call.broker.host.workers)
         self._client_id = b""
         # Produces not yet answered, oldest first: reply, its encoder, correlation id, cost.
@@ -66,7 +74,7 @@ class Connection:
                 except (MalformedMessage, Hangup) as error:
                     _log.warning("Closing the connection from %s: %s", self._peer(), error)
                 await self._drain()
-                await self._outbox.flush()
+                await self._outbox.flush(self._wait_for_room)
         except (OSError, KafkaError) as error:
             _log.debug("Lost the connection from %s: %s", self._peer(), error)
         except Exception:
@@ -77,9 +85,14 @@ class Connection:
             self._pending.clear()
             self._outbox.discard()
             self._inbox.rest()
+            self._budget.charge(self._account, 0)
             self._transport.close()
             for farewell in list(self.call.farewells):
                 farewell()
+
+    def _close(self, reason: str) -> None:
+        _log.warning("Closing the connection from %s: %s", self._peer(), reason)
+        self.scope.cancel()
 
     def _peer(self) -> str:
         host, port = self._transport.peer_address
@@ -87,11 +100,14 @@ class Connection:
 
     async def _serve_requests(self) -> None:
         inbox, outbox, call = self._inbox, self._outbox, self.call
+        account = self._account
         work = 0
         while (received := inbox.receive()) != 0:
             if received is None:
                 inbox.rest()
+                account.reading = True
                 await self._wait_for_input()
+                account.reading = False
                 work = 0
             self.active = True
             while (frame := inbox.next_frame()) is not None:
@@ -123,6 +139,17 @@ class Connection:
                     work = 0
             if self._pending or not outbox.send_bytes():
                 await self._send_ready()
+            if (inbox.awaited or account.size) and not self._charge(received or 0):
+                await self._drain()
+                await self._budget.wait(account, inbox.awaited)
+
+    def _charge(self, received: int) -> bool:
+        """Account for an unfinished request, and say whether more of it may be read."""
+        account, held = self._account, self._inbox.held
+        # More has arrived than is held: a request was finished, which is progress at any size.
+        account.moved += SMALL if received and held < account.size + received else received
+        self._budget.charge(account, held)
+        return self._budget.admits(account, self._inbox.awaited)
 
     def _read_header(self, frame: memoryview) -> tuple[int, int, int]:
         """The API key, the correlation id and where the body starts."""
@@ -153,7 +180,9 @@ class Connection:
         """Returns with the outbox empty, and the oldest pending reply watching for progress."""
         self._collect()
         while self._outbox.size:
-            await self._outbox.flush()
+            await self._outbox.flush(self._wait_for_room)
+            if self._account.size:
+                self._budget.charge(self._account, self._inbox.held)
             self._collect()
 
     def _collect(self) -> None:
@@ -190,6 +219,15 @@ class Connection:
                 await self._transport.wait_readable()
         finally:
             self._waiting = None
+
+    async def _wait_for_room(self) -> None:
+        account = self._account
+        self._budget.charge(account, self._inbox.held + self._outbox.memory)
+        account.writing = True
+        await self._transport.wait_writable()
+        account.writing = False
+        account.moved += SMALL  # A socket has room again only when much has left it.
+        self.active = True
 
     async def _drain(self) -> None:
         """Wait until every pending reply is sent."""

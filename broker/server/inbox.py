@@ -5,12 +5,11 @@ import struct
 
 from ...protocol.errors import MalformedMessage
 from ..host.network import Transport
+from .budget import READ_SIZE, Budget
 
 _LENGTH = struct.Struct(">i")
 _BUFFER_SIZE = 2 * 1024 * 1024
 _SPARE_BUFFERS = 8
-# One read takes this much, which stays in the processor's cache, or else one larger frame.
-_READ_SIZE = 256 * 1024
 _NO_BUFFER = memoryview(b"")
 
 
@@ -22,14 +21,21 @@ def _allocate(size: int) -> memoryview:
 class Inbox:
     """A frame is valid until the next `receive` or `rest`."""
 
-    def __init__(self, transport: Transport, spare: list[memoryview], largest_frame: int) -> None:
+    def __init__(
+        self, transport: Transport, spare: list[memoryview], budget: Budget, largest_frame: int
+    ) -> None:
         self.largest_frame = largest_frame
         self._transport = transport
         self._spare = spare
+        self._budget = budget
         self._buffer = _NO_BUFFER
         self._start = self._end = 0
-        # The size, with its length field, of the frame that has begun to arrive.
-        self._awaited = 0
+        #: The size, with its length field, of the frame that has begun to arrive.
+        self.awaited = 0
+
+    @property
+    def held(self) -> int:
+        return self._end - self._start
 
     def receive(self) -> int | None:
         """Read what has arrived, as `Transport.recv_into` does."""
@@ -39,8 +45,8 @@ class Inbox:
         else:
             if self._buffer is _NO_BUFFER:
                 self._buffer = self._spare.pop() if self._spare else _allocate(_BUFFER_SIZE)
-            self._start = self._end = self._awaited = 0
-        stop = self._start + max(self._awaited, _READ_SIZE)
+            self._start = self._end = self.awaited = 0
+        stop = self._start + max(self.awaited, self._budget.read_size)
         count = self._transport.recv_into(self._buffer[self._end : stop])
         if count:
             self._end += count
@@ -50,8 +56,8 @@ class Inbox:
         target = self._buffer
         if held == len(target):
             # Growing only when full makes memory follow the bytes, not the declared length.
-            target = _allocate(min(self._awaited, 4 * held))
-        elif self._start == 0 or self._start + max(self._awaited, _READ_SIZE) <= len(target):
+            target = _allocate(max(_BUFFER_SIZE, min(self.awaited, 4 * held)))
+        elif self._start == 0 or self._start + max(self.awaited, READ_SIZE) <= len(target):
             return
         target[:held] = self._buffer[self._start : self._end]
         self._buffer, self._start, self._end = target, 0, held
@@ -60,7 +66,7 @@ class Inbox:
         """The next whole frame, without its length."""
         start = self._start + 4
         if start > self._end:
-            self._awaited = 0
+            self.awaited = 0 if self._start == self._end else 4
             return None
         (size,) = _LENGTH.unpack_from(self._buffer, self._start)
         if not 0 <= size <= self.largest_frame:
@@ -69,10 +75,17 @@ class Inbox:
             )
         end = start + size
         if end > self._end:
-            self._awaited = size + 4
+            self.awaited = size + 4
             return None
         self._start = end
         return self._buffer[start:end]
+
+    def shrink(self) -> None:
+        """Before a long wait: keep the bytes, and not the pages that earlier frames touched."""
+        held = self.held
+        if 0 < held < min(len(self._buffer), _BUFFER_SIZE):
+            kept = memoryview(bytearray(self._buffer[self._start : self._end]))
+            self._buffer, self._start, self._end = kept, 0, held
 
     def rest(self) -> None:
         """Give the buffer back if it is used up, so that a waiting connection holds none."""

@@ -1,7 +1,7 @@
 """The replies that a connection has yet to send: bytes, and regions of log files."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import cast
 
 from ...protocol.types import Payload
@@ -15,6 +15,7 @@ class Outbox:
     def __init__(self, transport: Transport, workers: Workers) -> None:
         #: The bytes not yet sent.
         self.size = 0
+        self._in_files = 0
         self._transport = transport
         self._workers = workers
         # Runs of bytes, each sent in one call, with the regions that stand between them.
@@ -27,6 +28,7 @@ class Outbox:
             self.size += len(part)
             if type(part) is Region:
                 queue.append(part)
+                self._in_files += len(part)
             elif queue and type(queue[-1]) is list:
                 queue[-1].append(cast(bytes, part))
             else:
@@ -44,17 +46,24 @@ class Outbox:
                 queue.popleft()
         return not queue
 
-    async def flush(self) -> None:
+    @property
+    def memory(self) -> int:
+        """How much of what is unsent lies in memory, and not in a file."""
+        return self.size - self._in_files
+
+    async def flush(self, wait_writable: Callable[[], Awaitable[None]]) -> None:
         while not self.send_bytes():
             head = self._queue[0]
             if type(head) is Region:
-                await self._send_region(head)
+                await self._send_region(head, wait_writable)
                 self._queue.popleft()
                 head.release()
             else:
-                await self._transport.wait_writable()
+                await wait_writable()
 
-    async def _send_region(self, region: Region) -> None:
+    async def _send_region(
+        self, region: Region, wait_writable: Callable[[], Awaitable[None]]
+    ) -> None:
         if region.cold:
             await self._workers.run(Pool.READ, region.warm)
         sent = 0
@@ -64,14 +73,15 @@ class Outbox:
             sent += self._transport.send_region(region, sent)
             if sent == len(region):
                 self.size -= sent
+                self._in_files -= sent
                 return
-            await self._transport.wait_writable()
+            await wait_writable()
 
     def discard(self) -> None:
         while self._queue:
             if isinstance(part := self._queue.popleft(), Region):
                 part.release()
-        self.size = 0
+        self.size = self._in_files = 0
 
 
 def _drop_prefix(parts: list[Bytes], size: int) -> None:

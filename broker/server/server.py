@@ -1,6 +1,7 @@
 """Accepts connections on a broker's listeners, and closes the idle ones."""
 
 import logging
+import math
 from collections.abc import Mapping
 
 import trio
@@ -9,11 +10,14 @@ from ..api.call import Call
 from ..api.router import Router
 from ..api.services import Services
 from ..host.network import Acceptor, Transport
+from .admission import Admission
+from .budget import Budget
 from .connection import Connection
 
 _log = logging.getLogger(__name__)
 
 _ACCEPT_RETRY_SECONDS = 0.1
+_SECONDS_BETWEEN_WARNINGS = 10
 
 
 class Server:
@@ -21,6 +25,9 @@ class Server:
         self.router = Router()
         #: Open connections, oldest first.
         self.connections: dict[Connection, None] = {}
+        self.budget = Budget(broker.settings)
+        self._admission = Admission(broker.settings)
+        self._warned_at = -math.inf
         self._broker = broker
         self._acceptors = acceptors
         self._spare_buffers: list[memoryview] = []
@@ -29,6 +36,7 @@ class Server:
         async with trio.open_nursery() as nursery:
             for listener, acceptor in self._acceptors.items():
                 nursery.start_soon(self._accept, nursery, listener, acceptor)
+            nursery.start_soon(self.budget.close_stalled)
             await self._close_idle_connections()
 
     async def _accept(self, nursery: trio.Nursery, listener: str, acceptor: Acceptor) -> None:
@@ -39,17 +47,26 @@ class Server:
                 # Out of descriptors or memory: clients that leave will free some.
                 _log.warning("Cannot accept a connection on %s: %s", listener, error)
                 await trio.sleep(_ACCEPT_RETRY_SECONDS)
+                continue
+            address = transport.peer_address[0]
+            if limit := self._admission.exceeded_limit(listener, address):
+                transport.close()
+                if trio.current_time() > self._warned_at + _SECONDS_BETWEEN_WARNINGS:
+                    self._warned_at = trio.current_time()
+                    _log.warning("Refusing connections from %s: %s is reached", address, limit)
             else:
+                self._admission.enter(address)
                 nursery.start_soon(self._serve, listener, transport)
 
     async def _serve(self, listener: str, transport: Transport) -> None:
         call = Call(self._broker, listener, transport.local_address, transport.peer_address)
-        connection = Connection(transport, call, self.router, self._spare_buffers)
+        connection = Connection(transport, call, self.router, self._spare_buffers, self.budget)
         self.connections[connection] = None
         try:
             await connection.serve()
         finally:
             del self.connections[connection]
+            self._admission.leave(call.client_host)
 
     async def _close_idle_connections(self) -> None:
         """One timer for all: a connection goes one to two idle limits after its last use."""

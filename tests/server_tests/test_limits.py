@@ -1,0 +1,110 @@
+"""Limits on connections, and on the memory that they hold."""
+
+import struct
+
+import pytest
+import trio
+from klamm.broker.host.network import send_all
+from klamm.protocol.messages.metadata import METADATA, MetadataRequest
+from support.simulated import PORT, simulated
+
+MIB = 2**20
+TIGHT = {"queued.max.request.bytes": str(MIB), "message.max.bytes": str(20 * MIB)}
+
+
+async def begin_frame(cluster, declared, sent):
+    client = await cluster.brokers[1].connect()
+    await send_all(client._transport, struct.pack(">i", declared) + bytes(sent))
+    return client
+
+
+@simulated(
+    settings={
+        "max.connections": "3",
+        "max.connections.per.ip": "2",
+        "max.connections.per.ip.overrides": "10.0.0.9:0",
+    }
+)
+async def test_connections_past_a_limit_are_closed_until_others_leave(cluster):
+    async def refused(machine):
+        with pytest.raises(ConnectionError):
+            await broker.connect(machine=machine)
+
+    broker = cluster.brokers[1]
+    await refused("10.0.0.9")
+    first = [await broker.connect(machine="a") for _ in range(2)]
+    await refused("a")
+    await broker.connect(machine="b")
+    await refused("c")
+    first[0].close()
+    await cluster.until(lambda: len(broker.node.server.connections) == 2)
+    assert (await broker.connect(machine="a")).still_open()
+
+
+@simulated(settings=TIGHT)
+async def test_requests_above_the_budget_all_arrive_and_take_turns(cluster):
+    await cluster.create_topic("t")
+    budget, peak = cluster.brokers[1].node.server.budget, 0
+    async with trio.open_nursery() as nursery:
+        for number in range(8):
+            nursery.start_soon(cluster.produce, "t", bytes([number]) * 3 * MIB)
+        while nursery.child_tasks:
+            peak = max(peak, budget.used)
+            await trio.sleep(0.0005)
+
+    assert sorted(value[0] for value in await cluster.values("t")) == list(range(8))
+    assert 3 * MIB // 2 < peak < 6 * MIB
+    assert budget.used == 0
+
+
+@simulated(settings=TIGHT)
+async def test_a_stalled_request_gives_way_to_others(cluster):
+    await cluster.create_topic("t")
+    stalled = await begin_frame(cluster, 50 * MIB, 2 * MIB)
+    with trio.fail_after(0.1):
+        await cluster.produce("t", b"small requests never wait")
+    with trio.fail_after(1.5):
+        await cluster.produce("t", bytes(MIB))
+    assert not stalled.still_open()
+
+
+@pytest.mark.parametrize("sent", [0, 10, 100_000])
+@simulated()
+async def test_memory_follows_the_bytes_and_a_trickle_meets_the_deadline(cluster, sent):
+    client = await begin_frame(cluster, 100 * MIB, sent)
+    await trio.sleep(1)
+    server = cluster.brokers[1].node.server
+    [connection] = server.connections
+    assert server.budget.used == len(connection._inbox._buffer) == sent + 4
+
+    for _ in range(5):
+        await trio.sleep(10)
+        await send_all(client._transport, b"x")
+    assert client.still_open()
+    await trio.sleep(11)
+    assert not client.still_open()
+    assert server.budget.used == 0
+
+
+@simulated()
+async def test_a_slow_request_that_pauses_is_still_served(cluster):
+    frame = METADATA.encode_request(1, 7, "test", MetadataRequest())
+    client = await cluster.brokers[1].connect()
+    for _ in range(3):
+        for part in (frame[:2], frame[2:9], frame[9:]):
+            await trio.sleep(20)
+            await send_all(client._transport, part)
+        assert (await client.receive(METADATA, 1, 7)).brokers
+
+
+@pytest.mark.parametrize(("budget", "kept"), [("1000", 0), (str(MIB), 1)])
+def test_a_client_that_does_not_read_is_closed_only_when_memory_is_short(budget, kept):
+    @simulated(settings={"queued.max.request.bytes": budget})
+    async def scenario(cluster):
+        await cluster.create_topic("t", partitions=200)
+        deaf = await cluster.network.interface("client").connect("broker-1", PORT)
+        await send_all(deaf, METADATA.encode_request(1, 1, "x", MetadataRequest(topics=None)) * 200)
+        await trio.sleep(120)
+        assert len(cluster.brokers[1].node.server.connections) == kept
+
+    scenario()
