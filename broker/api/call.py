@@ -49,6 +49,8 @@ class Call:
         self.principal = "User:ANONYMOUS"
         self.client_id = ""
         self.version = 0
+        #: By partition index, how many gaps in sequences a recent refusal may yet explain.
+        self.excused_gaps: dict[int, int] = {}
         #: Each is called when the connection has closed.
         self.farewells: dict[Callable[[], None], None] = {}
 

@@ -40,6 +40,9 @@ _RETRIED = (
     ErrorCode.CONCURRENT_TRANSACTIONS,
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
 )
+# How many batches a producer may have in flight behind one that is refused.
+_SUCCESSORS = 4
+_PASSING = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.NOT_ENOUGH_REPLICAS)
 _NO_BATCH = memoryview(b"")
 # Looking a member up on its enum costs as much as a call.
 _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
@@ -202,6 +205,9 @@ class _Write(Pending[ProduceResponse]):
         if header.is_transactional and not admitted and self._opens_transaction(replica, header):
             self.openings.append((result, replica, batch, header, now))
             return
+        if self._call.excused_gaps and self._call.excused_gaps.get(result.index):
+            # The refused batch may have been its producer's first, which this must not overtake.
+            replica.log.producers.check_first_sequence(header)
         acks = self._request.acks
         result.base_offset = replica.append(batch, header, now, acks == _ALL)
         result.log_start_offset = replica.log.start_offset
@@ -213,6 +219,7 @@ class _Write(Pending[ProduceResponse]):
 
     def _fail(self, result: PartitionProduceResponse, error: KafkaError) -> None:
         self._failed = True
+        error = self._excuse_gap(result.index, error)
         result.error_code = error.code
         result.error_message = error.message
         result.base_offset = result.log_append_time_ms = -1
@@ -223,6 +230,22 @@ class _Write(Pending[ProduceResponse]):
                 BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)
                 for index, message in error.record_errors
             ]
+
+    def _excuse_gap(self, index: int, error: KafkaError) -> KafkaError:
+        """The batches in flight behind a refused one are told to retry, not that they skip ahead.
+
+        That would make librdkafka start a new epoch and write again whatever it is unsure of, on
+        every partition (confluentinc/librdkafka#4953). A true gap is reported a few retries later.
+        """
+        excused = self._call.excused_gaps
+        if error.code in _PASSING:
+            excused[index] = min(excused.get(index, 0) + _SUCCESSORS, 4 * _SUCCESSORS)
+        elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and excused.get(index):
+            excused[index] -= 1
+            return KafkaError(
+                ErrorCode.NOT_ENOUGH_REPLICAS, "An earlier batch must be retried first."
+            )
+        return error
 
     def answer(self) -> ProduceResponse | Pending[ProduceResponse] | None:
         if self._request.acks == 0:

@@ -1,6 +1,7 @@
 """Steady traffic from librdkafka and the Java client, and the verdict on what they saw."""
 
 import contextlib
+import re
 import sys
 from pathlib import Path
 
@@ -31,13 +32,13 @@ class Load:
         self.wait_for("committed")
 
     def count(self, event: str) -> int:
-        return sum(client.output().count(f"{event} ") for client in self.clients.values())
+        return sum(client.output().count(f"\n{event} ") for client in self.clients.values())
 
     def wait_for(self, event: str) -> None:
         """Until each client has printed one more."""
         starts = [(client, len(client.output())) for client in self.clients.values()]
         for client, start in starts:
-            client.wait_until(lambda c=client, start=start: event in c.output()[start:], event)
+            client.wait_until(lambda c=client, at=start: f"\n{event} " in c.output()[at:], event)
 
     def finish(self) -> list[str]:
         """Stops sending, and returns the anomalies."""
@@ -45,10 +46,11 @@ class Load:
         self.wait_for("fetched")
         for client in self.clients.values():
             client.send_line("")
-            client.wait_for_output("done")
+            client.wait_for_output("\ndone\n")
             client.kill()
         wait_until_in_sync(self.cluster, self.topic)
         histories = {name: each.output().rpartition("\n")[0] for name, each in self.clients.items()}
+        print(*re.findall(r".*(?:epoch bump|FATAL).*", histories["librdkafka"]), sep="\n")
         return anomalies(histories, self._read_log())
 
     def _read_log(self):

@@ -34,7 +34,9 @@ def delivered(error, message):
 
 
 def produce():
-    producer = Producer(common | {"enable.idempotence": True, "request.timeout.ms": 5000})
+    # Its log tells when it gives up its sequence numbers, which can make it write a record twice.
+    explain = {"debug": "eos", "log_level": 7}
+    producer = Producer(common | explain | {"enable.idempotence": True, "request.timeout.ms": 5000})
     for number in itertools.count():
         value = f"librdkafka:{number}"
         producer.produce(topic, value, partition=number % partitions, on_delivery=delivered)

@@ -114,6 +114,7 @@ def test_faults_lose_duplicate_and_reorder_nothing(proxied, links, start_load):
     ("history", "values", "anomaly"),
     [
         ("acked 0 1 a:1", ["a:0"], "lost"),
+        ("acked 0 None a:1", ["a:0"], "lost"),
         ("read 0 0 a:1", ["a:0"], "lost"),
         ("read 0 1 a:1", ["a:0", "a:1"], "skipped"),
         ("", ["a:0", "a:0"], "duplicated"),

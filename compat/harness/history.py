@@ -16,7 +16,8 @@ Log = Mapping[tuple[int, int], str]  # values by partition and offset
 
 
 def anomalies(histories: Mapping[str, str], log: Log) -> list[str]:
-    found = [f"duplicated: {value}" for value, times in Counter(log.values()).items() if times > 1]
+    values = Counter(log.values())
+    found = [f"duplicated: {value}" for value, times in values.items() if times > 1]
     newest: dict[tuple[int, str], int] = {}
     for (partition, offset), value in sorted(log.items()):
         client, number = value.split(":")
@@ -28,6 +29,14 @@ def anomalies(histories: Mapping[str, str], log: Log) -> list[str]:
         next_read: dict[int, int] = {}
         for line in history.splitlines():
             match line.split():
+                case [
+                    "acked",
+                    _,
+                    "None",
+                    value,
+                ]:  # librdkafka infers it from a later batch's success
+                    if value not in values:
+                        found.append(f"lost: {client} {line}")
                 case ["acked" | "read" as event, partition, offset, value]:
                     partition, offset = int(partition), int(offset)
                     if log.get((partition, offset)) != value:
