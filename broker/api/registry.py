@@ -11,6 +11,7 @@ from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from .access import Needs
 from .call import Call
+from .families import FAMILIES
 
 Req = TypeVar("Req", bound=msgspec.Struct)
 Resp = TypeVar("Resp", bound=msgspec.Struct)
@@ -53,23 +54,20 @@ class Handler(msgspec.Struct, Generic[Req, Resp], frozen=True):
 
 
 HANDLERS: dict[int, Handler[Any, Any]] = {}
-#: By key, the module and the versions of a handler that is imported when it is first asked for.
-DEFERRED: dict[int, tuple[str, range]] = {}
 #: Keys from here on are not Kafka's. They pass only between our brokers, and are not advertised.
 FIRST_OWN_KEY = 20_000
 
 
 def handler_of(key: int) -> Handler[Any, Any] | None:
-    if key not in HANDLERS and key in DEFERRED:
-        import_module(f".{DEFERRED[key][0]}", __package__)
+    if key not in HANDLERS and key in FAMILIES:
+        import_module(f".{FAMILIES[key][0]}", __package__)
     return HANDLERS.get(key)
 
 
 def served_versions() -> dict[int, range]:
     """The versions of each of Kafka's APIs that has a handler, in order of key."""
-    served = {key: versions for key, (_, versions) in DEFERRED.items()}
-    served |= {key: handler.api.versions for key, handler in HANDLERS.items()}
-    return {key: served[key] for key in sorted(served) if key < FIRST_OWN_KEY}
+    rows = sorted(FAMILIES.items())
+    return {key: range(first, last + 1) for key, (_, first, last) in rows if key < FIRST_OWN_KEY}
 
 
 def handles(
@@ -95,6 +93,8 @@ def handles(
         answer: Callable[[Call, Req], Answer[Resp]],
     ) -> Callable[[Call, Req], Answer[Resp]]:
         assert api.key not in HANDLERS, f"{api.name} has two handlers"
+        row = answer.__module__.removeprefix(f"{__package__}."), api.versions[0], api.versions[-1]
+        assert FAMILIES.get(api.key) == row, f"families.py needs the row {api.key}: {row}"
         HANDLERS[api.key] = Handler(api, needs, answer, refuse or refuse_whole)
         return answer
 

@@ -9,7 +9,6 @@ from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
-from . import families  # noqa: F401
 from .access import Unchecked
 from .call import Call
 from .registry import Answer, Handler, Hangup, handler_of, served_versions

@@ -1,5 +1,6 @@
 """The klamm command. Each subcommand is imported only when it is asked for."""
 
+import gc
 from importlib import import_module
 
 import click
@@ -15,7 +16,12 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        gc.disable()  # Imports make many objects and no garbage.
+        try:
+            command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
 

@@ -115,9 +115,17 @@ class Bench:
             until = time.monotonic() + _WARM_UP_SECONDS
             while time.monotonic() < until:
                 trial(KAFKA)
+        self._sample(label, trial, durability, self.kinds, self.runs)
+
+    def alone(self, label: str, trial: Callable[[], Figures], runs: int | None = None) -> None:
+        """Measures something that only Klamm does."""
+        print(f"  {label}", file=sys.stderr)
+        self._sample(label, lambda _: trial(), ANY, [KLAMM], runs or self.runs)
+
+    def _sample(self, label, trial, durability, kinds, runs) -> None:
         results: dict[object, Result] = {}
-        for number in range(self.runs):
-            for kind in reversed(self.kinds) if number % 2 else self.kinds:
+        for number in range(runs):
+            for kind in reversed(kinds) if number % 2 else kinds:
                 self._let_brokers_settle()
                 for metric, value in trial(kind).items():
                     result = results.setdefault(metric, Result(label, durability, *metric))

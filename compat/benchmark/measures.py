@@ -34,8 +34,12 @@ def _pids(cluster: Cluster) -> list[int]:
 
 def cpu_seconds(cluster: Cluster) -> float:
     """Of all its processes so far, ZooKeeper included."""
+    return sum(map(process_cpu_seconds, _pids(cluster)))
+
+
+def process_cpu_seconds(pid: int) -> float:
     # Linux's clock id for a process's CPU time; /proc rounds it to 10 ms.
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in _pids(cluster))
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def resident_mb(cluster: Cluster) -> float:

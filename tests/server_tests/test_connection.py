@@ -4,7 +4,7 @@ import struct
 
 import pytest
 import trio
-from klamm.broker.api.registry import DEFERRED, FIRST_OWN_KEY, HANDLERS
+from klamm.broker.api.registry import handler_of
 from klamm.broker.host.network import send_all
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
@@ -141,9 +141,9 @@ async def test_a_newer_client_is_told_our_versions_and_may_go_on(cluster):
     assert refusal.error_code is ErrorCode.UNSUPPORTED_VERSION
     assert [each.api_key for each in refusal.api_keys] == [18]
     served = await client.request(API_VERSIONS, ApiVersionsRequest(), 0)
-    assert [each.api_key for each in served.api_keys] == sorted(
-        key for key in {*HANDLERS, *DEFERRED} if key < FIRST_OWN_KEY
-    )
+    assert {
+        each.api_key: range(each.min_version, each.max_version + 1) for each in served.api_keys
+    } == {key: handler.api.versions for key in range(1000) if (handler := handler_of(key))}
 
 
 @simulated(brokers=2)
