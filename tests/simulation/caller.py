@@ -43,6 +43,10 @@ class Caller:
         self.world.note(self.name, node, api.name, len(responses))
         return responses
 
+    def hang_up(self):
+        while self._clients:
+            self._clients.popitem()[1].close()
+
     async def find_leader(self, topic, index):
         """Any broker that believes itself the leader, deposed or not: its id, the topic's id and
         the leader epoch. Like a real client, it never returns to an earlier epoch."""

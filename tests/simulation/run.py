@@ -8,12 +8,13 @@ import trio
 from support.simulated import run_simulation
 
 from . import faults
+from .shares import Shares
 from .transactions import Transactions
 from .workloads import Compacted, Offsets, Records, Recreated
 from .world import open_world
 
 # Each run takes two, which keeps a seed cheap however many there are.
-WORKLOADS = [Records, Records, Recreated, Compacted, Offsets, Transactions]
+WORKLOADS = [Records, Records, Recreated, Compacted, Offsets, Transactions, Shares]
 
 SETTINGS = {
     "offsets.topic.num.partitions": "1",
