@@ -1,6 +1,7 @@
-"""Kafka's TransactionalMessageCopier on librdkafka: BOOTSTRAP INPUT OUTPUT SIZE. It never ends."""
+"""Kafka's TransactionalMessageCopier on librdkafka: BOOTSTRAP INPUT OUTPUT SIZE."""
 
 import itertools
+import signal
 import sys
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -28,6 +29,9 @@ def retried(call, *arguments):
 
 def copy(messages, commit):
     """Whether the messages were committed."""
+    # librdkafka 2.16 can wait for good on its handle of a group coordinator that has left the
+    # cluster, and never send TxnOffsetCommit. The alarm ends the process, and the test restarts it.
+    signal.alarm(10)
     producer.begin_transaction()
     try:
         for message in messages:
@@ -52,3 +56,4 @@ while True:
     messages = [each for each in consumer.consume(int(size), 0.05) if not each.error()]
     while messages and not copy(messages, commit=next(attempts) % 3 > 0):
         pass
+    signal.alarm(0)
