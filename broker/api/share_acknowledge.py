@@ -10,7 +10,7 @@ from ...protocol.messages import share_acknowledge as wire
 from ...protocol.messages.share_fetch import ShareFetchRequest
 from ..coordinators.groups.partitions import Partition, by_topic
 from ..coordinators.shares.partition import SharePartition
-from ..coordinators.shares.sessions import CLOSING_EPOCH
+from ..coordinators.shares.sessions import CLOSING_EPOCH, Session
 from ..coordinators.shares.window import Acknowledgement, Verdict
 from ..replication.replica import Replica
 from .access import PER_ITEM
@@ -50,11 +50,11 @@ def hint_leader(call: Call, hints: LeaderHints[Any, Any], key: Partition, data: 
 class Acknowledgements:
     """Those of one request. They take effect at once, and are confirmed only after `save`."""
 
-    def __init__(self, call: Call, request: Request, group_id: str, member_id: str) -> None:
+    def __init__(self, call: Call, request: Request, session: Session) -> None:
         #: For each partition that the request acknowledges in: None, or why that failed.
         self.outcomes: dict[Partition, KafkaError | None] = {}
         self._unconfirmed: list[SharePartition] = []
-        self._group_id = group_id
+        self._group_id = session.group_id
         self._deliveries = deliveries = call.broker.shares().deliveries
         batches: dict[Partition, list[Any]] = {}
         for topic in request.topics:
@@ -62,15 +62,15 @@ class Acknowledgements:
                 if item.acknowledgement_batches:
                     key = topic.topic_id, item.partition_index
                     batches.setdefault(key, []).extend(item.acknowledgement_batches)
-        now, rules = deliveries.now(), deliveries.rules(group_id)
+        now, rules = deliveries.now(), session.rules
         for key, own in batches.items():
             try:
                 ranges = list(_ranges(own, request.is_renew_ack))
                 readable_leader(call, key)
-                partition = deliveries.find(group_id, key)
+                partition = deliveries.find(session.group_id, key)
                 if partition is None or not partition.loaded:
                     raise KafkaError(ErrorCode.INVALID_RECORD_STATE, "No record is acquired.")
-                partition.window.acknowledge(member_id, ranges, now, rules)
+                partition.window.acknowledge(session.member_id, ranges, now, rules)
             except KafkaError as error:
                 self.outcomes[key] = error
             else:
@@ -116,16 +116,15 @@ async def share_acknowledge(
     call: Call, request: wire.ShareAcknowledgeRequest
 ) -> wire.ShareAcknowledgeResponse:
     group_id, member_id = identify(call, request)
-    shares = call.broker.shares()
-    session = shares.sessions.resume(group_id, member_id, request.share_session_epoch)
-    acknowledgements = Acknowledgements(call, request, group_id, member_id)
+    session = call.broker.shares().sessions.resume(group_id, member_id, request.share_session_epoch)
+    acknowledgements = Acknowledgements(call, request, session)
     if request.share_session_epoch == CLOSING_EPOCH:
         session.close()
     await acknowledgements.save()
 
     hints = LeaderHints(call, wire.LeaderIdAndEpoch, wire.NodeEndpoint)
     response = wire.ShareAcknowledgeResponse(
-        acquisition_lock_timeout_ms=shares.deliveries.rules(group_id).share_record_lock_duration_ms
+        acquisition_lock_timeout_ms=session.rules.share_record_lock_duration_ms
     )
     named = {(t.topic_id, each.partition_index) for t in request.topics for each in t.partitions}
     for topic_id, indexes in by_topic(named).items():

@@ -62,12 +62,12 @@ class _Fetch:
     """One ShareFetch request."""
 
     def __init__(self, call: Call, request: wire.ShareFetchRequest, session: Session) -> None:
-        self.acknowledgements = Acknowledgements(call, request, session.group_id, session.member_id)
+        self.acknowledgements = Acknowledgements(call, request, session)
         self._call = call
         self._request = request
         self._session = session
         self._deliveries = call.broker.shares().deliveries
-        self._rules = self._deliveries.rules(session.group_id)
+        self._rules = session.rules
         self._answers: dict[Partition, wire.PartitionData] = {}
         # What the last look found.
         self._offers: list[tuple[SharePartition, Offer]] = []
@@ -76,16 +76,19 @@ class _Fetch:
 
     async def acquire(self) -> None:
         deadline = trio.current_time() + self._request.max_wait_ms / 1000
-        has_saved = False
+        has_saved = has_checked = False
         while not self._session.closed:
             is_ready = self._look() or trio.current_time() >= deadline
-            if unchecked := [each.region for _, each in self._offers if each.region.unchecked]:
+            unchecked = [each.region for _, each in self._offers if each.region.unchecked]
+            if is_ready and unchecked and not has_checked:
+                has_checked = True
                 await check_regions(self._call.broker.host.workers, unchecked)
             elif is_ready:
                 taken = self._take_offers()
                 if taken or self._errors or not self._offers:
                     await self._hand_over(taken)
                     return
+                has_checked = False
                 await trio.lowlevel.checkpoint()  # It passed over aborted records. More may follow.
             elif has_saved:
                 await self._wait_for_news(deadline)

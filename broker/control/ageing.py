@@ -8,6 +8,7 @@ from ...storage.log import Log
 from ..api.services import Services
 from ..interception.faults import check_name
 from ..metadata.image import INTERNAL_TOPICS
+from . import shares
 from .groups import GROUPS
 from .view import RuntimeOf, View, wait
 
@@ -42,6 +43,8 @@ class Ageing:
             self._skipped[name] += milliseconds
             for broker in self._view.running():
                 _RUNTIMES[name](broker).skip(milliseconds)
+        for service in shares.services(self._view):  # Their locks keep the groups' time.
+            service.deliveries.expire_locks()
         await wait("transactions that timed out to end", self._ending_transaction)
         await self._maintain()
 

@@ -13,11 +13,12 @@ from ..coordinators.groups.classic import ClassicGroup
 from ..coordinators.groups.group import CONSUMER_PROTOCOL, Group
 from ..coordinators.groups.membership import AssignedGroup
 from ..coordinators.groups.partitions import NO_PARTITIONS
+from ..coordinators.groups.share import ShareGroup
 from ..coordinators.groups.state import Groups
 from ..coordinators.machine import Turn
 from ..coordinators.shard import Shard
 from ..metadata.image import Image
-from . import records
+from . import records, shares
 from .view import RuntimeOf, View
 
 TopicPartition = tuple[str, int]
@@ -31,13 +32,14 @@ class GroupInfo(Struct, frozen=True):
     """A partition is `(topic, index)`."""
 
     id: str
-    #: "classic", or "consumer" for KIP-848.
+    #: "classic", "consumer" for KIP-848, or "share".
     type: str
     state: str
     #: The partitions of each member, by member id.
     members: dict[str, list[TopicPartition]]
+    #: The committed offsets; of a share group, the start offsets.
     offsets: dict[TopicPartition, int]
-    #: The records past the committed offset, in each partition of the topics that it reads.
+    #: The records not yet committed or acknowledged, in each partition of the topics that it reads.
     lag: dict[TopicPartition, int]
 
     def __str__(self) -> str:
@@ -65,14 +67,32 @@ def describe(view: View, group_id: str, topics: Collection[str] = ()) -> GroupIn
     members = dict(assignments(group, view.image))
     committed = shard.state.offsets.of(group_id)
     offsets = {(key.topic, key.partition): value.offset for key, value in committed.items()}
+    shared = shares.progress(view, group) if isinstance(group, ShareGroup) else {}
+    offsets |= {partition: snapshot.start_offset for partition, snapshot in shared.items()}
     read = {topic for partitions in (offsets, *members.values()) for topic, _ in partitions}
     lag = {}
     for topic in sorted(topics or read & view.image.topics.keys()):
         for index in range(len(view.topic(topic).partitions)):
             with suppress(KafkaError):
-                start = offsets.get((topic, index), 0)
-                lag[topic, index] = records.count(view.leader(topic, index), start)
+                leader = view.leader(topic, index)
+                if snapshot := shared.get((topic, index)):
+                    lag[topic, index] = shares.lag(leader, snapshot)
+                else:
+                    lag[topic, index] = records.count(leader, offsets.get((topic, index), 0))
     return GroupInfo(group_id, group.type, group.state, members, offsets, lag)
+
+
+def phase(group: Group) -> str:
+    """Its state. Kafka calls a share group stable even while its members catch up."""
+    return "Reconciling" if isinstance(group, ShareGroup) and not group.is_settled else group.state
+
+
+def unstarted(view: View, group: Group) -> list[TopicPartition]:
+    """Where a share group has yet to fetch, and so would miss a record that is produced now."""
+    if not isinstance(group, ShareGroup):
+        return []
+    assigned = {each for _, partitions in assignments(group, view.image) for each in partitions}
+    return sorted(assigned - shares.progress(view, group).keys())
 
 
 def assignments(group: Group, image: Image) -> Iterator[tuple[str, list[TopicPartition]]]:

@@ -12,6 +12,7 @@ from ..launch import Brokers
 from ..metadata.image import NO_LEADER, Image, Partition
 from ..metadata.isr import change_partition
 from ..metadata.records import Decision
+from . import shares
 from .view import View, wait
 
 
@@ -127,4 +128,4 @@ class Outages:
         for broker in view.connected():
             if broker.groups.loading or broker.transactions.loading:
                 return f"the coordinators of broker {broker.cluster.node_id} are loading"
-        return None
+        return "the share coordinators are loading" if shares.is_loading(view) else None

@@ -141,6 +141,10 @@ class _Exchange:
                 error = KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
                 return self._route.refuse(self._call, request, error)
             request.session_epoch = _NO_SESSION
+        if faults and self._api.name == "ShareFetch":
+            from .share_sessions import name_partitions
+
+            name_partitions(self._call, request)
         if faults:
             topics = list(dict.fromkeys(topics_in(request, self._cluster.image)))
             for each in faults:
@@ -178,6 +182,10 @@ class _Exchange:
                 self._refusal = refuse(api, version, request, ErrorCode[fault.error], chosen)
                 if self._refusal is None:
                     return False
+                if api.name in ("ShareFetch", "ShareAcknowledge"):
+                    from .share_sessions import within_session
+
+                    self._refusal = within_session(self._call, request, self._refusal)
             self._ending = fault.action
         return True
 

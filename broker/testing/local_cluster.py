@@ -239,6 +239,7 @@ class LocalCluster:
         """Age the stored records by so many seconds, and run retention and compaction.
 
         The time also passes for the timeouts of "groups" and of "transactions", if named.
+        The locks of share groups are among the former.
         """
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
         # Kafka's limits must be exceeded, and passing exactly one should not depend on luck.

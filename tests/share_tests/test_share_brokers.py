@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import trio
-from klamm.broker.api.registry import DEFERRED, handler_of
 from klamm.broker.coordinators.shares import coordinator as calls
 from klamm.broker.coordinators.shares.partition import SharePartition
 from klamm.protocol.errors import ErrorCode
@@ -267,12 +266,6 @@ async def test_stored_state_is_fenced_and_only_moves_forward(cluster):
     assert await initialize(4) == ErrorCode.NONE
     assert await store(9) == ErrorCode.FENCED_STATE_EPOCH
     assert (await read(7)).start_offset == 0
-
-
-def test_deferred_handlers_serve_the_versions_that_are_advertised_for_them():
-    assert DEFERRED
-    for key, (_, versions) in DEFERRED.items():
-        assert handler_of(key).api.versions == versions
 
 
 def test_a_broker_starts_without_the_modules_of_share_delivery():

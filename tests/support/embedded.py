@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 
 import confluent_kafka
 
@@ -67,6 +68,23 @@ class Member:
                     self._note(self.values, message.value())
 
 
+class ShareMember(Member):
+    """A share consumer that accepts each record but those that it is told to `hold`."""
+
+    hold = ()
+
+    def _run(self, settings, topic):
+        explicit = settings | {"share.acknowledgement.mode": "explicit"}
+        with confluent_kafka.ShareConsumer(explicit) as consumer:
+            consumer.subscribe([topic])
+            while not self._stopping:
+                for message in consumer.poll(0.02):
+                    self._note(self.values, message.value())
+                    while message.value() in self.hold and not self._stopping:
+                        time.sleep(0.01)
+                    consumer.acknowledge(message, confluent_kafka.AcknowledgeType.ACCEPT)
+
+
 class Clients(contextlib.ExitStack):
     def __init__(self, cluster):
         super().__init__()
@@ -89,6 +107,11 @@ class Clients(contextlib.ExitStack):
         if protocol == "classic":
             defaults["heartbeat.interval.ms"] = 50
         member = Member(self._common | defaults | _dotted(settings), topic)
+        self.callback(member.close)
+        return member
+
+    def share_member(self, topic, group="billing"):
+        member = ShareMember(self._common | {"group.id": group, "fetch.wait.max.ms": 20}, topic)
         self.callback(member.close)
         return member
 

@@ -52,6 +52,11 @@ class ShareGroup(AssignedGroup[Sharer]):
         return "Stable" if self.members else "Empty"
 
     @property
+    def is_settled(self) -> bool:
+        """Whether every member has been given its latest target."""
+        return all(each.current.member_epoch == self.epoch for each in self.members.values())
+
+    @property
     def is_disposable(self) -> bool:
         return False  # As in Kafka, its progress never expires.
 
@@ -127,7 +132,7 @@ class ShareGroup(AssignedGroup[Sharer]):
             ],
         )
         turn.write([(CurrentKey(self.id, member.id), current)])
-        if all(each.current.member_epoch == self.epoch for each in self.members.values()):
+        if self.is_settled:
             self.note_settled(turn.now)
 
 

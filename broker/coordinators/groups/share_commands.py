@@ -71,6 +71,8 @@ def heartbeat(
     )
     member = group.update(turn, member_id, profile)
     group.step(turn, member)
+    if epoch == JOIN_EPOCH:  # A deletion that timed out may have landed since.
+        group.ready -= group.target(member)
     unready = sorted(group.target(member) - group.ready)
     if not group.stateful.issuperset(unready):
         group.set_stateful(turn, group.stateful.union(*group.targets.values()))

@@ -127,14 +127,24 @@ class ShareCoordinator(Runtime[ShareStates]):
         """Run the command for every partition, and only then wait for the commits."""
         results: dict[Partition, Result] = {}
         touched: dict[Shard[ShareStates], list[Partition]] = {}
-        for partition, data in items.items():
+        by_index: dict[int, list[Partition]] = {}
+        for partition in items:
+            by_index.setdefault(self.partition_of(key_of(group_id, partition)), []).append(
+                partition
+            )
+        for index, partitions in by_index.items():
             try:
-                shard = await self.shard_of(key_of(group_id, partition))
-                touched.setdefault(shard, []).append(partition)
-                key = SnapshotKey(group_id, *partition)
-                results[partition] = shard.execute(call.command, key, data)
+                shard = await self.shard(index)
             except KafkaError as error:
-                results[partition] = call.refusal(partition, error)
+                results.update({each: call.refusal(each, error) for each in partitions})
+                continue
+            touched[shard] = partitions
+            for partition in partitions:
+                key = SnapshotKey(group_id, *partition)
+                try:
+                    results[partition] = shard.execute(call.command, key, items[partition])
+                except KafkaError as error:
+                    results[partition] = call.refusal(partition, error)
         for shard, partitions in touched.items():
             try:
                 await shard.committed()

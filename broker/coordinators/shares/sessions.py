@@ -26,6 +26,8 @@ class Session:
         self.partitions: dict[Partition, SharePartition | None] = {}
         #: Those whose last answer was an error.
         self.failing: set[Partition] = set()
+        #: The group's settings as of the latest request. Holding them keeps them cached.
+        self.rules = table.deliveries.rules(group_id)
         self._table = table
         self._deliveries = table.deliveries
         self._farewells = farewells
@@ -94,5 +96,6 @@ class Sessions:
             raise KafkaError(ErrorCode.SHARE_SESSION_NOT_FOUND)
         if session is None or epoch not in (session.epoch, CLOSING_EPOCH):
             raise KafkaError(ErrorCode.INVALID_SHARE_SESSION_EPOCH)
+        session.rules = self.deliveries.rules(group_id)
         session.epoch = session.epoch % _LAST_EPOCH + 1
         return session

@@ -1,6 +1,7 @@
 """Reaches the share coordinator of each partition, on this broker or on another."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import trio
@@ -39,14 +40,14 @@ class StateStore:
     ) -> dict[Partition, Result]:
         """Follows coordinators that move. COORDINATOR_NOT_AVAILABLE leaves the outcome unknown."""
         results: dict[Partition, Result] = {}
-        with trio.move_on_after(self._settings.share_coordinator_write_timeout_ms / 1000):
-            unanswered = items
-            while unanswered:
-                await self._ask_once(call, group_id, unanswered, results)
-                if len(results) == len(items):
-                    return results
-                unanswered = {key: data for key, data in items.items() if key not in results}
-                await trio.sleep(_RETRY_S)
+        deadline = trio.current_time() + self._settings.share_coordinator_write_timeout_ms / 1000
+        unanswered = items
+        while unanswered and trio.current_time() < deadline:
+            await self._ask_once(call, group_id, unanswered, results, deadline)
+            if len(results) == len(items):
+                return results
+            unanswered = {key: data for key, data in items.items() if key not in results}
+            await trio.sleep(_RETRY_S)
         return {key: results.get(key) or call.refusal(key, _UNAVAILABLE) for key in items}
 
     async def _ask_once(
@@ -55,26 +56,24 @@ class StateStore:
         group_id: str,
         items: Mapping[Partition, Any],
         results: dict[Partition, Any],
+        deadline: float,
     ) -> None:
         async def ask_node(node: int | None, index: int, share: Mapping[Partition, Any]) -> None:
-            if node == self._cluster.node_id:
+            answers: dict[Partition, Any] = {}
+            if node == self._cluster.node_id:  # It bounds its own waits.
                 answers = await self._coordinator.answer(call, group_id, share)
             else:
-                try:
+                with trio.move_on_at(deadline), suppress(KafkaError):
                     request = call.request(group_id, share)
                     response = await self._leaders.request((STATE_TOPIC, index), call.api, request)
-                except KafkaError:
-                    return
-                answers = unnested(response.results)
+                    answers = unnested(response.results)
             results.update(
                 {key: each for key, each in answers.items() if each.error_code not in UNREACHABLE}
             )
 
         if STATE_TOPIC not in self._cluster.image.topics:
-            try:
+            with trio.move_on_at(deadline), suppress(KafkaError):
                 await self._create_topic(STATE_TOPIC)
-            except KafkaError:
-                return
         by_node: dict[int | None, tuple[int, dict[Partition, Any]]] = {}
         for partition, data in items.items():
             index = self._coordinator.partition_of(key_of(group_id, partition))
