@@ -9,10 +9,12 @@ import trio
 
 from ..storage.data_dir import DataDirectory, DataDirectoryError, lock_directory
 from .cluster.local_store import LocalLog
+from .cluster.peers import own_credentials
 from .cluster.store import Store
 from .cluster.stores import open_store
 from .config import ConfigError, Settings
 from .config.listeners import Address
+from .config.protection import idle_security_keys
 from .controller.topics import NewTopic, ensure_topics
 from .host import Host, real_host
 from .node import Node
@@ -54,6 +56,11 @@ class Brokers:
             raise ConfigError(
                 "--brokers runs a cluster of its own, so it cannot go with zookeeper.connect."
             )
+        if idle := idle_security_keys(settings.given, settings.client_listeners):
+            names = ", ".join(map(repr, idle))
+            logger.warning("Ignoring %s: every listener is open and unencrypted", names)
+        if count > 1:
+            own_credentials(settings)
         #: The brokers that are running, by id.
         self.nodes: dict[int, Node] = {}
         self._common = settings

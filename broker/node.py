@@ -13,7 +13,7 @@ from ..storage.data_dir import DataDirectory
 from .api.fetch_sessions import FetchSessions
 from .api.services import Services
 from .cluster.cluster import Cluster
-from .cluster.peers import Peers
+from .cluster.peers import Peers, own_credentials
 from .cluster.store import Store
 from .cluster.stores import open_store
 from .config import ConfigError, Listener, Settings
@@ -26,10 +26,12 @@ from .host import Host
 from .host.network import Acceptor
 from .metadata.image import Endpoint
 from .replication.replicas import Replicas
+from .security.quotas import Quotas
 from .server.server import Server
 
 if TYPE_CHECKING:
     from .coordinators.shares.service import ShareService
+    from .security.listener import Guard
 
 StoreOpener = Callable[[Settings, Host, DataDirectory], Awaitable[Store]]
 
@@ -80,6 +82,7 @@ class Node:
         settings, host = self.settings, self.host
         with ExitStack() as cleanup:
             cleanup.callback(self.stopped.set)
+            guards = await self._prepare_guards()
             acceptors = {each.name: self._bind(each, cleanup) for each in settings.client_listeners}
             directory = DataDirectory.open(
                 host.disk,
@@ -95,7 +98,7 @@ class Node:
             async with trio.open_nursery() as nursery:
                 await self._start_services(nursery, directory, store)
                 cleanup.callback(self.services.peers.close)
-                self.server = Server(self.services, acceptors)
+                self.server = Server(self.services, acceptors, guards)
                 nursery.start_soon(self._serve)
                 task_status.started()
                 await self._stopping.wait()
@@ -104,6 +107,20 @@ class Node:
                 nursery.cancel_scope.cancel()
             host.workers.close()
             directory.close()
+
+    async def _prepare_guards(self) -> dict[str, "Guard"]:
+        settings, guards = self.settings, {}
+        for listener in settings.client_listeners:
+            if listener.security_protocol != "PLAINTEXT":
+                from .security.listener import Guard
+
+                guard = guards[listener.name] = Guard(
+                    settings, listener, self.host.clock, lambda: self.services.cluster.image
+                )
+                await guard.read_token_keys()
+        if settings.zookeeper_connect:
+            own_credentials(settings)
+        return guards
 
     def _bind(self, listener: Listener, cleanup: ExitStack) -> Acceptor:
         try:
@@ -148,7 +165,14 @@ class Node:
             transactions=transactions,
             shares=shares,
             fetch_sessions=FetchSessions(settings, host.random),
+            quotas=Quotas(settings, cluster.image),
         )
+        cluster.subscribe(self.services.quotas.follow)
+        if settings.authorizer_class_name:
+            from .security.authorizer import AclAuthorizer
+
+            authorizer = self.services.authorizer = AclAuthorizer(settings, cluster.image)
+            cluster.subscribe(authorizer.follow)
         await cluster.register(
             {listener.name: self.endpoint(listener) for listener in settings.client_listeners}
         )

@@ -33,6 +33,24 @@ class ResourceType(IntEnum):
     USER = 7
 
 
+class PatternType(IntEnum):
+    UNKNOWN = 0
+    ANY = 1
+    MATCH = 2
+    LITERAL = 3
+    PREFIXED = 4
+
+
+class Permission(IntEnum):
+    UNKNOWN = 0
+    ANY = 1
+    DENY = 2
+    ALLOW = 3
+
+
+#: As a literal name or a host, it stands for all.
+WILDCARD = "*"
+
 #: The name of the one resource of type CLUSTER.
 CLUSTER_NAME = "kafka-cluster"
 

@@ -1,12 +1,16 @@
 """What a handler knows of its caller."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.network import Address
 from ..metadata.image import Endpoint
 from .services import Services
+
+if TYPE_CHECKING:
+    from ..security.login import Login
 
 _DENIALS = {
     ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
@@ -47,6 +51,8 @@ class Call:
         self.local_host = local[0]
         self.client_host = peer[0]
         self.principal = "User:ANONYMOUS"
+        #: None unless the listener uses SASL.
+        self.login: Login | None = None
         self.client_id = ""
         self.version = 0
         #: By partition index, how many gaps in sequences a recent refusal may yet explain.
@@ -54,14 +60,18 @@ class Call:
         #: Each is called when the connection has closed.
         self.farewells: dict[Callable[[], None], None] = {}
 
-    def may(self, operation: Operation, kind: ResourceType, name: str) -> bool:
+    def may(self, operation: Operation, kind: ResourceType, name: str | None) -> bool:
+        """With no name: on any resource of that kind."""
         authorizer = self.broker.authorizer
         return authorizer is None or authorizer.allows(
             self.principal, self.client_host, operation, kind, name
         )
 
     def check(self, operation: Operation, kind: ResourceType, name: str) -> None:
-        if self.broker.authorizer is not None and not self.may(operation, kind, name):
+        authorizer = self.broker.authorizer
+        if authorizer is not None and not authorizer.allows(
+            self.principal, self.client_host, operation, kind, name
+        ):
             raise KafkaError(_DENIALS[kind])
 
     def authorized_operations(self, kind: ResourceType, name: str) -> int:

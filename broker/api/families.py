@@ -19,6 +19,7 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     14: ("group_members", 0, 5),  # SyncGroup
     15: ("group_admin", 0, 6),  # DescribeGroups
     16: ("group_admin", 0, 5),  # ListGroups
+    17: ("sasl", 0, 1),  # SaslHandshake
     18: ("versions", 0, 5),  # ApiVersions
     19: ("topics", 0, 7),  # CreateTopics
     20: ("topics", 0, 6),  # DeleteTopics
@@ -30,10 +31,14 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     26: ("transactions", 0, 5),  # EndTxn
     27: ("transactions", 0, 2),  # WriteTxnMarkers
     28: ("offset_commit", 0, 6),  # TxnOffsetCommit
+    29: ("acls", 0, 3),  # DescribeAcls
+    30: ("acls", 0, 3),  # CreateAcls
+    31: ("acls", 0, 3),  # DeleteAcls
     32: ("configs", 0, 4),  # DescribeConfigs
     33: ("configs", 0, 2),  # AlterConfigs
     34: ("log_dirs", 0, 2),  # AlterReplicaLogDirs
     35: ("log_dirs", 0, 5),  # DescribeLogDirs
+    36: ("sasl", 0, 2),  # SaslAuthenticate
     37: ("topics", 0, 3),  # CreatePartitions
     42: ("group_admin", 0, 3),  # DeleteGroups
     43: ("partitions", 0, 2),  # ElectLeaders
@@ -41,6 +46,10 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     45: ("partitions", 0, 1),  # AlterPartitionReassignments
     46: ("partitions", 0, 0),  # ListPartitionReassignments
     47: ("offset_commit", 0, 0),  # OffsetDelete
+    48: ("quotas", 0, 1),  # DescribeClientQuotas
+    49: ("quotas", 0, 1),  # AlterClientQuotas
+    50: ("scram_users", 0, 0),  # DescribeUserScramCredentials
+    51: ("scram_users", 0, 0),  # AlterUserScramCredentials
     57: ("features", 0, 2),  # UpdateFeatures
     60: ("describe_cluster", 0, 2),  # DescribeCluster
     61: ("transaction_admin", 0, 0),  # DescribeProducers

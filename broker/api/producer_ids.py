@@ -25,10 +25,10 @@ def _refuse(
 @handles(INIT_PRODUCER_ID, needs=PER_ITEM, refuse=_refuse)
 async def init_producer_id(call: Call, request: InitProducerIdRequest) -> InitProducerIdResponse:
     name, timeout_ms = request.transactional_id, request.transaction_timeout_ms
-    if name is None:
-        call.check(Operation.IDEMPOTENT_WRITE, ResourceType.CLUSTER, CLUSTER_NAME)
-    else:
+    if name is not None:
         call.check(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name)
+    elif not call.may(Operation.WRITE, ResourceType.TOPIC, None):  # KIP-679
+        call.check(Operation.IDEMPOTENT_WRITE, ResourceType.CLUSTER, CLUSTER_NAME)
     if name == "" or (request.producer_id == -1) != (request.producer_epoch == -1):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     if name is None:

@@ -14,6 +14,7 @@ from ..coordinators.groups.coordinator import GroupCoordinator
 from ..coordinators.transactions.coordinator import TransactionCoordinator
 from ..host import Host
 from ..replication.replicas import Replicas
+from ..security.quotas import Quotas
 from .fetch_sessions import FetchSessions
 
 if TYPE_CHECKING:
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 
 class Authorizer(Protocol):
     def allows(
-        self, principal: str, host: str, operation: Operation, kind: ResourceType, name: str
-    ) -> bool: ...
+        self, principal: str, host: str, operation: Operation, kind: ResourceType, name: str | None
+    ) -> bool:
+        """With no name: on any resource of that kind."""
 
 
 class Services(msgspec.Struct, kw_only=True):
@@ -38,5 +40,6 @@ class Services(msgspec.Struct, kw_only=True):
     #: Starts it on first use.
     shares: Callable[[], "ShareService"]
     fetch_sessions: FetchSessions
+    quotas: Quotas
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None

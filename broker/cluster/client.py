@@ -1,7 +1,8 @@
 """One connection to a broker, ours or Apache Kafka's."""
 
+import math
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import trio
 
@@ -10,8 +11,13 @@ from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ..host.network import Network, Transport, send_all
 
+if TYPE_CHECKING:
+    from ..security.credentials import Credentials
+
 # Above what a broker sends, and below what the text of another protocol reads as.
 MAX_RESPONSE_BYTES = 256 * 1024 * 1024
+# A login is renewed when this much of its lifetime is over.
+_RENEW_AFTER = 0.8
 
 
 class Client:
@@ -24,7 +30,9 @@ class Client:
     def __init__(self, transport: Transport, client_id: str) -> None:
         self._transport = transport
         self._client_id = client_id
-        self._correlation_id = 0
+        self._correlation_id = self._answered = 0
+        self._credentials: Credentials | None = None
+        self._renew_at = math.inf
         self._turn = trio.StrictFIFOLock()
         self._length = memoryview(bytearray(4))
         self._borrowed = memoryview(b"")
@@ -33,15 +41,41 @@ class Client:
 
     @classmethod
     async def connect(
-        cls, network: Network, host: str, port: int, client_id: str = "klamm"
+        cls,
+        network: Network,
+        host: str,
+        port: int,
+        client_id: str = "klamm",
+        credentials: "Credentials | None" = None,
     ) -> Self:
-        client = cls(await network.connect(host, port), client_id)
+        """A certificate or a login that is refused raises OSError too."""
+        transport = await network.connect(host, port)
+        if credentials is not None:
+            transport = await credentials.encrypt(transport, host)
+        client = cls(transport, client_id)
         # Every broker knows version 0, and answers it before a login.
         served = await client.request(API_VERSIONS, ApiVersionsRequest(), 0)
         client.versions = {
             api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys
         }
+        client._credentials = credentials
+        await client._log_in()
         return client
+
+    async def _log_in(self) -> None:
+        if self._credentials is None:
+            return
+        started, self._renew_at = trio.current_time(), math.inf
+        try:
+            if lifetime_ms := await self._credentials.log_in(self._exchange):
+                self._renew_at = started + _RENEW_AFTER * lifetime_ms / 1000
+        except BaseException:
+            self.close()
+            raise
+
+    async def _exchange(self, api: Api[Req, Resp], request: Req) -> Resp:
+        version = self.version_of(api)
+        return await self.receive(api, version, await self.send(api, request, version))
 
     def version_of(self, api: Api[Req, Resp]) -> int:
         theirs = self.versions.get(api.key, range(0))
@@ -61,6 +95,8 @@ class Client:
         """Half of `request`, for pipelining and for acks=0. Returns the correlation id."""
         if self.closed:
             raise ConnectionError("The connection is closed.")
+        if self._answered == self._correlation_id and trio.current_time() > self._renew_at:
+            await self._log_in()
         self._correlation_id = correlation_id = (self._correlation_id + 1) & 0x7FFFFFFF
         frame = api.encode_request(version, correlation_id, self._client_id, request)
         try:
@@ -89,6 +125,7 @@ class Client:
             answered, response = api.decode_response(version, frame)
             if answered != correlation_id:
                 raise ConnectionError("The peer answered another request.")
+            self._answered = answered
         except BaseException as error:
             self.close()
             if isinstance(error, MalformedMessage):

@@ -1,14 +1,28 @@
 """Connections from this broker to the others."""
 
+from typing import TYPE_CHECKING
+
 import trio
 
 from ...protocol.api import Api, Req, Resp
-from ..config import Settings
+from ..config import ConfigError, Settings
 from ..host import Host
 from .client import Client
 from .cluster import Cluster
 
+if TYPE_CHECKING:
+    from ..security.credentials import Credentials
+
 IDLE_CONNECTIONS_PER_PEER = 4
+
+
+def own_credentials(settings: Settings) -> "Credentials | None":
+    """What this broker shows its peers. Raises ConfigError; a lone broker needs none."""
+    if settings.inter_broker_protocol == "PLAINTEXT":
+        return None
+    from ..security.credentials import Credentials
+
+    return Credentials.of_broker(settings)
 
 
 class Peers:
@@ -19,6 +33,7 @@ class Peers:
         self._host = host
         self._cluster = cluster
         self._idle: dict[int, list[Client]] = {}
+        self._credentials: Credentials | None = None
 
     async def connect(self, node_id: int) -> Client:
         """A connection of the caller's own. All traffic between brokers starts here."""
@@ -27,12 +42,17 @@ class Peers:
         endpoint = broker.endpoints.get(listener) if broker else None
         if endpoint is None:
             raise ConnectionError(f"Broker {node_id} has registered no {listener} listener.")
+        try:
+            self._credentials = self._credentials or own_credentials(self._settings)
+        except ConfigError as error:
+            raise PermissionError(str(error)) from None
         with trio.move_on_after(self._settings.socket_connection_setup_timeout_ms / 1000):
             return await Client.connect(
                 self._host.network,
                 endpoint.host or "localhost",
                 endpoint.port,
                 f"broker-{self._cluster.node_id}",
+                self._credentials,
             )
         raise TimeoutError(f"Broker {node_id} does not answer at {endpoint.host}:{endpoint.port}.")
 

@@ -1,5 +1,6 @@
 """The broker's settings, by subject. Each class is one section of docs/settings.md."""
 
+from .security_keys import RightsKeys, SaslKeys, TlsKeys
 from .table import (
     Table,
     double,
@@ -428,6 +429,9 @@ class TransactionKeys(Table):
 class BrokerKeys(
     IdentityKeys,
     NetworkKeys,
+    TlsKeys,
+    SaslKeys,
+    RightsKeys,
     LimitKeys,
     TopicKeys,
     LogKeys,

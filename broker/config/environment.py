@@ -1,9 +1,11 @@
 """Settings from `KAFKA_*` variables, spelled as Kafka's container images spell them."""
 
+import re
 from collections.abc import Mapping
 
 from .broker_keys import BrokerKeys
 from .implied import OLDER_KEYS
+from .security_keys import EMPTY_COUNTS, LinkKeys
 
 _FOR_OTHER_PROGRAMS = (
     # The scripts that launch a JVM.
@@ -37,8 +39,10 @@ _ALSO_FOR_CLIENTS = frozenset(
         "port",
         "request.timeout.ms",
         "socket.connection.setup.timeout.ms",
+        *LinkKeys.KEYS.keys() - {"ssl.client.auth", "sasl.enabled.mechanisms"},
     }
 )
+_JAAS_FILE = "java.security.auth.login.config"
 
 
 def key_for(spelling: str) -> str:
@@ -52,9 +56,15 @@ def read_environment(environ: Mapping[str, str]) -> dict[str, str]:
     Variables that clients use too count only beside one that is a broker's alone. Otherwise
     they keep their own names, and so are reported as ignored.
     """
+    named = re.search(rf"-D{_JAAS_FILE}==?[\"']?([^\s\"']+)", environ.get("KAFKA_OPTS", ""))
+    return ({_JAAS_FILE: named[1]} if named else {}) | _read_variables(environ)
+
+
+def _read_variables(environ: Mapping[str, str]) -> dict[str, str]:
     plain, prefixed = {}, {}
     for variable, text in environ.items():
-        if variable.startswith(_FOR_OTHER_PROGRAMS) or not text.strip():
+        is_unset = not text.strip() and not key_for(variable).endswith(EMPTY_COUNTS)
+        if variable.startswith(_FOR_OTHER_PROGRAMS) or is_unset:
             continue
         if variable.startswith("KAFKA_CFG_"):
             prefixed[key_for(variable.removeprefix("KAFKA_CFG_"))] = text

@@ -4,34 +4,94 @@ The test is whether Kafka, given the same settings, would protect something that
 open. A key store or a list of mechanisms protects nothing until a listener uses it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 
 from .listeners import Listener
+from .security_keys import MECHANISMS, STANDARD_AUTHORIZER, LinkKeys, RightsKeys
 from .values import ConfigError
 
-# Each key, with the values that ask for no protection.
+_KAFKA = "org.apache.kafka.common.security"
+
+# Each key, with the values that ask for no more than we do.
 GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
-    "authorizer.class.name": (),
+    "authorizer.class.name": (STANDARD_AUTHORIZER, "kafka.security.authorizer.AclAuthorizer"),
     "alter.config.policy.class.name": (),
     "create.topic.policy.class.name": (),
-    "security.inter.broker.protocol": ("plaintext",),
     "zookeeper.ssl.client.enable": ("false",),
 }
-_SECURITY_PREFIXES = ("ssl.", "sasl.", "listener.name.", "super.users", "allow.everyone.")
+# The same for keys that a listener may have for itself, which count once one is protected.
+LISTENER_GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
+    "principal.builder.class": (f"{_KAFKA}.authenticator.DefaultKafkaPrincipalBuilder",),
+    "sasl.server.callback.handler.class": (
+        f"{_KAFKA}.oauthbearer.OAuthBearerValidatorCallbackHandler",
+        f"{_KAFKA}.oauthbearer.secured.OAuthBearerValidatorCallbackHandler",
+        f"{_KAFKA}.plain.internals.PlainServerCallbackHandler",
+    ),
+    "sasl.login.callback.handler.class": (
+        f"{_KAFKA}.oauthbearer.OAuthBearerLoginCallbackHandler",
+        f"{_KAFKA}.oauthbearer.secured.OAuthBearerLoginCallbackHandler",
+    ),
+    "sasl.oauthbearer.jwt.validator.class": (
+        f"{_KAFKA}.oauthbearer.DefaultJwtValidator",
+        f"{_KAFKA}.oauthbearer.BrokerJwtValidator",
+    ),
+    "security.providers": (),
+    "ssl.cipher.suites": (),
+    "ssl.engine.factory.class": (f"{_KAFKA}.ssl.DefaultSslEngineFactory",),
+}
+#: A typing error in one of these would leave open what was meant to be closed.
+MUST_BE_SPELT_RIGHT = (
+    *GUARD_KEYS,
+    "security.inter.broker.protocol",
+    "ssl.client.auth",
+    "connections.max.reauth.ms",
+    "sasl.oauthbearer.expected.audience",
+    "sasl.oauthbearer.expected.issuer",
+)
+_LISTENER_PREFIX = rf"(?i)^listener\.name\.[^.]+\.(({'|'.join(MECHANISMS)})\.)?"
+_SECRET_WORDS = ("password", "secret", "jaas", "credentials")
+
+
+def without_listener(name: str) -> str:
+    """The key that a listener's own setting stands for."""
+    return re.sub(_LISTENER_PREFIX, "", name) if name.startswith("listener.name.") else name
 
 
 def is_security_key(name: str) -> bool:
-    return name in GUARD_KEYS or name.startswith(_SECURITY_PREFIXES)
+    return (
+        name.startswith(("ssl.", "sasl.", "listener.name."))
+        or any(name in keys for keys in (GUARD_KEYS, LISTENER_GUARD_KEYS, RightsKeys.KEYS))
+        or any(word in name for word in _SECRET_WORDS)
+    )
 
 
-def refuse_missing_protection(given: Mapping[str, str], listeners: Sequence[Listener]) -> None:
-    for listener in listeners:
-        if listener.security_protocol != "PLAINTEXT":
-            raise _refusal(f"The listener {listener.name} asks for {listener.security_protocol}")
-    for name, harmless in GUARD_KEYS.items():
-        if name in given and given[name].lower() not in harmless:
-            raise _refusal(f"{name} asks for {given[name]!r}")
+def idle_security_keys(given: Mapping[str, str], listeners: Sequence[Listener]) -> list[str]:
+    """Settings of TLS and logins where no listener has either."""
+    if _any_protected(listeners):
+        return []
+    return [name for name in sorted(given) if without_listener(name) in LinkKeys.KEYS]
 
 
-def _refusal(request: str) -> ConfigError:
+def refuse_missing_protection(
+    given: Mapping[str, str], listeners: Sequence[Listener], inter_broker_protocol: str
+) -> None:
+    guards = {**GUARD_KEYS, **(LISTENER_GUARD_KEYS if _any_protected(listeners) else {})}
+    for name, value in given.items():
+        harmless = guards.get(without_listener(name))
+        if harmless is not None and value.lower() not in map(str.lower, harmless):
+            raise refusal(f"{name} asks for {value!r}")
+    wanted = given.get("security.inter.broker.protocol", "PLAINTEXT")
+    if wanted not in ("PLAINTEXT", inter_broker_protocol):
+        raise ConfigError(
+            f"security.inter.broker.protocol is {wanted}, but the brokers' listener is"
+            f" {inter_broker_protocol}; Klamm will not start unprotected"
+        )
+
+
+def refusal(request: str) -> ConfigError:
     return ConfigError(f"{request}, which Klamm cannot provide; it will not start unprotected")
+
+
+def _any_protected(listeners: Sequence[Listener]) -> bool:
+    return any(each.security_protocol != "PLAINTEXT" for each in listeners)

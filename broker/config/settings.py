@@ -14,6 +14,7 @@ from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import refuse_missing_protection
 from .quorum import QUORUM_KEYS, refuse_quorum
+from .security_keys import EMPTY_COUNTS
 from .topic_keys import TopicSettings
 from .unknown import remarks_on
 from .values import ConfigError
@@ -41,7 +42,7 @@ class Settings(BrokerKeys):
         self.given = {
             name: text.strip()
             for name, text in given.items()
-            if text.strip() or name == "log.cleanup.policy"
+            if text.strip() or name.endswith(("log.cleanup.policy", EMPTY_COUNTS))
         }
         """What the broker was started with, unknown keys included."""
         spelt_out = self.given | implied_settings(self.given)
@@ -53,8 +54,10 @@ class Settings(BrokerKeys):
         if not self.data_dir:
             raise ConfigError("log.dirs must begin with a directory")
         self.client_listeners = client_listeners(self)
-        refuse_missing_protection(self.given, self.client_listeners)
         self.inter_broker_listener = inter_broker_listener(self, self.client_listeners)
+        protocols = {each.name: each.security_protocol for each in self.client_listeners}
+        self.inter_broker_protocol = protocols[self.inter_broker_listener]
+        refuse_missing_protection(self.given, self.client_listeners, self.inter_broker_protocol)
         self.first_topics = [read_first_topic(entry) for entry in self.create_topics if entry]
         self._plain_topic = TopicSettings(self, {})
         self._plain_group = GroupSettings(self, {})

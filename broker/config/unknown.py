@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from .broker_keys import BrokerKeys
 from .environment import key_for
 from .implied import OLDER_KEYS
-from .protection import GUARD_KEYS, is_security_key
+from .protection import GUARD_KEYS, LISTENER_GUARD_KEYS, MUST_BE_SPELT_RIGHT, without_listener
 from .quorum import QUORUM_KEYS
+from .security_keys import LinkKeys
 from .topic_keys import TopicSettings
 from .values import ConfigError
 
-_KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS)
+_KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS, *LISTENER_GUARD_KEYS)
+_FOR_A_LISTENER = (*LinkKeys.KEYS, *LISTENER_GUARD_KEYS)
 
 # Kafka's own keys that resemble ours, and so must not be taken for typing errors.
 _KAFKA_ONLY = (
@@ -21,6 +23,8 @@ _KAFKA_ONLY = (
     "log.flush.start.",
     "log.message.timestamp.difference.",
     "queued.max.requests",
+    "sasl.oauthbearer.jwks.endpoint.retry.",
+    "sasl.mechanism.controller.",
     "socket.connection.setup.timeout.max.ms",
     "zookeeper.ssl.crl.",
 )
@@ -31,19 +35,18 @@ def remarks_on(names: Iterable[str]) -> list[str]:
 
     Raises ConfigError for what looks like a misspelt request for protection.
     """
-    remarks, unused, unguarded = [], [], []
+    remarks, unused = [], []
     for name in sorted(set(names).difference(_KNOWN)):
-        meant = _likely_meant(name)
-        if meant in GUARD_KEYS:
+        key = without_listener(name)
+        if key in _FOR_A_LISTENER:
+            continue
+        meant = None if key in _KNOWN else _likely_meant(key)
+        if meant in MUST_BE_SPELT_RIGHT:
             raise ConfigError(f"Unknown setting {name!r}: did you mean {meant}?")
         if meant:
             remarks.append(f"Ignoring the unknown setting {name!r}: did you mean {meant}?")
-        elif is_security_key(name):
-            unguarded.append(repr(name))
         else:
             unused.append(repr(name))
-    if unguarded:
-        remarks.append(f"Ignoring {', '.join(unguarded)}: every listener is open and unencrypted")
     if unused:
         remarks.append(f"Ignoring settings that mean nothing here: {', '.join(unused)}")
     return remarks

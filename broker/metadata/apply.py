@@ -4,8 +4,8 @@ Records about brokers name no partition: what follows for each is derived here, 
 registration or a failover is one small entry however many partitions there are.
 """
 
-from collections.abc import Callable, Collection, Iterable
-from typing import assert_never
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeVar, assert_never
 
 from msgspec.structs import replace
 
@@ -16,12 +16,23 @@ from .leadership import after_loss, new_partition, settle, with_isr, without
 
 DELETED_TOPICS_KEPT = 10_000
 
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
 
 def apply(image: Image, records: Iterable[r.Record]) -> Image:
     """The image after one more entry, which holds these records."""
     draft = Draft(image)
     draft.add_entry(records)
     return draft.finish()
+
+
+def _merge(
+    table: dict[Key, Mapping[str, Value]], key: Key, changes: Mapping[str, Value | None]
+) -> None:
+    merged = {**table.pop(key, {}), **changes}
+    if kept := {name: value for name, value in merged.items() if value is not None}:
+        table[key] = kept
 
 
 class Draft:
@@ -35,6 +46,8 @@ class Draft:
         self._topics = dict(base.topics)
         self._topics_by_id = dict(base.topics_by_id)
         self._configs = dict(base.configs)
+        self._scram_credentials = dict(base.scram_credentials)
+        self._quotas = dict(base.quotas)
         self._partition_count = base.partition_count
         self._deleted: dict[bytes, int] = {}
         self._edited: dict[bytes, list[Partition]] = {}
@@ -44,6 +57,8 @@ class Draft:
             topics=self._topics,
             topics_by_id=self._topics_by_id,
             configs=self._configs,
+            scram_credentials=self._scram_credentials,
+            quotas=self._quotas,
         )
 
     def add_entry(self, records: Iterable[r.Record]) -> None:
@@ -90,6 +105,16 @@ class Draft:
                 del self._brokers[node]
             case r.ProducerIdsReserved(next_id):
                 self._image = replace(self._image, next_producer_id=next_id)
+            case r.AclsChanged(added, removed):
+                gone = set(removed)
+                kept = (acl for acl in self._image.acls if acl not in gone)
+                self._image = replace(self._image, acls=(*kept, *added))
+            case r.ScramCredentialChanged(user, mechanism, credential):
+                self._scram_credentials.pop((user, mechanism), None)
+                if credential is not None:
+                    self._scram_credentials[user, mechanism] = credential
+            case r.QuotasChanged(entity, changes):
+                _merge(self._quotas, entity, changes)
             case r.ClusterCreated(cluster_id):
                 self._image = replace(self._image, cluster_id=cluster_id)
             case r.ClusterMovedIn(snapshot):
@@ -101,10 +126,7 @@ class Draft:
                 assert_never(record)
 
     def _configure(self, record: r.ConfigsChanged) -> None:
-        key = record.kind, record.name
-        merged = {**self._configs.pop(key, {}), **record.changes}
-        if kept := {name: value for name, value in merged.items() if value is not None}:
-            self._configs[key] = kept
+        _merge(self._configs, (record.kind, record.name), record.changes)
         if MIN_ISR in record.changes and record.kind != ConfigKind.GROUP:
             # A lower minimum lets leaders commit without the replicas that were eligible.
             only = record.name if record.kind == ConfigKind.TOPIC else None

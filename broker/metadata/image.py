@@ -10,6 +10,7 @@ from enum import IntEnum
 from msgspec import Struct
 
 from ...protocol.errors import ErrorCode, KafkaError
+from .security import Acl, QuotaEntity, ScramCredential
 
 NO_LEADER = -1
 MIN_ISR = "min.insync.replicas"
@@ -89,6 +90,9 @@ class Image(Struct, frozen=True, forbid_unknown_fields=True):
     configs: Mapping[tuple[ConfigKind, str], Mapping[str, str]] = {}
     next_producer_id: int = 0
     partition_count: int = 0
+    acls: tuple[Acl, ...] = ()
+    scram_credentials: Mapping[tuple[str, str], ScramCredential] = {}  # by user and mechanism
+    quotas: Mapping[QuotaEntity, Mapping[str, float]] = {}
 
     def topic_configs(self, name: str) -> Mapping[str, str]:
         return self.configs.get((ConfigKind.TOPIC, name), _NO_CONFIGS)

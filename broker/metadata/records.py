@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from .image import ConfigKind, Endpoint, Partition
+from .security import Acl, QuotaEntity, ScramCredential
 
 Reply = TypeVar("Reply", covariant=True)
 
@@ -85,6 +86,22 @@ class ProducerIdsReserved(_Record, frozen=True):
     next_id: int
 
 
+class AclsChanged(_Record, frozen=True):
+    added: tuple[Acl, ...] = ()
+    removed: tuple[Acl, ...] = ()
+
+
+class ScramCredentialChanged(_Record, frozen=True):
+    user: str
+    mechanism: str
+    credential: ScramCredential | None  # None removes it
+
+
+class QuotasChanged(_Record, frozen=True):
+    entity: QuotaEntity
+    changes: Mapping[str, float | None]  # None removes the key
+
+
 Record = (
     ClusterCreated
     | ClusterMovedIn
@@ -98,6 +115,9 @@ Record = (
     | TopicDeleted
     | ConfigsChanged
     | ProducerIdsReserved
+    | AclsChanged
+    | ScramCredentialChanged
+    | QuotasChanged
 )
 
 

@@ -8,20 +8,27 @@ waits for the earlier ones and holds back the later ones.
 import logging
 import struct
 from collections import deque
+from contextlib import suppress
 from types import CoroutineType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 from ...protocol.errors import KafkaError, MalformedMessage
+from ...protocol.frames import INT32
 from ...protocol.messages.produce import PRODUCE
 from ..api.call import Call
 from ..api.registry import Hangup, Pending
 from ..api.router import Encoder, Router
 from ..host.network import Transport
 from .budget import SMALL, Account, Budget
+from .entry import Gate
 from .inbox import Inbox
 from .outbox import Outbox
+from .throttle import Throttle
+
+if TYPE_CHECKING:
+    from ..security.login import Login
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +59,8 @@ class Connection:
         self.active = True
         self.in_handler = False
         self._transport = transport
-        self._router = router
+        self._router = router if call.login is None else Gate(router, call.login)
+        self._throttle = Throttle()
         self._inbox = Inbox(transport, spare, budget, call.broker.settings.socket_request_max_bytes)
         self._budget = budget
         self._account = Account(self._inbox.shrink, self._close)
@@ -70,6 +78,8 @@ class Connection:
         try:
             with self.scope:
                 try:
+                    if self.call.login is not None:
+                        await self._log_in(self.call.login)
                     await self._serve_requests()
                 except (MalformedMessage, Hangup) as error:
                     _log.warning("Closing the connection from %s: %s", self._peer(), error)
@@ -98,16 +108,58 @@ class Connection:
         host, port = self._transport.peer_address
         return f"{host}:{port} (client id {self.call.client_id!r})"
 
+    async def _log_in(self, login: "Login") -> None:
+        """Returns once the client is in. Until then it gets small frames and little time."""
+        settings = self.call.broker.settings
+        self._inbox.largest_frame = login.largest_frame
+        with trio.move_on_after(settings.socket_request_read_timeout_ms / 1000):
+            while not login.is_in and not login.failure:
+                await self._answer_before_login(login, await self._next_frame())
+                await self._send_ready()
+        if not login.is_in:
+            raise Hangup(f"its login failed: {login.failure or 'it took too long'}")
+        self.call.principal = f"User:{login.user}"
+        self._inbox.largest_frame = settings.socket_request_max_bytes
+
+    async def _next_frame(self) -> memoryview:
+        inbox, received = self._inbox, 0
+        await trio.lowlevel.checkpoint()
+        while (frame := inbox.next_frame()) is None:
+            if not self._charge(received):
+                await self._budget.wait(self._account, inbox.awaited)
+            while (count := inbox.receive()) is None:
+                inbox.rest()
+                await self._wait_for_input()
+            if not (received := count):
+                raise ConnectionResetError("it left before it had logged in")
+        return frame
+
+    async def _answer_before_login(self, login: "Login", frame: memoryview) -> None:
+        if login.expects_bare_token:
+            with suppress(KafkaError):  # This form has no way to tell of a failure.
+                token = await login.step(bytes(frame))
+                self._outbox.add([INT32.pack(len(token)) + token])
+            return
+        key, correlation_id, body = self._read_header(frame)
+        route = self._router[key, self.call.version]
+        request = route.decode(frame, body)
+        try:
+            reply = route.answer(self.call, request)
+            if type(reply) is CoroutineType:
+                reply = await reply
+        except KafkaError as error:
+            reply = route.refuse(self.call, request, error)
+        self._outbox.add(route.encode(correlation_id, reply))
+
     async def _serve_requests(self) -> None:
         inbox, outbox, call = self._inbox, self._outbox, self.call
-        account = self._account
+        account, quotas = self._account, call.broker.quotas
         work = 0
-        while (received := inbox.receive()) != 0:
+        received = inbox.held or inbox.receive()
+        while received != 0:
             if received is None:
                 inbox.rest()
-                account.reading = True
                 await self._wait_for_input()
-                account.reading = False
                 work = 0
             self.active = True
             while (frame := inbox.next_frame()) is not None:
@@ -116,6 +168,9 @@ class Connection:
                 if self._pending and (key != _PRODUCE or self._pending_size > _MOST_PENDING):
                     await self._drain()
                 request = route.decode(frame, body)
+                if quotas.table:
+                    await self._sit_out_throttle()
+                    route = self._throttle.measured(call, route, key, request, len(frame))
                 try:
                     reply = route.answer(call, request)
                     if type(reply) is CoroutineType:
@@ -142,6 +197,12 @@ class Connection:
             if (inbox.awaited or account.size) and not self._charge(received or 0):
                 await self._drain()
                 await self._budget.wait(account, inbox.awaited)
+            received = inbox.receive()
+
+    async def _sit_out_throttle(self) -> None:
+        if self._throttle.until > trio.current_time():
+            await self._drain()
+            await trio.sleep_until(self._throttle.until)
 
     def _charge(self, received: int) -> bool:
         """Account for an unfinished request, and say whether more of it may be read."""
@@ -211,13 +272,16 @@ class Connection:
         self._waiting.cancel()
 
     async def _wait_for_input(self) -> None:
+        self._account.reading = True
         if not self._pending:
             await self._transport.wait_readable()
+            self._account.reading = False
             return
         try:
             with trio.move_on_at(self._pending[0][0].deadline) as self._waiting:
                 await self._transport.wait_readable()
         finally:
+            self._account.reading = False
             self._waiting = None
 
     async def _wait_for_room(self) -> None:

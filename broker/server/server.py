@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -13,6 +14,10 @@ from ..host.network import Acceptor, Transport
 from .admission import Admission
 from .budget import Budget
 from .connection import Connection
+from .entry import enter
+
+if TYPE_CHECKING:
+    from ..security.listener import Guard
 
 _log = logging.getLogger(__name__)
 
@@ -21,7 +26,10 @@ _SECONDS_BETWEEN_WARNINGS = 10
 
 
 class Server:
-    def __init__(self, broker: Services, acceptors: Mapping[str, Acceptor]) -> None:
+    def __init__(
+        self, broker: Services, acceptors: Mapping[str, Acceptor], guards: Mapping[str, "Guard"]
+    ) -> None:
+        """A listener that has no guard is plaintext."""
         self.router = Router()
         #: Open connections, oldest first.
         self.connections: dict[Connection, None] = {}
@@ -30,6 +38,7 @@ class Server:
         self._warned_at = -math.inf
         self._broker = broker
         self._acceptors = acceptors
+        self._guards = guards
         self._spare_buffers: list[memoryview] = []
 
     async def run(self) -> None:
@@ -60,13 +69,20 @@ class Server:
 
     async def _serve(self, listener: str, transport: Transport) -> None:
         call = Call(self._broker, listener, transport.local_address, transport.peer_address)
+        try:
+            guard = self._guards.get(listener)
+            if entered := (transport if guard is None else await enter(guard, transport, call)):
+                await self._serve_entered(entered, call)
+        finally:
+            self._admission.leave(call.client_host)
+
+    async def _serve_entered(self, transport: Transport, call: Call) -> None:
         connection = Connection(transport, call, self.router, self._spare_buffers, self.budget)
         self.connections[connection] = None
         try:
             await connection.serve()
         finally:
             del self.connections[connection]
-            self._admission.leave(call.client_host)
 
     async def _close_idle_connections(self) -> None:
         """One timer for all: a connection goes one to two idle limits after its last use."""

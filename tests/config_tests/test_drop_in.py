@@ -233,8 +233,8 @@ def test_one_of_several_kraft_nodes_is_shown_the_ways_to_run_a_cluster(changes):
 @pytest.mark.parametrize(
     "given",
     [
-        {"listeners": "SSL://:9093"},
-        {"listeners": "A://:1", "listener.security.protocol.map": "A:SASL_PLAINTEXT"},
+        {"listeners": "SSL://:9093", "ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"},
+        {"listeners": "SSL://:9093", "listener.name.ssl.principal.builder.class": "com.example.B"},
         {"authorizer.class.name": "com.example.Authorizer"},
         {"authoriser.class.name": "com.example.Authorizer"},
         {"create.topic.policy.class.name": "com.example.Policy"},
@@ -249,7 +249,7 @@ def test_protection_that_cannot_be_given_stops_the_start(given):
 
 def test_keys_that_mean_nothing_are_named_once_and_without_their_values(caplog):
     ignored = ["num.network.threads", "num.io.threads", "num.recovery.threads.per.data.dir"]
-    ignored += ["enable.kraft", "confluent.license", "queued.max.requests", "ssl.key.password"]
+    ignored += ["enable.kraft", "confluent.license", "queued.max.requests", "ssl.provider"]
     ignored += ["socket.send.buffer.bytes", "socket.receive.buffer.bytes"]
     variables = {f"KAFKA_{name.upper().replace('.', '_')}": "s3cret" for name in ignored}
     launcher = {"KAFKA_JMX_PORT": "1", "KAFKA_HEAP_OPTS": "-Xmx1G", "KAFKA_LOG4J_LOGGERS": "a=b"}

@@ -16,6 +16,7 @@ from klamm.broker.controller.topics import NewTopic, ensure_topics
 from klamm.broker.host.simulated import simulated_host
 from klamm.broker.host.simulated_network import SimulatedNetwork
 from klamm.broker.node import Node
+from klamm.broker.security.credentials import Credentials
 from klamm.protocol.errors import KafkaError
 from klamm.protocol.messages.fetch import FETCH, FetchPartition, FetchRequest, FetchTopic
 from klamm.protocol.messages.produce import (
@@ -184,9 +185,12 @@ class SimulatedBroker:
         assert self.node is None
         self.disk = SimulatedDisk(Random(self._cluster.random.random()))
 
-    async def connect(self, client_id="test", machine="client"):
+    async def connect(self, client_id="test", machine="client", properties=None):
+        """`properties` are those of a Kafka client, by default the cluster's."""
+        properties = properties or self._cluster.properties
+        credentials = Credentials.from_properties(properties) if properties else None
         network = self._cluster.network.interface(machine)
-        return await Client.connect(network, self.name, PORT, client_id)
+        return await Client.connect(network, self.name, PORT, client_id, credentials)
 
     async def request(self, api, request, version=None):
         """One request on a connection of its own."""
@@ -201,6 +205,8 @@ class SimulatedCluster:
         self.network = SimulatedNetwork(seed)
         self.zookeeper = SimulatedZooKeeper(seed) if uses_zookeeper else None
         self.brokers = {}
+        #: The security settings of the tests' clients.
+        self.properties = None
         self._settings = settings
 
     def add_broker(self, node_id, settings=None):

@@ -1,0 +1,133 @@
+"""AlterClientQuotas and DescribeClientQuotas."""
+
+from collections import Counter
+
+from ...protocol.acl import Operation
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages import alter_client_quotas as alter
+from ...protocol.messages import describe_client_quotas as describe
+from ..config.values import LONG_MAX
+from ..metadata.image import Image
+from ..metadata.records import Decision, QuotasChanged
+from ..metadata.security import QuotaEntity
+from ..security.quotas import CLIENT_ID, FETCH_RATE, PRODUCE_RATE, USER
+from .access import OnCluster
+from .call import Call
+from .registry import handles
+
+MOST_ENTITIES = 100_000
+_EXACT, _DEFAULT, _SPECIFIED = range(3)
+
+
+def _invalid(message: str) -> KafkaError:
+    return KafkaError(ErrorCode.INVALID_REQUEST, message)
+
+
+def _failed(entry: alter.EntryData, error: KafkaError) -> alter.ResponseEntryData:
+    return alter.ResponseEntryData(
+        error_code=error.code, error_message=error.message, entity=entry.entity
+    )
+
+
+@handles(
+    alter.ALTER_CLIENT_QUOTAS,
+    needs=OnCluster(Operation.ALTER_CONFIGS),
+    refuse=lambda call, request, error: alter.AlterClientQuotasResponse(
+        entries=[_failed(entry, error) for entry in request.entries]
+    ),
+)
+async def alter_quotas(
+    call: Call, request: alter.AlterClientQuotasRequest
+) -> alter.AlterClientQuotasResponse:
+    counts = Counter(map(_entity, request.entries))
+    response, records = alter.AlterClientQuotasResponse(), []
+    for entity, entry in {_entity(each): each for each in request.entries}.items():
+        try:
+            if counts[entity] > 1:
+                raise _invalid("Ignoring duplicate entity")
+            records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entry.ops)))
+            response.entries.append(alter.ResponseEntryData(entity=entry.entity))
+        except KafkaError as error:
+            response.entries.append(_failed(entry, error))
+
+    def decide(image: Image) -> Decision[None]:
+        new = sum(record.entity not in image.quotas for record in records)
+        if len(image.quotas) + new > MOST_ENTITIES:
+            raise KafkaError(ErrorCode.POLICY_VIOLATION, "There are too many quotas")
+        return Decision(None, () if request.validate_only else records)
+
+    await call.broker.cluster.propose(decide)
+    return response
+
+
+def _entity(entry: alter.EntryData) -> QuotaEntity:
+    pairs = ((each.entity_type, each.entity_name) for each in entry.entity)
+    return tuple(sorted(pairs, key=lambda pair: pair[0]))
+
+
+def _valid_entity(entity: QuotaEntity) -> QuotaEntity:
+    if [kind for kind, _ in entity] not in ([USER], [CLIENT_ID], [CLIENT_ID, USER]):
+        raise _invalid("A quota is for a user, a client id or both")
+    return entity
+
+
+def _valid_changes(operations: list[alter.OpData]) -> dict[str, float | None]:
+    changes: dict[str, float | None] = {}
+    for each in operations:
+        if each.key in changes:
+            raise _invalid(f"Duplicate quota key {each.key[:100]!r}")
+        if each.remove:
+            changes[each.key] = None
+        elif each.key not in (PRODUCE_RATE, FETCH_RATE):
+            raise _invalid(
+                f"Invalid configuration key {each.key[:100]!r}:"
+                f" Klamm enforces {PRODUCE_RATE} and {FETCH_RATE}"
+            )
+        elif not (0 < each.value <= float(LONG_MAX) and each.value.is_integer()):
+            raise _invalid(f"{each.key} must be a whole number above 0")
+        else:
+            changes[each.key] = each.value
+    return changes
+
+
+@handles(describe.DESCRIBE_CLIENT_QUOTAS, needs=OnCluster(Operation.DESCRIBE_CONFIGS))
+def describe_quotas(
+    call: Call, request: describe.DescribeClientQuotasRequest
+) -> describe.DescribeClientQuotasResponse:
+    _check_filter(request.components)
+    return describe.DescribeClientQuotasResponse(
+        entries=[
+            describe.EntryData(
+                entity=[
+                    describe.EntityData(entity_type=kind, entity_name=name) for kind, name in entity
+                ],
+                values=[describe.ValueData(key=key, value=rate) for key, rate in rates.items()],
+            )
+            for entity, rates in call.broker.cluster.image.quotas.items()
+            if _matches(dict(entity), request)
+        ]
+    )
+
+
+def _check_filter(components: list[describe.ComponentData]) -> None:
+    kinds = [each.entity_type for each in components]
+    if "" in kinds or len(set(kinds)) < len(kinds) or ("ip" in kinds and len(kinds) > 1):
+        raise _invalid("Invalid entity filter component combination")
+    for each in components:
+        if each.entity_type not in (USER, CLIENT_ID, "ip"):
+            message = f"Unsupported entity type {each.entity_type[:100]!r}"
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, message)
+        if each.match_type not in (_EXACT, _DEFAULT, _SPECIFIED):
+            raise _invalid(f"Unknown match type {each.match_type}")
+        if (each.match_type == _EXACT) == (each.match is None):
+            raise _invalid("An exact match, and only that, needs a match string")
+
+
+def _matches(names: dict[str, str | None], request: describe.DescribeClientQuotasRequest) -> bool:
+    if request.strict and len(names) != len(request.components):
+        return False
+    return all(
+        each.entity_type in names
+        and (each.match_type == _SPECIFIED or names[each.entity_type] == each.match)
+        for each in request.components
+    )

@@ -1,0 +1,28 @@
+"""ACLs, SCRAM credentials and quotas, as the image holds them."""
+
+from msgspec import Struct
+
+from ...protocol.acl import Operation, PatternType, Permission, ResourceType
+
+#: Whom a quota is for: pairs of an entity type and a name, sorted. None names the default.
+QuotaEntity = tuple[tuple[str, str | None], ...]
+
+
+class Acl(Struct, frozen=True, array_like=True, gc=False):
+    resource_type: ResourceType
+    name: str
+    pattern_type: PatternType
+    principal: str
+    host: str
+    operation: Operation
+    permission: Permission
+
+
+class ScramCredential(Struct, frozen=True, array_like=True):
+    salt: bytes
+    iterations: int
+    stored_key: bytes
+    server_key: bytes
+
+    def __repr__(self) -> str:
+        return "ScramCredential(hidden)"

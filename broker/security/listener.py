@@ -1,0 +1,120 @@
+"""What guards one listener: its certificate, its mechanisms and their users."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from ..config import ConfigError, Listener, Settings
+from ..config.protection import refusal
+from ..config.security_keys import MECHANISMS, listener_keys, under
+from ..host.clock import Clock
+from ..host.network import Transport
+from ..metadata.image import Image
+from ..metadata.security import ScramCredential
+from .credentials import jaas_sections
+from .exchange import Exchange, LoginFailed
+from .jaas import options_for, users_in
+from .login import Login
+from .plain import PlainExchange
+from .scram import ScramExchange, new_credential
+
+if TYPE_CHECKING:
+    from .oauth import Tokens
+
+
+class Guard:
+    """Made before the broker joins its cluster, so that faulty settings raise ConfigError first."""
+
+    def __init__(
+        self, settings: Settings, listener: Listener, clock: Clock, image: Callable[[], Image]
+    ) -> None:
+        self._image = image
+        self._keys_of = cache(partial(listener_keys, settings.given, listener.name))
+        self._keys = self._keys_of("")
+        self._settings = settings
+        self._name = listener.name
+        self._clock = clock
+        self._tokens: Tokens | None = None
+        self._uses_sasl = listener.security_protocol.startswith("SASL")
+        self._uses_tls = listener.security_protocol.endswith("SSL")
+        if self._uses_tls:
+            self._prepare_tls()
+        self._mechanisms = self._prepare_sasl() if self._uses_sasl else {}
+
+    async def read_token_keys(self) -> None:
+        if self._tokens is not None:
+            await self._tokens.read_keys()
+
+    async def encrypt(self, transport: Transport) -> tuple[Transport, str | None]:
+        """The connection to use from here on, and the user that its certificate names."""
+        if not self._uses_tls:
+            return transport, None
+        from .subjects import subject_of
+        from .tls import TlsTransport
+
+        secured = TlsTransport(transport, self._context, None)
+        await secured.handshake()
+        certificate = secured.peer_certificate()
+        if certificate is None or self._uses_sasl:
+            return secured, None
+        try:
+            subject = subject_of(certificate)
+        except ValueError:
+            raise LoginFailed("the certificate's subject is malformed") from None
+        if not (user := self._subjects.user(subject)):
+            raise LoginFailed(f"ssl.principal.mapping.rules has no rule for {subject!r}")
+        return secured, user
+
+    def new_login(self) -> Login | None:
+        return Login(self._mechanisms, self._keys_of, self._clock) if self._uses_sasl else None
+
+    def _prepare_tls(self) -> None:
+        from .subjects import SubjectRules
+        from .tls import server_context
+
+        # Beside SASL only the listener's own setting counts (KIP-684).
+        own = under(f"listener.name.{self._name}.", self._settings.given)
+        asks = not self._uses_sasl or "ssl.client.auth" in own
+        client_auth = self._keys.ssl_client_auth if asks else "none"
+        self._context = server_context(self._keys, client_auth, self._name)
+        self._subjects = SubjectRules(self._keys.ssl_principal_mapping_rules)
+
+    def _prepare_sasl(self) -> dict[str, Callable[[], Exchange]]:
+        names = [name.upper() for name in self._keys.sasl_enabled_mechanisms]
+        if not names:
+            raise ConfigError(
+                f"The listener {self._name} needs sasl.enabled.mechanisms, from"
+                f" {', '.join(MECHANISMS)}; Klamm will not start unprotected."
+            )
+        return {name: self._prepare_mechanism(name) for name in names}
+
+    def _prepare_mechanism(self, mechanism: str) -> Callable[[], Exchange]:
+        if mechanism not in MECHANISMS:
+            raise refusal(f"sasl.enabled.mechanisms asks for {mechanism!r}")
+        keys = self._keys_of(mechanism)
+        if mechanism == "OAUTHBEARER":
+            from .oauth import OAuthExchange, Tokens
+
+            self._tokens = Tokens(keys, self._clock, self._name)
+            return partial(OAuthExchange, self._tokens)
+        options = options_for(keys, mechanism, jaas_sections(self._name))
+        passwords = {user: text for user, text in users_in(options).items() if text}
+        if mechanism == "PLAIN":
+            if not passwords:
+                raise ConfigError(
+                    f'PLAIN on {self._name} has no users. Give them as user_NAME="PASSWORD" in'
+                    f" listener.name.{self._name.lower()}.plain.sasl.jaas.config."
+                )
+            return partial(PlainExchange, passwords)
+        # In place of Kafka's formatting step, the brokers' own user exists from the start.
+        own = (keys.sasl_mechanism_inter_broker_protocol or "").upper()
+        between_brokers = (self._name, mechanism) == (self._settings.inter_broker_listener, own)
+        if between_brokers and options.get("username") and options.get("password"):
+            passwords.setdefault(options["username"], options["password"])
+        derive = cache(lambda user: new_credential(mechanism, passwords[user]))
+
+        def look_up(user: str) -> ScramCredential | None:
+            stored = self._image().scram_credentials.get((user, mechanism))
+            return stored or (derive(user) if user in passwords else None)
+
+        return partial(ScramExchange, mechanism, look_up)

@@ -1,0 +1,114 @@
+"""Reads key stores and trust stores. As in Java, the content says what kind a file is."""
+
+import base64
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.hazmat.primitives.serialization import load_der_private_key, pkcs12
+
+from ..config import ConfigError
+from ..config.security_keys import TlsKeys
+from .files import read_file
+
+# Where Kafka's container images look for stores and their passwords.
+SECRETS = Path("/etc/kafka/secrets")
+_JAVA_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")
+# A properties file joins the lines of a PEM value, so blocks are not found by line.
+_PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END", re.DOTALL)
+
+
+def read_identity(keys: TlsKeys) -> tuple[PrivateKeyTypes, list[x509.Certificate]] | None:
+    """The key, and its certificate before those of its issuers."""
+    path = _path(keys.ssl_keystore_location, keys.ssl_keystore_filename)
+    if keys.ssl_keystore_key:
+        source = "ssl.keystore.key"
+        data = f"{keys.ssl_keystore_key}{keys.ssl_keystore_certificate_chain or ''}".encode()
+    elif path:
+        source, data = repr(path), _read_store(path)
+    else:
+        return None
+    of_key = _password(keys.ssl_key_password, keys.ssl_key_credentials)
+    of_store = _password(keys.ssl_keystore_password, keys.ssl_keystore_credentials)
+    key: PrivateKeyTypes | None = None
+    with _reading(source):
+        if blocks := _pem_blocks(data):
+            chain = _certificates(blocks)
+            for label, der in blocks:
+                if label.endswith(b"PRIVATE KEY"):
+                    locked = label.startswith(b"ENCRYPTED")
+                    key = load_der_private_key(der, (of_key or of_store) if locked else None)
+        else:
+            key, own, others = pkcs12.load_key_and_certificates(data, of_store or of_key)
+            chain = [own, *others] if own else []
+    if key is None or not chain:
+        raise ConfigError(f"{source} must hold a private key and its certificate.")
+    return key, chain
+
+
+def read_authorities(keys: TlsKeys) -> list[x509.Certificate] | None:
+    path = _path(keys.ssl_truststore_location, keys.ssl_truststore_filename)
+    if keys.ssl_truststore_certificates:
+        source, data = "ssl.truststore.certificates", keys.ssl_truststore_certificates.encode()
+    elif path:
+        source, data = repr(path), _read_store(path)
+    else:
+        return None
+    password = _password(keys.ssl_truststore_password, keys.ssl_truststore_credentials)
+    with _reading(source):
+        if blocks := _pem_blocks(data):
+            found = _certificates(blocks)
+        else:
+            _, own, others = pkcs12.load_key_and_certificates(data, password)
+            found = [own, *others] if own else others
+    if not found:
+        raise ConfigError(f"{source} holds no certificate.")
+    return found
+
+
+def _path(location: str | None, secret: str | None) -> str | None:
+    return location or (secret and str(SECRETS / secret))
+
+
+def _password(given: str | None, secret: str | None) -> bytes | None:
+    if given:
+        return given.encode()
+    # People put the password itself in that setting, so the message does not show it.
+    return read_file(SECRETS / secret, "an ssl.*.credentials file").strip() if secret else None
+
+
+def _read_store(path: str) -> bytes:
+    data = read_file(path, repr(path))
+    if data.startswith(_JAVA_MAGIC):
+        old, new = shlex.quote(path), shlex.quote(f"{path.removesuffix('.jks')}.p12")
+        raise ConfigError(
+            f"{path!r} is in Java's JKS format, and Klamm reads PEM and PKCS12. Convert it with:"
+            f" keytool -importkeystore -srckeystore {old} -destkeystore {new} -deststoretype PKCS12"
+        )
+    return data
+
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
+        raise ConfigError(
+            f"Cannot read {source}: its password is wrong, or it is neither PEM nor PKCS12."
+        ) from None
+
+
+def _pem_blocks(data: bytes) -> list[tuple[bytes, bytes]]:
+    return [
+        (label, base64.b64decode(body.replace(rb"\n", b"")))
+        for label, body in _PEM_BLOCK.findall(data)
+    ]
+
+
+def _certificates(blocks: list[tuple[bytes, bytes]]) -> list[x509.Certificate]:
+    return [x509.load_der_x509_certificate(der) for label, der in blocks if label == b"CERTIFICATE"]

@@ -1,0 +1,57 @@
+"""From a client's certificate to its user name, by `ssl.principal.mapping.rules`."""
+
+import re
+
+import re2
+from cryptography import x509
+
+from ..config import ConfigError
+
+_RULE = re.compile(r"\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,|$)")
+_IN_REPLACEMENT = re.compile(r"\\(.)|\$(\d)")
+_EMAIL = x509.NameOID.EMAIL_ADDRESS
+
+
+def subject_of(certificate: bytes) -> str:
+    """As Java writes it (RFC 2253), so that ACLs made for Kafka match."""
+    subject = x509.load_der_x509_certificate(certificate).subject
+    return ",".join("+".join(map(_attribute, part)) for part in reversed(subject.rdns))
+
+
+def _attribute(attribute: "x509.NameAttribute[str | bytes]") -> str:
+    if attribute.oid == _EMAIL and isinstance(attribute.value, str):
+        address = attribute.value.encode()
+        return f"{_EMAIL.dotted_string}=#16{len(address):02x}{address.hex()}"
+    return attribute.rfc4514_string()
+
+
+class SubjectRules:
+    def __init__(self, text: str) -> None:
+        self._rules = []
+        position = 0
+        while position < len(text):
+            rule = _RULE.match(text, position)
+            if rule is None:
+                raise ConfigError(f"ssl.principal.mapping.rules has no rule at {text[position:]!r}")
+            try:
+                pattern = None if rule[1] is None else re2.compile(rule[1])
+            except re2.error:
+                raise ConfigError(f"ssl.principal.mapping.rules cannot use {rule[1]!r}") from None
+            self._rules.append((pattern, rule[2], rule[3]))
+            position = rule.end()
+
+    def user(self, subject: str) -> str | None:
+        for pattern, replacement, case in self._rules:
+            if pattern is None:
+                return subject
+            if found := pattern.fullmatch(subject):
+                name = _fill_in(replacement, [subject, *found.groups("")])
+                return {"L": name.lower(), "U": name.upper()}.get(case, name)
+        return None
+
+
+def _fill_in(replacement: str, groups: list[str]) -> str:
+    def value(mark: re.Match[str]) -> str:
+        return mark[1] or (groups[int(mark[2])] if int(mark[2]) < len(groups) else mark[0])
+
+    return _IN_REPLACEMENT.sub(value, replacement)

@@ -1,0 +1,55 @@
+"""The way into a protected listener: the TLS handshake, and then the check on each request."""
+
+import logging
+from typing import TYPE_CHECKING
+
+import trio
+
+from ..api.call import Call
+from ..api.registry import Hangup
+from ..api.router import Route, Router
+from ..host.network import Transport
+
+if TYPE_CHECKING:
+    from ..security.listener import Guard
+    from ..security.login import Login
+
+_log = logging.getLogger(__name__)
+
+
+async def enter(guard: "Guard", transport: Transport, call: Call) -> Transport | None:
+    """The connection to serve, or None if this one has been closed."""
+    secured = None
+    try:
+        with trio.move_on_after(call.broker.settings.socket_request_read_timeout_ms / 1000):
+            call.login = guard.new_login()
+            secured, user = await guard.encrypt(transport)
+            if user is not None:
+                call.principal = f"User:{user}"
+    except OSError as error:
+        # A health check that only opens the port is no news.
+        level = logging.DEBUG if isinstance(error, ConnectionError) else logging.WARNING
+        _log.log(level, "The TLS handshake with %s failed: %s", call.client_host, error)
+    except Exception:
+        _log.exception("A bug closed the connection from %s", call.client_host)
+    finally:
+        if secured is None:
+            transport.close()
+    return secured
+
+
+class Gate:
+    """Stands in for the router on a SASL listener, so that plaintext ones pay for no check."""
+
+    __slots__ = ("_login", "_router")
+
+    def __init__(self, router: Router, login: "Login") -> None:
+        self._router = router
+        self._login = login
+
+    def __getitem__(self, wanted: tuple[int, int]) -> Route:
+        login = self._login
+        if not login.admits(wanted[0]):
+            lapse = "its login has run out" if login.user else "it has not logged in"
+            raise Hangup(login.failure or f"it sent API key {wanted[0]}, but {lapse}")
+        return self._router[wanted]
