@@ -123,7 +123,9 @@ async def fail_disk(world):
     operation = world.random.choice(("sync", "write", "full"))
     if operation == "full":
         disk = world.disk(node)
-        disk.free_bytes = world.random.randrange(200)
+        room = world.random.randrange(200)
+        if world.image(node):  # One that is starting would rightly refuse to.
+            disk.free_bytes = room
         await _last(world)
         disk.free_bytes = None
     elif operation == "write" or world.syncs_before_ack or world.may_lose_a_copy():
