@@ -50,7 +50,7 @@ class Interceptor:
         self.record_errors = record_errors
         #: How often each was sent, the most recent last.
         self.errors: dict[SentError, int] = {}
-        #: Those in force, and those used up that are still delaying a request.
+        #: Those in force. A delay that is used up stays, so that removing it can end its waits.
         self.faults: list[Injected] = []
         #: These brokers and the others cannot reach each other.
         self.cut_off: frozenset[int] = frozenset()

@@ -1,0 +1,112 @@
+"""The examples in the docs run as they stand, from an installed package, in a user's project.
+
+A Python block is run, by pytest if it defines a test. A block whose first line is a comment that
+names a file is saved for the next one. Of a shell block, each `klamm` command is run. Wherever an
+example says localhost:9092 it gets a broker of the test's own.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+
+import pytest
+from harness.install import CHECKOUT, install, newest_python, users_project
+from harness.processes import Process, run
+from klamm import LocalCluster
+
+CLIENTS = ["aiokafka", "confluent-kafka", "kafka-python", "pytest"]
+# That page is about the checkout's own suites.
+PAGES = [
+    CHECKOUT / "README.md",
+    *sorted(set(CHECKOUT.glob("docs/*.md")) - {CHECKOUT / "docs/testing.md"}),
+]
+ADDRESS = re.compile(r"(localhost|127\.0\.0\.1):9092")
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+FILE_NAME = re.compile(r"# (\w+\.(py|ini|toml))\n")
+# A synopsis or a pipeline, or a command that needs other machines or opens this one to them.
+CANNOT_RUN = re.compile(
+    r"[\[|<>$]|\b(?!localhost\b)[a-z][\w.-]*:\d{4}\b|\.properties|zookeeper|listeners"
+)
+
+
+def blocks():
+    for page in PAGES:
+        text = page.read_text()
+        for match in BLOCK.finditer(text):
+            line = text.count("\n", 0, match.start()) + 1
+            yield f"{page.name}:{line}", match[1], match[2]
+
+
+def python_examples():
+    files = {}
+    for place, language, code in blocks():
+        if name := FILE_NAME.match(code):
+            files[name[1]] = code
+        elif language == "python":
+            yield pytest.param(code, files, id=place)
+            files = {}
+
+
+def shell_examples():
+    for place, language, code in blocks():
+        for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
+            if line.startswith("klamm ") and not CANNOT_RUN.search(line):
+                yield pytest.param(line, id=place)
+
+
+@pytest.fixture(scope="module", params=["this Python", "the newest Python"])
+def commands(request, wheel, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("examples")
+    if request.param == "this Python":
+        return install(directory, wheel, *CLIENTS)
+    if (python := newest_python()) is None:
+        pytest.skip(f"no Python here is newer than {sys.version.split()[0]}")
+    # Another Python passes over the compiled modules, and runs their source.
+    name, version, *_ = wheel.name.split("-")
+    portable = shutil.copy(wheel, directory / f"{name}-{version}-py3-none-any.whl")
+    return install(directory, portable, *CLIENTS, python=python)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return users_project(tmp_path / "project")
+
+
+@pytest.mark.parametrize(("code", "files"), list(python_examples()))
+def test_python(commands, project, code, files):
+    is_test = re.search(r"^(async )?def test_", code, re.MULTILINE)
+    with LocalCluster() as cluster:
+        for name, text in {**files, "example.py": code}.items():
+            (project / name).write_text(ADDRESS.sub(cluster.bootstrap_servers, text))
+        run(commands / "python", *(["-m", "pytest"] if is_test else []), "example.py", cwd=project)
+
+
+@pytest.mark.parametrize("line", list(shell_examples()))
+def test_shell(commands, project, tmp_path, line):
+    # These stand in for the user's suites, and succeed only if they are told of a broker.
+    for suite in ("go", "npm", "pytest"):
+        (tmp_path / suite).write_text(
+            '#!/bin/sh\nexec klamm ready "${KAFKA_BOOTSTRAP_SERVERS:?}"\n'
+        )
+        (tmp_path / suite).chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), str(commands), os.environ["PATH"]])
+    options = {"cwd": project, "env": {"PATH": path, "PYTHONPATH": str(project)}}
+    _, verb, *rest = shlex.split(re.sub(r"(--[\w-]*port)[ =]\d+", r"\1 0", line), comments=True)
+    if verb == "serve":
+        with Process(commands / "klamm", verb, *rest, "--port", 0, **options) as server:
+            server.wait_for_output("Klamm is ready on")
+            assert server.stop() == 0
+        return
+    with LocalCluster(data_dir=project / "klamm-data") as cluster:
+        cluster.produce("orders", "first")
+        if verb == "log":
+            cluster.stop()
+        elif verb != "run":
+            if not ADDRESS.search(line):  # It would go to the default address.
+                rest += (
+                    ["localhost:9092"] if verb == "ready" else ["--bootstrap-server=localhost:9092"]
+                )
+            rest = [ADDRESS.sub(cluster.bootstrap_servers, each) for each in rest]
+        run(commands / "klamm", verb, *rest, **options)
