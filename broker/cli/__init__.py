@@ -6,7 +6,18 @@ from importlib import import_module
 import click
 
 #: Each name is that of a module here, and of the command in it.
-_COMMANDS = ("log", "serve", "ready", "run", "cluster")
+_COMMANDS = (
+    "serve",
+    "run",
+    "ready",
+    "topics",
+    "produce",
+    "consume",
+    "groups",
+    "cluster",
+    "log",
+    "script",
+)
 
 
 class _LazyGroup(click.Group):

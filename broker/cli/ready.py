@@ -10,8 +10,9 @@ from ...protocol.errors import KafkaError
 from ...protocol.messages.metadata import METADATA, MetadataRequest
 from ..cluster.client import Client
 from ..config import ConfigError, load_settings
-from ..config.listeners import EVERY_INTERFACE, read_addresses
+from ..config.listeners import EVERY_INTERFACE
 from ..host.sockets import SocketNetwork
+from .connecting import read_address
 
 _PAUSE = 0.05
 
@@ -32,19 +33,12 @@ def ready(address: str | None, timeout: float) -> None:
     With no address, ask the broker that `klamm serve` would start in this environment.
     """
     try:
-        targets = [_own_listener()] if address is None else list(map(_target, address.split(",")))
+        targets = (
+            [_own_listener()] if address is None else list(map(read_address, address.split(",")))
+        )
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
     trio.run(_wait_for_all, targets, timeout)
-
-
-def _target(address: str) -> tuple[str, int]:
-    entry = address.strip() if "://" in address else f"BROKER://{address.strip()}"
-    try:
-        (found,) = read_addresses("", [entry]).values()
-    except ConfigError:
-        raise click.BadParameter(f"{address!r} is not HOST:PORT") from None
-    return found.host or "localhost", found.port
 
 
 def _own_listener() -> tuple[str, int]:

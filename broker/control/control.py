@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import trio
 
 from ...protocol import records as wire
+from ...protocol.client_rules import partition_of_key
 from ...protocol.errors import ErrorCode, KafkaError
 from ..controller.internal_topics import ensure_internal_topic
 from ..controller.topics import NewTopic, auto_create, create_topics
@@ -76,7 +77,7 @@ class Control:
         def place(turn: int, key: bytes | None) -> int:
             if partition is not None:
                 return partition
-            return turn % count if key is None else records.partition_of_key(key, count)
+            return turn % count if key is None else partition_of_key(key, count)
 
         places = [place(turn, record.key) for turn, record in enumerate(contents)]
         leaders = {index: view.leader(topic, index) for index in dict.fromkeys(places)}

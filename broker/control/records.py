@@ -1,7 +1,6 @@
 """Writes and reads records in the leaders' logs, with no client."""
 
 import json
-import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,13 +8,13 @@ import trio
 from msgspec import Struct
 
 from ...protocol import records as wire
+from ...protocol.client_rules import BatchFilter
 from ...protocol.messages.produce import PRODUCE
 from ...protocol.validation import validate
 from ..replication.replica import Replica
 from .view import PATIENCE_SECONDS
 
 _READ_BYTES = 1024 * 1024
-_WORD = 0xFFFFFFFF
 
 
 class Record(Struct, frozen=True):
@@ -80,33 +79,14 @@ def _batches(
     end = replica.high_watermark if uncommitted else replica.last_stable_offset
     if offset >= end:
         return
-    aborts = [] if uncommitted else log.aborted_transactions(offset, end)
-    aborts.sort(key=lambda abort: abort[1], reverse=True)
-    aborting: set[int] = set()
+    visible = BatchFilter(() if uncommitted else log.aborted_transactions(offset, end))
     while region := log.read(offset, _READ_BYTES, end, True):
         offset = region.next_offset
         for header, batch in wire.iter_batches(region.read()):
-            while aborts and aborts[-1][1] <= header.last_offset:
-                aborting.add(aborts.pop()[0])
-            if header.is_control:
-                aborting.discard(header.producer_id)
-            elif header.count and not (header.is_transactional and header.producer_id in aborting):
+            if visible.passes(header):
                 yield header, batch
 
 
 def _placed(replica: Replica, record: wire.Record) -> Record:
     content = record.key, record.value, list(record.headers), record.timestamp
     return Record(replica.topic, replica.index, record.offset, *content)
-
-
-def partition_of_key(key: bytes, partitions: int) -> int:
-    """As Java's client, kafka-python and aiokafka place it: by MurmurHash2."""
-    factor, whole = 0x5BD1E995, len(key) & ~3
-    state = 0x9747B28C ^ len(key)
-    for (word,) in struct.iter_unpack("<I", key[:whole]):
-        word = word * factor & _WORD
-        state = (state * factor ^ (word ^ word >> 24) * factor) & _WORD
-    if tail := key[whole:]:
-        state = (state ^ int.from_bytes(tail, "little")) * factor & _WORD
-    state = (state ^ state >> 13) * factor & _WORD
-    return ((state ^ state >> 15) & 0x7FFFFFFF) % partitions

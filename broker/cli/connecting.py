@@ -1,0 +1,187 @@
+"""What the commands that speak to a running cluster have in common."""
+
+import functools
+import re
+import time
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+import trio
+
+from ...protocol.errors import KafkaError
+from ..config import ConfigError
+from ..config.listeners import read_addresses
+from ..config.loading import read_properties
+from ..host.network import Address
+from ..remote.offsets import EARLIEST, LATEST, Position
+from ..remote.remote import Refusal, Remote
+from .output import printable
+
+if TYPE_CHECKING:
+    from ..security.credentials import Credentials
+
+DEFAULT_BOOTSTRAP = "localhost:9092"
+_COMPLETION_SECONDS = 2
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def read_address(text: str) -> Address:
+    """HOST:PORT, with or without a listener's name before it."""
+    entry = text.strip() if "://" in text else f"BROKER://{text.strip()}"
+    try:
+        (found,) = read_addresses("", [entry]).values()
+    except ConfigError:
+        raise click.BadParameter(f"{text!r} is not HOST:PORT") from None
+    return found.host or "localhost", found.port
+
+
+def pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[Any]:
+    """The callback of a repeated KEY=VALUE option."""
+    for text in given:
+        if "=" not in text:
+            raise click.BadParameter(f"{text!r} is not KEY=VALUE")
+    return [tuple(text.split("=", 1)) for text in given]
+
+
+def run_on_cluster(
+    work: Callable[[Remote], Awaitable[None]],
+    bootstrap_server: str,
+    command_config: str | None = None,
+    properties: list[tuple[str, str]] | None = None,
+    timeout: float = 30,
+) -> None:
+    """Run `work`, and turn its failure into one line."""
+    addresses = [read_address(text) for text in bootstrap_server.split(",")]
+
+    async def main() -> None:
+        with Remote(addresses, _credentials(command_config, properties or []), timeout) as remote:
+            await work(remote)
+
+    try:
+        trio.run(main)
+    except BaseException as failure:
+        cause = failure
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, Refusal | KafkaError | ConfigError | OSError):
+            raise click.ClickException(printable(str(cause))) from None
+        raise cause from None
+
+
+def _credentials(file: str | None, properties: list[tuple[str, str]]) -> "Credentials | None":
+    given = (read_properties(file) if file else {}) | dict(properties)
+    if not given:
+        return None
+    from ..security.credentials import Credentials
+
+    return Credentials.from_properties(given)
+
+
+def on_cluster(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
+    """Give a command the options that connect, and a `Remote` as its first argument."""
+
+    @click.option(
+        "-b",
+        "--bootstrap-server",
+        default=DEFAULT_BOOTSTRAP,
+        envvar="KAFKA_BOOTSTRAP_SERVERS",
+        show_default=True,
+        show_envvar=True,
+        metavar="HOST:PORT[,...]",
+    )
+    @click.option(
+        "--command-config",
+        metavar="FILE",
+        help="A Kafka client's properties, for TLS and SASL.",
+    )
+    @click.option(
+        "-X",
+        "properties",
+        multiple=True,
+        callback=pairs,
+        metavar="KEY=VALUE",
+        help="One such property. May be repeated.",
+    )
+    @click.option(
+        "--timeout",
+        type=click.FloatRange(0, 86400, min_open=True),
+        default=30,
+        show_default=True,
+        metavar="SECONDS",
+        help="How long to wait for a broker, or for a new leader.",
+    )
+    @functools.wraps(command)
+    def run(
+        bootstrap_server: str,
+        command_config: str | None,
+        properties: list[tuple[str, str]],
+        timeout: float,
+        **arguments: object,
+    ) -> None:
+        work = functools.partial(command, **arguments)
+        run_on_cluster(work, bootstrap_server, command_config, properties, timeout)
+
+    return run
+
+
+def completing(
+    names: Callable[[Remote], Awaitable[list[str]]],
+) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """Shell completion from the cluster that the command line names so far."""
+
+    def complete(context: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
+        found: list[str] = []
+
+        async def work(remote: Remote) -> None:
+            found.extend(await names(remote))
+
+        given = context.params
+        try:
+            run_on_cluster(
+                work,
+                given.get("bootstrap_server") or DEFAULT_BOOTSTRAP,
+                given.get("command_config"),
+                given.get("properties"),
+                _COMPLETION_SECONDS,
+            )
+        except click.ClickException:
+            return []
+        # A group's name is any client's to choose, and the shell will insert it unquoted.
+        return [name for name in found if name.startswith(begun) and re.fullmatch(r"[\w.-]+", name)]
+
+    return complete
+
+
+async def _topic_names(remote: Remote) -> list[str]:
+    return sorted(topic.name or "" for topic in (await remote.metadata(None)).topics)
+
+
+complete_topic = completing(_topic_names)
+
+
+class PositionType(click.ParamType[Position]):
+    name = "position"
+    HELP = (
+        "start, end, an offset, -N (before the end), a time ago (90s, 5m, 2h, 1d) or an ISO time."
+    )
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> Position:
+        if value in ("start", "beginning", "earliest"):
+            return Position(EARLIEST)
+        if value in ("end", "latest"):
+            return Position(LATEST)
+        if re.fullmatch(r"-?[0-9]{1,18}", value):
+            number = int(value)
+            return Position(LATEST, shift=number) if value[0] == "-" else Position(offset=number)
+        if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", value):
+            seconds = time.time() - int(ago[1]) * _SECONDS_IN[ago[2]]
+        else:
+            try:
+                seconds = datetime.fromisoformat(value).timestamp()
+            except ValueError:
+                self.fail(f"{value!r} is not one of: {self.HELP}", param, ctx)
+        return Position(max(0, round(seconds * 1000)))

@@ -1,0 +1,110 @@
+"""klamm groups."""
+
+import click
+from msgspec import Struct
+
+from ..remote import groups as remote_groups
+from ..remote.offsets import Position, resolve
+from ..remote.remote import Refusal, Remote
+from .connecting import PositionType, complete_topic, completing, on_cluster
+from .output import json_option, print_json, print_table, say, show
+
+
+class _Move(Struct):
+    topic: str
+    partition: int
+    old_offset: int | None
+    new_offset: int
+
+
+async def _group_names(remote: Remote) -> list[str]:
+    return [group.name for group in await remote_groups.list_groups(remote)]
+
+
+_complete_group = completing(_group_names)
+
+
+@click.group()
+def groups() -> None:
+    """Show consumer groups and their lag; reset and delete them."""
+
+
+@groups.command("list")
+@json_option
+@on_cluster
+async def list_groups(remote: Remote, as_json: bool) -> None:
+    """List the groups."""
+    show(await remote_groups.list_groups(remote), as_json, "There are no groups.")
+
+
+@groups.command()
+@click.argument("group", shell_complete=_complete_group)
+@json_option
+@on_cluster
+async def describe(remote: Remote, group: str, as_json: bool) -> None:
+    """Show a group's members, offsets and lag."""
+    detail = await remote_groups.describe_group(remote, group)
+    if as_json:
+        print_json(detail)
+        return
+    lag = sum(each.lag or 0 for each in detail.offsets)
+    say(f"{detail.name}: {detail.type} group, {detail.state}, lag {lag}")
+    for rows in (detail.offsets, detail.members):
+        if rows:
+            say()
+            print_table(rows)
+
+
+@groups.command()
+@click.argument("group", shell_complete=_complete_group)
+@click.option("--to", "position", type=PositionType(), required=True, help=PositionType.HELP)
+@click.option(
+    "-t",
+    "--topic",
+    "topics",
+    multiple=True,
+    shell_complete=complete_topic,
+    help="May be repeated.  [default: those that the group has offsets for]",
+)
+@click.option("-p", "--partition", "indexes", type=click.IntRange(0), multiple=True)
+@click.option("--dry-run", is_flag=True, help="Print the new offsets and change nothing.")
+@json_option
+@on_cluster
+async def reset(
+    remote: Remote,
+    group: str,
+    position: Position,
+    topics: tuple[str, ...],
+    indexes: tuple[int, ...],
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Move the offsets of a group that has no members."""
+    found = await remote_groups.find_group(remote, group)
+    if found and found.type == "share":
+        raise Refusal(f"{group!r} is a share group: use kafka-share-groups.sh --reset-offsets.")
+    old = await remote_groups.committed_offsets(remote, found) if found else {}
+    if not topics and not old:
+        raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
+    planned = {}
+    for topic in topics or sorted({name for name, _ in old}):
+        every = range(len((await remote.topic(topic)).partitions))
+        planned[topic] = await resolve(remote, topic, sorted(set(indexes)) or every, position)
+    moves = []
+    for topic, offsets in planned.items():
+        if not dry_run:
+            await remote_groups.commit_offsets(remote, group, topic, offsets)
+        moves += [_Move(topic, i, old.get((topic, i)), new) for i, new in offsets.items()]
+    show(moves, as_json, "")
+
+
+@groups.command()
+@click.argument(
+    "names", nargs=-1, required=True, metavar="GROUP...", shell_complete=_complete_group
+)
+@on_cluster
+async def delete(remote: Remote, names: tuple[str, ...]) -> None:
+    """Delete groups that have no members, and their offsets."""
+    for name in names:
+        await remote_groups.delete_group(remote, name)
+        say(f"Deleted group {name}.")

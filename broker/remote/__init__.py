@@ -1,0 +1,1 @@
+"""A cluster as a client sees it, over the wire protocol: ours, or Apache Kafka's."""

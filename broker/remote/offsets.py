@@ -1,0 +1,83 @@
+"""Finding offsets in a topic's partitions."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from ...protocol.messages.list_offsets import (
+    LIST_OFFSETS,
+    ListOffsetsPartition,
+    ListOffsetsRequest,
+    ListOffsetsTopic,
+)
+from .remote import Refusal, Remote, check
+
+LATEST, EARLIEST = -1, -2
+
+
+class Position(Struct, frozen=True):
+    """A place in every partition: a time, EARLIEST or LATEST, moved by `shift`; or an offset."""
+
+    time: int = EARLIEST
+    shift: int = 0
+    offset: int | None = None
+
+
+async def leaders_of(remote: Remote, topic: str, indexes: Iterable[int]) -> dict[int, list[int]]:
+    """The partitions, by their leaders."""
+    partitions = (await remote.topic(topic)).partitions
+    leaders: dict[int, list[int]] = {}
+    for index in indexes:
+        if index >= len(partitions):
+            last = len(partitions) - 1
+            raise Refusal(f"{topic!r} has partitions 0 to {last}, and no partition {index}.")
+        leaders.setdefault(partitions[index].leader_id, []).append(index)
+    return leaders
+
+
+async def list_offsets(
+    remote: Remote, topic: str, indexes: Iterable[int], time: int, *, committed: bool = False
+) -> dict[int, int]:
+    """By partition, the first offset at or after `time`, or -1."""
+
+    async def attempt() -> dict[int, int]:
+        offsets = {}
+        for leader, led in (await leaders_of(remote, topic, indexes)).items():
+            wanted = [ListOffsetsPartition(partition_index=index, timestamp=time) for index in led]
+            request = ListOffsetsRequest(
+                replica_id=-1,
+                isolation_level=int(committed),
+                topics=[ListOffsetsTopic(name=topic, partitions=wanted)],
+            )
+            for result in (
+                (await remote.request(leader, LIST_OFFSETS, request)).topics[0].partitions
+            ):
+                check(result)
+                offsets[result.partition_index] = result.offset
+        return dict(sorted(offsets.items()))
+
+    return await remote.retry(attempt)
+
+
+async def resolve(
+    remote: Remote,
+    topic: str,
+    indexes: Iterable[int],
+    position: Position,
+    *,
+    committed: bool = False,
+) -> dict[int, int]:
+    """By partition, the offset in the log that is nearest to `position`."""
+    starts = await list_offsets(remote, topic, indexes, EARLIEST)
+    ends = await list_offsets(remote, topic, indexes, LATEST, committed=committed)
+    if position.offset is not None:
+        found = dict.fromkeys(starts, position.offset)
+    elif position.time < 0:
+        found = starts if position.time == EARLIEST else ends
+    else:
+        found = await list_offsets(remote, topic, indexes, position.time, committed=committed)
+        found = {index: ends[index] if offset < 0 else offset for index, offset in found.items()}
+    return {
+        index: max(starts[index], min(offset + position.shift, ends[index]))
+        for index, offset in found.items()
+    }

@@ -1,0 +1,125 @@
+"""A consumer outside any group. It commits nothing, so it disturbs nobody."""
+
+from collections.abc import Callable, Mapping
+from typing import cast
+
+import trio
+
+from ...protocol.client_rules import BatchFilter
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.fetch import (
+    FETCH,
+    FetchPartition,
+    FetchRequest,
+    FetchTopic,
+    PartitionData,
+)
+from ...protocol.records import Record, crc_matches, iter_batches, iter_records
+from .offsets import Position, leaders_of, resolve
+from .remote import Refusal, Remote, check
+
+_WAIT_MS = 500
+_PARTITION_BYTES = 2 * 1024 * 1024
+_REPLY_BYTES = 8 * 1024 * 1024
+_LAST_VERSION_BY_NAME = 12
+_NO_END = 2**63
+
+
+class Reader:
+    """Gives `deliver` each partition's records in order, from `starts` to below `ends`."""
+
+    def __init__(
+        self,
+        remote: Remote,
+        topic: str,
+        starts: Mapping[int, int],
+        ends: Mapping[int, int] | None,
+        committed: bool,
+        deliver: Callable[[int, list[Record]], None],
+    ) -> None:
+        self._remote = remote
+        self._topic = topic
+        self._offsets = dict(starts)
+        self._ends = dict.fromkeys(starts, _NO_END) if ends is None else ends
+        self._committed = committed
+        self._deliver = deliver
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as self._nursery:
+            await self._assign(list(self._offsets))
+
+    async def _assign(self, indexes: list[int]) -> None:
+        """Start a task for each leader, so that an idle broker's long poll delays no other."""
+        remote = self._remote
+        leaders = await remote.retry(lambda: leaders_of(remote, self._topic, indexes))
+        for leader, led in leaders.items():
+            self._nursery.start_soon(self._follow, leader, led)
+
+    async def _follow(self, leader: int | None, indexes: list[int]) -> None:
+        async def attempt() -> list[PartitionData]:
+            nonlocal leader, indexes
+            asked, leader = leader, None  # It stays forgotten if this fails.
+            if asked is None:
+                (asked, indexes), *others = (
+                    await leaders_of(self._remote, self._topic, indexes)
+                ).items()
+                for other in others:
+                    self._nursery.start_soon(self._follow, *other)
+            results = await self._fetch(asked, indexes)
+            leader = asked
+            return results
+
+        while indexes := [index for index in indexes if self._offsets[index] < self._ends[index]]:
+            for result in await self._remote.retry(attempt):
+                self._take(result)
+            indexes.append(indexes.pop(0))  # Each has its turn at the head of a full reply.
+
+    async def _fetch(self, leader: int, indexes: list[int]) -> list[PartitionData]:
+        wanted = [
+            FetchPartition(
+                partition=index,
+                fetch_offset=self._offsets[index],
+                partition_max_bytes=_PARTITION_BYTES,
+            )
+            for index in indexes
+        ]
+        request = FetchRequest(
+            max_wait_ms=min(_WAIT_MS, int(self._remote.timeout * 500)),
+            min_bytes=1,
+            max_bytes=_REPLY_BYTES,
+            isolation_level=int(self._committed),
+            topics=[FetchTopic(topic=self._topic, partitions=wanted)],
+        )
+        response = await self._remote.request(leader, FETCH, request, _LAST_VERSION_BY_NAME)
+        check(response)
+        results = [result for topic in response.responses for result in topic.partitions]
+        for result in results:
+            if result.error_code is ErrorCode.OFFSET_OUT_OF_RANGE:
+                # Retention has overtaken us, or the log was cut back.
+                index = result.partition_index
+                here = Position(offset=self._offsets[index])
+                self._offsets |= await resolve(self._remote, self._topic, [index], here)
+                if self._offsets[index] < cast(int, here.offset):
+                    raise Refusal(f"{self._topic}-{index} was cut back while it was being read.")
+            elif result.error_code:
+                raise KafkaError(result.error_code)
+        return results
+
+    def _take(self, result: PartitionData) -> None:
+        index = result.partition_index
+        start, end = self._offsets[index], self._ends[index]
+        aborted = result.aborted_transactions or ()
+        visible = BatchFilter((each.producer_id, each.first_offset) for each in aborted)
+        records: list[Record] = []
+        for header, batch in iter_batches(cast(memoryview, result.records or b"")):
+            if not crc_matches(batch):
+                place = f"offset {header.base_offset} of {self._topic}-{index}"
+                raise Refusal(f"The batch at {place} is damaged, or of a format before Kafka 0.11.")
+            self._offsets[index] = header.last_offset + 1
+            if visible.passes(header):
+                records += [each for each in iter_records(batch) if start <= each.offset < end]
+            if len(records) > 10_000:
+                self._deliver(index, records)
+                records = []
+        if records:
+            self._deliver(index, records)
