@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from random import Random
 
 import pytest
@@ -131,16 +132,18 @@ def test_a_dry_run_moves_no_offset(klamm, kafka_cluster):
 @pytest.mark.kafka_cluster(brokers=3, topics=["wide:3:3"])
 def test_following_survives_the_loss_of_a_leader(kafka_cluster):
     command = klamm_command("consume", "wide", "-f", "-n", 6, "-b", kafka_cluster.bootstrap_servers)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
+    with ExitStack() as stack:
+        follower = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        stack.callback(follower.kill)
         seen = []
         for word in ("before", "after"):
             for index in range(3):
                 kafka_cluster.produce("wide", f"{word} {index}", partition=index)
             seen.append(sorted(follower.stdout.readline().strip() for _ in range(3)))
             if word == "before":
-                kafka_cluster.faults.kill(kafka_cluster.leader("wide"))
+                kafka_cluster.faults.kill_broker(kafka_cluster.leader("wide"))
+        assert follower.wait(60) == 0
     assert seen == [[f"{word} {index}" for index in range(3)] for word in ("before", "after")]
-    assert follower.returncode == 0
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows reports a closed pipe otherwise")
