@@ -57,6 +57,8 @@ class Call:
         self.version = 0
         #: By partition index, how many gaps in sequences a recent refusal may yet explain.
         self.excused_gaps: dict[int, int] = {}
+        #: By topic id and index, the last change of leader that was taken to explain gaps.
+        self.excused_epochs: dict[tuple[bytes, int], int] = {}
         #: Each is called when the connection has closed.
         self.farewells: dict[Callable[[], None], None] = {}
 
@@ -77,6 +79,11 @@ class Call:
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""
         return sum(1 << each for each in _OPERATIONS[kind] if self.may(each, kind, name))
+
+    def hang_up_if_cut_off(self) -> None:
+        """Such a broker would send clients back to itself for ever. Now they try another."""
+        if not self.broker.cluster.may_lead:
+            raise ConnectionAbortedError("this broker is cut off from its cluster")
 
     def address_of(self, node_id: int) -> Endpoint | None:
         """Where this caller can reach a live broker: on the listener that it came in by."""

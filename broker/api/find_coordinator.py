@@ -24,6 +24,7 @@ _CREATION_WAIT_S = 5.0
 
 @handles(FIND_COORDINATOR, needs=PER_ITEM)
 async def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindCoordinatorResponse:
+    call.hang_up_if_cut_off()
     deadline = trio.current_time() + _CREATION_WAIT_S
     keys = request.coordinator_keys if call.version >= 4 else [request.key]
     found = []

@@ -36,6 +36,7 @@ def _refuse(call: Call, request: MetadataRequest, error: KafkaError) -> Metadata
 
 @handles(METADATA, needs=PER_ITEM, refuse=_refuse)
 def metadata(call: Call, request: MetadataRequest) -> Answer[MetadataResponse]:
+    call.hang_up_if_cut_off()
     image = call.broker.cluster.image
     if request.topics is None or (call.version == 0 and not request.topics):
         visible = [each for each in image.topics.values() if call.may(_DESCRIBE, _TOPIC, each.name)]

@@ -40,8 +40,8 @@ _RETRIED = (
     ErrorCode.CONCURRENT_TRANSACTIONS,
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
 )
-# How many batches a producer may have in flight behind one that is refused.
-_SUCCESSORS = 4
+# How many batches an idempotent producer may have on their way to one partition.
+_IN_FLIGHT = 5
 _PASSING = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.NOT_ENOUGH_REPLICAS)
 _NO_BATCH = memoryview(b"")
 # Looking a member up on its enum costs as much as a call.
@@ -209,7 +209,12 @@ class _Write(Pending[ProduceResponse]):
             # The refused batch may have been its producer's first, which this must not overtake.
             replica.log.producers.check_first_sequence(header)
         acks = self._request.acks
-        result.base_offset = replica.append(batch, header, now, acks == _ALL)
+        try:
+            result.base_offset = replica.append(batch, header, now, acks == _ALL)
+        except KafkaError as error:
+            if error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
+                self._note_new_leadership(replica)
+            raise
         result.log_start_offset = replica.log.start_offset
         if replica.config.message_timestamp_type == "LogAppendTime":
             result.log_append_time_ms = now
@@ -231,6 +236,17 @@ class _Write(Pending[ProduceResponse]):
                 for index, message in error.record_errors
             ]
 
+    def _note_new_leadership(self, replica: Replica) -> None:
+        """The refusal that explains a gap may have come from the partition's last leader."""
+        key, epoch = (replica.topic_id, replica.index), replica.leader_epoch
+        if len(replica.state.replicas) > 1 and self._call.excused_epochs.get(key, 0) < epoch:
+            self._call.excused_epochs[key] = epoch
+            self._expect_gaps(replica.index)
+
+    def _expect_gaps(self, index: int) -> None:
+        excused = self._call.excused_gaps
+        excused[index] = min(excused.get(index, 0) + _IN_FLIGHT, 4 * _IN_FLIGHT)
+
     def _excuse_gap(self, index: int, error: KafkaError) -> KafkaError:
         """The batches in flight behind a refused one are told to retry, not that they skip ahead.
 
@@ -239,7 +255,7 @@ class _Write(Pending[ProduceResponse]):
         """
         excused = self._call.excused_gaps
         if error.code in _PASSING:
-            excused[index] = min(excused.get(index, 0) + _SUCCESSORS, 4 * _SUCCESSORS)
+            self._expect_gaps(index)
         elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and excused.get(index):
             excused[index] -= 1
             return KafkaError(

@@ -105,11 +105,9 @@ class Interceptor:
         faults = [each for each in self.faults if api.name in (each.fault.apis or [api.name])]
         if not (faults or self.cut_off or self.record_errors):
             return route
-        # A broker that is cut off would send its clients back to itself for ever.
-        directs = bool(self.cut_off) and api.name in ("Metadata", "FindCoordinator")
 
         def answer(call: Call, request: Any) -> Answer[Any]:
-            if self.separates(call) or (directs and not call.broker.cluster.may_lead):
+            if self.separates(call):
                 raise ConnectionAbortedError("the brokers are partitioned")
             if peer_of(call) is None:
                 return _Exchange(self, api, route, call).answer(request, faults)

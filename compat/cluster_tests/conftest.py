@@ -50,7 +50,9 @@ class Load:
             client.kill()
         wait_until_in_sync(self.cluster, self.topic)
         histories = {name: each.output().rpartition("\n")[0] for name, each in self.clients.items()}
-        print(*re.findall(r".*(?:epoch bump|FATAL).*", histories["librdkafka"]), sep="\n")
+        print(
+            *re.findall(r".*(?:epoch bump|FATAL|out of order).*", histories["librdkafka"]), sep="\n"
+        )
         return anomalies(histories, self._read_log())
 
     def _read_log(self):

@@ -8,6 +8,8 @@ from klamm.broker.controller.internal_topics import ensure_internal_topic
 from klamm.broker.metadata.decisions import reserve_producer_ids
 from klamm.broker.metadata.image import NO_LEADER
 from klamm.protocol.errors import KafkaError
+from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
+from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from klamm.protocol.messages.unregister_broker import UNREGISTER_BROKER, UnregisterBrokerRequest
 from support.simulated import simulated
 
@@ -60,6 +62,9 @@ async def test_a_broker_cut_off_from_zookeeper_stops_leading_and_rejoins(cluster
     await trio.sleep(SESSION + 0.5)
     assert not leader.services.cluster.may_lead
     assert partitions(cluster)[0].leader != leader.id
+    for api, request in (METADATA, MetadataRequest()), (FIND_COORDINATOR, FindCoordinatorRequest()):
+        with pytest.raises(ConnectionError):
+            await leader.request(api, request)
     cluster.zookeeper.heal()
     await in_sync(cluster)
     assert leader.services.cluster.may_lead

@@ -6,6 +6,15 @@ from klamm.protocol.records import Record, build_batch
 from support.simulated import PRODUCE_BY_NAME, produce_request, simulated
 
 
+async def send(cluster, client, sequence):
+    records = [Record(None, b"%d" % sequence)]
+    batch = build_batch(
+        records, cluster.now(), producer_id=7, producer_epoch=0, base_sequence=sequence
+    )
+    response = await client.request(PRODUCE, produce_request("t", batch), PRODUCE_BY_NAME)
+    return response.responses[0].partition_responses[0].error_code.name
+
+
 @pytest.mark.parametrize("refused", [0, 1])  # the producer's first batch, or a later one
 @simulated(2)
 async def test_they_are_retried_in_order_and_a_true_gap_is_still_reported(cluster, refused):
@@ -13,23 +22,33 @@ async def test_they_are_retried_in_order_and_a_true_gap_is_still_reported(cluste
     leader = await cluster.leader("t")
     follower = cluster.brokers[3 - leader.id]
 
-    async def send(sequence):
-        records = [Record(None, b"%d" % sequence)]
-        batch = build_batch(
-            records, cluster.now(), producer_id=7, producer_epoch=0, base_sequence=sequence
-        )
-        response = await client.request(PRODUCE, produce_request("t", batch), PRODUCE_BY_NAME)
-        return response.responses[0].partition_responses[0].error_code.name
-
     with await leader.connect() as client:
         for sequence in range(refused):
-            await send(sequence)
+            await send(cluster, client, sequence)
         await follower.stop()
         await cluster.until(lambda: leader.replica("t").under_min_isr)
-        assert await send(refused) == "NOT_ENOUGH_REPLICAS"
+        assert await send(cluster, client, refused) == "NOT_ENOUGH_REPLICAS"
         await follower.start()
         await cluster.until(lambda: not leader.replica("t").under_min_isr)
-        assert await send(refused + 1) == "NOT_ENOUGH_REPLICAS"
-        assert [await send(refused), await send(refused + 1)] == ["NONE", "NONE"]
-        assert [await send(9) for _ in range(4)][-1] == "OUT_OF_ORDER_SEQUENCE_NUMBER"
+        assert await send(cluster, client, refused + 1) == "NOT_ENOUGH_REPLICAS"
+        assert [await send(cluster, client, refused), await send(cluster, client, refused + 1)] == [
+            "NONE",
+            "NONE",
+        ]
+        assert [await send(cluster, client, 9) for _ in range(5)][
+            -1
+        ] == "OUT_OF_ORDER_SEQUENCE_NUMBER"
     assert await cluster.values("t") == [b"%d" % sequence for sequence in range(refused + 2)]
+
+
+@simulated(2)
+async def test_a_new_leader_excuses_gaps_for_a_few_tries(cluster):
+    await cluster.create_topic("t", 1, 2)
+    old = await cluster.leader("t")
+    with await old.connect() as client:
+        assert await send(cluster, client, 0) == "NONE"
+        assert await send(cluster, client, 2) == "OUT_OF_ORDER_SEQUENCE_NUMBER"
+    await old.stop()
+    with await (await cluster.leader("t")).connect() as client:
+        answers = [await send(cluster, client, 2) for _ in range(6)]
+    assert answers == ["NOT_ENOUGH_REPLICAS"] * 5 + ["OUT_OF_ORDER_SEQUENCE_NUMBER"]
