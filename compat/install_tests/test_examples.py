@@ -1,13 +1,12 @@
 """The examples in the docs run as they stand, from an installed package, in a user's project.
 
 A Python block is run, by pytest if it defines a test. A block whose first line is a comment that
-names a file is saved for the next one. Of a shell block, each `klamm` command is run. Wherever an
-example says localhost:9092 it gets a broker of the test's own.
+names a file is saved for the next one. Of a shell block, the `klamm` commands are run in order.
+Wherever an example says localhost:9092 it gets a broker of the test's own.
 """
 
 import os
 import re
-import shlex
 import shutil
 import sys
 
@@ -25,10 +24,14 @@ PAGES = [
 ADDRESS = re.compile(r"(localhost|127\.0\.0\.1):9092")
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w+\.(py|ini|toml))\n")
-# A synopsis or a pipeline, or a command that needs other machines or opens this one to them.
-CANNOT_RUN = re.compile(
-    r"[\[|<>$]|\b(?!localhost\b)[a-z][\w.-]*:\d{4}\b|\.properties|zookeeper|listeners"
-)
+ELSEWHERE = re.compile(r"\b[a-z\d][\w.-]*:\d{4,5}\b")
+COMMAND = re.compile(r"(echo [^|]*\| )?klamm (?P<verb>\w+)")
+# A synopsis, or a command that needs the reader's files or opens this machine to others.
+CANNOT_RUN = re.compile(r"[\[<>$;&]|\.properties|zookeeper|listeners")
+
+
+def stays_here(example):
+    return not ELSEWHERE.search(ADDRESS.sub("", example))
 
 
 def blocks():
@@ -51,9 +54,13 @@ def python_examples():
 
 def shell_examples():
     for place, language, code in blocks():
-        for line in code.replace("\\\n", " ").splitlines() if language == "sh" else ():
-            if line.startswith("klamm ") and not CANNOT_RUN.search(line):
-                yield pytest.param(line, id=place)
+        lines = [
+            line
+            for line in code.replace("\\\n", " ").splitlines()
+            if COMMAND.match(line) and stays_here(line) and not CANNOT_RUN.search(line)
+        ]
+        if language == "sh" and lines:
+            yield pytest.param(lines, id=place)
 
 
 @pytest.fixture(scope="module", params=["this Python", "the newest Python"])
@@ -76,6 +83,7 @@ def project(tmp_path):
 
 @pytest.mark.parametrize(("code", "files"), list(python_examples()))
 def test_python(commands, project, code, files):
+    assert all(map(stays_here, [code, *files.values()])), "an example may name only localhost:9092"
     is_test = re.search(r"^(async )?def test_", code, re.MULTILINE)
     with LocalCluster() as cluster:
         for name, text in {**files, "example.py": code}.items():
@@ -83,8 +91,8 @@ def test_python(commands, project, code, files):
         run(commands / "python", *(["-m", "pytest"] if is_test else []), "example.py", cwd=project)
 
 
-@pytest.mark.parametrize("line", list(shell_examples()))
-def test_shell(commands, project, tmp_path, line):
+@pytest.mark.parametrize("lines", list(shell_examples()))
+def test_shell(commands, project, tmp_path, lines):
     # These stand in for the user's suites, and succeed only if they are told of a broker.
     for suite in ("go", "npm", "pytest"):
         (tmp_path / suite).write_text(
@@ -93,20 +101,17 @@ def test_shell(commands, project, tmp_path, line):
         (tmp_path / suite).chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(commands), os.environ["PATH"]])
     options = {"cwd": project, "env": {"PATH": path, "PYTHONPATH": str(project)}}
-    _, verb, *rest = shlex.split(re.sub(r"(--[\w-]*port)[ =]\d+", r"\1 0", line), comments=True)
-    if verb == "serve":
-        with Process(commands / "klamm", verb, *rest, "--port", 0, **options) as server:
-            server.wait_for_output("Klamm is ready on")
-            assert server.stop() == 0
-        return
-    with LocalCluster(data_dir=project / "klamm-data") as cluster:
-        cluster.produce("orders", "first")
-        if verb == "log":
-            cluster.stop()
-        elif verb != "run":
-            if not ADDRESS.search(line):  # It would go to the default address.
-                rest += (
-                    ["localhost:9092"] if verb == "ready" else ["--bootstrap-server=localhost:9092"]
+    with LocalCluster() as cluster:
+        for line in lines:
+            verb = COMMAND.match(line)["verb"]
+            line = re.sub(r"(--[\w-]*port)[ =]\d+", r"\1 0", line.partition(" #")[0])
+            if verb == "serve":
+                with Process("sh", "-c", f"exec {line} --port 0", **options) as server:
+                    server.wait_for_output("Klamm is ready on")
+                    assert server.stop() == 0
+                continue
+            if verb not in ("run", "log") and not ADDRESS.search(line):  # That is the default.
+                line += (
+                    " localhost:9092" if verb == "ready" else " --bootstrap-server localhost:9092"
                 )
-            rest = [ADDRESS.sub(cluster.bootstrap_servers, each) for each in rest]
-        run(commands / "klamm", verb, *rest, **options)
+            run("sh", "-c", ADDRESS.sub(cluster.bootstrap_servers, line), **options)

@@ -33,19 +33,21 @@ def test_an_error_for_a_block_and_one_client(kafka_cluster, clients):
 
 @pytest.mark.kafka_cluster(brokers=2, topics=["orders:2", "audit:2"])
 def test_an_error_for_one_topic_spares_the_rest_of_the_request(kafka_cluster):
-    producer = kafka.KafkaProducer(
-        bootstrap_servers=kafka_cluster.bootstrap_servers, linger_ms=10_000, acks="all"
-    )
     for topic in ("orders", "audit"):
-        producer.partitions_for(topic)
         kafka_cluster.faults.move_leader(topic, to=1)
+    servers = kafka_cluster.bootstrap_servers
+    producer = kafka.KafkaProducer(
+        bootstrap_servers=servers, linger_ms=60_000, acks="all", enable_idempotence=False
+    )
     recording = kafka_cluster.faults.record("Produce")
     with kafka_cluster.faults.error("Produce", "MESSAGE_TOO_LARGE", topic="audit"):
         sent = [producer.send(topic, b"a", partition=0) for topic in ("orders", "audit")]
-        producer.close(PATIENCE)
+        producer.flush(PATIENCE)
+    producer.close()
     assert [future.succeeded() for future in sent] == [True, False]
     assert [len(kafka_cluster.records(topic)) for topic in ("orders", "audit")] == [1, 0]
-    assert "MESSAGE_TOO_LARGE" in recording.requests[-1].errors
+    [request] = recording.requests
+    assert (sorted(request.topics), request.errors) == (["audit", "orders"], ["MESSAGE_TOO_LARGE"])
 
 
 @pytest.mark.parametrize(
