@@ -24,13 +24,22 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "only(kind): run on this kind of broker alone")
 
 
+def _kind_of(item) -> str | None:
+    return item.callspec.params.get("kind") if hasattr(item, "callspec") else None
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item) -> bool:
-        kind = item.callspec.params.get("kind") if hasattr(item, "callspec") else None
+        kind = _kind_of(item)
         wanted = {config.getoption("--broker"), *(m.args[0] for m in item.iter_markers("only"))}
         return kind is None or wanted <= {None, kind}
 
     items[:] = filter(is_wanted, items)
+    for item in items:
+        # With `-n 2 --dist loadgroup`, each shared broker then starts in only one worker.
+        if kind := _kind_of(item):
+            item.add_marker(pytest.mark.xdist_group(kind))
 
 
 @pytest.hookimpl(wrapper=True)
