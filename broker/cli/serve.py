@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import click
 import trio
@@ -29,6 +30,11 @@ from .starting import (
 )
 @click.option("--data-dir", metavar="DIR", help="Where to keep data.  [default: ./klamm-data]")
 @click.option("--ephemeral", is_flag=True, help="Never sync, and delete all data on exit.")
+@click.option(
+    "--secure",
+    is_flag=True,
+    help="Use TLS and logins with a throwaway certificate and password, and print client settings.",
+)
 @brokers_option
 @topic_option
 @override_option
@@ -41,6 +47,7 @@ def serve(
     port: int | None,
     data_dir: str | None,
     ephemeral: bool,
+    secure: bool,
     count: int,
     topics: tuple[str, ...],
     overrides: tuple[str, ...],
@@ -66,8 +73,32 @@ def serve(
         settings = with_topics(load_settings(file, os.environ, changes), topics)
         if port is not None:
             settings = with_ports(settings, {settings.client_listeners[0].name: port})
+        advice = ""
+        if secure:
+            settings, advice = _secured(settings, cleanup)
         _allow_many_connections()
-        trio.run(_serve_until_signal, settings, count, not ephemeral)
+        trio.run(_serve_until_signal, settings, count, not ephemeral, advice)
+
+
+def _secured(settings: Settings, cleanup: ExitStack) -> tuple[Settings, str]:
+    """The settings with throwaway protection, and what to tell the user about connecting."""
+    import tempfile
+
+    import javaproperties
+
+    from ..security.throwaway import Throwaway
+
+    folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="klamm-"))
+    throwaway, advice = Throwaway(settings, folder), ""
+    for client, title in (
+        ("java", "Java and Kafka's tools"),
+        ("librdkafka", "librdkafka and kcat"),
+    ):
+        given, path = throwaway.client_settings(client), Path(folder, f"{client}.properties")
+        lines = "".join(f"{name}={text}\n" for name, text in given.items())
+        path.write_text(javaproperties.dumps(given) if client == "java" else lines)
+        advice += f"\n\n# For {title}; also in {path}\n{lines.rstrip()}"
+    return throwaway.settings, advice
 
 
 def _allow_many_connections() -> None:
@@ -80,7 +111,7 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-async def _serve_until_signal(settings: Settings, count: int, durable: bool) -> None:
+async def _serve_until_signal(settings: Settings, count: int, durable: bool, advice: str) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
     brokers = Brokers(settings, count, durable=durable)
     ready = trio.Event()
@@ -89,7 +120,7 @@ async def _serve_until_signal(settings: Settings, count: int, durable: bool) -> 
         async with trio.open_nursery() as nursery:
             await nursery.start(brokers.run)
             gc.freeze()  # What the start made stays, so no collection need look at it again.
-            click.echo(f"Klamm is ready on {brokers.bootstrap_servers}")
+            click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             ready.set()
         scope.cancel()
 

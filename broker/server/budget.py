@@ -86,8 +86,10 @@ class Budget:
             await trio.sleep(_TICK_MS / 1000)
             for account in self._accounts:
                 self._inspect(account)
-            if self._favoured is None:
-                self._waiting.unpark()  # The one that was woken may have been closed instead.
+            # A turn is only for reading. And the one that was woken may have been closed instead.
+            if self._favoured is None or not self._favoured.reading:
+                self._favoured = None
+                self._waiting.unpark()
 
     def _inspect(self, account: Account) -> None:
         if account.moved >= SMALL:
@@ -96,7 +98,8 @@ class Budget:
             if not account.stalled_ms:
                 account.shrink()
             account.stalled_ms += _TICK_MS
-            if self._full and account.stalled_ms >= _PATIENCE_WHEN_FULL_MS:
+            in_the_way = account.size > SMALL or account is self._favoured
+            if self._full and in_the_way and account.stalled_ms >= _PATIENCE_WHEN_FULL_MS:
                 account.close("it is stalled, and queued.max.request.bytes is used up")
             elif account.reading and (
                 account.stalled_ms > self._settings.socket_request_read_timeout_ms

@@ -120,6 +120,7 @@ class Connection:
             raise Hangup(f"its login failed: {login.failure or 'it took too long'}")
         self.call.principal = f"User:{login.user}"
         self._inbox.largest_frame = settings.socket_request_max_bytes
+        self._charge(0)
 
     async def _next_frame(self) -> memoryview:
         inbox, received = self._inbox, 0
@@ -169,17 +170,17 @@ class Connection:
                     await self._drain()
                 request = route.decode(frame, body)
                 if quotas.table:
-                    await self._sit_out_throttle()
                     route = self._throttle.measured(call, route, key, request, len(frame))
+                cost = len(frame) + _FRAME_COST
                 try:
                     reply = route.answer(call, request)
                     if type(reply) is CoroutineType:
                         if key != _PRODUCE:  # Only its request refers to the buffer.
+                            del frame
                             inbox.rest()
                         reply = await self._await(reply)
                 except KafkaError as error:
                     reply = route.refuse(call, request, error)
-                cost = len(frame) + _FRAME_COST
                 if reply is None:
                     pass
                 elif self._pending or isinstance(reply, Pending):
@@ -187,6 +188,9 @@ class Connection:
                     self._pending_size += cost
                 else:
                     outbox.add(route.encode(correlation_id, reply))
+                frame = request = reply = None  # They would keep their buffer through a wait.
+                if quotas.table:
+                    await self._sit_out_throttle()
                 work += cost
                 if work > _TURN or outbox.size > _MOST_UNSENT:
                     await self._send_ready()
@@ -202,6 +206,8 @@ class Connection:
     async def _sit_out_throttle(self) -> None:
         if self._throttle.until > trio.current_time():
             await self._drain()
+            self._inbox.rest()
+            self._charge(0)
             await trio.sleep_until(self._throttle.until)
 
     def _charge(self, received: int) -> bool:
@@ -231,6 +237,8 @@ class Connection:
         try:
             if self._pending or self._outbox.size:
                 await self._send_ready()
+            if self._account.size:
+                self._charge(0)
             self.in_handler = True
             return await handler
         finally:

@@ -2,10 +2,12 @@
 
 import math
 import os
+import shutil
 import tempfile
+import weakref
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from ...protocol import records as wire
 from ..config import ConfigError, Settings
@@ -20,6 +22,9 @@ from ..launch import with_ports
 from .broker_thread import BrokerThread
 from .faults import ActiveFault, Faults, home_of
 from .waits import TIMEOUT_SECONDS, AsyncWaits, explained
+
+if TYPE_CHECKING:
+    from ..security.throwaway import Throwaway
 
 Data = bytes | str | None
 Configs = Mapping[str, str | int | float | bool]
@@ -53,7 +58,8 @@ class LocalCluster:
 
     `topics` are names, or `NAME:PARTITIONS[:REPLICAS]`, or a mapping from name to partitions.
     `settings` have Kafka's names. Without `data_dir`, nothing is synced and all data goes at the
-    end. `record_errors` is for `errors()`, and costs each request a little.
+    end. `record_errors` is for `errors()`, and costs each request a little. `secure` asks for TLS
+    and a login, with a throwaway certificate and password that `client_settings()` gives.
 
     Methods may be called from any thread. They take milliseconds, except for the waits, which an
     event loop should take from `aio`.
@@ -68,6 +74,7 @@ class LocalCluster:
         port: int = 0,
         data_dir: str | os.PathLike[str] | None = None,
         record_errors: bool = False,
+        secure: bool = False,
     ) -> None:
         if not 1 <= brokers <= _MOST_BROKERS:
             raise ValueError(f"brokers must be from 1 to {_MOST_BROKERS}, not {brokers}.")
@@ -77,6 +84,8 @@ class LocalCluster:
         self._count = brokers
         self._data_dir = data_dir
         self._record_errors = record_errors
+        self._secure = secure
+        self._throwaway: Throwaway | None = None
         self._running: BrokerThread | None = None
 
     # Its life
@@ -85,6 +94,14 @@ class LocalCluster:
         """Returns once requests will succeed."""
         if self._running is not None:
             raise RuntimeError("The cluster is already running.")
+        if self._secure and self._throwaway is None:
+            from ..security.throwaway import Throwaway
+
+            # Its files last as long as this object, so that clients can outlive a restart.
+            folder = tempfile.mkdtemp(prefix="klamm-")
+            weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+            self._throwaway = Throwaway(self._settings, folder)
+            self._settings = self._throwaway.settings
         durable = self._data_dir is not None
         directory = tempfile.mkdtemp(prefix="klamm-") if self._data_dir is None else self._data_dir
         settings = self._settings.replace({"log.dirs": os.path.abspath(directory)})
@@ -122,6 +139,18 @@ class LocalCluster:
     def bootstrap_servers(self) -> str:
         """`HOST:PORT` of each broker, in order and with commas between."""
         return self._thread.bootstrap_servers
+
+    def client_settings(
+        self, client: Literal["librdkafka", "java", "kafka-python"] = "librdkafka"
+    ) -> dict[str, str]:
+        """What that client needs in order to connect, under its own names."""
+        if client not in ("librdkafka", "java", "kafka-python"):
+            raise ValueError(f"client must be librdkafka, java or kafka-python, not {client!r}.")
+        found = {"bootstrap.servers": self.bootstrap_servers}
+        if self._throwaway is not None:
+            found |= self._throwaway.client_settings(client)
+        separator = "_" if client == "kafka-python" else "."
+        return {name.replace(".", separator): text for name, text in found.items()}
 
     @property
     def faults(self) -> Faults:

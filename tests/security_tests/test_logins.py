@@ -132,6 +132,20 @@ async def test_before_a_login_frames_are_small_and_time_is_short(cluster):
     assert not slow.still_open()
 
 
+@simulated(settings=SASL)
+async def test_a_login_that_came_in_pieces_is_not_taken_for_a_stalled_request(cluster):
+    client = await cluster.brokers[1].connect()
+    await shake(client, "PLAIN")
+    request = SaslAuthenticateRequest(auth_bytes=plain("bob"))
+    frame = SASL_AUTHENTICATE.encode_request(1, 9, "x", request)
+    for part in (frame[:9], frame[9:]):
+        await send_all(client._transport, part)
+        await trio.sleep(1)
+    await client.receive(SASL_AUTHENTICATE, 1, 9)
+    await trio.sleep(120)
+    assert await is_served(client)
+
+
 @simulated(settings=SASL | {"listener.name.plaintext.plain.connections.max.reauth.ms": "5000"})
 async def test_a_login_runs_out_unless_the_same_user_renews_it(cluster):
     async def log_in(client, user):

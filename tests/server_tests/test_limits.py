@@ -1,12 +1,16 @@
 """Limits on connections, and on the memory that they hold."""
 
+import gc
+import mmap
 import struct
 
 import pytest
 import trio
 from klamm.broker.host.network import send_all
+from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
-from support.simulated import PORT, simulated
+from klamm.protocol.messages.produce import PRODUCE
+from support.simulated import PORT, fetch_request, produce_request, simulated
 
 MIB = 2**20
 TIGHT = {"queued.max.request.bytes": str(MIB), "message.max.bytes": str(20 * MIB)}
@@ -68,6 +72,23 @@ async def test_a_stalled_request_gives_way_to_others(cluster):
     assert not stalled.still_open()
 
 
+@simulated(settings=TIGHT)
+async def test_a_large_request_that_has_arrived_keeps_neither_its_turn_nor_its_buffer(cluster):
+    await cluster.create_topic("t")
+    await cluster.create_topic("quiet")
+    poll = fetch_request("quiet", 0, max_wait_ms=600_000, min_bytes=1)
+    padded = FETCH.encode_request(11, 1, "x", poll)[4:] + bytes(5 * MIB)
+    polling, idle = [await cluster.brokers[1].connect() for _ in range(2)]
+    await send_all(polling._transport, struct.pack(">i", len(padded)) + padded)
+    with trio.fail_after(1):
+        await idle.request(PRODUCE, produce_request("t", bytes(5 * MIB)), 12)
+
+    gc.collect()
+    mapped = (each for each in gc.get_objects() if type(each) is mmap.mmap)
+    assert not [each for each in mapped if not each.closed and 5 * MIB < len(each) < 6 * MIB]
+    assert cluster.brokers[1].node.server.budget.used == 0
+
+
 @pytest.mark.parametrize("sent", [0, 10, 100_000])
 @simulated()
 async def test_memory_follows_the_bytes_and_a_trickle_meets_the_deadline(cluster, sent):
@@ -101,9 +122,9 @@ async def test_a_slow_request_that_pauses_is_still_served(cluster):
 def test_a_client_that_does_not_read_is_closed_only_when_memory_is_short(budget, kept):
     @simulated(settings={"queued.max.request.bytes": budget})
     async def scenario(cluster):
-        await cluster.create_topic("t", partitions=200)
+        await cluster.create_topic("t", partitions=10_000)
         deaf = await cluster.network.interface("client").connect("broker-1", PORT)
-        await send_all(deaf, METADATA.encode_request(1, 1, "x", MetadataRequest(topics=None)) * 200)
+        await send_all(deaf, METADATA.encode_request(1, 1, "x", MetadataRequest(topics=None)) * 5)
         await trio.sleep(120)
         assert len(cluster.brokers[1].node.server.connections) == kept
 

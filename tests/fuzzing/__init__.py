@@ -1,0 +1,13 @@
+"""Seeded fuzzing of the parsers. A target raises nothing unless it has found a fault."""
+
+from . import bytes_in, files_in, text_in
+
+TARGETS = {
+    "frames": bytes_in.frames,
+    "messages": bytes_in.messages,
+    "batches": bytes_in.batches,
+    "segments": files_in.segments,
+    "sasl": text_in.sasl,
+    "jaas": text_in.jaas_text,
+    "settings": text_in.settings,
+}
