@@ -7,8 +7,9 @@ from ....protocol.messages import describe_groups as classic
 from ....protocol.messages.list_groups import ListedGroup
 from ...metadata.image import Image
 from ..machine import Turn
-from .classic import STABLE, ClassicGroup
+from .classic import ClassicGroup
 from .consumer import ConsumerGroup
+from .generations import STABLE
 from .partitions import Partition, by_topic
 from .state import Groups
 
