@@ -27,6 +27,8 @@ from .registry import Answer, handles
 READ_COMMITTED = 1
 # A follower learns of a new high watermark with the next records, or else after this long.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
+# A client that has left is noticed only when its request is answered.
+_LONGEST_WAIT_MS = 600_000
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 _READ, _TOPIC = Operation.READ, ResourceType.TOPIC
 
@@ -40,7 +42,7 @@ def fetch(call: Call, request: FetchRequest) -> Answer[FetchResponse]:
     found = read.look(first=True)
     if (read.ready or request.max_wait_ms <= 0) and not read.unchecked:
         return read.respond(found)
-    return read.wait(trio.current_time() + request.max_wait_ms / 1000)
+    return read.wait(trio.current_time() + min(request.max_wait_ms, _LONGEST_WAIT_MS) / 1000)
 
 
 class _Read:
@@ -57,6 +59,8 @@ class _Read:
         self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED
         self._replicas: list[Replica] = []
         self._owes_high_watermark = False
+        # The room that whole batches left unused, in partitions that have more than fits.
+        self._slack = 0
         #: Whether the last look found enough bytes, or something else that must not wait.
         self.ready = False
         #: What the last look found that an earlier run stored, and nobody has read since.
@@ -66,7 +70,7 @@ class _Read:
         """What the reply would hold if it were sent now."""
         request, session = self._request, self._session
         limit = min(request.max_bytes, self._call.broker.settings.fetch_max_bytes)
-        size = 0
+        size = self._slack = 0
         found: list[_Found] = []
         self._replicas = []
         self.unchecked = []
@@ -83,7 +87,7 @@ class _Read:
                     size += len(part[2])
                     if part[2].unchecked:
                         self.unchecked.append(part[2])
-        if size >= request.min_bytes or size >= limit:
+        if size + (self._slack if size else 0) >= min(request.min_bytes, limit):
             self.ready = True
         return found
 
@@ -119,7 +123,10 @@ class _Read:
             else:
                 below = replica.high_watermark
             if offset != below or offset < log.start_offset:
-                region = log.read(offset, min(wanted.partition_max_bytes, room), below, oversize)
+                room = min(wanted.partition_max_bytes, room)
+                region = log.read(offset, room, below, oversize)
+                if (offset if region is None else region.next_offset) < below:
+                    self._note_backlog(region, room, below)
 
         moved = (
             replica.high_watermark != cursor.high_watermark
@@ -154,6 +161,15 @@ class _Read:
                 )
             ]
         return cursor, data, region
+
+    def _note_backlog(self, region: Region | None, room: int, below: int) -> None:
+        """A reader that is behind must not wait for bytes that are there and cannot be added.
+
+        Kafka fills the room with part of a batch, and answers at once from a closed segment.
+        """
+        self._slack += max(room - (0 if region is None else len(region)), 0)
+        if region is not None and region.segment.end_offset < below:
+            self.ready = True
 
     def _replica(self, cursor: Cursor) -> Replica:
         call, wanted = self._call, cursor.wanted

@@ -14,6 +14,9 @@ _LARGEST = 2**31 - 1
 _NO_HIGH_WATERMARK = FetchPartition().high_watermark
 # A full cache gives up only a session that has been unused for this long.
 _STALE_MS = 120_000
+# What all sessions together may hold. A client can name any number of topics that do not exist.
+_MOST_BYTES = 256 << 20
+_CURSOR_BYTES = 400
 
 
 class Cursor:
@@ -54,6 +57,8 @@ class Session:
         self.epoch = 1
         self.by_id = by_id
         self.last_used = 0
+        #: An estimate of the memory that its cursors take.
+        self.size = 0
         #: Whether the reply to the present request may leave out partitions that have no news.
         self.incremental = False
         self.cursors: dict[tuple[str | bytes, int], Cursor] = {}
@@ -70,6 +75,7 @@ class Session:
                 if cursor is None:
                     cursor = cursors[name, wanted.partition] = Cursor(self, name, wanted)
                     self.awake[cursor] = None
+                    self.size += _CURSOR_BYTES + len(name)
                 else:
                     cursor.wanted = wanted
                     cursor.wake()
@@ -85,6 +91,7 @@ class Session:
                 if cursor := self.cursors.pop((name, index), None):
                     cursor.detach()
                     self.awake.pop(cursor, None)
+                    self.size -= _CURSOR_BYTES + len(name)
 
     def served(self, cursor: Cursor) -> None:
         """Move a partition to the back, so that a busy one cannot take every reply's bytes."""
@@ -103,25 +110,27 @@ class FetchSessions:
         self._random = random
         # The least recently used comes first.
         self._sessions: dict[int, Session] = {}
+        self._size = 0
 
     def resolve(self, request: FetchRequest, by_id: bool, now: int) -> Session:
         """The session that `request` opens or continues; one with no id if it has none."""
         if request.session_epoch in (_OPEN, _CLOSE):
-            if replaced := self._sessions.pop(request.session_id, None):
-                replaced.close()
+            if request.session_id in self._sessions:
+                self._take(request.session_id).close()
             session = Session(by_id)
             session.update(request)
-            if request.session_epoch == _OPEN and self._make_room(now):
+            if request.session_epoch == _OPEN and self._make_room(session, now):
                 while session.id == NO_SESSION or session.id in self._sessions:
                     session.id = self._random.randint(1, _LARGEST)
         else:
-            session = self._continue(request, by_id)
+            session = self._continue(request, by_id, now)
         if session.id != NO_SESSION:
             session.last_used = now
             self._sessions[session.id] = session
+            self._size += session.size
         return session
 
-    def _continue(self, request: FetchRequest, by_id: bool) -> Session:
+    def _continue(self, request: FetchRequest, by_id: bool, now: int) -> Session:
         session = self._sessions.get(request.session_id)
         if session is None:
             raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
@@ -129,20 +138,28 @@ class FetchSessions:
             raise KafkaError(ErrorCode.INVALID_FETCH_SESSION_EPOCH)
         if session.by_id != by_id:
             raise KafkaError(ErrorCode.FETCH_SESSION_TOPIC_ID_ERROR)
-        del self._sessions[session.id]
+        size = self._take(session.id).size
         session.update(request)
         session.forget(request)
+        if session.size > size and not self._make_room(session, now):
+            session.close()
+            raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         session.epoch = session.epoch % _LARGEST + 1
         session.incremental = True
         if not session.cursors:
             session.id = NO_SESSION
         return session
 
-    def _make_room(self, now: int) -> bool:
-        if len(self._sessions) < self._settings.max_incremental_fetch_session_cache_slots:
-            return True
-        oldest = next(iter(self._sessions.values()), None)
-        if oldest is None or now - oldest.last_used < _STALE_MS:
-            return False
-        self._sessions.pop(oldest.id).close()
+    def _take(self, session_id: int) -> Session:
+        session = self._sessions.pop(session_id)
+        self._size -= session.size
+        return session
+
+    def _make_room(self, session: Session, now: int) -> bool:
+        slots = self._settings.max_incremental_fetch_session_cache_slots
+        while len(self._sessions) >= slots or self._size + session.size > _MOST_BYTES:
+            oldest = next(iter(self._sessions.values()), None)
+            if oldest is None or now - oldest.last_used < _STALE_MS:
+                return False
+            self._take(oldest.id).close()
         return True

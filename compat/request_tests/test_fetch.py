@@ -124,6 +124,12 @@ def test_min_bytes_adds_up_over_partitions(broker, wire):
     assert [len(values(found[index])) for index in (0, 1)] == [2, 1]
 
 
+def test_a_reader_that_is_behind_does_not_wait_for_min_bytes(log):
+    for _ in range(3):
+        log.append(batch(bytes(1000)))
+    assert len(values(log.fetch(0, partition_max_bytes=2500, **WAITING | {"min_bytes": 2500}))) == 2
+
+
 def test_deleting_the_topic_ends_a_parked_fetch(broker, log):
     with Wire(broker.node()) as reader:
         parked = reader.send(FETCH, log.fetch_request({0: 0}, **WAITING), 12)
