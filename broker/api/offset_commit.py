@@ -19,6 +19,8 @@ from .call import Call
 from .registry import handles
 
 _UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+# Each record repeats the names of the group and the topic, which the request gives only once.
+_MOST_TEXT = 32 << 20
 
 
 def _readable(call: Call, name: str, topic_id: bytes | None) -> Topic | ErrorCode:
@@ -48,7 +50,7 @@ class _Sifted:
         self.commits: list[Commit] = []
         self.topics: list[Any] = []
         self._accepted: list[Any] = []
-        group_id = request.group_id
+        group_id, text = request.group_id, 0
         longest = call.broker.settings.offset_metadata_max_bytes
         allowed = call.may(Operation.READ, ResourceType.GROUP, group_id)
         for asked in request.topics:
@@ -72,9 +74,13 @@ class _Sifted:
                     )
                     self.commits.append((OffsetCommitKey(group_id, topic.name, index), value))
                     self._accepted.append(result)
+                    text += len(group_id) + len(topic.name) + len(note)
             self.topics.append(
                 topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
             )
+        if text > _MOST_TEXT:
+            self.refuse_accepted(ErrorCode.INVALID_COMMIT_OFFSET_SIZE)
+            self.commits = []
 
     def refuse_accepted(self, code: ErrorCode) -> None:
         for result in self._accepted:

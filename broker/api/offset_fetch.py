@@ -1,5 +1,7 @@
 """OffsetFetch. Versions before 8 ask about one group, and are answered as a batch of one."""
 
+from collections import defaultdict
+
 from msgspec.structs import asdict
 
 from ...protocol.acl import Operation, ResourceType
@@ -26,8 +28,9 @@ from .registry import handles
 @handles(OFFSET_FETCH, needs=PER_ITEM)
 async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
     if call.version >= 8:
+        groups = _without_repeats(request.groups)
         return OffsetFetchResponse(
-            groups=[await _answer(call, each, request.require_stable) for each in request.groups]
+            groups=[await _answer(call, each, request.require_stable) for each in groups]
         )
     topics = [
         OffsetFetchRequestTopics(name=topic.name, partition_indexes=topic.partition_indexes)
@@ -36,7 +39,7 @@ async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchRe
     asked = OffsetFetchRequestGroup(
         group_id=request.group_id, topics=None if request.topics is None else topics
     )
-    group = await _answer(call, asked, request.require_stable)
+    group = await _answer(call, _without_repeats([asked])[0], request.require_stable)
     if group.error_code and call.version < 2:  # It has no field for the group's error.
         group.topics = [_refused(topic, group.error_code) for topic in topics]
     return OffsetFetchResponse(
@@ -49,6 +52,24 @@ async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchRe
             for topic in group.topics
         ],
     )
+
+
+def _without_repeats(groups: list[OffsetFetchRequestGroup]) -> list[OffsetFetchRequestGroup]:
+    """Four bytes ask for an offset and its note, so repeats could fill the broker's memory."""
+    kept, whole = [], set()
+    named: defaultdict[tuple[str, str, bytes], set[int]] = defaultdict(set)
+    for group in groups:
+        if group.topics is None:
+            if group.group_id in whole:
+                continue
+            whole.add(group.group_id)
+        for topic in group.topics or ():
+            seen = named[group.group_id, topic.name, topic.topic_id]
+            indexes = dict.fromkeys(topic.partition_indexes)
+            topic.partition_indexes = [index for index in indexes if index not in seen]
+            seen.update(indexes)
+        kept.append(group)
+    return kept
 
 
 async def _answer(
