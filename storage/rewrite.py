@@ -5,7 +5,7 @@ the commit: the new segment ends where the run did, so recovery knows the others
 """
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..protocol.records import MAGIC, BatchHeader, assemble, read_header
@@ -61,14 +61,15 @@ class Rewrite:
             self._file.truncate(0)
         self._file.write_at(self.new.size - len(self._buffer), self._buffer)
         self._buffer.clear()
+        # In small steps: one long sync would hold up those that producers are waiting for.
+        if self.new.folder.volume.durable:
+            self._file.sync()
         return self._file
 
     def seal(self) -> None:
         if self.new.end_offset < self.old[-1].end_offset:
             self.write(filler(self.old[-1].end_offset - 1, self._last_epoch))
-        with closing(self._flush()) as file:
-            if self.new.folder.volume.durable:
-                file.sync()
+        self._flush().close()
         # This pass may rely on what earlier ones removed, and on the next segment's name.
         self.new.folder.sync()
 

@@ -247,3 +247,13 @@ def test_a_flipped_key_takes_the_log_offline_and_supersedes_nothing():
         run(topic.plan())
     assert topic.log.offline
     assert topic.disk.read_file(path) == damaged
+
+
+def test_a_rewritten_segment_is_synced_in_small_steps():
+    topic, calls = Compacted(segment_bytes=1 << 30), []
+    for key in range(16):
+        topic.put(f"{key}={'x' * 300_000}")
+    topic.disk.before_io = lambda operation, path: calls.append((operation, path))
+    topic.clean()
+    steps = [operation for operation, path in calls if path.endswith(".cleaned")]
+    assert steps.count("sync") >= 4
