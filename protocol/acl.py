@@ -53,6 +53,3 @@ WILDCARD = "*"
 
 #: The name of the one resource of type CLUSTER.
 CLUSTER_NAME = "kafka-cluster"
-
-#: `authorized_operations` in a reply to a request that did not ask for them.
-OPERATIONS_OMITTED = -(2**31)
