@@ -36,4 +36,4 @@ def run(bench):
         for kind in bench.kinds:
             cluster = stack.enter_context(new_cluster(kind, ANY, nodes=3))
             clusters[kind] = cluster, create_topic(cluster)
-        bench.alternate("Writes resume after the leader is killed", trial, warm_up=False)
+        bench.alternate("Writes resume after the leader is killed", trial, warm=False)
