@@ -1,5 +1,6 @@
 """Produce: validate and append each partition's batch, then wait once for all of them."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import cast
@@ -273,7 +274,13 @@ class _Write(Pending[ProduceResponse]):
         if not self._waits:
             return self._finish()
         self._request.topic_data = []  # Its batches lie in a buffer that is about to be reused.
-        self.deadline = trio.current_time() + self._request.timeout_ms / 1000
+        # As in Kafka, the timeout is for followers. A slow disk must not provoke a second copy.
+        self.deadline = math.inf
+        if self._request.acks == _ALL:
+            for _, replica, _, _ in self._waits:
+                if replica.followers:
+                    self.deadline = trio.current_time() + self._request.timeout_ms / 1000
+                    break
         return self
 
     def poll(self, wake: Callable[[], None], expired: bool) -> ProduceResponse | None:

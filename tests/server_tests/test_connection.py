@@ -159,6 +159,17 @@ async def test_a_produce_that_no_follower_copies_times_out_without_an_offset(clu
     assert 0.7 <= trio.current_time() - started < 0.8
 
 
+@pytest.mark.parametrize(("replicas", "acks"), [(1, -1), (2, 1)])
+@simulated(2)
+async def test_a_produce_waits_for_the_leaders_own_disk_past_its_timeout(cluster, replicas, acks):
+    await cluster.create_topic("t", replicas=replicas)
+    frame = produce_frame(cluster, 1, acks=acks, timeout_ms=0)
+    client = await connect_and_send(cluster, frame, await cluster.leader("t"))
+
+    result = result_of(await client.receive(PRODUCE, 12, 1))
+    assert (result.error_code, result.base_offset) == (ErrorCode.NONE, 0)
+
+
 @simulated(settings={"connections.max.idle.ms": "10000"})
 async def test_an_idle_connection_is_closed_but_not_one_in_a_long_poll(cluster):
     await cluster.create_topic("t")
