@@ -11,7 +11,7 @@ from ...storage.real_disk import RealDisk
 from ...storage.tools.check import Finding, check_directory
 from ...storage.tools.dump import dump_segment, segment_paths
 from ...storage.tools.repair import repair as repair_findings
-from ..config import ConfigError, load_settings
+from ..config import ConfigError, data_dir_setting, load_settings
 from .starting import one_line_failures
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, resolve_path=True)
@@ -94,7 +94,8 @@ def import_(
     from ..host import real_host
     from .importing.topics import Import
 
-    settings = load_settings(config, os.environ, {"log.dirs": data_dir, "zookeeper.connect": ""})
+    changes = data_dir_setting(data_dir) | {"zookeeper.connect": ""}
+    settings = load_settings(config, os.environ, changes)
     target = os.path.realpath(settings.data_dir) + os.sep
     if any(target.startswith(source + os.sep) for source in sources):
         raise ConfigError("--data-dir must lie outside Kafka's directories, which stay untouched.")

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 import click
 import trio
 
-from ..config import Settings
+from ..config import Settings, data_dir_setting
 from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
@@ -40,7 +40,7 @@ def run(
     log_to_stderr(verbose=False)
     with one_line_failures(), tempfile.TemporaryDirectory(prefix="klamm-") as data_dir:
         given = dict(map(key_and_value, overrides))
-        settings = with_topics(Settings.parse(given | {"log.dirs": data_dir}), topics)
+        settings = with_topics(Settings.parse(given | data_dir_setting(data_dir)), topics)
         if "listeners" not in given:
             settings = with_ports(settings, {settings.client_listeners[0].name: 0})
         status = trio.run(_run_beside, Brokers(settings, count, durable=False), command)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import trio
 
-from ..config import ConfigError, Settings, load_settings
+from ..config import ConfigError, Settings, data_dir_setting, load_settings
 from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
@@ -65,9 +65,7 @@ def serve(
 
             data_dir = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="klamm-"))
         if data_dir is not None:
-            if "," in data_dir or not data_dir.strip():
-                raise ConfigError(f"The data directory {data_dir!r} is empty or has a comma in it.")
-            changes["log.dirs"] = data_dir
+            changes |= data_dir_setting(data_dir)
         if ignore_zookeeper:
             changes["zookeeper.connect"] = ""
         settings = with_topics(load_settings(file, os.environ, changes), topics)

@@ -3,7 +3,7 @@
 from .describe import describe_topic_configs
 from .group_keys import GroupSettings, reset_duration_ms
 from .listeners import Listener
-from .loading import load_settings
+from .loading import data_dir_setting, load_settings
 from .settings import Settings, check_topic_overrides
 from .topic_keys import TopicSettings
 from .values import ConfigError
@@ -15,6 +15,7 @@ __all__ = [
     "Settings",
     "TopicSettings",
     "check_topic_overrides",
+    "data_dir_setting",
     "describe_topic_configs",
     "load_settings",
     "reset_duration_ms",

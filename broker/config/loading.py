@@ -22,6 +22,15 @@ def load_settings(
     return Settings.parse(given)
 
 
+def data_dir_setting(path: str) -> dict[str, str]:
+    """`log.dirs` is a list, which would read another directory out of some paths."""
+    if not path or "," in path or path != path.strip():
+        raise ConfigError(
+            f"The data directory {path!r} is empty, has a comma in it or has a space at one end."
+        )
+    return {"log.dirs": path}
+
+
 def _container_listeners(
     given: Mapping[str, str], variables: Mapping[str, str], in_image: bool
 ) -> dict[str, str]:

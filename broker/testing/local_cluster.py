@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Literal, Self
 
 from ...protocol import records as wire
-from ..config import ConfigError, Settings
+from ..config import ConfigError, Settings, data_dir_setting
 from ..control import groups
 from ..control.ageing import Timeouts
 from ..control.control import Control
@@ -104,7 +104,7 @@ class LocalCluster:
             self._settings = self._throwaway.settings
         durable = self._data_dir is not None
         directory = tempfile.mkdtemp(prefix="klamm-") if self._data_dir is None else self._data_dir
-        settings = self._settings.replace({"log.dirs": os.path.abspath(directory)})
+        settings = self._settings.replace(data_dir_setting(os.path.abspath(directory)))
         thread = BrokerThread(settings, self._count, durable, self._record_errors)
         thread.start()
         self._running = thread

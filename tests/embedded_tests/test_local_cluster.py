@@ -193,3 +193,9 @@ def test_a_data_directory_outlives_the_cluster(tmp_path):
         assert clients.producer().send("orders", "kept") == [None]
     with cluster:
         assert values(cluster.records("orders")) == [b"kept"]
+
+
+def test_a_data_dir_with_a_comma_is_not_taken_for_another(tmp_path):
+    with pytest.raises(ConfigError, match="comma"):
+        LocalCluster(data_dir=tmp_path / "a,b" / "data").start()
+    assert not list(tmp_path.iterdir())

@@ -137,6 +137,7 @@ def test_import_refuses_the_wrong_directories(tmp_path):
     assert "no topic 'b'" in import_from(source, options=["--topic", "b"], fails=True)
     inside = klamm_log("import", source, "--data-dir", source / "new", fails=True)
     assert "outside Kafka's" in inside
+    assert "comma" in klamm_log("import", source, "--data-dir", tmp_path / "a,b", fails=True)
     assert sorted(path.name for path in source.iterdir()) == ["a-0", "meta.properties"]
 
 

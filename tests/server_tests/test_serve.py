@@ -77,6 +77,7 @@ def test_a_port_in_use_is_named_before_any_file_is_made(tmp_path):
         (["--override", "num.partitions"], "KEY=VALUE"),
         (["--topic", "a:1:2"], "'a'"),
         (["--data-dir", "a-file/data"], "a-file"),
+        (["--data-dir", "data "], "a space at one end"),
         (["--ephemeral", "--data-dir", "kept"], "--data-dir"),
         (["missing.properties"], "missing.properties"),
     ],
