@@ -2,6 +2,7 @@
 
 import logging
 import os
+from typing import TYPE_CHECKING
 
 import click
 import trio
@@ -11,8 +12,15 @@ from ...protocol.messages.metadata import METADATA, MetadataRequest
 from ..cluster.client import Client
 from ..config import ConfigError, load_settings
 from ..config.listeners import EVERY_INTERFACE
+from ..config.security_keys import listener_keys
 from ..host.sockets import SocketNetwork
 from .connecting import read_address
+
+if TYPE_CHECKING:
+    from ..security.credentials import Credentials
+
+#: A host, a port, and what gets as far as the login if the listener is protected.
+Target = tuple[str, int, "Credentials | None"]
 
 _PAUSE = 0.05
 
@@ -33,37 +41,49 @@ def ready(address: str | None, timeout: float) -> None:
     With no address, ask the broker that `klamm serve` would start in this environment.
     """
     try:
-        targets = (
-            [_own_listener()] if address is None else list(map(read_address, address.split(",")))
+        targets: list[Target] = (
+            [_own_listener()]
+            if address is None
+            else [(*read_address(each), None) for each in address.split(",")]
         )
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
     trio.run(_wait_for_all, targets, timeout)
 
 
-def _own_listener() -> tuple[str, int]:
+def _own_listener() -> Target:
     logging.disable(logging.WARNING)  # The broker has already named what it ignores.
-    listeners = load_settings(None, os.environ, {}).client_listeners
-    for each in listeners:
-        if each.security_protocol == "PLAINTEXT":
-            return "localhost" if each.host in EVERY_INTERFACE else each.host, each.port
-    raise ConfigError("No listener is plaintext: give the address of one that is.")
+    settings = load_settings(None, os.environ, {})
+    listener = min(settings.client_listeners, key=lambda each: "SSL" in each.security_protocol)
+    host = "localhost" if listener.host in EVERY_INTERFACE else listener.host
+    if listener.security_protocol == "PLAINTEXT":
+        return host, listener.port, None
+    from ..security.credentials import Credentials
+
+    # It sends no secret and does not log in, so the certificate need not name this address.
+    keys = listener_keys(settings.given, listener.name)
+    keys.ssl_endpoint_identification_algorithm = ""
+    return host, listener.port, Credentials(listener.security_protocol, keys, "", {})
 
 
-async def _wait_for_all(targets: list[tuple[str, int]], timeout: float) -> None:
+async def _wait_for_all(targets: list[Target], timeout: float) -> None:
     deadline = trio.current_time() + timeout
-    for host, port in targets:
+    for host, port, credentials in targets:
         obstacle: str | None = "it does not answer"
         with trio.move_on_at(deadline):
-            while obstacle := await _obstacle(host, port):
+            while obstacle := await _obstacle(host, port, credentials):
                 await trio.sleep(_PAUSE)
         if obstacle:
             raise click.ClickException(f"No broker is ready on {host}:{port}: {obstacle}")
 
 
-async def _obstacle(host: str, port: int) -> str | None:
+async def _obstacle(host: str, port: int, credentials: "Credentials | None") -> str | None:
     try:
-        with await Client.connect(SocketNetwork(), host, port, "klamm-ready") as client:
+        with await Client.connect(
+            SocketNetwork(), host, port, "klamm-ready", credentials
+        ) as client:
+            if credentials is not None:
+                return None  # It has answered ApiVersions, which it does only once it serves.
             metadata = await client.request(METADATA, MetadataRequest(topics=[]))
     except OSError as error:
         return error.strerror or str(error)

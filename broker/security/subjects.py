@@ -28,13 +28,14 @@ def _attribute(attribute: "x509.NameAttribute[str | bytes]") -> str:
 class SubjectRules:
     def __init__(self, text: str) -> None:
         self._rules = []
-        position = 0
+        position, quiet = 0, re2.Options()
+        quiet.log_errors = False
         while position < len(text):
             rule = _RULE.match(text, position)
             if rule is None:
                 raise ConfigError(f"ssl.principal.mapping.rules has no rule at {text[position:]!r}")
             try:
-                pattern = None if rule[1] is None else re2.compile(rule[1])
+                pattern = None if rule[1] is None else re2.compile(rule[1], quiet)
             except re2.error:
                 raise ConfigError(f"ssl.principal.mapping.rules cannot use {rule[1]!r}") from None
             self._rules.append((pattern, rule[2], rule[3]))

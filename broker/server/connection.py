@@ -94,8 +94,11 @@ class Connection:
                 reply.abandon(self._on_progress)
             self._pending.clear()
             self._outbox.discard()
-            self._inbox.rest()
+            self._inbox.discard()
             self._budget.charge(self._account, 0)
+            del (
+                self._account
+            )  # It refers back here, and TLS buffers must not wait for the collector.
             self._transport.close()
             for farewell in list(self.call.farewells):
                 farewell()

@@ -87,6 +87,10 @@ class Inbox:
             kept = memoryview(bytearray(self._buffer[self._start : self._end]))
             self._buffer, self._start, self._end = kept, 0, held
 
+    def discard(self) -> None:
+        self._start = self._end
+        self.rest()
+
     def rest(self) -> None:
         """Give the buffer back if it is used up, so that a waiting connection holds none."""
         if self._start == self._end:

@@ -8,13 +8,13 @@ import pytest
 from confluent_kafka import Producer
 from kafka import KafkaProducer
 from klamm import LocalCluster
-from support.process import ServeProcess
-from support.security import ACLS_ON
+from support.process import ServeProcess, clean_environment, run_klamm
+from support.security import ACLS_ON, protected
 
 
 def deliver(settings):
     errors = []
-    with Producer(settings) as producer:
+    with Producer(settings | {"message.timeout.ms": 50_000}) as producer:
         producer.produce("t", b"hello", on_delivery=lambda error, _: errors.append(error))
         producer.flush(60)
     assert errors == [None]
@@ -49,6 +49,15 @@ def test_a_client_certificate_can_take_the_place_of_the_password():
     with LocalCluster(secure=True, topics="t", settings=mutual | ACLS_ON) as cluster:
         assert "sasl.password" not in cluster.client_settings()
         deliver(cluster.client_settings())
+
+
+def test_the_health_check_needs_no_login():
+    settings = protected("SASL_SSL")
+    with LocalCluster(settings=settings) as cluster:
+        settings["listeners"] = f"PLAINTEXT://{cluster.bootstrap_servers}"
+        variables = {f"KAFKA_{k.upper().replace('.', '_')}": text for k, text in settings.items()}
+        result = run_klamm("ready", "--timeout", 60, env=clean_environment() | variables)
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_plaintext_broker_imports_no_cryptography():

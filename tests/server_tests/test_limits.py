@@ -3,6 +3,7 @@
 import gc
 import mmap
 import struct
+import weakref
 
 import pytest
 import trio
@@ -87,6 +88,17 @@ async def test_a_large_request_that_has_arrived_keeps_neither_its_turn_nor_its_b
     mapped = (each for each in gc.get_objects() if type(each) is mmap.mmap)
     assert not [each for each in mapped if not each.closed and 5 * MIB < len(each) < 6 * MIB]
     assert cluster.brokers[1].node.server.budget.used == 0
+
+
+@simulated()
+async def test_a_closed_connection_frees_its_buffer_without_the_garbage_collector(cluster):
+    client = await begin_frame(cluster, 50 * MIB, 3 * MIB)
+    await trio.sleep(1)
+    connections = cluster.brokers[1].node.server.connections
+    buffer = weakref.ref(next(iter(connections))._inbox._buffer)
+    client.close()
+    await cluster.until(lambda: not connections)
+    assert buffer() is None
 
 
 @pytest.mark.parametrize("sent", [0, 10, 100_000])

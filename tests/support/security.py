@@ -25,7 +25,7 @@ _MODULES = {
 
 
 @functools.cache
-def authority(name="trusted"):
+def authority(name):
     return trustme.CA(organization_name=name)
 
 
