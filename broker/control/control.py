@@ -114,8 +114,8 @@ class Control:
         def revoking() -> str | None:
             if group_id in self._revoking:  # A reset ends it too.
                 shard, group = groups.find(self.view, group_id)
-                if group.state not in (groups.STABLE, groups.EMPTY):
-                    return group.state
+                if groups.phase(group) not in (groups.STABLE, groups.EMPTY):
+                    return groups.phase(group)
                 shard.execute(groups.assign_again, group_id)
                 self._revoking.remove(group_id)
             return None
@@ -140,9 +140,12 @@ class Control:
             size = len(dict(groups.assignments(group, self.view.image)))
             if group_id in self._revoking:
                 return "its members are giving up their partitions"
-            at_rest = group.state == (groups.EMPTY if members == 0 else groups.STABLE)
+            if unstarted := groups.unstarted(self.view, group):
+                return "no member has fetched from {}-{} yet".format(*unstarted[0])
+            phase = groups.phase(group)
+            at_rest = phase == (groups.EMPTY if members == 0 else groups.STABLE)
             settled = at_rest and members in (None, size)
-            return None if settled else f"it is {group.state} with {size} member(s)"
+            return None if settled else f"it is {phase} with {size} member(s)"
 
         size = "" if members is None else f" with {members} member(s)"
         await wait(f"the group {group_id!r} to settle{size}", lacking, timeout)
