@@ -395,7 +395,7 @@ class ShareGroupKeys(Table):
         3, "Its replicas, at most one a broker.", POSITIVE
     )
     share_coordinator_state_topic_min_isr = short(2, "Its min.insync.replicas.", POSITIVE)
-    share_coordinator_state_topic_segment_bytes = integer(100 * MIB, "Its segment size.", POSITIVE)
+    share_coordinator_state_topic_segment_bytes = integer(8 * MIB, "Its segment size.", POSITIVE)
 
 
 class TransactionKeys(Table):
