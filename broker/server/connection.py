@@ -6,7 +6,6 @@ waits for the earlier ones and holds back the later ones.
 """
 
 import logging
-import struct
 from collections import deque
 from contextlib import suppress
 from types import CoroutineType
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import trio
 
 from ...protocol.errors import KafkaError, MalformedMessage
-from ...protocol.frames import INT32
+from ...protocol.frames import INT32, read_request_header
 from ...protocol.messages.produce import PRODUCE
 from ..api.call import Call
 from ..api.registry import Hangup, Pending
@@ -32,8 +31,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-# API key, version, correlation id, and the length of the client id that follows.
-_HEADER = struct.Struct(">hhih")
 _PRODUCE = PRODUCE.key
 # A connection lets the others run after this many bytes' worth of work.
 _TURN = 1024 * 1024
@@ -65,7 +62,6 @@ class Connection:
         self._budget = budget
         self._account = Account(self._inbox.shrink, self._close)
         self._outbox = Outbox(transport, call.broker.host.workers)
-        self._client_id = b""
         # Produces not yet answered, oldest first: reply, its encoder, correlation id, cost.
         self._pending: deque[tuple[Any, Encoder, int, int]] = deque()
         self._pending_size = 0
@@ -144,15 +140,16 @@ class Connection:
                 token = await login.step(bytes(frame))
                 self._outbox.add([INT32.pack(len(token)) + token])
             return
-        key, correlation_id, body = self._read_header(frame)
-        route = self._router[key, self.call.version]
+        call = self.call
+        key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
+        route = self._router[key, call.version]
         request = route.decode(frame, body)
         try:
-            reply = route.answer(self.call, request)
+            reply = route.answer(call, request)
             if type(reply) is CoroutineType:
                 reply = await reply
         except KafkaError as error:
-            reply = route.refuse(self.call, request, error)
+            reply = route.refuse(call, request, error)
         self._outbox.add(route.encode(correlation_id, reply))
 
     async def _serve_requests(self) -> None:
@@ -167,7 +164,7 @@ class Connection:
                 work = 0
             self.active = True
             while (frame := inbox.next_frame()) is not None:
-                key, correlation_id, body = self._read_header(frame)
+                key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
                 route = self._router[key, call.version]
                 if self._pending and (key != _PRODUCE or self._pending_size > _MOST_PENDING):
                     await self._drain()
@@ -220,21 +217,6 @@ class Connection:
         account.moved += SMALL if received and held < account.size + received else received
         self._budget.charge(account, held)
         return self._budget.admits(account, self._inbox.awaited)
-
-    def _read_header(self, frame: memoryview) -> tuple[int, int, int]:
-        """The API key, the correlation id and where the body starts."""
-        try:
-            key, self.call.version, correlation_id, length = _HEADER.unpack_from(frame)
-        except struct.error:
-            raise MalformedMessage("the frame is shorter than a request header") from None
-        end = _HEADER.size + length if length > 0 else _HEADER.size
-        client_id = bytes(frame[_HEADER.size : end])
-        if client_id != self._client_id:
-            self._client_id = client_id
-            self.call.client_id = client_id.decode(errors="replace")
-        if end > len(frame):
-            raise MalformedMessage("the client id is longer than the frame")
-        return key, correlation_id, end
 
     async def _await(self, handler: "CoroutineType[Any, Any, Any]") -> Any:
         try:
