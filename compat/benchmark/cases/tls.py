@@ -15,13 +15,14 @@ from harness.names import LOOPBACK
 from klamm.broker.config import Settings
 from klamm.broker.security.throwaway import Throwaway
 
-from ..bench import new_cluster, scratch_topic
+from ..bench import new_cluster, scratch_topic, warm_up
 from ..measures import Meter, recycle_page_cache
 from ..replay import Load, fetching, producing
 from ..report import NO_SYNC
 from .replay import BATCHES, FETCHED_BYTES, MAX_BYTES, MAX_REQUESTS, SECONDS, figures
 
-_WARM_UP_SECONDS = 10
+# The JVM's ciphers are many times slower until they are compiled.
+_WARM_UP_SECONDS = 20
 
 
 class Encrypted:
@@ -48,6 +49,8 @@ def run(bench):
             )
             for kind in bench.kinds
         }
+        if KAFKA in clusters and not bench.quick:
+            warm_up(clusters[KAFKA])
         for size in bench.option("batch", *BATCHES):
             for work in ("Produce", "Fetch"):
 
