@@ -7,21 +7,20 @@ waits for the earlier ones and holds back the later ones.
 
 import logging
 from collections import deque
-from contextlib import suppress
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 import trio
 
 from ...protocol.errors import KafkaError, MalformedMessage
-from ...protocol.frames import INT32, read_request_header
+from ...protocol.frames import read_request_header
 from ...protocol.messages.produce import PRODUCE
 from ..api.call import Call
 from ..api.registry import Hangup, Pending
 from ..api.router import Encoder, Router
 from ..host.network import Transport
 from .budget import SMALL, Account, Budget
-from .entry import Gate
+from .entry import Gate, answer_before_login
 from .inbox import Inbox
 from .outbox import Outbox
 from .throttle import Throttle
@@ -92,9 +91,8 @@ class Connection:
             self._outbox.discard()
             self._inbox.discard()
             self._budget.charge(self._account, 0)
-            del (
-                self._account
-            )  # It refers back here, and TLS buffers must not wait for the collector.
+            # It refers back here, and TLS buffers must not wait for the collector.
+            del self._account
             self._transport.close()
             for farewell in list(self.call.farewells):
                 farewell()
@@ -113,7 +111,8 @@ class Connection:
         self._inbox.largest_frame = login.largest_frame
         with trio.move_on_after(settings.socket_request_read_timeout_ms / 1000):
             while not login.is_in and not login.failure:
-                await self._answer_before_login(login, await self._next_frame())
+                frame = await self._next_frame()
+                self._outbox.add(await answer_before_login(self._router, self.call, login, frame))
                 await self._send_ready()
         if not login.is_in:
             raise Hangup(f"its login failed: {login.failure or 'it took too long'}")
@@ -133,24 +132,6 @@ class Connection:
             if not (received := count):
                 raise ConnectionResetError("it left before it had logged in")
         return frame
-
-    async def _answer_before_login(self, login: "Login", frame: memoryview) -> None:
-        if login.expects_bare_token:
-            with suppress(KafkaError):  # This form has no way to tell of a failure.
-                token = await login.step(bytes(frame))
-                self._outbox.add([INT32.pack(len(token)) + token])
-            return
-        call = self.call
-        key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
-        route = self._router[key, call.version]
-        request = route.decode(frame, body)
-        try:
-            reply = route.answer(call, request)
-            if type(reply) is CoroutineType:
-                reply = await reply
-        except KafkaError as error:
-            reply = route.refuse(call, request, error)
-        self._outbox.add(route.encode(correlation_id, reply))
 
     async def _serve_requests(self) -> None:
         inbox, outbox, call = self._inbox, self._outbox, self.call

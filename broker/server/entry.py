@@ -1,10 +1,14 @@
-"""The way into a protected listener: the TLS handshake, and then the check on each request."""
+"""The way into a protected listener: the TLS handshake, the login, and a check on each request."""
 
 import logging
+from types import CoroutineType
 from typing import TYPE_CHECKING
 
 import trio
 
+from ...protocol.errors import KafkaError
+from ...protocol.frames import INT32, read_request_header
+from ...protocol.types import Payload
 from ..api.call import Call
 from ..api.registry import Hangup
 from ..api.router import Route, Router
@@ -53,3 +57,24 @@ class Gate:
             lapse = "its login has run out" if login.user else "it has not logged in"
             raise Hangup(login.failure or f"it sent API key {wanted[0]}, but {lapse}")
         return self._router[wanted]
+
+
+async def answer_before_login(
+    router: Router | Gate, call: Call, login: "Login", frame: memoryview
+) -> list[bytes | Payload]:
+    if login.expects_bare_token:
+        try:
+            token = await login.step(bytes(frame))
+        except KafkaError:
+            return []  # This form has no way to tell of a failure.
+        return [INT32.pack(len(token)) + token]
+    key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
+    route = router[key, call.version]
+    request = route.decode(frame, body)
+    try:
+        reply = route.answer(call, request)
+        if type(reply) is CoroutineType:
+            reply = await reply
+    except KafkaError as error:
+        reply = route.refuse(call, request, error)
+    return route.encode(correlation_id, reply)

@@ -9,6 +9,7 @@ import time
 from contextlib import ExitStack
 from random import Random
 
+import javaproperties
 import pytest
 from click.testing import CliRunner
 from klamm.broker.cli import main
@@ -189,3 +190,16 @@ def test_kafkas_scripts_as_compose_files_call_them(klamm, kafka_cluster):
     assert kafka_cluster.topics()["new"] == 4
     assert "(id: 1 rack: null)" in klamm("script", "kafka-broker-api-versions", *server).stdout
     assert "Cluster ID: " in klamm("script", "kafka-cluster", "cluster-id", *server).stdout
+
+
+@pytest.mark.kafka_cluster(secure=True)
+def test_it_logs_in_over_tls_and_names_a_wrong_password(klamm, kafka_cluster, tmp_path):
+    file = tmp_path / "client.properties"
+    file.write_text(javaproperties.dumps(kafka_cluster.client_settings()))
+    login = "--command-config", str(file)
+    klamm("produce", "t", *login, input="secret\n")
+    assert klamm("consume", "t", *login).stdout == "secret\n"
+
+    refused = klamm("topics", "list", *login, "-X", "sasl.password=wrong", status=1)
+    assert "Authentication failed" in refused.stderr
+    assert "--command-config" in klamm("topics", "list", status=1).stderr
