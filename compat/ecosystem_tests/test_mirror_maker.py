@@ -59,6 +59,11 @@ def commit(cluster, group, offsets):
         admin.alter_consumer_group_offsets([request])[group].result()
 
 
+def topic_names(cluster):
+    with admin_client(cluster) as admin:
+        return set(admin.list_topics(timeout=60).topics)
+
+
 def own_configs(cluster, topic):
     resource = ConfigResource("topic", topic)
     with admin_client(cluster) as admin:
@@ -86,6 +91,7 @@ def move(start_connect, source, target, topic, count):
         "topics": topic,
         "groups": f"{finished},{halfway}",
     }
+    topics_before = topic_names(source)
     with start_connect("mirror.MirrorMaker", settings) as mirror:
 
         def wait_for(condition, what):
@@ -107,6 +113,7 @@ def move(start_connect, source, target, topic, count):
         limits = positions(target, topic, count // 2)
         for partition, offset in group_offsets(target, halfway).items():
             assert offset <= limits[partition]
+    assert topic_names(source) <= topics_before
 
 
 @pytest.mark.only(KAFKA)
