@@ -5,11 +5,11 @@ from pathlib import Path
 
 import javaproperties
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Producer
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from harness.admin import admin_client, create_topic, delete_topic, partitions_of
 from harness.brokers import KAFKA, KLAMM, Cluster
-from harness.contents import group_offsets
+from harness.contents import commit_offsets, group_offsets
 from harness.names import unique
 from harness.reading import consume_all
 
@@ -52,13 +52,6 @@ def positions(cluster, topic, count):
     }
 
 
-def commit(cluster, group, offsets):
-    partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-    with admin_client(cluster) as admin:
-        request = ConsumerGroupTopicPartitions(group, partitions)
-        admin.alter_consumer_group_offsets([request])[group].result()
-
-
 def topic_names(cluster):
     with admin_client(cluster) as admin:
         return set(admin.list_topics(timeout=60).topics)
@@ -83,8 +76,8 @@ def move(start_connect, source, target, topic, count):
     finished, halfway = unique(f"{topic}-finished"), unique(f"{topic}-halfway")
     source_records = records(source, topic)
     assert [len(each) for each in source_records] == [count] * PARTITIONS
-    commit(source, finished, positions(source, topic, count))
-    commit(source, halfway, positions(source, topic, count // 2))
+    commit_offsets(source, finished, positions(source, topic, count))
+    commit_offsets(source, halfway, positions(source, topic, count // 2))
     settings = documented_settings() | {
         "source.bootstrap.servers": source.bootstrap,
         "target.bootstrap.servers": target.bootstrap,

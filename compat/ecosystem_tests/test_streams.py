@@ -117,6 +117,13 @@ def test_results_are_exact_after_kills(cluster, tmp_path):
         application = start()
         order_until_caught_up()
 
+        # Streams deletes what it has read from a repartition topic.
+        first = TopicPartition(f"{shop.name}-by-customer-repartition", 0)
+        order_until(
+            lambda: admin.list_offsets({first: OffsetSpec.earliest()})[first].result().offset > 0,
+            "the repartition topic to be purged",
+        )
+
         group = admin.describe_consumer_groups([shop.name])[shop.name].result()
         coordinator = cluster.node(group.coordinator.id)
         order_until(is_in_a_transaction, "an open transaction")
@@ -136,10 +143,6 @@ def test_results_are_exact_after_kills(cluster, tmp_path):
         )
         assert joined.values == shop.joined
         assert counts.values == shop.counts
-
-        # Streams deletes what it has read from a repartition topic.
-        first = TopicPartition(f"{shop.name}-by-customer-repartition", 0)
-        assert admin.list_offsets({first: OffsetSpec.earliest()})[first].result().offset > 0
 
     cluster.start()
     wait_until_in_sync(cluster, f"{shop.name}-counts")
