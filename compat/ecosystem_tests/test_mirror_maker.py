@@ -101,8 +101,9 @@ def move(start_connect, source, target, topic, count):
         assert ends != group_offsets(source, finished)
         wait_for(lambda: group_offsets(target, finished) == ends, "the finished group")
 
-        # A group that lags may read records again, but it skips none.
-        wait_for(lambda: len(group_offsets(target, halfway)) == PARTITIONS, "the halfway group")
+        # An old offset is translated to an earlier one, or not at all: in a burst MirrorMaker
+        # notes only some pairs of offsets, and only the very first is sure to be among them.
+        wait_for(lambda: group_offsets(target, halfway), "the halfway group")
         limits = positions(target, topic, count // 2)
         for partition, offset in group_offsets(target, halfway).items():
             assert offset <= limits[partition]
