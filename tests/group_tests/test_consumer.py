@@ -1,10 +1,12 @@
 """What time, failures and settings do to a consumer group."""
 
 import pytest
+from klamm.broker.coordinators.groups import patterns
 from klamm.broker.coordinators.groups.patterns import topic_pattern
 from klamm.broker.coordinators.groups.state import Groups
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.errors import KafkaError
+from msgspec.structs import replace
 from support import group_requests as build
 from support.group_machine import Caller, Coordinator
 
@@ -128,6 +130,44 @@ def test_a_pattern_follows_the_topics_that_its_member_may_see(coordinator):
     member.profile = {"subscribed_topic_regex": ""}
     assert settle(member) == [0]
     assert coordinator.group().patterns == {}
+
+
+def test_members_that_may_see_different_topics_of_one_pattern_settle(coordinator):
+    members = (
+        Member(coordinator, "all", subscribed_topic_regex="order.*"),
+        Member(coordinator, "some", "orders".__eq__, subscribed_topic_regex="order.*"),
+    )
+    coordinator.set_topic("order-1", 2)
+    assert settle(*members) == [3, 3]
+    written = len(coordinator.log)
+    coordinator.set_topic("unrelated", 1)
+    assert settle(*reversed(members)) == [3, 3]
+    assert (coordinator.group().state, len(coordinator.log)) == ("Stable", written)
+
+
+def test_a_pattern_follows_a_change_of_acls(coordinator):
+    member = Member(coordinator, "a", lambda topic: False, subscribed_topic_regex="order.*")
+    assert settle(member) == [0]
+    member.may_describe = lambda topic: True
+    coordinator.image = replace(coordinator.image, acls=("changed",))
+    assert settle(member) == [4]
+
+
+def test_a_costly_pattern_is_matched_over_several_heartbeats(coordinator, monkeypatch):
+    monkeypatch.setattr(patterns, "_SLICE_S", 0)
+    monkeypatch.setattr(patterns, "topic_pattern", patterns.TopicPattern)  # As with a full cache.
+    for number in range(8):
+        coordinator.set_topic(f"{number}".rjust(100, "x"), 1)
+    member = Member(coordinator, "a", subscribed_topic_regex="([a-z]?){1000}" * 8 + r"\d")
+    assert not member.owned
+    for _ in range(8):
+        coordinator.wait(1000)
+        unfinished = not member.owned
+        assert member.beat().heartbeat_interval_ms == 50 or not unfinished
+    assert len(member.owned) == 8
+    coordinator.fail_over()
+    member.beat()
+    assert len(member.owned) == 8
 
 
 def test_a_pattern_that_would_backtrack_for_ever_is_matched():

@@ -15,7 +15,7 @@ from klamm.protocol.messages.offset_commit import OFFSET_COMMIT
 from klamm.protocol.messages.offset_fetch import OFFSET_FETCH
 from klamm.protocol.messages.sync_group import SYNC_GROUP
 from support import group_requests as build
-from support.group_machine import check_shards
+from support.group_machine import check_shards, groups_on
 from support.group_requests import codes_in, offsets_in
 from support.simulated import simulated
 
@@ -84,7 +84,7 @@ async def test_offsets_follow_the_coordinator_and_waiting_members_are_sent_away(
             assert response.error_code == E.NOT_COORDINATOR
 
         nursery.start_soon(wait_in_join)
-        await cluster.until(lambda: len(old.services.groups.local_groups()[0].members) == 2)
+        await cluster.until(lambda: len(groups_on(old)[0].members) == 2)
         await old.services.cluster.leave()
     assert await fetch(old) == E.NOT_COORDINATOR
     await old.crash()
@@ -142,14 +142,14 @@ async def test_timers_fire_on_time_and_can_be_skipped_to(cluster):
     broker = await committed_once(cluster, 1)
     groups = broker.services.groups
     await broker.request(JOIN_GROUP, build.join("g", session_timeout_ms=5000), 3)
-    (group,) = groups.local_groups()
+    (group,) = groups_on(broker)
     await trio.sleep(4.99)
     assert group.state == "CompletingRebalance"
     await trio.sleep(0.02)
     assert group.state == "Empty"
     groups.skip(8 * 24 * 3600 * 1000)
     assert await fetch(broker) == -1
-    assert groups.local_groups() == []
+    assert groups_on(broker) == []
 
 
 @simulated()

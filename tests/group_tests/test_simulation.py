@@ -6,7 +6,7 @@ import pytest
 import trio
 from klamm.protocol.messages.offset_fetch import OFFSET_FETCH
 from support import group_requests as build
-from support.group_machine import check_shards
+from support.group_machine import check_shards, groups_on
 from support.group_members import SETTINGS, Cooperative, Eager, Modern, Team
 from support.simulated import open_cluster, run_simulation
 
@@ -84,7 +84,7 @@ async def scenario(seed):
             await trio.sleep(10)
             assert all(team.is_settled() for team in teams)
             assert shares == [member.owned for team in teams for member in team.members]
-            groups = [g for each in cluster.running for g in each.services.groups.local_groups()]
+            groups = [g for each in cluster.running for g in groups_on(each)]
             assert sorted((g.id, g.state, len(g.members)) for g in groups) == [
                 (team.group, "Stable", len(team.members)) for team in teams
             ]

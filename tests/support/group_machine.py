@@ -61,6 +61,11 @@ def check_replay(state, log):
         assert durable_state(rebuilt) == durable_state(state)
 
 
+def groups_on(broker):
+    shards = broker.services.groups.loaded_shards()
+    return [group for shard in shards for group in shard.state.groups.values()]
+
+
 def check_shards(cluster):
     """`check_replay` for every coordinator of a simulated cluster."""
     for broker in cluster.running:

@@ -18,7 +18,7 @@ from .consumer_records import CurrentKey, PatternKey, PatternValue, Profile, Pro
 from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
 from .membership import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
 from .partitions import Partition, Partitions, by_topic, flatten
-from .patterns import topic_pattern
+from .patterns import Search
 from .reconciliation import Holding, Progress, reconcile
 
 _LONGEST_WAITING_HEARTBEAT_MS = 1000
@@ -57,7 +57,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         self.by_instance: dict[str, Consumer] = {}
         self.owners: dict[Partition, str] = {}
         self.patterns: dict[str, list[str]] = {}  # The topics that each was found to match.
-        self._resolved_at: dict[str, int] = {}  # Soft: by pattern, the metadata index last seen.
+        self._searches: dict[str, Search] = {}
 
     @property
     def state(self) -> str:
@@ -97,7 +97,6 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         if isinstance(key, PatternKey):
             if value is None:
                 self.patterns.pop(key.pattern, None)
-                self._resolved_at.pop(key.pattern, None)
             else:
                 self.patterns[key.pattern] = value.topics
             return
@@ -263,18 +262,23 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     ) -> Entry | None:
         """A record of what the member's pattern matches, if that has changed."""
         pattern, image = profile.subscribed_topic_regex, self.context.metadata.image
-        if not pattern or self._resolved_at.get(pattern) == image.index:
+        if not pattern:
             return None
-        topics = list(filter(may_describe, topic_pattern(pattern).select(image.topics)))
+        if pattern not in self._searches:
+            self._searches[pattern] = Search(pattern)
+        topics = self._searches[pattern].find(image, may_describe)
+        if topics is None:
+            self.changed_at = turn.now  # The member is to come back soon.
+            return None
         if topics == self.patterns.get(pattern):
-            self._resolved_at[pattern] = image.index
             return None
         value = PatternValue(topics=topics, version=image.index, timestamp=turn.now)
         return PatternKey(self.id, pattern), value
 
     def _drop_unused_patterns(self, turn: Turn) -> None:
-        if self.patterns:
+        if self.patterns or self._searches:
             used = {member.profile.subscribed_topic_regex for member in self.members.values()}
+            self._searches = {text: each for text, each in self._searches.items() if text in used}
             unused = [pattern for pattern in self.patterns if pattern not in used]
             turn.write([(PatternKey(self.id, pattern), None) for pattern in unused])
 

@@ -6,7 +6,6 @@ from ...host import Host
 from ...metadata.image import Image
 from ...replication.replicas import Replicas
 from ..runtime import Runtime
-from .group import Group
 from .state import FORMAT, Groups
 
 OFFSETS_TOPIC = "__consumer_offsets"
@@ -28,10 +27,6 @@ class GroupCoordinator(Runtime[Groups]):
             commit_timeout_ms=lambda: settings.offsets_commit_timeout_ms,
         )
         cluster.subscribe(self._on_image)
-
-    def local_groups(self) -> list[Group]:
-        """The groups coordinated here, only to be read. Some of their state may be uncommitted."""
-        return [group for shard in self.loaded_shards() for group in shard.state.groups.values()]
 
     def _census(self) -> int:
         return sum(len(shard.state.groups) for shard in self.loaded_shards())
