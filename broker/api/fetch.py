@@ -28,7 +28,7 @@ READ_COMMITTED = 1
 # A follower learns of a new high watermark with the next records, or else after this long.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
 # A client that has left is noticed only when its request is answered.
-_LONGEST_WAIT_MS = 600_000
+LONGEST_WAIT_MS = 600_000
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 _READ, _TOPIC = Operation.READ, ResourceType.TOPIC
 
@@ -42,7 +42,7 @@ def fetch(call: Call, request: FetchRequest) -> Answer[FetchResponse]:
     found = read.look(first=True)
     if (read.ready or request.max_wait_ms <= 0) and not read.unchecked:
         return read.respond(found)
-    return read.wait(trio.current_time() + min(request.max_wait_ms, _LONGEST_WAIT_MS) / 1000)
+    return read.wait(trio.current_time() + min(request.max_wait_ms, LONGEST_WAIT_MS) / 1000)
 
 
 class _Read:

@@ -11,6 +11,7 @@ from ..coordinators.shares.ranges import Span
 from ..coordinators.shares.sessions import CLOSING_EPOCH, OPENING_EPOCH, Session
 from .access import PER_ITEM
 from .call import Call
+from .fetch import LONGEST_WAIT_MS
 from .leader_hints import LeaderHints
 from .regions import check_regions, for_reply
 from .registry import handles
@@ -25,7 +26,7 @@ async def share_fetch(call: Call, request: wire.ShareFetchRequest) -> wire.Share
         session = _session(call, request)
     except KafkaError as error:
         if error.code == ErrorCode.SHARE_SESSION_LIMIT_REACHED:  # Clients ask again at once.
-            await trio.sleep(max(request.max_wait_ms, 0) / 1000)
+            await trio.sleep(_wait_s(request))
         raise
     fetch = _Fetch(call, request, session)
     if request.share_session_epoch == CLOSING_EPOCH:
@@ -34,6 +35,10 @@ async def share_fetch(call: Call, request: wire.ShareFetchRequest) -> wire.Share
         await fetch.acquire()
     await fetch.acknowledgements.save()
     return fetch.response()
+
+
+def _wait_s(request: wire.ShareFetchRequest) -> float:
+    return min(max(request.max_wait_ms, 0), LONGEST_WAIT_MS) / 1000
 
 
 def _session(call: Call, request: wire.ShareFetchRequest) -> Session:
@@ -75,7 +80,7 @@ class _Fetch:
         self._looked_at: list[SharePartition] = []
 
     async def acquire(self) -> None:
-        deadline = trio.current_time() + self._request.max_wait_ms / 1000
+        deadline = trio.current_time() + _wait_s(self._request)
         has_saved = has_checked = False
         while not self._session.closed:
             is_ready = self._look() or trio.current_time() >= deadline
@@ -111,6 +116,8 @@ class _Fetch:
             try:
                 partition = session.use(key, readable_leader(call, key))
                 self._looked_at.append(partition)
+                if partition.skip_deleted():
+                    self._deliveries.save_soon(partition)
                 if partition.refusal is not None:
                     self._errors[key] = partition.refusal
                 elif partition.loaded and (

@@ -7,6 +7,7 @@ import trio
 from klamm.broker.coordinators.shares import coordinator as calls
 from klamm.broker.coordinators.shares.partition import SharePartition
 from klamm.protocol.errors import ErrorCode
+from klamm.protocol.messages import delete_records
 from klamm.protocol.messages import initialize_share_group_state as initialization
 from klamm.protocol.messages import read_share_group_state as reading
 from klamm.protocol.messages import write_share_group_state as writing
@@ -209,6 +210,31 @@ async def test_offsets_that_compaction_removed_are_not_acquired(scene):
         seen, acks = seen + offsets, [(each, each, ACCEPT) for each in offsets]
     assert set(left) <= set(seen) and len(seen) < 10  # A segment may end in an emptied batch.
     assert [each.start_offset for each in stored(scene)] == [40]
+
+
+@scenario()
+async def test_deleted_records_leave_the_lag_although_nothing_is_acknowledged(scene):
+    await set_up(scene, A)
+    member = await join(scene)
+    await poll(member)
+    await write(scene, 3)
+    cutoff = delete_records.DeleteRecordsPartition(partition_index=0, offset=3)
+    topics = [delete_records.DeleteRecordsTopic(name=TOPIC, partitions=[cutoff])]
+    request = delete_records.DeleteRecordsRequest(topics=topics, timeout_ms=1000)
+    await scene.client.call(A, delete_records.DELETE_RECORDS, request)
+    assert not counts_in(await poll(member))
+    response = await scene.client.call(C, *build.describe_offsets(GROUP))
+    assert build.progress_in(response) == {(TOPIC, 0): (3, 0)}
+
+
+@simulated(settings={"group.share.max.share.sessions": "1"})
+async def test_a_fetch_waits_ten_minutes_at_most_with_a_session_or_without(cluster):
+    topic = await cluster.create_topic("t")
+    with await cluster.running[0].connect() as client:
+        for name, code in (("in", ErrorCode.NONE), ("out", ErrorCode.SHARE_SESSION_LIMIT_REACHED)):
+            fetch = build.Sharer(GROUP, name, topic.id).fetch(max_wait_ms=2**31 - 1)
+            with trio.fail_after(601):
+                assert (await client.request(*fetch)).error_code == code
 
 
 @scenario()

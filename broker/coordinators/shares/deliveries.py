@@ -74,6 +74,8 @@ class Deliveries:
 
     def detach(self, partition: SharePartition) -> None:
         partition.sessions -= 1
+        if not partition.sessions and partition.is_current:
+            self.save_soon(partition)  # A request that failed may have left a change behind.
         self._close_if_idle(partition)
 
     def _close_if_idle(self, partition: SharePartition) -> None:

@@ -104,15 +104,21 @@ class SharePartition:
 
     # Handing out records
 
+    def skip_deleted(self) -> bool:
+        """Follow the start of the log, as must be done before an offer. True if it had moved."""
+        start = self.replica.log.start_offset
+        if not self.loaded or self.window.start >= start:
+            return False
+        self.window.advance(start)
+        self.version += 1
+        return True
+
     def offer(
         self, most: int, exactly: bool, max_bytes: int, oversize: bool, rules: GroupSettings
     ) -> Offer | None:
         """About `most` records in whole batches, or `exactly` no more than that."""
         replica, window = self.replica, self.window
         log = replica.log
-        if window.start < log.start_offset:
-            window.advance(log.start_offset)
-            self.version += 1
         below = replica.last_stable_offset if _reads_committed(rules) else replica.high_watermark
         run = window.next_run(most, rules)
         if run is None or run[0] >= below:
