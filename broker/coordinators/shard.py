@@ -25,6 +25,8 @@ Args = TypeVarTuple("Args")
 
 # Loading yields to other requests after each read of this size.
 _LOAD_BYTES = 64 * 1024
+# A batch that no reply between brokers can carry would stop its partition's followers for good.
+_MAX_VALUE_BYTES = 128 * 1024 * 1024
 
 # How a failure of the log reads to a client of the coordinator.
 _CLIENT_ERRORS = {
@@ -187,6 +189,8 @@ class Shard(Generic[State]):
             records = [encode(key, value) for key, value in entries]
         except ValueError as error:  # A client's text can outgrow a string of the protocol.
             raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from error
+        if sum(len(record.value or b"") for record in records) > _MAX_VALUE_BYTES:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, "The change is too large to store.")
         if producer is None:
             producer_id = NO_PRODUCER_ID
             batch = build_batch(records, self.now)

@@ -7,7 +7,7 @@ from ....protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbea
 from ...config import Settings
 from .consumer_records import Profile
 from .group import Caller, host_of
-from .membership import JOIN_EPOCH, LEAVE_EPOCH
+from .membership import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
 from .patterns import topic_pattern
 
 # A static member that leaves with this epoch means to return, and keeps its partitions.
@@ -40,6 +40,7 @@ def check_heartbeat(
     for message, found in faults.items():
         if found:
             raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+    check_subscription(request.subscribed_topic_names)
     offered = settings.group_consumer_assignors
     if request.server_assignor is not None and request.server_assignor not in offered:
         raise KafkaError(

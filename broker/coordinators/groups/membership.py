@@ -23,6 +23,16 @@ JOIN_EPOCH = 0
 LEAVE_EPOCH = -1
 
 _QUICKEST_HEARTBEAT_MS = 50
+# About what fits into Kafka's record of a member.
+_MAX_SUBSCRIPTION_LENGTH = 1 << 20
+
+
+def check_subscription(names: Iterable[str] | None) -> None:
+    if sum(map(len, names or ())) > _MAX_SUBSCRIPTION_LENGTH:
+        raise KafkaError(
+            ErrorCode.INVALID_REQUEST,
+            f"SubscribedTopicNames is longer than {_MAX_SUBSCRIPTION_LENGTH} characters in all.",
+        )
 
 
 class Member(Protocol):

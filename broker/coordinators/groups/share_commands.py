@@ -7,7 +7,7 @@ from ....protocol.messages import share_group_describe as described
 from ....protocol.messages import share_group_heartbeat as wire
 from ..machine import Turn
 from .group import Caller, host_of
-from .membership import JOIN_EPOCH, LEAVE_EPOCH
+from .membership import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
 from .partitions import Partition
 from .share import ShareGroup
 from .share_records import Profile
@@ -28,6 +28,7 @@ def check_heartbeat(request: wire.ShareGroupHeartbeatRequest) -> None:
     for message, found in faults.items():
         if found:
             raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+    check_subscription(request.subscribed_topic_names)
 
 
 def _get_or_create(groups: Groups, turn: Turn, group_id: str) -> ShareGroup:
