@@ -1,6 +1,7 @@
 """What a log knows only by having seen every batch: its producers and its leader epochs."""
 
-from ..protocol.checksum import crc32c
+from crc32c import crc32c
+
 from ..protocol.records import BatchHeader
 from .disk import Buffer
 from .epochs import Epochs

@@ -3,8 +3,7 @@
 from typing import TypeVar
 
 import msgspec
-
-from ..protocol.checksum import crc32c
+from crc32c import crc32c
 
 T = TypeVar("T")
 
