@@ -7,6 +7,7 @@ from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.network import Address
 from ..metadata.image import Endpoint
+from .sequence_gaps import SequenceGaps
 from .services import Services
 
 if TYPE_CHECKING:
@@ -55,10 +56,7 @@ class Call:
         self.login: Login | None = None
         self.client_id = ""
         self.version = 0
-        #: By partition index, how many gaps in sequences a recent refusal may yet explain.
-        self.excused_gaps: dict[int, int] = {}
-        #: By topic id and index, the last change of leader that was taken to explain gaps.
-        self.excused_epochs: dict[tuple[bytes, int], int] = {}
+        self.gaps = SequenceGaps()
         #: Each is called when the connection has closed.
         self.farewells: dict[Callable[[], None], None] = {}
 

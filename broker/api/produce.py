@@ -31,6 +31,7 @@ from .access import PER_ITEM
 from .call import Call
 from .leader_hints import LeaderHints
 from .registry import Answer, Hangup, Pending, handles
+from .sequence_gaps import PASSING
 
 _ALL = -1
 _ACKS = (_ALL, 0, 1)
@@ -41,9 +42,6 @@ _RETRIED = (
     ErrorCode.CONCURRENT_TRANSACTIONS,
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
 )
-# How many batches an idempotent producer may have on their way to one partition.
-_IN_FLIGHT = 5
-_PASSING = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.NOT_ENOUGH_REPLICAS)
 _NO_BATCH = memoryview(b"")
 # Looking a member up on its enum costs as much as a call.
 _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
@@ -110,7 +108,7 @@ class _Write(Pending[ProduceResponse]):
                     batch, header = validate(batch, replica.config, now, self._version)
                     self._append(result, replica, batch, header, now)
                 except KafkaError as error:
-                    self._fail(result, error)
+                    self._refuse(result, error, topic, item)
             self._response.responses.append(
                 TopicProduceResponse(
                     name=topic.name, topic_id=topic.topic_id, partition_responses=results
@@ -131,7 +129,7 @@ class _Write(Pending[ProduceResponse]):
                 # Leadership may have moved meanwhile.
                 self._append(result, self._leader(topic, item), batch, header, now)
             except KafkaError as error:
-                self._fail(result, error)
+                self._refuse(result, error, topic, item)
         if self.openings:
             await self._append_openings()
         return self.answer()
@@ -156,7 +154,7 @@ class _Write(Pending[ProduceResponse]):
                     raise KafkaError(code, "The partition could not join the transaction.")
                 self._append(result, replica, batch, header, now, admitted=True)
             except KafkaError as error:
-                self._fail(result, error)
+                self._fail(result, error, replica.topic, batch)
         self.openings.clear()
 
     def _opens_transaction(self, replica: Replica, header: BatchHeader) -> bool:
@@ -206,16 +204,11 @@ class _Write(Pending[ProduceResponse]):
         if header.is_transactional and not admitted and self._opens_transaction(replica, header):
             self.openings.append((result, replica, batch, header, now))
             return
-        if self._call.excused_gaps and self._call.excused_gaps.get(result.index):
-            # The refused batch may have been its producer's first, which this must not overtake.
-            replica.log.producers.check_first_sequence(header)
+        gaps = self._call.gaps
+        if gaps.refused:
+            gaps.keep_order(replica, header, now)
         acks = self._request.acks
-        try:
-            result.base_offset = replica.append(batch, header, now, acks == _ALL)
-        except KafkaError as error:
-            if error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
-                self._note_new_leadership(replica)
-            raise
+        result.base_offset = replica.append(batch, header, now, acks == _ALL)
         result.log_start_offset = replica.log.start_offset
         if replica.config.message_timestamp_type == "LogAppendTime":
             result.log_append_time_ms = now
@@ -223,9 +216,37 @@ class _Write(Pending[ProduceResponse]):
         if acks and replica.outcome(end, acks == _ALL, replica.leader_epoch) is not _NONE:
             self._waits.append((result, replica, end, replica.leader_epoch))
 
-    def _fail(self, result: PartitionProduceResponse, error: KafkaError) -> None:
+    def _refuse(
+        self,
+        result: PartitionProduceResponse,
+        error: KafkaError,
+        topic: TopicProduceData,
+        item: PartitionProduceData,
+    ) -> None:
+        batch = cast(memoryview, item.records or _NO_BATCH)
+        self._fail(result, error, self._name_if_known(topic), batch)
+
+    def _name_if_known(self, topic: TopicProduceData | TopicProduceResponse) -> str:
+        known = self._call.broker.cluster.image.topics_by_id.get(topic.topic_id)
+        return topic.name if known is None else known.name
+
+    def _fail(
+        self,
+        result: PartitionProduceResponse,
+        error: KafkaError,
+        topic: str,
+        batch: memoryview = _NO_BATCH,
+    ) -> None:
         self._failed = True
-        error = self._excuse_gap(result.index, error)
+        broker, gaps = self._call.broker, self._call.gaps
+        if error.code in PASSING:
+            gaps.note_refusal(topic, result.index, batch, broker.host.clock.now())
+        elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
+            replica = broker.replicas.get(topic, result.index)
+            if replica and gaps.excuse(replica):
+                error = KafkaError(
+                    ErrorCode.NOT_ENOUGH_REPLICAS, "An earlier batch must be retried first."
+                )
         result.error_code = error.code
         result.error_message = error.message
         result.base_offset = result.log_append_time_ms = -1
@@ -236,33 +257,6 @@ class _Write(Pending[ProduceResponse]):
                 BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)
                 for index, message in error.record_errors
             ]
-
-    def _note_new_leadership(self, replica: Replica) -> None:
-        """The refusal that explains a gap may have come from the partition's last leader."""
-        key, epoch = (replica.topic_id, replica.index), replica.leader_epoch
-        if len(replica.state.replicas) > 1 and self._call.excused_epochs.get(key, 0) < epoch:
-            self._call.excused_epochs[key] = epoch
-            self._expect_gaps(replica.index)
-
-    def _expect_gaps(self, index: int) -> None:
-        excused = self._call.excused_gaps
-        excused[index] = min(excused.get(index, 0) + _IN_FLIGHT, 4 * _IN_FLIGHT)
-
-    def _excuse_gap(self, index: int, error: KafkaError) -> KafkaError:
-        """The batches in flight behind a refused one are told to retry, not that they skip ahead.
-
-        That would make librdkafka start a new epoch and write again whatever it is unsure of, on
-        every partition (confluentinc/librdkafka#4953). A true gap is reported a few retries later.
-        """
-        excused = self._call.excused_gaps
-        if error.code in _PASSING:
-            self._expect_gaps(index)
-        elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER and excused.get(index):
-            excused[index] -= 1
-            return KafkaError(
-                ErrorCode.NOT_ENOUGH_REPLICAS, "An earlier batch must be retried first."
-            )
-        return error
 
     def answer(self) -> ProduceResponse | Pending[ProduceResponse] | None:
         if self._request.acks == 0:
@@ -292,7 +286,7 @@ class _Write(Pending[ProduceResponse]):
                 replica.watch(wake)
                 return None
             if code is not _NONE:
-                self._fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT))
+                self._fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT), replica.topic)
             waits.pop()
         return self._finish()
 
@@ -303,12 +297,9 @@ class _Write(Pending[ProduceResponse]):
     def _finish(self) -> ProduceResponse:
         if self._failed:
             hints = LeaderHints(self._call, LeaderIdAndEpoch, NodeEndpoint)
-            image = self._call.broker.cluster.image
             for topic, result in self._results():
                 if result.error_code is ErrorCode.NOT_LEADER_OR_FOLLOWER:
-                    known = image.topics_by_id.get(topic.topic_id)
-                    name = topic.name if known is None else known.name
-                    result.current_leader = hints.leader(name, result.index)
+                    result.current_leader = hints.leader(self._name_if_known(topic), result.index)
             self._response.node_endpoints = hints.nodes()
         return self._response
 

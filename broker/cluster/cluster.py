@@ -18,6 +18,7 @@ from ..host import Host
 from ..metadata.decisions import create_cluster, fence, random_id, reserve_producer_ids
 from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
+from .furthest_index import FurthestIndex
 from .journal import Journal
 from .store import ClusterError, Members, Signal, Store, Unavailable
 
@@ -27,6 +28,7 @@ Reply = TypeVar("Reply")
 
 _RETRY_SECONDS = 0.1
 _LEAVE_SECONDS = 5
+_SAVE_PAUSE_SECONDS = 1
 
 
 class Cluster:
@@ -105,6 +107,10 @@ class Cluster:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._follow)
                 await self._identify()
+                if self._settings.zookeeper_connect:
+                    furthest = FurthestIndex(self._host, self._directory)
+                    furthest.check(self.image.index, self.store.location)
+                    nursery.start_soon(self._remember_index, furthest)
                 task_status.started()
                 nursery.start_soon(self._mind_lease)
                 await self._keep_registered()
@@ -208,6 +214,12 @@ class Cluster:
             self.store.changed.fire()
         if self.journal.has_proposals:
             await self.journal.commit()
+
+    async def _remember_index(self, furthest: FurthestIndex) -> None:
+        while True:
+            await self.wait_for(lambda image: image.index > furthest.saved)
+            await furthest.save(self.image.index)
+            await trio.sleep(_SAVE_PAUSE_SECONDS)
 
     async def _keep_registered(self) -> None:
         while True:

@@ -51,6 +51,11 @@ def unregister(image: Image, node: int) -> Decision[None]:
         raise KafkaError(
             ErrorCode.BROKER_ID_NOT_REGISTERED, f"Broker ID {node} is not currently registered"
         )
+    if image.is_live(node):
+        # It would come back as a new broker, whose copies count for nothing.
+        raise KafkaError(
+            ErrorCode.INVALID_REQUEST, f"Broker {node} is still running. Stop it first."
+        )
     return Decision(None, [BrokerUnregistered(node)])
 
 

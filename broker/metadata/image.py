@@ -134,4 +134,5 @@ class Image(Struct, frozen=True, forbid_unknown_fields=True):
         ):
             if MIN_ISR in configs:
                 return int(configs[MIN_ISR])
-        return self.brokers[leader].min_isr
+        # A broker that was unregistered while out of contact still asks, though it leads nothing.
+        return self.brokers[leader].min_isr if leader in self.brokers else 1

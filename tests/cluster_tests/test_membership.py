@@ -4,7 +4,9 @@ import pytest
 import trio
 from klamm.broker.cluster.journal import SNAPSHOT_COST
 from klamm.broker.cluster.store import TRIM_MARGIN, ClusterError
+from klamm.broker.cluster.zookeeper.session import Delete
 from klamm.broker.controller.internal_topics import ensure_internal_topic
+from klamm.broker.controller.partitions import reassign
 from klamm.broker.metadata.decisions import reserve_producer_ids
 from klamm.broker.metadata.image import NO_LEADER
 from klamm.protocol.errors import KafkaError
@@ -195,3 +197,47 @@ async def test_a_broker_learns_that_its_address_is_wrong_and_is_not_fenced(clust
     await trio.sleep(20)
     assert caplog.text.count("Broker 1 cannot reach this broker at 'broker-2:1'") == 1
     assert cluster.image.brokers[2].epoch == epoch
+
+
+@simulated(3, SETTINGS)
+async def test_a_running_broker_is_not_unregistered(cluster):
+    answer = await cluster.request(UNREGISTER_BROKER, UnregisterBrokerRequest(broker_id=2))
+    assert "Broker 2 is still running" in answer.error_message
+    assert cluster.image.is_live(2)
+
+
+@simulated(3, SETTINGS)
+async def test_a_broker_that_was_unregistered_while_cut_off_joins_again(cluster):
+    await cluster.create_topic("t", 3, 3)
+    cluster.zookeeper.cut_off(cluster.brokers[3].name)
+    await cluster.until(lambda: not cluster.image.is_live(3))
+    await cluster.brokers[1].request(UNREGISTER_BROKER, UnregisterBrokerRequest(broker_id=3))
+    assert 3 not in cluster.image.brokers
+    cluster.zookeeper.heal()
+    await in_sync(cluster)
+
+
+def test_a_broker_does_not_start_on_metadata_from_an_old_backup():
+    disks = []
+
+    @simulated(2, SETTINGS)
+    async def restore(cluster):
+        await cluster.create_topic("t")
+        await cluster.produce("t", b"kept")
+        backup = dict(cluster.zookeeper.znodes)
+        holder = cluster.brokers[3 - (await cluster.leader("t")).id]
+        await holder.services.cluster.propose(lambda image: reassign(image, "t", 0, [holder.id]))
+        await cluster.until(lambda: partitions(cluster)[0].replicas == (holder.id,))
+        await trio.sleep(2)
+        for broker in cluster.brokers.values():
+            await broker.stop()
+        later = [path for path in cluster.zookeeper.znodes if path not in backup]
+        assert cluster.zookeeper.commit([Delete(path) for path in reversed(later)], 0)
+        cluster.zookeeper.znodes["/klamm/head"] = backup["/klamm/head"]
+        disks.append(holder.disk)
+        await holder.start()
+
+    with pytest.raises(ExceptionGroup) as failure:
+        restore()
+    assert failure.group_contains(ClusterError, match="older metadata than this broker has seen")
+    assert disks[0].exists("/data/t-0")

@@ -6,12 +6,12 @@ from klamm.protocol.records import Record, build_batch
 from support.simulated import PRODUCE_BY_NAME, produce_request, simulated
 
 
-async def send(cluster, client, sequence):
+async def send(cluster, client, sequence, topic="t"):
     records = [Record(None, b"%d" % sequence)]
     batch = build_batch(
         records, cluster.now(), producer_id=7, producer_epoch=0, base_sequence=sequence
     )
-    response = await client.request(PRODUCE, produce_request("t", batch), PRODUCE_BY_NAME)
+    response = await client.request(PRODUCE, produce_request(topic, batch), PRODUCE_BY_NAME)
     return response.responses[0].partition_responses[0].error_code.name
 
 
@@ -52,3 +52,31 @@ async def test_a_new_leader_excuses_gaps_for_a_few_tries(cluster):
     with await (await cluster.leader("t")).connect() as client:
         answers = [await send(cluster, client, 2) for _ in range(6)]
     assert answers == ["NOT_ENOUGH_REPLICAS"] * 5 + ["OUT_OF_ORDER_SEQUENCE_NUMBER"]
+
+
+@simulated(2)
+async def test_a_producer_that_the_log_has_forgotten_resumes_in_order(cluster):
+    await cluster.create_topic("t", 1, 2)
+    old = await cluster.leader("t")
+    new = cluster.brokers[3 - old.id]
+    with await new.connect() as client:
+        assert await send(cluster, client, 40) == "NOT_LEADER_OR_FOLLOWER"
+        await old.stop()
+        await cluster.leader("t")
+        assert "NONE" not in [await send(cluster, client, 41) for _ in range(30)]
+        assert [await send(cluster, client, each) for each in (40, 41)] == ["NONE", "NONE"]
+    assert await cluster.values("t") == [b"40", b"41"]
+
+
+@simulated(2)
+async def test_a_refusal_does_not_touch_another_topic(cluster):
+    await cluster.create_topic("t", 1, 2)
+    follower = cluster.brokers[3 - (await cluster.leader("t")).id]
+    for topic in map("other-{}".format, range(50)):
+        await cluster.create_topic(topic, 1, 2)
+        if await cluster.leader(topic) is follower:
+            break
+    with await follower.connect() as client:
+        assert await send(cluster, client, 0) == "NOT_LEADER_OR_FOLLOWER"
+        assert await send(cluster, client, 40, topic) == "NONE"
+        assert await send(cluster, client, 42, topic) == "OUT_OF_ORDER_SEQUENCE_NUMBER"

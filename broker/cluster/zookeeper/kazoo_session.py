@@ -52,6 +52,8 @@ class KazooSession(Session):
         # Metadata may hold secrets. What Kafka's tools read stays readable.
         self._private_acl, self._public_acl = acl, acl and acl + READ_ACL_UNSAFE
         try:
+            if not chroot.isprintable() or {".", ".."} & set(self._root_names):
+                raise ValueError("ZooKeeper does not allow that path")
             self._client = KazooClient(
                 hosts.replace(" ", ""),
                 self.timeout,
@@ -59,6 +61,8 @@ class KazooSession(Session):
                 connection_retry=KazooRetry(max_tries=-1, delay=0.05, max_delay=0.5),
                 logger=_kazoo_logger,
             )
+            for host, _ in self._client.hosts:
+                host.encode("idna")  # as the resolver will, on kazoo's thread
         except ValueError as error:
             raise ClusterError(
                 f"zookeeper.connect={self.address!r} is not valid: {error}"
@@ -182,6 +186,9 @@ class KazooSession(Session):
                 self._client.stop()
                 while not (alive.wait(self.timeout) or self._closed.is_set()):
                     pass
+                self._client.start_async()
+            elif self._client._connection.connection_stopped.is_set():
+                # An error that kazoo does not expect, even from the resolver, ends its thread.
                 self._client.start_async()
         self._client.stop()
         self._client.close()
