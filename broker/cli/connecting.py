@@ -2,9 +2,7 @@
 
 import functools
 import re
-import time
 from collections.abc import Awaitable, Callable
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,7 +13,7 @@ from ..config import ConfigError
 from ..config.listeners import read_addresses
 from ..config.loading import read_properties
 from ..host.network import Address
-from ..remote.offsets import EARLIEST, LATEST, Position
+from ..remote.offsets import POSITIONS, Position, parse_position
 from ..remote.remote import Refusal, Remote
 from .output import printable
 
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
 _COMPLETION_SECONDS = 2
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def read_address(text: str) -> Address:
@@ -163,25 +160,12 @@ complete_topic = completing(_topic_names)
 
 class PositionType(click.ParamType[Position]):
     name = "position"
-    HELP = (
-        "start, end, an offset, -N (before the end), a time ago (90s, 5m, 2h, 1d) or an ISO time."
-    )
+    HELP = POSITIONS
 
     def convert(
         self, value: str, param: click.Parameter | None, ctx: click.Context | None
     ) -> Position:
-        if value in ("start", "beginning", "earliest"):
-            return Position(EARLIEST)
-        if value in ("end", "latest"):
-            return Position(LATEST)
-        if re.fullmatch(r"-?[0-9]{1,18}", value):
-            number = int(value)
-            return Position(LATEST, shift=number) if value[0] == "-" else Position(offset=number)
-        if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", value):
-            seconds = time.time() - int(ago[1]) * _SECONDS_IN[ago[2]]
-        else:
-            try:
-                seconds = datetime.fromisoformat(value).timestamp()
-            except ValueError:
-                self.fail(f"{value!r} is not one of: {self.HELP}", param, ctx)
-        return Position(max(0, round(seconds * 1000)))
+        try:
+            return parse_position(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)

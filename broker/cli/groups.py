@@ -1,20 +1,12 @@
 """klamm groups."""
 
 import click
-from msgspec import Struct
 
 from ..remote import groups as remote_groups
-from ..remote.offsets import Position, resolve
-from ..remote.remote import Refusal, Remote
+from ..remote.offsets import Position
+from ..remote.remote import Remote
 from .connecting import PositionType, complete_topic, completing, on_cluster
 from .output import json_option, print_json, print_table, say, show
-
-
-class _Move(Struct):
-    topic: str
-    partition: int
-    old_offset: int | None
-    new_offset: int
 
 
 async def _group_names(remote: Remote) -> list[str]:
@@ -80,21 +72,7 @@ async def reset(
     as_json: bool,
 ) -> None:
     """Move the offsets of a group that has no members."""
-    found = await remote_groups.find_group(remote, group)
-    if found and found.type == "share":
-        raise Refusal(f"{group!r} is a share group: use kafka-share-groups.sh --reset-offsets.")
-    old = await remote_groups.committed_offsets(remote, found) if found else {}
-    if not topics and not old:
-        raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
-    planned = {}
-    for topic in topics or sorted({name for name, _ in old}):
-        every = range(len((await remote.topic(topic)).partitions))
-        planned[topic] = await resolve(remote, topic, sorted(set(indexes)) or every, position)
-    moves = []
-    for topic, offsets in planned.items():
-        if not dry_run:
-            await remote_groups.commit_offsets(remote, group, topic, offsets)
-        moves += [_Move(topic, i, old.get((topic, i)), new) for i, new in offsets.items()]
+    moves = await remote_groups.reset_offsets(remote, group, position, topics, indexes, dry_run)
     show(moves, as_json, "")
 
 

@@ -6,11 +6,13 @@ import signal
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 import trio
 
 from ..config import ConfigError, Settings, data_dir_setting, load_settings
+from ..host import real_host
 from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
@@ -21,6 +23,9 @@ from .starting import (
     topic_option,
     with_topics,
 )
+
+if TYPE_CHECKING:
+    from ..console.port import Port
 
 
 @click.command()
@@ -35,6 +40,30 @@ from .starting import (
     is_flag=True,
     help="Use TLS and logins with a throwaway certificate and password, and print client settings.",
 )
+@click.option(
+    "--http-port",
+    type=click.IntRange(0, 65535),
+    help="Serve the web console, /healthz and /metrics here; 0 picks a free port.",
+)
+@click.option(
+    "--http-host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="Where the console listens.",
+)
+@click.option(
+    "--http-name",
+    "http_names",
+    multiple=True,
+    metavar="NAME",
+    help="Another host name that the console answers to. May be repeated.",
+)
+@click.option(
+    "--http-control",
+    is_flag=True,
+    help="Allow reset and faults over HTTP, as --ephemeral does. A reset deletes all topics.",
+)
 @brokers_option
 @topic_option
 @override_option
@@ -48,6 +77,10 @@ def serve(
     data_dir: str | None,
     ephemeral: bool,
     secure: bool,
+    http_port: int | None,
+    http_host: str,
+    http_names: tuple[str, ...],
+    http_control: bool,
     count: int,
     topics: tuple[str, ...],
     overrides: tuple[str, ...],
@@ -74,8 +107,19 @@ def serve(
         advice = ""
         if secure:
             settings, advice = _secured(settings, cleanup)
+        console = None
+        if http_port is not None:
+            from ..console.port import Port
+
+            # A throwaway member of a cluster must not be able to wipe the others.
+            control = http_control or (ephemeral and not settings.zookeeper_connect)
+            console = Port(settings, http_host, http_port, http_names, control)
+            cleanup.callback(console.socket.close)
+            advice = f"\nThe console is on {console.url}{advice}"
+        elif http_names or http_control or http_host != "127.0.0.1":
+            raise ConfigError("--http-host, --http-name and --http-control need --http-port.")
         _allow_many_connections()
-        trio.run(_serve_until_signal, settings, count, not ephemeral, advice)
+        trio.run(_serve_until_signal, settings, count, not ephemeral, advice, console)
 
 
 def _secured(settings: Settings, cleanup: ExitStack) -> tuple[Settings, str]:
@@ -109,17 +153,22 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-async def _serve_until_signal(settings: Settings, count: int, durable: bool, advice: str) -> None:
+async def _serve_until_signal(
+    settings: Settings, count: int, durable: bool, advice: str, console: "Port | None"
+) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
-    brokers = Brokers(settings, count, durable=durable)
+    new_host = real_host if console is None else console.new_host
+    brokers = Brokers(settings, count, durable=durable, new_host=new_host)
     ready = trio.Event()
 
     async def run(scope: trio.CancelScope) -> None:
-        async with trio.open_nursery() as nursery:
-            await nursery.start(brokers.run)
+        async with trio.open_nursery() as running:
+            await running.start(brokers.run)
             gc.freeze()  # What the start made stays, so no collection need look at it again.
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             ready.set()
+            if console is not None:
+                nursery.start_soon(console.serve, brokers)
         scope.cancel()
 
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -18,7 +18,7 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ...storage.region import Region
 from ..api.call import Call
 from ..api.registry import Answer, Hangup, Pending
-from ..api.router import Route, Router
+from ..api.router import Route, Router, Wrapper
 from .contents import detached, errors_in, topics_in, topics_of_item
 from .faults import Fault, Request, SentError
 from .refusal import Refusal, refuse
@@ -55,9 +55,15 @@ class Interceptor:
         #: These brokers and the others cannot reach each other.
         self.cut_off: frozenset[int] = frozenset()
         self._routers: dict[int, Router] = {}
+        self._observer: Wrapper | None = None
 
     def attach(self, node_id: int, router: Router) -> None:
         self._routers[node_id] = router
+        self._rewire()
+
+    def observe(self, observer: Wrapper) -> None:
+        """Wrap every route once more, outside the faults."""
+        self._observer = observer
         self._rewire()
 
     def add(self, fault: Fault) -> Injected:
@@ -99,7 +105,11 @@ class Interceptor:
     def _rewire(self) -> None:
         needed = self.faults or self.cut_off or self.record_errors
         for router in self._routers.values():
-            router.wrap_routes(self._wrap if needed else None)
+            router.wrap_routes(self._wrap_observed if needed else self._observer)
+
+    def _wrap_observed(self, api: Api[Any, Any], route: Route) -> Route:
+        route = self._wrap(api, route)
+        return self._observer(api, route) if self._observer else route
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
         faults = [each for each in self.faults if api.name in (each.fault.apis or [api.name])]
@@ -201,7 +211,7 @@ class _Exchange:
         if self._ending != "lose-reply":
             return reply
         if isinstance(reply, Pending):
-            reply = await _outcome(reply)
+            reply = await outcome_of(reply)
         if reply is not None:
             for part in self._route.encode(0, reply):
                 if isinstance(part, Region):
@@ -238,7 +248,7 @@ class _Exchange:
         if reply is None:
             return None
         if isinstance(reply, Pending):
-            return _Then(reply, self._finish)
+            return Then(reply, self._finish)
         return self._observed(self._refusal.merged(reply) if self._refusal else reply)
 
     def _observed(self, response: Any) -> Any:
@@ -259,7 +269,7 @@ def _looks_into_fetch(fault: Fault) -> bool:
     return bool(fault.topics) or fault.action == "error"
 
 
-class _Then(Pending[Any]):
+class Then(Pending[Any]):
     """A pending reply that passes through `finish`."""
 
     def __init__(self, pending: Pending[Any], finish: Callable[[Any], Any]) -> None:
@@ -274,7 +284,7 @@ class _Then(Pending[Any]):
         self._pending.abandon(wake)
 
 
-async def _outcome(pending: Pending[Any]) -> Any:
+async def outcome_of(pending: Pending[Any]) -> Any:
     while True:
         progress = trio.Event()
         response = pending.poll(progress.set, trio.current_time() >= pending.deadline)

@@ -1,6 +1,6 @@
 """Describing and changing groups of every type: classic, consumer and share."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -27,7 +27,7 @@ from ...protocol.messages.share_group_describe import (
     SHARE_GROUP_DESCRIBE,
     ShareGroupDescribeRequest,
 )
-from .offsets import LATEST, list_offsets
+from .offsets import LATEST, Position, list_offsets, resolve
 from .remote import Refusal, Remote, check
 
 _Key = tuple[str, int]
@@ -60,6 +60,13 @@ class GroupDetail(GroupSummary):
     offsets: list[Progress]
 
 
+class Move(Struct):
+    topic: str
+    partition: int
+    old_offset: int | None
+    new_offset: int
+
+
 async def list_groups(remote: Remote) -> list[GroupSummary]:
     async def attempt() -> list[GroupSummary]:
         groups = {}
@@ -82,16 +89,29 @@ async def describe_group(remote: Remote, name: str) -> GroupDetail:
     group = await find_group(remote, name)
     if group is None:
         raise Refusal(f"There is no group {name!r}. `klamm groups list` names all.")
-    members = await remote.retry(lambda: _members(remote, group))
+    members = await members_of(remote, group)
     committed = await committed_offsets(remote, group)
-    owners = {
+    ends = await _end_offsets(remote, committed.keys() | _owners(members).keys())
+    return detail_of(group, members, committed, ends)
+
+
+def _owners(members: list[Member]) -> dict[_Key, str]:
+    return {
         (topic, index): member.client_id
         for member in members
         for topic, indexes in member.partitions.items()
         for index in indexes
     }
+
+
+def detail_of(
+    group: GroupSummary,
+    members: list[Member],
+    committed: Mapping[_Key, int],
+    ends: Mapping[_Key, int],
+) -> GroupDetail:
+    owners = _owners(members)
     keys = sorted(committed.keys() | owners.keys())
-    ends = await _end_offsets(remote, keys)
     offsets = [
         Progress(
             *key,
@@ -103,6 +123,10 @@ async def describe_group(remote: Remote, name: str) -> GroupDetail:
         for key in keys
     ]
     return GroupDetail(group.name, group.type, group.state, members, offsets)
+
+
+async def members_of(remote: Remote, group: GroupSummary) -> list[Member]:
+    return await remote.retry(lambda: _members(remote, group))
 
 
 async def _members(remote: Remote, group: GroupSummary) -> list[Member]:
@@ -175,6 +199,33 @@ async def _end_offsets(remote: Remote, keys: Iterable[_Key]) -> dict[_Key, int]:
             found = await list_offsets(remote, name, indexes, LATEST)
             ends |= {(name, index): offset for index, offset in found.items()}
     return ends
+
+
+async def reset_offsets(
+    remote: Remote,
+    group: str,
+    position: Position,
+    topics: Sequence[str],
+    indexes: Sequence[int] = (),
+    dry_run: bool = False,
+) -> list[Move]:
+    """With no topics, of all that it has offsets in. With no indexes, of all their partitions."""
+    found = await find_group(remote, group)
+    if found and found.type == "share":
+        raise Refusal(f"{group!r} is a share group: use kafka-share-groups.sh --reset-offsets.")
+    old = await committed_offsets(remote, found) if found else {}
+    if not topics and not old:
+        raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
+    planned = {}
+    for topic in topics or sorted({name for name, _ in old}):
+        every = range(len((await remote.topic(topic)).partitions))
+        planned[topic] = await resolve(remote, topic, sorted(set(indexes)) or every, position)
+    moves = []
+    for topic, offsets in planned.items():
+        if not dry_run:
+            await commit_offsets(remote, group, topic, offsets)
+        moves += [Move(topic, i, old.get((topic, i)), new) for i, new in offsets.items()]
+    return moves
 
 
 async def commit_offsets(

@@ -1,6 +1,9 @@
 """Finding offsets in a topic's partitions."""
 
+import re
 from collections.abc import Iterable
+from datetime import datetime
+from time import time as now
 
 from msgspec import Struct
 
@@ -13,6 +16,10 @@ from ...protocol.messages.list_offsets import (
 from .remote import Refusal, Remote, check
 
 LATEST, EARLIEST = -1, -2
+POSITIONS = (
+    "start, end, an offset, -N (before the end), a time ago (90s, 5m, 2h, 1d) or an ISO time."
+)
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Position(Struct, frozen=True):
@@ -21,6 +28,24 @@ class Position(Struct, frozen=True):
     time: int = EARLIEST
     shift: int = 0
     offset: int | None = None
+
+
+def parse_position(value: str) -> Position:
+    if value in ("start", "beginning", "earliest"):
+        return Position(EARLIEST)
+    if value in ("end", "latest"):
+        return Position(LATEST)
+    if re.fullmatch(r"-?[0-9]{1,18}", value):
+        number = int(value)
+        return Position(LATEST, shift=number) if value[0] == "-" else Position(offset=number)
+    if ago := re.fullmatch(r"([0-9]{1,9})([smhd])", value):
+        seconds = now() - int(ago[1]) * _SECONDS_IN[ago[2]]
+    else:
+        try:
+            seconds = datetime.fromisoformat(value).timestamp()
+        except ValueError:
+            raise ValueError(f"{value!r} is not one of: {POSITIONS}") from None
+    return Position(max(0, round(seconds * 1000)))
 
 
 async def leaders_of(remote: Remote, topic: str, indexes: Iterable[int]) -> dict[int, list[int]]:

@@ -36,6 +36,7 @@ class Reader:
         ends: Mapping[int, int] | None,
         committed: bool,
         deliver: Callable[[int, list[Record]], None],
+        reply_bytes: int = _REPLY_BYTES,
     ) -> None:
         self._remote = remote
         self._topic = topic
@@ -43,6 +44,7 @@ class Reader:
         self._ends = dict.fromkeys(starts, _NO_END) if ends is None else ends
         self._committed = committed
         self._deliver = deliver
+        self._reply_bytes = reply_bytes
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
@@ -86,7 +88,7 @@ class Reader:
         request = FetchRequest(
             max_wait_ms=min(_WAIT_MS, int(self._remote.timeout * 500)),
             min_bytes=1,
-            max_bytes=_REPLY_BYTES,
+            max_bytes=self._reply_bytes,
             isolation_level=int(self._committed),
             topics=[FetchTopic(topic=self._topic, partitions=wanted)],
         )

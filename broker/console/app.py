@@ -1,0 +1,82 @@
+"""The routes, and the HTTP server that runs them on the brokers' event loop."""
+
+import logging
+
+import hypercorn.trio
+import msgspec
+import trio
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from ...protocol.errors import ErrorCode, KafkaError
+from ..launch import Brokers
+from ..remote.remote import Refusal
+from . import actions, metrics, pages
+from .access import Door
+from .console import Console
+from .explanations import explain
+from .json_api import JsonApi, as_json
+from .port import Port
+from .rendering import compile_templates, render
+
+_EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
+_MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.GROUP_ID_NOT_FOUND)
+
+
+async def serve(port: Port, brokers: Brokers) -> None:
+    if not brokers.nodes:  # They were stopped while this was loading.
+        return
+    async with trio.open_nursery() as nursery:
+        console = Console(port, brokers, nursery)
+        door = Door(_application(console), console)
+        nursery.start_soon(trio.to_thread.run_sync, compile_templates)
+        config = hypercorn.Config()
+        config.bind = [f"fd://{port.socket.detach()}"]
+        config.errorlog = logging.getLogger(__name__)
+        config.include_server_header = False
+        await hypercorn.trio.serve(door, config)  # type: ignore[arg-type]
+
+
+def _application(console: Console) -> Starlette:
+    routes = [
+        Route("/", pages.overview),
+        Route("/topics", actions.create_topic, methods=["POST"]),
+        Route("/topics/{topic}", pages.topic),
+        Route("/topics/{topic}/delete", actions.delete_topic, methods=["POST"]),
+        Route("/topics/{topic}/records", pages.records),
+        Route("/topics/{topic}/records", actions.send_record, methods=["POST"]),
+        # A group's id may be any text, such as "..", so it cannot be part of a path.
+        Route("/group", pages.group),
+        Route("/group/reset", actions.reset_offsets, methods=["POST"]),
+        Route("/brokers", pages.brokers),
+        Route("/clients", pages.clients),
+        Route("/healthz", metrics.healthz),
+        Route("/metrics", metrics.metrics),
+        *JsonApi(console.control).routes(),
+        Mount("/static", StaticFiles(packages=[(__package__, "static")])),
+    ]
+    handlers = dict.fromkeys((*_EXPECTED, ExceptionGroup), _refuse)
+    return Starlette(routes=routes, exception_handlers=handlers)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, HTTPException):
+        status, text = error.status_code, error.detail
+    elif isinstance(error, KafkaError):
+        code, text = error.code, error.message or explain(error.code.name)
+        denied = code.name.endswith("AUTHORIZATION_FAILED")
+        passing = code.retriable or code is ErrorCode.BROKER_NOT_AVAILABLE
+        status = 403 if denied else 404 if code in _MISSING else 503 if passing else 400
+    elif isinstance(error, _EXPECTED):
+        status, text = 503 if isinstance(error, OSError) else 400, str(error)
+    else:
+        raise error
+    if request.url.path.startswith("/api/"):
+        return as_json({"error": text}, status)
+    return render(request, "refusal", status, text=text, status=status)

@@ -1,0 +1,35 @@
+"""What every page, action and metric draws on."""
+
+import trio
+
+from ..api.call import Call
+from ..control.control import Control
+from ..interception.interceptor import Interceptor
+from ..launch import Brokers
+from .inside import Inside
+from .port import Port
+from .survey import Survey
+from .traffic import Traffic
+
+
+class Console:
+    def __init__(self, port: Port, brokers: Brokers, nursery: trio.Nursery) -> None:
+        self.port = port
+        self.control = Control(brokers, Interceptor(), nursery)
+        self.view = self.control.view
+        self.remote = Inside(self.view)
+        self.traffic = Traffic(self.view, self.control.interceptor)
+        self.survey = Survey(self.view, self.remote, self.traffic.measure_logs)
+        self._brokers = brokers
+        nursery.start_soon(self.survey.run)
+
+    def connections(self) -> list[Call]:
+        nodes = self._brokers.nodes.values()
+        return [each.call for node in nodes for each in node.server.connections]
+
+    def scope(self) -> str:
+        """Says whose knowledge a list is, if there are brokers in other processes."""
+        local = sorted(self._brokers.nodes)
+        if all(each.id in local for each in self.view.image.live_brokers()):
+            return ""
+        return f"Known to broker {', '.join(map(str, local))} only. Each broker has its own."

@@ -1,0 +1,122 @@
+"""/metrics, in Prometheus's text format, and /healthz."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+
+import trio
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+from prometheus_client.registry import Collector
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from ...protocol.acl import Operation
+from ..metadata.image import NO_LEADER, Image
+from .access import Visitor, context_of
+from .console import Console
+from .survey import Sample
+from .timing import BOUNDS, Durations
+
+Rows = Iterable[tuple[list[str], float]]
+
+
+async def healthz(request: Request) -> Response:
+    console, _ = context_of(request)
+    if console.view.connected():
+        return PlainTextResponse("ok\n")
+    return PlainTextResponse("No broker of this process is in contact with its cluster.\n", 503)
+
+
+async def metrics(request: Request) -> Response:
+    console, visitor = context_of(request)
+    visitor.check_cluster(Operation.DESCRIBE)
+    families = list(_of_this_process(console, visitor))
+    if console.view.connected():
+        families += _of_the_cluster(await console.survey.current(), visitor)
+    registry = CollectorRegistry()
+    registry.register(_Collected(families))
+    text = await trio.to_thread.run_sync(generate_latest, registry)
+    return Response(text, media_type=CONTENT_TYPE_LATEST)
+
+
+def troubled(image: Image) -> tuple[int, int]:
+    """How many partitions are under-replicated, and how many have no leader."""
+    partitions = [each for topic in image.topics.values() for each in topic.partitions]
+    return (
+        sum(len(each.isr) < len(each.replicas) - len(each.adding) for each in partitions),
+        sum(each.leader == NO_LEADER for each in partitions),
+    )
+
+
+class _Collected(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+
+def _of_this_process(console: Console, visitor: Visitor) -> Iterator[Metric]:
+    traffic = console.traffic
+    traffic.measure_logs()
+    for name, text, counts in (
+        ("records_in", "Records appended as leader.", traffic.records_in),
+        ("bytes_in", "Bytes appended as leader.", traffic.bytes_in),
+        ("bytes_out", "Bytes of records sent to consumers.", traffic.bytes_out),
+    ):
+        rows = [([topic], n) for topic, n in counts.items() if visitor.sees_topic(topic)]
+        yield _filled(CounterMetricFamily(f"klamm_{name}", text, labels=["topic"]), rows)
+    errors = CounterMetricFamily("klamm_errors", "Errors sent to clients.", labels=["api", "error"])
+    yield _filled(errors, [(list(key), count) for key, count in traffic.errors.items()])
+    requests = {(api,): durations for api, durations in traffic.requests.items()}
+    yield _histogram("klamm_request_seconds", "From request to reply.", ["api"], requests)
+    yield _histogram("klamm_sync_seconds", "Syncs to disk.", [], {(): console.port.syncs})
+    yield GaugeMetricFamily("klamm_connections", "Open connections.", len(console.connections()))
+
+
+def _of_the_cluster(sample: Sample, visitor: Visitor) -> Iterator[Metric]:
+    image = sample.image
+    under_replicated, offline = troubled(image)
+    for name, text, value in (
+        ("brokers", "Live brokers.", len(image.live_brokers())),
+        ("partitions", "Partitions.", image.partition_count),
+        ("under_replicated_partitions", "Partitions with a replica behind.", under_replicated),
+        ("offline_partitions", "Partitions with no leader.", offline),
+    ):
+        yield GaugeMetricFamily(f"klamm_{name}", text, value)
+    labels = ["group", "topic", "partition"]
+    yield _filled(
+        GaugeMetricFamily("klamm_group_lag", "Offsets past the committed one.", labels=labels),
+        (
+            ([group.name, each.topic, str(each.partition)], each.lag)
+            for group in sample.groups.values()
+            if visitor.sees_group(group.name)
+            for each in group.offsets
+            if each.lag is not None and visitor.sees_topic(each.topic)
+        ),
+    )
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, rows: Rows) -> Metric:
+    for labels, value in rows:
+        family.add_metric(labels, value)
+    return family
+
+
+def _histogram(
+    name: str,
+    text: str,
+    labels: list[str],
+    rows: Mapping[tuple[str], Durations] | Mapping[tuple[()], Durations],
+) -> Metric:
+    family = HistogramMetricFamily(name, text, labels=labels)
+    bounds = [*map(str, BOUNDS), "+Inf"]
+    for values, durations in rows.items():
+        buckets = list(zip(bounds, accumulate(durations.counts), strict=True))
+        family.add_metric(values, buckets, durations.seconds)
+    return family

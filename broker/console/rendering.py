@@ -1,0 +1,112 @@
+"""Templates, and how they show numbers, times, bytes and charts. What they insert is escaped."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import zip_longest
+from typing import Any, TypeVar
+
+import jinja2
+import msgspec
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from .explanations import explain, is_routine
+from .survey import POINTS
+
+T = TypeVar("T")
+
+_ROWS = 100
+_LONGEST_SHOWN = 8192
+_LONGEST_LINE = 160
+# Controls, and the marks that reorder text.
+_INVISIBLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    page = _templates.get_template(f"{template}.html")
+    return HTMLResponse(page.render(values, request=request, asked=request.query_params), status)
+
+
+class Page(msgspec.Struct):
+    rows: Sequence[Any]
+    total: int
+    #: Links, where there are such pages.
+    earlier: str
+    later: str
+
+
+def paged(request: Request, rows: Sequence[T], name: str = "page") -> Page:
+    last = max(math.ceil(len(rows) / _ROWS), 1)
+    number = min(max(int(request.query_params.get(name, 1)), 1), last)
+
+    def link(to: int) -> str:
+        return f"?{request.url.include_query_params(**{name: to}).query}" if 0 < to <= last else ""
+
+    shown = rows[(number - 1) * _ROWS : number * _ROWS]
+    return Page(shown, len(rows), link(number - 1), link(number + 1))
+
+
+def summed(series: Iterable[Sequence[float]]) -> list[float]:
+    """Of series that end at the same point."""
+    return [sum(each) for each in zip_longest(*map(reversed, series), fillvalue=0.0)][::-1]
+
+
+def _plot(values: Sequence[float]) -> dict[str, Any]:
+    """A line in a box of 100 by 100, whose top is a round number."""
+    padded = [0.0] * (POINTS - len(values)) + list(values) if values else [0.0, 0.0]
+    highest = max(*padded, 1)
+    unit = 10 ** math.floor(math.log10(highest))
+    top = next(unit * step for step in (1, 2, 4, 6, 8, 10) if unit * step >= highest)
+    across = 100 / (len(padded) - 1)
+    points = (f"{at * across:.1f},{100 - 100 * value / top:.1f}" for at, value in enumerate(padded))
+    return {"points": " ".join(points), "top": top, "latest": padded[-1]}
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "\N{EN DASH}"
+    return f"{value:.1f}" if 0 < value < 10 and value != int(value) else f"{value:,.0f}"
+
+
+def _moment(milliseconds: int) -> str:
+    try:
+        moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    except (ValueError, OverflowError, OSError):  # A producer may send any number.
+        return str(milliseconds)
+    return f"{moment:%Y-%m-%d %H:%M:%S}.{milliseconds % 1000:03}"
+
+
+def _content(data: bytes, indent: int = 0) -> str:
+    """JSON laid out, with its numbers as they were written. Other bytes as text, with escapes."""
+    if len(data) <= _LONGEST_SHOWN and data[:1] in (b"{", b"["):
+        with suppress(msgspec.DecodeError, RecursionError):
+            data = msgspec.json.format(data, indent=indent)
+    most = 2 * _LONGEST_SHOWN if indent else _LONGEST_LINE
+    return data[:most].decode(errors="backslashreplace") + "…" * (len(data) > most)
+
+
+def _visible(value: object) -> object:
+    if type(value) is not str:
+        return value
+    return _INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    finalize=_visible,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {"number": _number, "moment": _moment, "content": _content, "plot": _plot}
+_templates.globals |= {"explain": explain, "is_routine": is_routine}
+
+
+def compile_templates() -> None:
+    for name in _templates.list_templates():
+        _templates.get_template(name)

@@ -1,0 +1,179 @@
+"""Looks at the whole cluster now and then, and keeps a few minutes of history for the charts."""
+
+import math
+import time
+from array import array
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+import trio
+from msgspec import Struct
+
+from ...protocol.errors import KafkaError
+from ...protocol.messages import describe_transactions, list_offsets, list_transactions
+from ..control.view import View
+from ..metadata.image import Image
+from ..remote import groups
+from ..remote.groups import GroupDetail
+from ..remote.offsets import EARLIEST, LATEST
+from ..remote.remote import Remote
+
+Key = tuple[str, int]
+Transaction = describe_transactions.TransactionState
+
+POINTS = 60
+STEP_SECONDS = 5.0
+#: A survey is repeated only after this many times its cost: for the charts, and for a page.
+_REST_UNASKED, _REST_ASKED = 100, 10
+_FRESH_SECONDS = 0.5
+_PARTITIONS_A_REQUEST = 500
+_PATIENCE_SECONDS = 2
+
+
+class Sample(Struct):
+    image: Image
+    #: Of the partitions whose leader answered.
+    starts: dict[Key, int] = {}
+    ends: dict[Key, int] = {}
+    groups: dict[str, GroupDetail] = {}
+    transactions: list[Transaction] = []
+    #: Whether some broker or coordinator did not answer.
+    incomplete: bool = False
+
+    def held(self, topic: str, indexes: Iterable[int] | None = None) -> int:
+        """How many offsets the topic spans."""
+        if indexes is None:
+            known = self.image.topics.get(topic)
+            indexes = range(len(known.partitions) if known else 0)
+        keys = [(topic, index) for index in indexes]
+        return sum(
+            self.ends[k] - self.starts[k] for k in keys if k in self.ends and k in self.starts
+        )
+
+
+def lag_of(group: GroupDetail) -> int:
+    return sum(each.lag or 0 for each in group.offsets)
+
+
+class Survey:
+    def __init__(self, view: View, remote: Remote, also: Callable[[], None]) -> None:
+        """`also` is called at each step."""
+        #: When each point was taken, in seconds since the Unix epoch.
+        self.times: deque[float] = deque(maxlen=POINTS)
+        #: Records a second by topic, and lag by group. Each ends at the latest point.
+        self.rates: dict[str, array[float]] = {}
+        self.lags: dict[str, array[float]] = {}
+        self._view = view
+        self._remote = remote
+        self._also = also
+        self._turn = trio.Lock()
+        self._sample = Sample(Image())
+        self._taken = -math.inf
+        self._cost = 0.0
+
+    async def run(self) -> None:
+        before, then = None, 0.0
+        while True:
+            with suppress(KafkaError):  # Every broker is stopped.
+                self._also()
+                sample = await self.current()
+                if before is not None and self._taken > then:
+                    self._add_point(before, sample, self._taken - then)
+                before, then = sample, self._taken
+            step = STEP_SECONDS if len(self.times) > 1 else 1
+            await trio.sleep(max(step, _REST_UNASKED * self._cost))
+
+    def outdate(self) -> None:
+        self._sample = Sample(Image())
+
+    async def current(self) -> Sample:
+        async with self._turn:
+            image, age = self._view.image, trio.current_time() - self._taken
+            if image is not self._sample.image or age > _FRESH_SECONDS + _REST_ASKED * self._cost:
+                began = time.thread_time()
+                self._sample = await self._take(image)
+                self._taken = trio.current_time()
+                # The thread serves clients meanwhile, so this errs on the high side.
+                self._cost = min(time.thread_time() - began, 0.5)
+            return self._sample
+
+    async def _take(self, image: Image) -> Sample:
+        sample = Sample(image)
+        led: dict[int, list[Key]] = defaultdict(list)
+        for topic, index, partition in image.partitions():
+            if not topic.internal:
+                led[partition.leader].append((topic.name, index))
+        # Offsets that groups have committed come first, so that no lag is below zero.
+        found: list[tuple[groups.GroupSummary, list[groups.Member], dict[Key, int]]] = []
+
+        async def of_groups() -> None:
+            for group in await groups.list_groups(self._remote):
+                with suppress(KafkaError):  # It has just been deleted.
+                    members = await groups.members_of(self._remote, group)
+                    committed = await groups.committed_offsets(self._remote, group)
+                    found.append((group, members, committed))
+
+        async def of_broker(node_id: int) -> None:
+            keys = led[node_id]
+            for at in range(0, len(keys), _PARTITIONS_A_REQUEST):
+                some = keys[at : at + _PARTITIONS_A_REQUEST]
+                sample.starts |= await self._offsets(node_id, some, EARLIEST)
+                sample.ends |= await self._offsets(node_id, some, LATEST)
+            sample.transactions += await self._open_transactions(node_id)
+
+        for step in [partial(of_groups), *(partial(of_broker, b.id) for b in image.live_brokers())]:
+            with trio.move_on_after(_PATIENCE_SECONDS), suppress(KafkaError, OSError):
+                await step()
+                continue
+            sample.incomplete = True
+        sample.groups = {each[0].name: groups.detail_of(*each, sample.ends) for each in found}
+        return sample
+
+    async def _offsets(self, node_id: int, keys: list[Key], which: int) -> dict[Key, int]:
+        topics: dict[str, list[list_offsets.ListOffsetsPartition]] = defaultdict(list)
+        for name, index in keys:
+            wanted = list_offsets.ListOffsetsPartition(partition_index=index, timestamp=which)
+            topics[name].append(wanted)
+        request = list_offsets.ListOffsetsRequest(
+            replica_id=-1,
+            topics=[list_offsets.ListOffsetsTopic(name=n, partitions=p) for n, p in topics.items()],
+        )
+        response = await self._remote.request(node_id, list_offsets.LIST_OFFSETS, request)
+        return {
+            (topic.name, each.partition_index): each.offset
+            for topic in response.topics
+            for each in topic.partitions
+            if not each.error_code
+        }
+
+    async def _open_transactions(self, node_id: int) -> list[Transaction]:
+        listing = list_transactions.ListTransactionsRequest(state_filters=["Ongoing"])
+        listed = await self._remote.request(node_id, list_transactions.LIST_TRANSACTIONS, listing)
+        request = describe_transactions.DescribeTransactionsRequest(
+            transactional_ids=[each.transactional_id for each in listed.transaction_states]
+        )
+        api = describe_transactions.DESCRIBE_TRANSACTIONS
+        return (await self._remote.request(node_id, api, request)).transaction_states
+
+    def _add_point(self, before: Sample, sample: Sample, seconds: float) -> None:
+        written: dict[str, float] = defaultdict(float)
+        for key, end in sample.ends.items():
+            was = before.ends.get(key, end if key[0] in before.image.topics else 0)
+            written[key[0]] += max(end - was, 0) / seconds
+        self.times.append(time.time())
+        self.rates = _extended(self.rates, {n: written[n] for n in sample.image.topics})
+        self.lags = _extended(self.lags, {n: lag_of(g) for n, g in sample.groups.items()})
+
+
+def _extended(
+    series: "dict[str, array[float]]", latest: dict[str, float]
+) -> "dict[str, array[float]]":
+    """Drops what is gone, and keeps nothing for what has been zero throughout."""
+    longer = {
+        name: series.get(name, array("d"))[1 - POINTS :] + array("d", [value])
+        for name, value in latest.items()
+        if value or name in series
+    }
+    return {name: points for name, points in longer.items() if any(points)}

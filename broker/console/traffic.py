@@ -1,0 +1,173 @@
+"""What the brokers of this process are asked and what they answer, counted as it happens."""
+
+import weakref
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from types import CoroutineType
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ...protocol.api import Api
+from ...protocol.errors import KafkaError
+from ...protocol.messages.fetch import FetchResponse
+from ...protocol.messages.list_offsets import ListOffsetsRequest
+from ...protocol.messages.produce import ProduceResponse
+from ...protocol.messages.share_fetch import ShareFetchResponse
+from ..api.call import Call
+from ..api.registry import Answer, Pending
+from ..api.router import Route
+from ..control.view import View
+from ..interception.contents import errors_in
+from ..interception.faults import SentError
+from ..interception.interceptor import Interceptor, Then, peer_of
+from ..remote.offsets import LATEST
+from ..replication.replica import Replica
+from .timing import Durations
+
+_LONGEST_NAME = 250
+
+
+class Reading(Struct):
+    """What one connection has done as a consumer."""
+
+    fetches: bool = False
+    #: The topics whose end it asked for, and those that it was sent records of.
+    asked_end: set[str] = set()
+    served: set[str] = set()
+
+
+class Traffic:
+    def __init__(self, view: View, interceptor: Interceptor) -> None:
+        self.requests: dict[str, Durations] = defaultdict(Durations)
+        #: By API and error.
+        self.errors: Counter[tuple[str, str]] = Counter()
+        #: By topic. What came in is as of the last `measure_logs`.
+        self.records_in: Counter[str] = Counter()
+        self.bytes_in: Counter[str] = Counter()
+        self.bytes_out: Counter[str] = Counter()
+        self.readers: dict[Call, Reading] = {}
+        self._view = view
+        self._interceptor = interceptor
+        # Each log's end offset, and its last segment's base offset and size.
+        self._marks: dict[Replica, tuple[int, int, int]] = {}
+        self.measure_logs()
+        self.records_in.clear()
+        self.bytes_in.clear()
+        interceptor.observe(self._wrap)
+
+    def measure_logs(self) -> None:
+        """What came in is read off the logs' growth, which costs a Produce nothing."""
+        marks, topics = {}, set[str]()
+        for broker in self._view.running():
+            topics |= broker.cluster.image.topics.keys()
+            for replica in broker.replicas.all():
+                if not replica.usable:
+                    continue
+                log, (end, base, size) = replica.log, self._marks.get(replica, (0, 0, 0))
+                marks[replica] = log.end_offset, log.segments[-1].base_offset, log.segments[-1].size
+                if replica.is_leader and log.end_offset > end:
+                    grown = sum(each.size for each in log.segments if each.base_offset >= base)
+                    self.records_in[replica.topic] += log.end_offset - end
+                    self.bytes_in[replica.topic] += max(grown - size, 0)
+        self._marks = marks
+        for counter in (self.records_in, self.bytes_in, self.bytes_out):
+            for name in counter.keys() - topics:
+                del counter[name]
+
+    def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
+        inner, count = route.answer, self.requests[api.name].add_since
+        special: dict[str, Callable[[Call, Any], None]] = {
+            "Produce": self._inspect_produce,
+            "Fetch": partial(self._inspect_fetch, api.name),
+            "ShareFetch": partial(self._inspect_fetch, api.name),
+        }
+        inspect = special.get(api.name, partial(self._note_errors, api.name))
+
+        def finish(call: Call, started: float, reply: Any) -> Any:
+            if reply is None:
+                return None
+            if isinstance(reply, Pending):
+                return Then(reply, partial(finish, call, started))
+            count(started)
+            inspect(call, reply)
+            return reply
+
+        async def wait(call: Call, started: float, request: Any, handler: Any) -> Any:
+            try:
+                reply = await handler
+            except KafkaError as error:
+                reply = route.refuse(call, request, error)
+            return finish(call, started, reply)
+
+        def answer(call: Call, request: Any) -> Answer[Any]:
+            started = perf_counter()
+            try:
+                reply = inner(call, request)
+            except KafkaError as error:
+                reply = route.refuse(call, request, error)
+            if type(reply) is ProduceResponse:  # The commonest by far.
+                count(started)
+                inspect(call, reply)
+                return reply
+            if type(request) is ListOffsetsRequest:
+                self._note_seek(call, request)
+            if type(reply) is not CoroutineType:
+                return finish(call, started, reply)
+            waiting = wait(call, started, request, reply)
+            weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
+            return waiting
+
+        return replace(route, answer=answer)
+
+    def _inspect_produce(self, call: Call, response: ProduceResponse) -> None:
+        for topic in response.responses:
+            for partition in topic.partition_responses:
+                if partition.error_code:
+                    self._note_errors("Produce", call, response)
+                    return
+
+    def _inspect_fetch(
+        self, api: str, call: Call, response: FetchResponse | ShareFetchResponse
+    ) -> None:
+        if peer_of(call) is not None:
+            return
+        reading, failed = self._reading(call), bool(response.error_code)
+        reading.fetches = True
+        for topic in response.responses:
+            size = 0
+            for partition in topic.partitions:
+                size += len(partition.records or b"")
+                failed = failed or bool(partition.error_code)
+            if size:
+                known = call.broker.cluster.image.topics_by_id.get(topic.topic_id)
+                name = known.name if known else getattr(topic, "topic", "")
+                self.bytes_out[name] += size
+                reading.served.add(name)
+        if failed:
+            self._note_errors(api, call, response)
+
+    def _note_seek(self, call: Call, request: ListOffsetsRequest) -> None:
+        for topic in request.topics:
+            if topic.name in call.broker.cluster.image.topics and topic.partitions:
+                asked = self._reading(call).asked_end
+                at_end = topic.partitions[0].timestamp == LATEST
+                (asked.add if at_end else asked.discard)(topic.name)
+
+    def _reading(self, call: Call) -> Reading:
+        if call not in self.readers:
+            self.readers[call] = Reading()
+            call.farewells[partial(self.readers.__delitem__, call)] = None
+        return self.readers[call]
+
+    def _note_errors(self, api: str, call: Call, response: Any) -> None:
+        cluster = call.broker.cluster
+        for code, topic, partition in errors_in(response, cluster.image):
+            if peer_of(call) is None:
+                self.errors[api, code.name] += 1
+                client, topic = call.client_id[:_LONGEST_NAME], topic and topic[:_LONGEST_NAME]
+                sent = SentError(api, code.name, client, cluster.node_id, topic, partition)
+                self._interceptor.note(sent)

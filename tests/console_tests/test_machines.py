@@ -1,0 +1,51 @@
+"""/metrics, /healthz and the JSON API."""
+
+from confluent_kafka import KafkaError
+from prometheus_client.parser import text_string_to_metric_families
+
+
+def metric(console, name, **labels):
+    families = text_string_to_metric_families(console.get("/metrics").body)
+    samples = [each for family in families for each in family.samples if each.name == name]
+    return sum(each.value for each in samples if labels.items() <= each.labels.items())
+
+
+def test_traffic_is_counted_once_however_many_replicas(console):
+    console.submit("/topics", name="counted", replicas=2)
+    before = metric(console, "klamm_request_seconds_count", api="Produce")
+    console.produce("counted", [b"x" * 100] * 10)
+    with console.consumer("billing", "counted") as consumer:
+        assert len(consumer.consume(10, 60)) == 10
+    assert metric(console, "klamm_records_in_total", topic="counted") == 10
+    size = metric(console, "klamm_bytes_in_total", topic="counted")
+    assert 1000 < size < 2000
+    assert metric(console, "klamm_bytes_out_total", topic="counted") == size
+    assert metric(console, "klamm_request_seconds_count", api="Produce") > before
+
+
+def test_a_fault_is_set_met_and_counted(console):
+    fault = {"action": "error", "apis": ["Produce"], "error": "MESSAGE_TOO_LARGE", "times": 1}
+    path = f"/api/faults/{console.call('faults', **fault).json()['id']}"
+    outcomes = []
+    console.produce("orders", "a", on_delivery=lambda error, _: outcomes.append(error.code()))
+    assert outcomes == [KafkaError.MSG_SIZE_TOO_LARGE]
+    assert console.get(path).json()["hits"] == 1
+    assert "MESSAGE_TOO_LARGE" in [each["error"] for each in console.get("/api/errors").json()]
+    assert metric(console, "klamm_errors_total", error="MESSAGE_TOO_LARGE") == 1
+    assert console.request("DELETE", path).status == 200
+    assert console.get(path).status == 404
+    refusal = console.call("faults", action="drop", apis=["produse"])
+    assert (refusal.status, "Did you mean 'Produce'" in refusal.json()["error"]) == (400, True)
+
+
+def test_outages_show(console):
+    console.submit("/topics", name="orders", replicas=2)
+    assert console.call("move-leader", topic="orders", to=2).json() == {"leader": 2}
+    assert console.call("brokers/2", action="stop").status == 200
+    assert metric(console, "klamm_under_replicated_partitions") == 1
+    assert "2 behind" in console.get("/brokers").text
+    assert "not whole" in console.get("/").text
+    console.call("brokers/1", action="stop")
+    assert (console.get("/healthz").status, console.get("/").status) == (503, 503)
+    console.call("reset")
+    assert console.get("/healthz").status == 200

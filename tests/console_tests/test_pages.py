@@ -1,0 +1,116 @@
+"""The pages and their forms, over HTTP."""
+
+import html
+import re
+from urllib.parse import urlencode
+
+import pytest
+from support.console import HOSTILE
+
+
+def test_a_topic_is_created_written_read_and_deleted(console):
+    assert "No topics yet" in console.get("/").text
+    made = console.submit("/topics", name="orders", partitions=3, configs="retention.ms=9000000")
+    assert made.headers["location"] == "/topics/orders"
+    assert "retention.ms 9000000" in console.get("/topics/orders").text
+    value = '{"total":12.50}'
+    console.submit("/topics/orders/records", key="k", value=value, headers="a=b", partition=2)
+    assert '2 0 k {"total": 12.50}' in console.get("/topics/orders/records").text
+    assert "orders 3 1 1" in console.get("/").text
+    assert "orders 2" in console.get("/brokers").text
+    assert console.submit("/topics/orders/delete", confirm="other").status == 400
+    assert console.submit("/topics/orders/delete", confirm="orders").status == 303
+    assert console.get("/topics/orders").status == 404
+
+
+def test_bad_input_is_refused_in_words(console):
+    console.submit("/topics", name="orders")
+    for reply, words in [
+        (console.submit("/topics", name="orders"), "already exists"),
+        (console.submit("/topics", name="a", partitions="-1"), "Partitions must be"),
+        (console.submit("/topics", name="a", configs="x"), "NAME=VALUE"),
+        (console.submit("/topics/orders/records", partition=7), "no partition 7"),
+        (console.get("/topics/orders/records?from=soon"), "is not one of"),
+        (console.get("/topics/orders/records?cursor=x"), "did not work"),
+    ]:
+        assert (reply.status, words in reply.text) == (400, True), reply.text
+
+
+def test_a_search_goes_page_by_page_and_misses_nothing(console):
+    console.submit("/topics", name="orders", partitions=3)
+    producer = console.producer()
+    for n in range(600):
+        producer.produce("orders", f"{'Tea' if n % 5 == 0 else 'jam'}-{n}", str(n))
+    producer.flush()
+    found, query = [], "?q=tEA"
+    while query:
+        body = console.get(f"/topics/orders/records{query}").body
+        found += re.findall(r"<code>Tea-(\d+)", body)
+        onward = re.search(r'href="([^"]+)">Continue', body)
+        query = onward and html.unescape(onward[1])
+    assert sorted(map(int, found)) == list(range(0, 600, 5))
+
+
+def test_a_search_stops_at_its_bound(console):
+    console.produce("orders", [b"x"] * 50_010)
+    assert "Continue" in console.get("/topics/orders/records?q=absent").text
+
+
+def test_what_clients_choose_stays_text(console):
+    console.produce(
+        "orders", [HOSTILE, b"\xff\x1b[2J", None], key=HOSTILE, headers={HOSTILE: HOSTILE}
+    )
+    group = f"/group?{urlencode({'id': HOSTILE})}"
+    with console.consumer(HOSTILE, "orders", HOSTILE) as consumer:
+        console.wait_for(group, "Stable", consumer)
+        for path in ("/", group, "/clients", "/topics/orders", "/topics/orders/records"):
+            reply = console.get(path)
+            assert HOSTILE in reply.text
+            assert "<script>" not in reply.body and "<img src=x" not in reply.body
+        assert r"\xff\x1b[2J" in reply.text
+
+
+def test_offsets_are_reset_once_the_group_is_empty(console):
+    console.produce("orders", "abc")
+    reset = {"path": "/group/reset?id=billing", "topic": "orders", "to": "1"}
+    with console.consumer("billing", "orders") as consumer:
+        text = console.wait_for("/group?id=billing", "orders 0 reader 3 3 0", consumer)
+        assert "joined" in text
+        assert "started at the end" not in text and "committed no offset" not in text
+        assert "Stop its consumers" in console.submit(**reset).text
+    assert console.submit(**reset).status == 303
+    assert "orders 0 1 3 2" in console.get("/group?id=billing").text
+    lag = 'klamm_group_lag{group="billing",partition="0",topic="orders"} 2.0'
+    assert lag in console.get("/metrics").body
+
+
+@pytest.mark.parametrize("creates", [False, True])
+def test_a_misspelt_topic_is_explained(console, creates):
+    console.produce("orders", "a")
+    with console.consumer("billing", "ordres", **{"allow.auto.create.topics": creates}) as consumer:
+        words = "nobody has written to." if creates else "does not exist."
+        console.wait_for("/", f"{words} Did you mean “orders”?", consumer)
+        if not creates:
+            assert "Check the spelling" in console.get("/clients").text
+
+
+def test_a_start_at_the_end_and_an_idle_member_are_explained(console):
+    console.produce("orders", "abc")
+    with (
+        console.consumer("billing", "orders", "late", "latest") as first,
+        console.consumer("billing", "orders", "late", "latest") as second,
+    ):
+        console.wait_for("/group?id=billing", "with 1 for 2 members, 1 will get", first, second)
+        console.wait_for("/", "“late” started at the end of “orders”", first, second)
+
+
+def test_an_open_transaction_is_explained(console):
+    producer = console.producer(**{"transactional.id": "checkout"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce("orders", "pending")
+    producer.flush()
+    console.wait_for("/", "holds back “orders”. The producer “checkout”")
+    assert "pending" in console.get("/topics/orders/records").text
+    producer.abort_transaction()
+    assert "pending" not in console.get("/topics/orders/records?committed=on").text
