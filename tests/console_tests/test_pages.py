@@ -87,7 +87,9 @@ def test_offsets_are_reset_once_the_group_is_empty(console):
 @pytest.mark.parametrize("creates", [False, True])
 def test_a_misspelt_topic_is_explained(console, creates):
     console.produce("orders", "a")
-    with console.consumer("billing", "ordres", **{"allow.auto.create.topics": creates}) as consumer:
+    if creates:  # As some clients do by asking for it.
+        console.submit("/topics", name="ordres")
+    with console.consumer("billing", "ordres") as consumer:
         words = "nobody has written to." if creates else "does not exist."
         console.wait_for("/", f"{words} Did you mean “orders”?", consumer)
         if not creates:
