@@ -68,9 +68,11 @@ class NetworkKeys(Table):
     )
     controller_listener_names = items("", "Listeners of a KRaft controller. They stay closed.")
     connections_max_idle_ms = long(10 * MINUTE, "A connection that is silent this long is closed.")
-    request_timeout_ms = integer(30 * SECOND, "How long to wait for another broker's answer.")
+    request_timeout_ms = integer(
+        30 * SECOND, "How long to wait for another broker's answer.", POSITIVE
+    )
     socket_connection_setup_timeout_ms = long(
-        10 * SECOND, "How long to wait for a connection to another broker."
+        10 * SECOND, "How long to wait for a connection to another broker.", POSITIVE
     )
 
 
@@ -84,7 +86,7 @@ class LimitKeys(Table):
     socket_request_read_timeout_ms = integer(
         MINUTE, "How long a client may stall in the middle of a request or a login.", POSITIVE
     )
-    max_connections = dynamic(integer(20_000, "Open connections in all.", NOT_NEGATIVE))
+    max_connections = dynamic(integer(20_000, "Open connections in all.", POSITIVE))
     max_connections_per_ip = dynamic(
         integer(10_000, "Open connections from one address.", NOT_NEGATIVE)
     )
@@ -165,7 +167,9 @@ class LogKeys(Table):
     log_flush_interval_messages = dynamic(
         long(LONG_MAX, "Without log.flush.before.ack, sync after this many records.", POSITIVE)
     )
-    log_flush_scheduler_interval_ms = long(LONG_MAX, "Stands in for log.flush.interval.ms.")
+    log_flush_scheduler_interval_ms = long(
+        LONG_MAX, "Stands in for log.flush.interval.ms.", NOT_NEGATIVE
+    )
     log_flush_interval_ms = dynamic(
         or_else(
             long(0, "Without log.flush.before.ack, sync after this long.", NOT_NEGATIVE),
@@ -252,7 +256,9 @@ class ReplicationKeys(Table):
         flag(False, "As a last resort, elect a replica that may lack acknowledged records.")
     )
     replica_lag_time_max_ms = long(30 * SECOND, "A follower this far behind is out of sync.")
-    replica_fetch_wait_max_ms = integer(500, "How long a follower's fetch waits for records.")
+    replica_fetch_wait_max_ms = integer(
+        500, "How long a follower's fetch waits for records.", NOT_NEGATIVE
+    )
     replica_fetch_min_bytes = integer(1, "The least data that a follower's fetch waits for.")
     replica_fetch_max_bytes = integer(
         MIB, "The most that a follower fetches of a partition at once.", NOT_NEGATIVE
@@ -265,7 +271,7 @@ class ReplicationKeys(Table):
     )
     replica_socket_timeout_ms = integer(30 * SECOND, "How long a follower waits for its leader.")
     replica_high_watermark_checkpoint_interval_ms = long(
-        5 * SECOND, "How often high watermarks are written down."
+        5 * SECOND, "How often high watermarks are written down.", POSITIVE
     )
     controlled_shutdown_enable = flag(True, "Hand partitions to other brokers before stopping.")
     auto_leader_rebalance_enable = flag(True, "Return partitions to their preferred leaders.")
@@ -301,7 +307,9 @@ class GroupKeys(Table):
     group_min_session_timeout_ms = integer(100, "The shortest session of a classic member.")
     group_max_session_timeout_ms = integer(30 * MINUTE, "The longest session of a classic member.")
     group_max_size = integer(10_000, "Members of a classic group.", POSITIVE)
-    offset_metadata_max_bytes = integer(4 * KIB, "The longest note on a committed offset.")
+    offset_metadata_max_bytes = integer(
+        4 * KIB, "The longest note on a committed offset.", NOT_NEGATIVE
+    )
     offsets_commit_timeout_ms = integer(
         5 * SECOND, "How long a group's write waits for its replicas.", POSITIVE
     )
@@ -311,7 +319,7 @@ class GroupKeys(Table):
     )
     offsets_topic_num_partitions = integer(50, "Partitions of __consumer_offsets.", POSITIVE)
     offsets_topic_replication_factor = short(3, "Its replicas, at most one a broker.", POSITIVE)
-    offsets_topic_segment_bytes = integer(8 * MIB, "Its segment size.", POSITIVE)
+    offsets_topic_segment_bytes = integer(8 * MIB, "Its segment size.", at_least(MIB))
 
 
 class ConsumerGroupKeys(Table):
@@ -395,7 +403,9 @@ class ShareGroupKeys(Table):
         3, "Its replicas, at most one a broker.", POSITIVE
     )
     share_coordinator_state_topic_min_isr = short(2, "Its min.insync.replicas.", POSITIVE)
-    share_coordinator_state_topic_segment_bytes = integer(8 * MIB, "Its segment size.", POSITIVE)
+    share_coordinator_state_topic_segment_bytes = integer(
+        8 * MIB, "Its segment size.", at_least(MIB)
+    )
 
 
 class TransactionKeys(Table):
@@ -423,7 +433,7 @@ class TransactionKeys(Table):
         3, "Its replicas, at most one a broker.", POSITIVE
     )
     transaction_state_log_min_isr = integer(2, "Its min.insync.replicas.", POSITIVE)
-    transaction_state_log_segment_bytes = integer(8 * MIB, "Its segment size.", POSITIVE)
+    transaction_state_log_segment_bytes = integer(8 * MIB, "Its segment size.", at_least(MIB))
 
 
 class BrokerKeys(

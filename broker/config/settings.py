@@ -109,6 +109,10 @@ class Settings(BrokerKeys):
                 "log.retention.ms, .minutes or .hours is 0, which would delete every record;"
                 " -1 keeps them for ever"
             )
+        if self.max_connections_per_ip == 0 and not self.max_connections_per_ip_overrides:
+            raise ConfigError(
+                "max.connections.per.ip is 0 and has no overrides, so nobody could connect"
+            )
         for lower, upper in _ORDERED:
             if self.value_of(lower) > self.value_of(upper):
                 raise ConfigError(f"{lower} ({self.value_of(lower)}) must not exceed {upper}")

@@ -97,9 +97,12 @@ class Outages:
         await self._settle()
         return to
 
-    def _check(self, node_id: int, *, running: bool) -> None:
+    def check_id(self, node_id: int) -> None:
         if node_id not in self.ids:
             raise ValueError(f"There is no broker {node_id!r}: the brokers are {self.ids}.")
+
+    def _check(self, node_id: int, *, running: bool) -> None:
+        self.check_id(node_id)
         if (node_id in self._brokers.nodes) != running:
             raise ValueError(f"Broker {node_id} is {'not' if running else 'already'} running.")
 

@@ -49,7 +49,10 @@ def alter_configs(
     elif name:
         check_broker_configs(settings, image.broker_configs(None), new)
     else:
-        check_broker_configs(settings, new, image.broker_configs(settings.node_id))
+        # What one broker overrides still reaches the others, and those that join later.
+        check_broker_configs(settings, new, {})
+        for per_broker in filter(None, map(image.broker_configs, image.brokers)):
+            check_broker_configs(settings, new, per_broker)
     if kind is ConfigKind.TOPIC:
         image.topic(name)
     changes = {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}

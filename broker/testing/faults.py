@@ -10,6 +10,7 @@ from ..control.control import Control
 from ..control.groups import GROUPS
 from ..interception.faults import Action, Fault, Request
 from ..interception.interceptor import Injected
+from .arguments import check_types
 from .broker_thread import BrokerThread
 
 T = TypeVar("T", str, int)
@@ -75,6 +76,7 @@ class Faults:
 
     def delay(self, api: Names, seconds: float, **choice: Unpack[Choice]) -> ActiveFault:
         """Hold requests back before they are applied. Removing the fault lets them go on."""
+        check_types(int | float, seconds=seconds)
         return self._add("delay", api, choice, seconds=seconds)
 
     def drop_connection(self, api: Names = (), **choice: Unpack[Choice]) -> ActiveFault:
@@ -92,6 +94,10 @@ class Faults:
     def _add(self, action: Action, api: Names, choice: Choice, **details: Any) -> ActiveFault:
         if unknown := choice.keys() - Choice.__optional_keys__:
             raise TypeError(f"Choose by topic, client, broker or times, not by {min(unknown)}.")
+        check_types(int | None, times=choice.get("times"))
+        for keyword, chosen in choice.items():
+            if chosen in ([], (), set()):  # It would stand for all.
+                raise ValueError(f"{keyword} names nothing; to match all, leave it out.")
         fault = Fault(
             action=action,
             apis=_several(api),
@@ -101,7 +107,13 @@ class Faults:
             times=choice.get("times"),
             **details,
         )
-        return ActiveFault(self._thread, self._thread.call(lambda c: c.interceptor.add(fault)))
+
+        def add(control: Control) -> Injected:
+            for broker in fault.brokers:
+                control.outages.check_id(broker)
+            return control.interceptor.add(fault)
+
+        return ActiveFault(self._thread, self._thread.call(add))
 
     # Brokers
 

@@ -19,6 +19,7 @@ from ..control.records import Record
 from ..controller.topics import DEFAULT, NewTopic
 from ..interception.faults import SentError
 from ..launch import with_ports
+from .arguments import check_types
 from .broker_thread import BrokerThread
 from .faults import ActiveFault, Faults, home_of
 from .waits import TIMEOUT_SECONDS, AsyncWaits, explained
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from ..security.throwaway import Throwaway
 
 Data = bytes | str | None
-Configs = Mapping[str, str | int | float | bool]
+Configs = Mapping[str, str | int | float | bool | os.PathLike[str]]
 
 _MOST_BROKERS = 100
 _MOST_REPLICAS = 3
@@ -76,10 +77,9 @@ class LocalCluster:
         record_errors: bool = False,
         secure: bool = False,
     ) -> None:
+        check_types(int, brokers=brokers, port=port)
         if not 1 <= brokers <= _MOST_BROKERS:
             raise ValueError(f"brokers must be from 1 to {_MOST_BROKERS}, not {brokers}.")
-        if data_dir is not None and "," in os.fspath(data_dir):
-            raise ConfigError(f"The data directory {os.fspath(data_dir)!r} has a comma in it.")
         self._settings = _parse_settings(brokers, topics, _as_text(settings or {}), port)
         self._count = brokers
         self._data_dir = data_dir
@@ -176,6 +176,8 @@ class LocalCluster:
         configs: Configs | None = None,
     ) -> None:
         """By default it has one partition, and a replica on each broker, up to three."""
+        check_types(str, name=name)
+        check_types(int, partitions=partitions, replicas=replicas)
         topic = NewTopic(name, partitions, replicas, configs=_as_text(configs or {}))
         self._thread.call(lambda control: control.create_topic(topic))
 
@@ -196,8 +198,12 @@ class LocalCluster:
         timestamp: int | None = None,
     ) -> list[Record]:
         """Write a record for each value, creating the topic if need be. Text becomes UTF-8."""
+        check_types(str, topic=topic)
+        check_types(int | None, partition=partition, timestamp=timestamp)
         pairs = headers.items() if isinstance(headers, Mapping) else headers
         encoded = [(name, _as_bytes(value)) for name, value in pairs]
+        for name, _ in encoded:
+            check_types(str, header=name)
         time = -1 if timestamp is None else timestamp
         contents = [wire.Record(_as_bytes(key), _as_bytes(each), encoded, time) for each in values]
         return self._thread.call(lambda control: control.produce(topic, contents, partition))
@@ -298,6 +304,7 @@ def _leader(control: Control, topic: str, index: int) -> int | None:
 
 
 def _as_text(configs: Configs) -> dict[str, str]:
+    check_types(str | int | float | os.PathLike, **configs)
     return {
         name: str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in configs.items()

@@ -86,7 +86,19 @@ async def test_changes_that_would_harm_the_broker_are_refused(cluster):
     assert await alter(broker, BROKER, "", lags) == ErrorCode.INVALID_REQUEST
     assert await alter(broker, BROKER, "", {"min.insync.replicas": ""}) == ErrorCode.INVALID_REQUEST
     assert await alter(broker, BROKER, "", bulk) == ErrorCode.INVALID_CONFIG
+    for limit in ("max.connections", "max.connections.per.ip"):  # Nobody could undo these.
+        assert await alter(broker, BROKER, "", {limit: "0"}) == ErrorCode.INVALID_REQUEST
     assert not broker.image.configs
+
+
+@simulated(2)
+async def test_a_default_for_all_brokers_must_suit_each_of_them(cluster):
+    one, two = cluster.brokers[1], cluster.brokers[2]
+    assert await alter(one, BROKER, "1", {"log.retention.ms": "7"}) == ErrorCode.NONE
+    assert await alter(two, BROKER, "2", {"log.cleaner.max.compaction.lag.ms": "1"}) == 0
+    for harmful in ({"log.retention.ms": "0"}, {"log.cleaner.min.compaction.lag.ms": "2"}):
+        assert await alter(one, BROKER, "", harmful) == ErrorCode.INVALID_REQUEST
+    assert await alter(one, BROKER, "", {"log.retention.ms": "9"}) == ErrorCode.NONE
 
 
 @simulated()
