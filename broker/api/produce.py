@@ -23,25 +23,18 @@ from ...protocol.messages.produce import (
 )
 from ...protocol.records import BatchHeader
 from ...protocol.validation import InvalidRecords, is_heavy, validate
-from ..coordinators.machine import Producer
-from ..coordinators.transactions.admission import Writer
 from ..host import Pool
 from ..replication.replica import Replica
 from .access import PER_ITEM
 from .call import Call
 from .leader_hints import LeaderHints
+from .produce_openings import Opening, clear_openings, opens_transaction
 from .registry import Answer, Hangup, Pending, handles
 from .sequence_gaps import PASSING
 
 _ALL = -1
 _ACKS = (_ALL, 0, 1)
 _FIRST_VERSION = 3
-_ADDS_IMPLICITLY = 12
-_RETRIED = (
-    ErrorCode.NOT_ENOUGH_REPLICAS,
-    ErrorCode.CONCURRENT_TRANSACTIONS,
-    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
-)
 _NO_BATCH = memoryview(b"")
 # Looking a member up on its enum costs as much as a call.
 _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
@@ -50,8 +43,6 @@ _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
 _Wait = tuple[PartitionProduceResponse, Replica, int, int]
 #: Work that must not run on the event loop, left for after the partitions that have none.
 _Deferred = tuple[PartitionProduceResponse, TopicProduceData, PartitionProduceData]
-#: A transaction's first batch for a partition, valid but yet to be cleared with the coordinator.
-_Opening = tuple[PartitionProduceResponse, Replica, memoryview, BatchHeader, int]
 
 
 @handles(PRODUCE, needs=PER_ITEM)
@@ -62,10 +53,6 @@ def produce(call: Call, request: ProduceRequest) -> Answer[ProduceResponse]:
     write = _Write(call, request)
     deferred = write.append_light_batches()
     return write.append_deferred(deferred) if deferred or write.openings else write.answer()
-
-
-def _producer_of(header: BatchHeader) -> Producer:
-    return Producer(header.producer_id, header.producer_epoch)
 
 
 class _Write(Pending[ProduceResponse]):
@@ -89,7 +76,7 @@ class _Write(Pending[ProduceResponse]):
         self._response = ProduceResponse()
         self._waits: list[_Wait] = []
         self._failed = False
-        self.openings: list[_Opening] = []
+        self.openings: list[Opening] = []
 
     def append_light_batches(self) -> list[_Deferred]:
         now = self._call.broker.host.clock.now()
@@ -135,41 +122,15 @@ class _Write(Pending[ProduceResponse]):
         return self.answer()
 
     async def _append_openings(self) -> None:
-        writer = Writer(
-            self._request.transactional_id or "",
-            _producer_of(self.openings[0][3]),
-            adds_implicitly=self._version >= _ADDS_IMPLICITLY,
-            knows_abortable=self._version >= 11,
-            retry_code=ErrorCode.NOT_ENOUGH_REPLICAS,
-        )
-        replicas = [opening[1] for opening in self.openings]
-        refused = await self._call.broker.transactions.admission.admit(writer, replicas)
-        for result, replica, batch, header, now in self.openings:
+        refusals = await clear_openings(self._call, self._request, self.openings)
+        for opening, refusal in zip(self.openings, refusals, strict=True):
             try:
-                if not replica.is_leader:
-                    raise replica.refusal()
-                if code := refused.get(replica):
-                    if code in _RETRIED:
-                        replica.log.producers.await_retry(header, now)
-                    raise KafkaError(code, "The partition could not join the transaction.")
-                self._append(result, replica, batch, header, now, admitted=True)
+                if refusal is not None:
+                    raise refusal
+                self._append(*opening, admitted=True)
             except KafkaError as error:
-                self._fail(result, error, replica.topic, batch)
+                self._fail(opening.result, error, opening.replica.topic, opening.batch)
         self.openings.clear()
-
-    def _opens_transaction(self, replica: Replica, header: BatchHeader) -> bool:
-        name = self._request.transactional_id
-        if name is None:
-            raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-        self._call.check(_WRITE, ResourceType.TRANSACTIONAL_ID, name)
-        producers = replica.log.producers
-        if producers.has_open_transaction(header.producer_id, header.producer_epoch):
-            return False
-        if self.openings and _producer_of(header) != _producer_of(self.openings[0][3]):
-            raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
-        if self._version >= _ADDS_IMPLICITLY:
-            producers.check_first_sequence(header)
-        return True
 
     def _leader(self, topic: TopicProduceData, item: PartitionProduceData) -> Replica:
         call = self._call
@@ -201,8 +162,12 @@ class _Write(Pending[ProduceResponse]):
         now: int,
         admitted: bool = False,
     ) -> None:
-        if header.is_transactional and not admitted and self._opens_transaction(replica, header):
-            self.openings.append((result, replica, batch, header, now))
+        if (
+            header.is_transactional
+            and not admitted
+            and opens_transaction(self._call, self._request, replica, header, self.openings)
+        ):
+            self.openings.append(Opening(result, replica, batch, header, now))
             return
         gaps = self._call.gaps
         if gaps.refused:
