@@ -1,5 +1,9 @@
 """Looking at transactions: DescribeTransactions, ListTransactions and DescribeProducers."""
 
+from collections.abc import Collection
+
+import trio
+
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import KafkaError
 from ...protocol.messages import describe_producers as producers
@@ -57,7 +61,7 @@ async def list_transactions(
     response = listing.ListTransactionsResponse(
         unknown_state_filters=[state for state in states if state not in Status.__members__]
     )
-    for name in TopicPattern(pattern).select(found) if pattern else found:
+    for name in await _matching(pattern, found) if pattern else found:
         transaction = found[name]
         state = Status(transaction.status).name
         if (
@@ -74,6 +78,13 @@ async def list_transactions(
                 )
             )
     return response
+
+
+async def _matching(text: str, names: Collection[str]) -> list[str]:
+    pattern = TopicPattern(text)
+    while (matches := pattern.select(names)) is None:
+        await trio.lowlevel.checkpoint()
+    return matches
 
 
 @handles(producers.DESCRIBE_PRODUCERS, needs=PER_ITEM)

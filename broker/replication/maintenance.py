@@ -1,12 +1,14 @@
 """Retention, compaction and the expiry of producers, each at the pace of its setting."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
 import trio
 
 from ...storage.errors import StorageError
+from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
 from ..host import Host, Pool
@@ -54,7 +56,7 @@ class Maintenance:
         }
         async with trio.open_nursery() as nursery:
             for duty, pause_ms in paces.items():
-                nursery.start_soon(_repeat, duty, pause_ms)
+                nursery.start_soon(_repeat, duty, pause_ms, self._cluster)
 
     async def run_once(self) -> None:
         await self._apply_retention()
@@ -138,9 +140,19 @@ def _report(replica: Replica, error: StorageError) -> None:
     logger.error("Cannot maintain %s: %s", replica, error.message)
 
 
-async def _repeat(duty: Callable[[], Awaitable[None]], pause_ms: Callable[[], int]) -> None:
-    pause = min(pause_ms(), _LONGEST_FIRST_PAUSE_MS)
+async def _repeat(
+    duty: Callable[[], Awaitable[None]], pause_ms: Callable[[], int], cluster: Cluster
+) -> None:
+    def set_deadline(*images: object) -> None:
+        """A dynamic change of the pause applies to the one that is under way."""
+        pause.deadline = since + max(min(pause_ms(), longest), _SHORTEST_PAUSE_MS) / 1000
+
+    cluster.subscribe(set_deadline)
+    longest: float = _LONGEST_FIRST_PAUSE_MS
     while True:
-        await trio.sleep(max(pause, _SHORTEST_PAUSE_MS) / 1000)
+        since = trio.current_time()
+        with trio.CancelScope() as pause:
+            set_deadline()
+            await trio.sleep_forever()
         await duty()
-        pause = pause_ms()
+        longest = math.inf

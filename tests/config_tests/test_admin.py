@@ -1,10 +1,13 @@
 """What the config calls do that a comparison with Kafka cannot show."""
 
+import trio
 from klamm.protocol.acl import ResourceType
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import describe_configs as describing
 from klamm.protocol.messages import incremental_alter_configs as altering
-from support.simulated import simulated
+from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.records import Record, build_batch
+from support.simulated import PRODUCE_BY_NAME, produce_request, simulated
 
 TOPIC, BROKER, GROUP = 2, 4, 32
 
@@ -118,3 +121,20 @@ async def test_a_denial_does_not_reveal_whether_a_topic_exists(cluster):
     ]:
         assert (await describe(broker, kind, name)).error_code == code
         assert await alter(broker, kind, name, {}) == code
+
+
+@simulated(1, {"log.cleaner.backoff.ms": "86400000"})
+async def test_a_shorter_pause_of_the_cleaner_ends_the_one_under_way(cluster):
+    broker = cluster.brokers[1]
+    await trio.sleep(60)  # Past the first round, which comes early.
+    configs = {"cleanup.policy": "compact", "max.compaction.lag.ms": "1"}
+    await cluster.create_topic("t", configs=configs)
+    for _ in range(5):
+        batch = build_batch([Record(b"key", b"value")], cluster.now())
+        await broker.request(PRODUCE, produce_request("t", batch), PRODUCE_BY_NAME)
+    log = broker.replica("t").log
+    size = log.size
+    await trio.sleep(600)
+    assert log.size == size
+    assert await alter(broker, BROKER, "", {"log.cleaner.backoff.ms": "100"}) == ErrorCode.NONE
+    await cluster.until(lambda: log.size < size, timeout=5)

@@ -2,10 +2,12 @@
 
 import pytest
 import trio
+from klamm.broker.coordinators.groups import patterns
 from klamm.broker.coordinators.machine import Producer
 from klamm.broker.coordinators.transactions.records import MAX_EPOCH, Transaction, TransactionKey
 from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.protocol.errors import ErrorCode
+from klamm.protocol.messages.list_transactions import LIST_TRANSACTIONS, ListTransactionsRequest
 from klamm.protocol.records import Record
 from simulation.transactions import (
     STATE_TOPIC,
@@ -180,3 +182,16 @@ async def test_one_request_opens_several_partitions_for_one_producer(cluster):
     assert codes == [ErrorCode.NONE, ErrorCode.NONE, ErrorCode.INVALID_PRODUCER_ID_MAPPING]
     await producer.do(producer.describe())
     assert producer.response.transaction_states[0].topics[0].partitions == [0, 1]
+
+
+@simulated()
+async def test_a_pattern_that_outlasts_its_slice_of_time_still_lists(cluster):
+    producer = await start(cluster, 1)
+    other = Transactor(producer.caller, "other", 1)
+    await other.do(other.init())
+    request = ListTransactionsRequest(transactional_id_pattern="producer|other")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(patterns, "_SLICE_S", 0)
+        patch.setattr(patterns, "_STEPS_BETWEEN_CHECKS", 0)
+        listed = (await cluster.request(LIST_TRANSACTIONS, request)).transaction_states
+    assert [each.transactional_id for each in listed] == ["other", "producer"]
