@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 import click
 import trio
 
-from ..config import Settings, data_dir_setting
+from ..config import ConfigError, Settings, data_dir_setting
 from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
@@ -23,6 +23,7 @@ from .starting import (
 
 # A shell's exit statuses.
 _NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
+_LASTING = ("log.dir", "log.dirs", "zookeeper.connect")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -40,6 +41,8 @@ def run(
     log_to_stderr(verbose=False)
     with one_line_failures(), tempfile.TemporaryDirectory(prefix="klamm-") as data_dir:
         given = dict(map(key_and_value, overrides))
+        for name in given.keys() & _LASTING:
+            raise ConfigError(f"A throwaway broker does not take {name}: use `klamm serve`.")
         settings = with_topics(Settings.parse(given | data_dir_setting(data_dir)), topics)
         if "listeners" not in given:
             settings = with_ports(settings, {settings.client_listeners[0].name: 0})

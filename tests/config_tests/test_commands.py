@@ -52,6 +52,12 @@ def test_run_gives_the_command_a_cluster_and_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_run_refuses_a_directory_that_it_would_not_keep(tmp_path):
+    result = run_klamm("run", "--override", f"log.dirs={tmp_path}", "true")
+    assert result.returncode == 1
+    assert "does not take log.dirs" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("command", "status"),
     [(["no-such-program"], 127), (["sh", "-c", "kill -9 $$"], 137), (["grep", "-qx", "typed"], 0)],
