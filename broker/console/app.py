@@ -23,6 +23,9 @@ from .json_api import JsonApi, as_json
 from .port import Port
 from .rendering import compile_templates, render
 
+_log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = 1
 _EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
 _MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.GROUP_ID_NOT_FOUND)
 
@@ -35,10 +38,15 @@ async def serve(port: Port, brokers: Brokers) -> None:
         door = Door(_application(console), console)
         nursery.start_soon(trio.to_thread.run_sync, compile_templates)
         config = hypercorn.Config()
-        config.bind = [f"fd://{port.socket.detach()}"]
-        config.errorlog = logging.getLogger(__name__)
+        config.errorlog = _log
         config.include_server_header = False
-        await hypercorn.trio.serve(door, config)  # type: ignore[arg-type]
+        while True:
+            config.bind = [f"fd://{port.socket.dup().detach()}"]
+            try:
+                await hypercorn.trio.serve(door, config)  # type: ignore[arg-type]
+            except Exception:  # What one connection raises ends the server. The brokers go on.
+                _log.exception("The console's server failed, and starts again")
+            await trio.sleep(_RESTART_SECONDS)
 
 
 def _application(console: Console) -> Starlette:

@@ -136,8 +136,8 @@ class _Look:
         if idle and topics and len(group.members) > len(owned):
             yield Finding(
                 f"The group “{name}” has more members than partitions.",
-                f"Each partition goes to one member, so with {len(owned)} for "
-                f"{len(group.members)} members, {idle} will get nothing. Add partitions, or give "
+                f"Each partition goes to one member, so {idle} of its {len(group.members)} members "
+                "will get nothing. Add partitions, or give "
                 "each consumer a group.id of its own if all should see every record.",
                 group=name,
             )

@@ -21,7 +21,7 @@ from .console import Console
 from .findings import findings
 from .metrics import troubled
 from .rendering import paged, render, summed
-from .survey import POINTS, STEP_SECONDS, Sample, lag_of
+from .survey import Sample, lag_of
 
 
 def _visible(group: GroupDetail, visitor: Visitor) -> GroupDetail:
@@ -47,11 +47,12 @@ def _group_rows(console: Console, visitor: Visitor, sample: Sample) -> list[dict
     return rows
 
 
-def _span(console: Console) -> str:
-    """How far back the left edge of a chart lies."""
+def _span(console: Console) -> dict[str, Any]:
+    """How many points a chart has, and how far back its left edge lies."""
     times = console.survey.times
-    step = (times[-1] - times[-2]) if len(times) > 2 else STEP_SECONDS
-    return f"{step * POINTS / 60:.0f} min ago"
+    seconds = times[-1] - times[0] if times else 0
+    ago = f"{seconds / 60:.0f} min ago" if seconds > 90 else f"{seconds:.0f} s ago"
+    return {"points": len(times), "label": ago if seconds else ""}
 
 
 async def overview(request: Request) -> Response:

@@ -14,7 +14,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from .explanations import explain, is_routine
-from .survey import POINTS
 
 T = TypeVar("T")
 
@@ -54,9 +53,9 @@ def summed(series: Iterable[Sequence[float]]) -> list[float]:
     return [sum(each) for each in zip_longest(*map(reversed, series), fillvalue=0.0)][::-1]
 
 
-def _plot(values: Sequence[float]) -> dict[str, Any]:
-    """A line in a box of 100 by 100, whose top is a round number."""
-    padded = [0.0] * (POINTS - len(values)) + list(values) if values else [0.0, 0.0]
+def _plot(values: Sequence[float], count: int) -> dict[str, Any]:
+    """A line in a 100 by 100 box, whose top is a round number. A short series began as 0."""
+    padded = [0.0] * (max(count, 2) - len(values)) + list(values)
     highest = max(*padded, 1)
     unit = 10 ** math.floor(math.log10(highest))
     top = next(unit * step for step in (1, 2, 4, 6, 8, 10) if unit * step >= highest)

@@ -1,5 +1,6 @@
 """Looks at the whole cluster now and then, and keeps a few minutes of history for the charts."""
 
+import logging
 import math
 import time
 from array import array
@@ -20,16 +21,18 @@ from ..remote.groups import GroupDetail
 from ..remote.offsets import EARLIEST, LATEST
 from ..remote.remote import Remote
 
+_log = logging.getLogger(__name__)
+
 Key = tuple[str, int]
 Transaction = describe_transactions.TransactionState
 
-POINTS = 60
-STEP_SECONDS = 5.0
+_POINTS = 60
+_STEP_SECONDS = 5.0
 #: A survey is repeated only after this many times its cost: for the charts, and for a page.
 _REST_UNASKED, _REST_ASKED = 100, 10
 _FRESH_SECONDS = 0.5
 _PARTITIONS_A_REQUEST = 500
-_PATIENCE_SECONDS = 2
+_PATIENCE_SECONDS = 10
 
 
 class Sample(Struct):
@@ -61,7 +64,7 @@ class Survey:
     def __init__(self, view: View, remote: Remote, also: Callable[[], None]) -> None:
         """`also` is called at each step."""
         #: When each point was taken, in seconds since the Unix epoch.
-        self.times: deque[float] = deque(maxlen=POINTS)
+        self.times: deque[float] = deque(maxlen=_POINTS)
         #: Records a second by topic, and lag by group. Each ends at the latest point.
         self.rates: dict[str, array[float]] = {}
         self.lags: dict[str, array[float]] = {}
@@ -76,14 +79,17 @@ class Survey:
     async def run(self) -> None:
         before, then = None, 0.0
         while True:
-            with suppress(KafkaError):  # Every broker is stopped.
+            try:
                 self._also()
                 sample = await self.current()
                 if before is not None and self._taken > then:
                     self._add_point(before, sample, self._taken - then)
                 before, then = sample, self._taken
-            step = STEP_SECONDS if len(self.times) > 1 else 1
-            await trio.sleep(max(step, _REST_UNASKED * self._cost))
+            except KafkaError:
+                pass  # Every broker is stopped.
+            except Exception:
+                _log.exception("A bug kept the console from looking at the cluster")
+            await trio.sleep(max(_STEP_SECONDS, _REST_UNASKED * self._cost))
 
     def outdate(self) -> None:
         self._sample = Sample(Image())
@@ -172,7 +178,7 @@ def _extended(
 ) -> "dict[str, array[float]]":
     """Drops what is gone, and keeps nothing for what has been zero throughout."""
     longer = {
-        name: series.get(name, array("d"))[1 - POINTS :] + array("d", [value])
+        name: series.get(name, array("d"))[1 - _POINTS :] + array("d", [value])
         for name, value in latest.items()
         if value or name in series
     }

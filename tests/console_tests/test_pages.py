@@ -102,7 +102,7 @@ def test_a_start_at_the_end_and_an_idle_member_are_explained(console):
         console.consumer("billing", "orders", "late", "latest") as first,
         console.consumer("billing", "orders", "late", "latest") as second,
     ):
-        console.wait_for("/group?id=billing", "with 1 for 2 members, 1 will get", first, second)
+        console.wait_for("/group?id=billing", "1 of its 2 members will get", first, second)
         console.wait_for("/", "“late” started at the end of “orders”", first, second)
 
 
