@@ -4,6 +4,7 @@ import re
 import shutil
 import zipfile
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 from harness.install import install, users_project
 from harness.processes import Process, run
@@ -21,6 +22,7 @@ def validator_path(commands):
 def check_that_it_serves(commands, directory):
     users_project(directory)
     command = [commands / "klamm", "serve", "--port", 0, "--topic", f"sample:{len(CODECS)}"]
+    command += ["--http-port", 0]
     with Process(*command, cwd=directory, env={"PYTHONPATH": str(directory)}) as server:
         server.wait_for_output("Klamm is ready on")
         bootstrap = re.search(r"ready on (\S+)", server.output())[1]
@@ -29,6 +31,10 @@ def check_that_it_serves(commands, directory):
         Confluent().write(bootstrap, targets, messages)
         found = Confluent().read(bootstrap, targets, len(messages))
         assert found == dict.fromkeys(targets, messages)
+        console = re.search(r"console is on (\S+)", server.output())[1]
+        for path in ("/", "/static/console.css"):
+            with build_opener(ProxyHandler({})).open(console + path) as page:
+                assert page.read()
         assert server.stop() == 0
     assert (directory / "klamm-data" / "sample-0").is_dir()
 

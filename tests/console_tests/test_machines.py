@@ -41,6 +41,7 @@ def test_a_fault_is_set_met_and_counted(console):
 def test_outages_show(console):
     console.submit("/topics", name="orders", replicas=2)
     assert console.call("move-leader", topic="orders", to=2).json() == {"leader": 2}
+    assert console.call("cut-off", brokers=[]).status == 200
     assert console.call("brokers/2", action="stop").status == 200
     assert metric(console, "klamm_under_replicated_partitions") == 1
     assert "2 behind" in console.get("/brokers").text

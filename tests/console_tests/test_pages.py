@@ -116,3 +116,14 @@ def test_an_open_transaction_is_explained(console):
     assert "pending" in console.get("/topics/orders/records").text
     producer.abort_transaction()
     assert "pending" not in console.get("/topics/orders/records?committed=on").text
+
+
+def test_large_records_are_clipped_and_the_consumer_protocol_shows(console):
+    console.produce("orders", [b"x" * 900_000] * 3)
+    reply = console.get("/topics/orders/records")
+    assert reply.text.count("900,000 B") == 3 and len(reply.body) < 100_000
+    settings = {"group.protocol": "consumer"}
+    with console.consumer("billing", "orders", **settings) as consumer:
+        console.wait_for("/group?id=billing", "Stable consumer", consumer)
+        assert console.call("rebalance", group="billing").status == 200
+        assert "a test asked for it" in console.get("/group?id=billing").text

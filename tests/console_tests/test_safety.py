@@ -1,5 +1,7 @@
 """Who gets in, and what stops the start."""
 
+import time
+
 import pytest
 import trio
 from klamm.broker.config import ConfigError, Settings
@@ -9,7 +11,7 @@ from klamm.broker.security.credentials import Credentials
 from klamm.protocol.messages.create_acls import CREATE_ACLS, CreateAclsRequest
 from support.console import ConsoleProcess
 from support.process import run_klamm
-from support.security import ACLS_ON, acl
+from support.security import ACLS_ON, acl, key_set, token
 
 ADMIN, ALICE = ("admin", "admin-s3cret"), ("alice", "alice-s3cret")
 
@@ -96,3 +98,21 @@ def test_logins_and_acls_apply(mechanism, module):
         for path in (*forms, "/api/reset"):
             reply = console.submit(path, ALICE, name="new", confirm="orders", topic="orders")
             assert reply.status == 403, path
+
+
+def test_a_token_logs_in(tmp_path):
+    (keys := tmp_path / "keys.json").write_text(key_set("first"))
+    overrides = (
+        "--override=listeners=SASL_PLAINTEXT://127.0.0.1:0",
+        "--override=sasl.enabled.mechanisms=OAUTHBEARER",
+        f"--override=sasl.oauthbearer.jwks.endpoint.url={keys.as_uri()}",
+        "--override=sasl.oauthbearer.expected.audience=kafka",
+    )
+    now = int(time.time())
+    with ConsoleProcess("--ephemeral", *overrides) as console:
+        for shown, status in [
+            (token("alice", now), 200),
+            (token("alice", now - 7200), 401),
+            (token("alice", now, signer="other"), 401),
+        ]:
+            assert console.get("/", Authorization=f"Bearer {shown}").status == status

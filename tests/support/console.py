@@ -80,7 +80,9 @@ class ConsoleProcess(ServeProcess):
 
     def consumer(self, group, topic, client="reader", start="earliest", **settings):
         given = {"group.id": group, "client.id": client, "auto.offset.reset": start}
-        quick = {"heartbeat.interval.ms": 200, "auto.commit.interval.ms": 200, "log_level": 0}
+        quick = {"auto.commit.interval.ms": 200, "log_level": 0}
+        if "group.protocol" not in settings:
+            quick["heartbeat.interval.ms"] = 200
         consumer = Consumer(
             {"bootstrap.servers": self.bootstrap_servers} | given | quick | settings
         )
