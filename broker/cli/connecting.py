@@ -62,7 +62,11 @@ def run_on_cluster(
         cause = failure
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
-        if isinstance(cause, Refusal | KafkaError | ConfigError | OSError):
+        if isinstance(cause, UnicodeEncodeError) and cause.encoding == "utf-8":
+            # Not quoted, since it may be a password.
+            raise click.ClickException("An argument is not UTF-8.") from None
+        # A ValueError is an argument that the protocol, or a socket, cannot carry.
+        if isinstance(cause, Refusal | KafkaError | ConfigError | OSError | ValueError):
             raise click.ClickException(printable(str(cause))) from None
         raise cause from None
 

@@ -70,8 +70,17 @@ async def consume(
         if not left:
             enough.cancel()
 
+    def missed(index: int, offsets: range) -> None:
+        click.echo(
+            f"Offsets {offsets[0]} to {offsets[-1]} of {topic}-{index} were deleted "
+            "before they could be read.",
+            err=True,
+        )
+
+    until = None if follow else ends
+    reader = Reader(remote, topic, starts, until, committed, deliver, missed=missed)
     with trio.CancelScope() as enough:
-        await Reader(remote, topic, starts, None if follow else ends, committed, deliver).run()
+        await (reader.run_on_whole_topic() if follow and not indexes else reader.run())
 
 
 def _renderer(

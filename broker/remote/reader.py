@@ -23,10 +23,14 @@ _PARTITION_BYTES = 2 * 1024 * 1024
 _REPLY_BYTES = 8 * 1024 * 1024
 _LAST_VERSION_BY_NAME = 12
 _NO_END = 2**63
+_GROWTH_SECONDS = 2
 
 
 class Reader:
-    """Gives `deliver` each partition's records in order, from `starts` to below `ends`."""
+    """Gives `deliver` each partition's records in order, from `starts` to below `ends`.
+
+    `missed` is told of each partition's offsets that were deleted before they could be read.
+    """
 
     def __init__(
         self,
@@ -37,6 +41,7 @@ class Reader:
         committed: bool,
         deliver: Callable[[int, list[Record]], None],
         reply_bytes: int = _REPLY_BYTES,
+        missed: Callable[[int, range], None] = lambda index, offsets: None,
     ) -> None:
         self._remote = remote
         self._topic = topic
@@ -45,10 +50,28 @@ class Reader:
         self._committed = committed
         self._deliver = deliver
         self._reply_bytes = reply_bytes
+        self._missed = missed
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
             await self._assign(list(self._offsets))
+
+    async def run_on_whole_topic(self) -> None:
+        """Without an end. A partition that is added meanwhile is read from its start."""
+        while True:
+            async with trio.open_nursery() as self._nursery:
+                await self._assign(list(self._offsets))
+                count = await self._wait_for_more_partitions()
+                self._nursery.cancel_scope.cancel()
+            self._offsets = dict.fromkeys(range(count), 0) | self._offsets
+            self._ends = dict.fromkeys(self._offsets, _NO_END)
+
+    async def _wait_for_more_partitions(self) -> int:
+        while True:
+            await trio.sleep(_GROWTH_SECONDS)
+            topic = await self._remote.retry(lambda: self._remote.topic(self._topic))
+            if len(topic.partitions) > len(self._offsets):
+                return len(topic.partitions)
 
     async def _assign(self, indexes: list[int]) -> None:
         """Start a task for each leader, so that an idle broker's long poll delays no other."""
@@ -99,10 +122,13 @@ class Reader:
             if result.error_code is ErrorCode.OFFSET_OUT_OF_RANGE:
                 # Retention has overtaken us, or the log was cut back.
                 index = result.partition_index
-                here = Position(offset=self._offsets[index])
-                self._offsets |= await resolve(self._remote, self._topic, [index], here)
-                if self._offsets[index] < cast(int, here.offset):
+                was = self._offsets[index]
+                nearest = await resolve(self._remote, self._topic, [index], Position(offset=was))
+                if nearest[index] < was:
                     raise Refusal(f"{self._topic}-{index} was cut back while it was being read.")
+                if gone := range(was, min(nearest[index], self._ends[index])):
+                    self._missed(index, gone)
+                self._offsets[index] = nearest[index]
             elif result.error_code:
                 raise KafkaError(result.error_code)
         return results

@@ -7,11 +7,14 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from importlib import import_module
 from random import Random
 
 import javaproperties
 import pytest
 from click.testing import CliRunner
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient
 from klamm.broker.cli import main
 from support.process import clean_environment, klamm_command, run_klamm
 
@@ -145,6 +148,52 @@ def test_following_survives_the_loss_of_a_leader(kafka_cluster):
                 kafka_cluster.faults.kill_broker(kafka_cluster.leader("wide"))
         assert follower.wait(60) == 0
     assert seen == [[f"{word} {index}" for index in range(3)] for word in ("before", "after")]
+
+
+def test_following_takes_in_a_partition_that_is_added(klamm, kafka_cluster):
+    kafka_cluster.produce("t", "first")
+    command = klamm_command("consume", "t", "-f", "-n", 3, "-b", kafka_cluster.bootstrap_servers)
+    with ExitStack() as stack:
+        follower = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        stack.callback(follower.kill)
+        assert follower.stdout.readline() == "first\n"
+        klamm("topics", "alter", "t", "--partitions", "2")
+        klamm("produce", "t", "-p", "1", input="new\n")
+        klamm("produce", "t", "-p", "0", input="old\n")
+        assert follower.wait(60) == 0
+        assert sorted(follower.stdout.read().split()) == ["new", "old"]
+
+
+def test_records_deleted_under_a_reader_are_named(klamm, kafka_cluster, monkeypatch):
+    kafka_cluster.produce("t", "a", "b", "c")
+    admin = AdminClient({"bootstrap.servers": kafka_cluster.bootstrap_servers})
+    module = import_module("klamm.broker.cli.consume")
+    resolve = module.resolve
+
+    async def overtaken(*arguments, **options):
+        starts = await resolve(*arguments, **options)
+        [deletion] = admin.delete_records([TopicPartition("t", 0, 2)]).values()
+        deletion.result(60)
+        return starts
+
+    monkeypatch.setattr(module, "resolve", overtaken)
+    result = klamm("consume", "t")
+    assert result.stdout == "c\n"
+    assert "Offsets 0 to 1 of t-0 were deleted" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("\udcff", "is not UTF-8"), ("x" * 40_000, "too long")], ids=["ff", "long"]
+)
+def test_an_argument_that_cannot_be_sent_is_one_line(klamm, text, words):
+    for arguments in (
+        ["topics", "create", text],
+        ["topics", "alter", "t", "-c", f"retention.ms={text}"],
+        ["groups", "reset", text, "--topic", "t", "--to", "end"],
+        ["consume", text],
+    ):
+        [line] = klamm(*arguments, status=1).stderr.splitlines()
+        assert words in line
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows reports a closed pipe otherwise")
