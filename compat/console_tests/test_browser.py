@@ -128,3 +128,12 @@ def test_a_group_is_explained_and_reset(page, console):
     page.emulate_media(color_scheme="dark")
     follow(page, "Brokers")
     sees(page, "3 behind", "brokers")
+
+
+def test_a_group_with_no_members_or_offsets(page, console):
+    console.submit("/topics", name="orders")
+    with console.consumer("idle", "orders") as consumer:
+        console.wait_for("/group?id=idle", "Stable", consumer)
+    console.wait_for("/group?id=idle", "No consumer is in this group now")
+    page.goto("/group?id=idle")
+    sees(page, "It has neither partitions nor offsets", "empty-group")

@@ -5,8 +5,12 @@ ports and the data directory are changed.
 """
 
 import json
+import os
 import re
 import socket
+import subprocess
+import sys
+import sysconfig
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -133,3 +137,23 @@ def test_a_bad_setting_gets_one_line_and_makes_no_directory(tmp_path):
         "Error: Invalid value 'many' for configuration num.partitions: it must be a whole number\n"
     )
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="The image's scripts need a POSIX shell")
+@pytest.mark.kafka_cluster(topics=["made"])
+def test_the_images_scripts_answer_under_each_of_their_names(kafka_cluster, tmp_path):
+    [line] = re.findall(r"^RUN (mkdir -p /opt/kafka/bin .*)", DOCKERFILE, re.MULTILINE)
+    (tmp_path / "usr/bin").mkdir(parents=True)
+    line = re.sub(r"/opt/kafka/bin|/usr/bin", lambda found: f"{tmp_path}{found[0]}", line)
+    subprocess.run(["sh", "-c", line], check=True)
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.defpath])
+    for form in ("opt/kafka/bin/{}.sh", "usr/bin/{}.sh", "usr/bin/{}"):
+        for name, arguments, words in (
+            ("kafka-topics", ["--list"], "made\n"),
+            ("kafka-broker-api-versions", [], "(id: 1 rack: null)"),
+            ("kafka-cluster", ["cluster-id"], "Cluster ID: "),
+        ):
+            server = "--bootstrap-server", kafka_cluster.bootstrap_servers
+            command = [tmp_path / form.format(name), *arguments, *server]
+            environment = clean_environment() | {"PATH": path}
+            assert words in subprocess.check_output(command, env=environment, text=True)

@@ -1,11 +1,14 @@
 """The pages and their forms, over HTTP."""
 
 import html
+import json
 import re
 from urllib.parse import urlencode
 
 import pytest
+from confluent_kafka import ShareConsumer
 from support.console import HOSTILE
+from support.process import run_klamm
 
 
 def test_a_topic_is_created_written_read_and_deleted(console):
@@ -127,3 +130,23 @@ def test_large_records_are_clipped_and_the_consumer_protocol_shows(console):
         console.wait_for("/group?id=billing", "Stable consumer", consumer)
         assert console.call("rebalance", group="billing").status == 200
         assert "a test asked for it" in console.get("/group?id=billing").text
+
+
+def test_a_share_group_shows_on_its_page_and_on_the_command_line(console):
+    console.produce("jobs", "ab")  # A share group starts at the end.
+    server = console.bootstrap_servers
+    settings = {"bootstrap.servers": server, "group.id": "workers", "client.id": "worker"}
+    with ShareConsumer(settings) as consumer:
+        consumer.subscribe(["jobs"])
+        text = console.wait_for("/group?id=workers", "jobs 0 worker 2 2 0", consumer)
+        assert "workers Stable share" in text
+        assert "<button popovertarget" not in console.get("/group?id=workers").body
+        shown = run_klamm("groups", "describe", "workers", "--json", "-b", server)
+        [member] = json.loads(shown.stdout)["members"]
+        assert (member["client_id"], member["partitions"]) == ("worker", {"jobs": [0]})
+    console.produce("jobs", "cde")
+    console.wait_for("/group?id=workers", "jobs 0 2 5 3")
+    table = run_klamm("groups", "describe", "workers", "-b", server).stdout
+    assert table.startswith("workers: share group, Empty, lag 3\n")
+    refused = console.submit("/group/reset?id=workers", topic="jobs", to="start")
+    assert "is a share group" in refused.text
