@@ -17,6 +17,7 @@ from .starting import (
     log_to_stderr,
     one_line_failures,
     override_option,
+    stop_signals,
     topic_option,
     with_topics,
 )
@@ -61,7 +62,7 @@ async def _run_beside(brokers: Brokers, command: Sequence[str]) -> int:
 async def _run_command(command: Sequence[str], bootstrap_servers: str) -> int:
     environ = os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap_servers}
     # Signals are for the command, which may need the broker while it shuts down.
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with trio.open_signal_receiver(*stop_signals()) as signals:
         try:
             process = await trio.lowlevel.open_process(command, env=environ)
         except OSError as error:

@@ -20,6 +20,7 @@ from .starting import (
     log_to_stderr,
     one_line_failures,
     override_option,
+    stop_signals,
     topic_option,
     with_topics,
 )
@@ -171,11 +172,12 @@ async def _serve_until_signal(
                 nursery.start_soon(console.serve, brokers)
         scope.cancel()
 
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    with trio.open_signal_receiver(*stop_signals()) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(run, nursery.cancel_scope)
             await anext(signals)
             if ready.is_set():
                 brokers.stop()
-                await anext(signals)
+                while await anext(signals) not in (signal.SIGINT, signal.SIGTERM):
+                    pass  # A hang-up may come twice, and is no sign of impatience.
             nursery.cancel_scope.cancel()

@@ -1,6 +1,8 @@
 """What the commands that start brokers have in common."""
 
 import logging
+import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -49,6 +51,17 @@ def one_line_failures(*also: type[Exception]) -> Iterator[None]:
         while isinstance(cause, BaseExceptionGroup):
             cause = cause.exceptions[0]
         raise click.ClickException(str(cause)) from None
+
+
+def stop_signals() -> list[signal.Signals]:
+    """Those to listen for. From here on a hang-up does not cut the clean-up short."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup it stays ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+        # A terminal that closes sends two, and the second may come when nobody listens any more.
+        signal.signal(signal.SIGHUP, lambda *_: None)
+        numbers.append(signal.SIGHUP)
+    return numbers
 
 
 def key_and_value(override: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.process import ServeProcess, clean_environment, klamm_command, run_klamm
+from support.process import ServeProcess, clean_environment, heed_hang_ups, klamm_command, run_klamm
 
 SHOW_CLUSTER = """
 import os, sys
@@ -19,9 +19,9 @@ sys.exit(7)
 
 NEEDS_THE_BROKER_TO_STOP = """
 import os, signal, socket, sys
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT])
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 print("started", flush=True)
-number = signal.sigwait([signal.SIGTERM, signal.SIGINT])
+number = signal.sigwait([signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 socket.create_connection(os.environ["KAFKA_BOOTSTRAP_SERVERS"].split(":")).close()
 sys.exit(number)
 """
@@ -66,10 +66,14 @@ def test_run_exits_as_a_shell_would(command, status):
     assert run_klamm("run", "--", *command, input="typed\n").returncode == status
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_run_passes_a_signal_on_and_serves_until_the_command_ends(number):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_run_passes_a_signal_on_and_serves_until_the_command_ends(number, tmp_path):
     command = klamm_command("run", "--", sys.executable, "-c", NEEDS_THE_BROKER_TO_STOP)
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+    options = {"env": clean_environment() | {"TMPDIR": str(tmp_path)}, "preexec_fn": heed_hang_ups}
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, **options
+    ) as process:
         assert process.stdout.readline() == b"started\n"
         process.send_signal(number)
         assert process.wait(60) == number
+    assert not list(tmp_path.iterdir())

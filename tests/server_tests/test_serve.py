@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from confluent_kafka.admin import AdminClient
-from support.process import ServeProcess, clean_environment, run_klamm
+from support.process import ServeProcess, clean_environment, heed_hang_ups, run_klamm
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
 
@@ -39,12 +39,26 @@ def test_a_signal_stops_it_cleanly_and_its_data_is_in_the_working_directory(tmp_
 
 
 @posix_only
-def test_an_ephemeral_broker_leaves_nothing(tmp_path):
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
+def test_an_ephemeral_broker_leaves_nothing(tmp_path, stop):
     environment = clean_environment() | {"TMPDIR": str(tmp_path)}
-    with ServeProcess("--ephemeral", cwd=tmp_path, env=environment) as broker:
+    with ServeProcess(
+        "--ephemeral", cwd=tmp_path, env=environment, preexec_fn=heed_hang_ups
+    ) as broker:
         assert list(tmp_path.iterdir())
-        assert broker.stop() == 0
+        assert broker.stop(signal.Signals[stop]) == 0
     assert not list(tmp_path.iterdir())
+
+
+@posix_only
+def test_under_nohup_a_hang_up_changes_nothing():
+    def ignore():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    with ServeProcess("--ephemeral", preexec_fn=ignore) as broker:
+        broker.process.send_signal(signal.SIGHUP)
+        assert layout(broker) == ([1], {})
+        assert broker.stop() == 0
 
 
 def test_several_brokers_keep_their_cluster_and_refuse_to_be_one(tmp_path):

@@ -17,6 +17,11 @@ def clean_environment():
     return {name: text for name, text in os.environ.items() if not name.startswith("KAFKA_")}
 
 
+def heed_hang_ups():
+    """A `preexec_fn`, for when the tests themselves run under nohup."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def run_klamm(*arguments, **options):
     """Runs a command that ends by itself."""
     options = {"env": clean_environment(), "text": True, "timeout": 120} | options
