@@ -71,8 +71,13 @@ class Disk(ABC):
     """How many files and sockets the process may hold open."""
 
     @abstractmethod
-    def open(self, path: str, *, create: bool = False, writable: bool = True) -> File:
-        """Opens a file, keeping what it holds. It stays usable after a rename or a remove."""
+    def open(
+        self, path: str, *, create: bool = False, writable: bool = True, private: bool = False
+    ) -> File:
+        """Opens a file, keeping what it holds. It stays usable after a rename or a remove.
+
+        With `private`, a file that this makes is for its owner alone.
+        """
 
     @abstractmethod
     def exists(self, path: str) -> bool: ...
@@ -116,17 +121,21 @@ class Disk(ABC):
         with closing(self.open(path, writable=False)) as file:
             return file.read_at(0, file.size())
 
-    def write_file(self, path: str, data: Buffer, *, sync: bool = False) -> None:
+    def write_file(
+        self, path: str, data: Buffer, *, sync: bool = False, private: bool = False
+    ) -> None:
         """Creates or overwrites a file in place: a crash can leave any mixture."""
-        with closing(self.open(path, create=True)) as file:
+        with closing(self.open(path, create=True, private=private)) as file:
             file.write_at(0, data)
             file.truncate(len(data))
             if sync:
                 file.sync()
 
-    def replace_file(self, path: str, data: Buffer, *, durable: bool = True) -> None:
+    def replace_file(
+        self, path: str, data: Buffer, *, durable: bool = True, private: bool = False
+    ) -> None:
         """Gives a file new contents atomically: a crash leaves the old ones or the new."""
-        self.write_file(path + TEMPORARY_SUFFIX, data, sync=durable)
+        self.write_file(path + TEMPORARY_SUFFIX, data, sync=durable, private=private)
         self.rename(path + TEMPORARY_SUFFIX, path)
         if durable:
             self.sync_directory(dirname(path))

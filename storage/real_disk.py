@@ -47,8 +47,10 @@ class RealDisk(Disk):
         self._calls = PortableCalls() if portable else NativeCalls()
         self.descriptor_limit = NativeCalls().descriptor_limit()
 
-    def open(self, path: str, *, create: bool = False, writable: bool = True) -> File:
-        return RealFile(self._calls, self._calls.open(path, create, writable))
+    def open(
+        self, path: str, *, create: bool = False, writable: bool = True, private: bool = False
+    ) -> File:
+        return RealFile(self._calls, self._calls.open(path, create, writable, private))
 
     def exists(self, path: str) -> bool:
         return os.path.exists(path)

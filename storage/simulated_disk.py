@@ -223,7 +223,9 @@ class SimulatedDisk(Disk):
             _set_entry(directory.cached, name, node)
         self._unsynced.append(links)
 
-    def open(self, path: str, *, create: bool = False, writable: bool = True) -> File:
+    def open(
+        self, path: str, *, create: bool = False, writable: bool = True, private: bool = False
+    ) -> File:
         self.begin("open", path)
         if len(self.open_files) >= self.descriptor_limit:
             raise _error(errno.EMFILE, path)

@@ -17,11 +17,11 @@ class PortableCalls:
     def __init__(self) -> None:
         self._cursor = threading.Lock()
 
-    def open(self, path: str, create: bool, writable: bool) -> int:
+    def open(self, path: str, create: bool, writable: bool, private: bool = False) -> int:
         if sys.platform == "win32":
             return _open_on_windows(path, create, writable)
         flags = (os.O_RDWR if writable else os.O_RDONLY) | (os.O_CREAT if create else 0)
-        return os.open(path, flags, 0o666)
+        return os.open(path, flags, 0o600 if private else 0o666)
 
     def read(self, fd: int, size: int, position: int, /) -> bytes:
         with self._cursor:

@@ -5,6 +5,8 @@ So a crash can tear only the last entry, and any other flaw is damage.
 
 Zeros follow the entries. They hold room, so that on a full disk a broker can still start, and a
 topic can still be deleted.
+
+It holds SCRAM keys, against which passwords can be guessed, so only its owner may read it.
 """
 
 import logging
@@ -58,7 +60,7 @@ class LogFile:
             )
         if torn := data[end:].rstrip(b"\0"):
             aside = self.path + ".torn"
-            self._disk.write_file(aside, torn)
+            self._disk.write_file(aside, torn, private=True)
             logger.warning("%s ends in an unfinished entry, now kept in %s.", self.path, aside)
         else:
             self._file, self._size = self._disk.open(self.path), end
@@ -98,7 +100,9 @@ class LogFile:
         data = b"".join(_frame(index, payload) for index, payload in payloads)
         temporary = self.path + TEMPORARY_SUFFIX
         try:
-            self._disk.replace_file(self.path, data + bytes(_RESERVE_BYTES), durable=self.durable)
+            self._disk.replace_file(
+                self.path, data + bytes(_RESERVE_BYTES), durable=self.durable, private=True
+            )
         except OSError:
             if not self._disk.exists(temporary):
                 self.close()  # It may have been replaced. Otherwise it can go on as it is.

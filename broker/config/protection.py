@@ -89,6 +89,21 @@ def refuse_missing_protection(
         )
 
 
+def refuse_misplaced_protection(
+    given: Mapping[str, str], listeners: Sequence[Listener], for_controllers: Sequence[str]
+) -> None:
+    """What is asked of a listener under a wrong name would leave the real one without it."""
+    names = (*(each.name for each in listeners), *for_controllers)
+    prefixes = tuple(f"listener.name.{name.lower()}." for name in names)
+    for name in given if _any_protected(listeners) else ():
+        key = without_listener(name)
+        if key != name and key in MUST_BE_SPELT_RIGHT and not name.lower().startswith(prefixes):
+            raise ConfigError(
+                f"{name!r} names none of the listeners ({', '.join(names)});"
+                " Klamm will not start unprotected"
+            )
+
+
 def refusal(request: str) -> ConfigError:
     return ConfigError(f"{request}, which Klamm cannot provide; it will not start unprotected")
 

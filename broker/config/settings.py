@@ -12,7 +12,7 @@ from .group_keys import GroupSettings
 from .implied import ID_KEYS, implied_settings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
-from .protection import refuse_missing_protection
+from .protection import refuse_misplaced_protection, refuse_missing_protection
 from .quorum import QUORUM_KEYS, refuse_quorum
 from .security_keys import EMPTY_COUNTS
 from .topic_keys import TopicSettings
@@ -58,6 +58,9 @@ class Settings(BrokerKeys):
         protocols = {each.name: each.security_protocol for each in self.client_listeners}
         self.inter_broker_protocol = protocols[self.inter_broker_listener]
         refuse_missing_protection(self.given, self.client_listeners, self.inter_broker_protocol)
+        refuse_misplaced_protection(
+            self.given, self.client_listeners, self.controller_listener_names
+        )
         self.first_topics = [read_first_topic(entry) for entry in self.create_topics if entry]
         self._plain_topic = TopicSettings(self, {})
         self._plain_group = GroupSettings(self, {})

@@ -115,6 +115,7 @@ class Connection:
                 self._outbox.add(await answer_before_login(self._router, self.call, login, frame))
                 await self._send_ready()
         if not login.is_in:
+            self._outbox.discard()  # What it has not taken by now must not keep it here.
             raise Hangup(f"its login failed: {login.failure or 'it took too long'}")
         self.call.principal = f"User:{login.user}"
         self._inbox.largest_frame = settings.socket_request_max_bytes

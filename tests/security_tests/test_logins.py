@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 import trio
-from klamm.broker.config import ConfigError
+from klamm.broker.config import ConfigError, Settings
 from klamm.broker.host.network import send_all
 from klamm.broker.metadata.encoding import decode_snapshot, encode_snapshot
 from klamm.broker.security import scram
@@ -15,6 +15,7 @@ from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import alter_user_scram_credentials as alter
 from klamm.protocol.messages import describe_configs as configs
 from klamm.protocol.messages import describe_user_scram_credentials as describe
+from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from klamm.protocol.messages.sasl_authenticate import SASL_AUTHENTICATE, SaslAuthenticateRequest
 from klamm.protocol.messages.sasl_handshake import SASL_HANDSHAKE, SaslHandshakeRequest
@@ -133,6 +134,18 @@ async def test_before_a_login_frames_are_small_and_time_is_short(cluster):
 
 
 @simulated(settings=SASL)
+async def test_unread_replies_do_not_stretch_the_time_for_a_login(cluster):
+    deaf = await cluster.brokers[1].connect()
+    frames = API_VERSIONS.encode_request(0, 1, "x", ApiVersionsRequest()) * 3000
+    await send_all(deaf._transport, frames)
+    await trio.sleep(30)
+    [connection] = cluster.brokers[1].node.server.connections
+    assert connection._outbox.size
+    await trio.sleep(31)
+    assert not cluster.brokers[1].node.server.connections
+
+
+@simulated(settings=SASL)
 async def test_a_login_that_came_in_pieces_is_not_taken_for_a_stalled_request(cluster):
     client = await cluster.brokers[1].connect()
     await shake(client, "PLAIN")
@@ -237,6 +250,22 @@ def test_incomplete_settings_stop_the_start(changes, complaint):
         flatten_subgroups=True,
     ):
         simulated(settings=SASL | changes, zookeeper=True)(lambda cluster: None)()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        ("ssl.client.auth", "required"),
+        ("plain.connections.max.reauth.ms", "1000"),
+        ("oauthbearer.sasl.oauthbearer.expected.issuer", "us"),
+    ],
+)
+def test_protection_for_a_listener_that_is_not_there_stops_the_start(key, value):
+    given = SASL | {"controller.listener.names": "CONTROLLER"}
+    for listener in ("plaintext", "PLAINTEXT", "controller"):
+        Settings(given | {f"listener.name.{listener}.{key}": value})
+    with pytest.raises(ConfigError, match="names none of the listeners"):
+        Settings(given | {f"listener.name.ssl.{key}": value})
 
 
 @simulated(brokers=2, settings=protected("SASL_SSL", "SCRAM-SHA-256") | ACLS_ON)

@@ -61,6 +61,12 @@ def test_under_nohup_a_hang_up_changes_nothing():
         assert broker.stop() == 0
 
 
+@posix_only
+def test_the_file_that_holds_scram_keys_is_for_its_owner_alone(tmp_path):
+    with ServeProcess("--data-dir", tmp_path, umask=0):
+        assert (tmp_path / "cluster.metadata").stat().st_mode & 0o777 == 0o600
+
+
 def test_several_brokers_keep_their_cluster_and_refuse_to_be_one(tmp_path):
     with ServeProcess("--brokers", 3, "--topic", "orders:2:3", cwd=tmp_path) as broker:
         assert len(broker.bootstrap_servers.split(",")) == 3
