@@ -1,4 +1,9 @@
-"""Creating 1,000 topics, in one request and one by one, until the last can be read."""
+"""Creating 1,000 topics, in one request and one by one, until the last can be read.
+
+Option: at_once (topics in a request).
+"""
+
+import functools
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewTopic
@@ -37,5 +42,6 @@ def run(bench):
         return {less("s"): meter.seconds, less("broker CPU s"): meter.broker_cpu}
 
     # Both brokers sync their metadata whatever their settings for records.
-    bench.compare("Create 1,000 topics in one request", lambda on: trial(on, TOPICS), writes=False)
-    bench.compare("Create 1,000 topics one by one", lambda on: trial(on, 1), writes=False)
+    for at_once in bench.option("at_once", TOPICS, 1):
+        label = f"Create {bench.scaled(TOPICS):,} topics, {at_once:,} in a request"
+        bench.compare(label, functools.partial(trial, at_once=at_once), writes=False)
