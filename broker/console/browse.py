@@ -13,7 +13,7 @@ PAGE = 50
 _MOST_RECORDS = 50_000
 _MOST_BYTES = 32 * 1024 * 1024
 _MOST_SECONDS = 2
-#: What is decoded in one turn of the event loop, unless a single batch is larger.
+#: What is fetched at a time, unless a single batch is larger.
 _REPLY_BYTES = 128 * 1024
 _NEWEST_IN_ALL = 2000
 

@@ -1,6 +1,7 @@
 """A consumer outside any group. It commits nothing, so it disturbs nobody."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import cast
 
 import trio
@@ -22,6 +23,7 @@ _WAIT_MS = 500
 _PARTITION_BYTES = 2 * 1024 * 1024
 _REPLY_BYTES = 8 * 1024 * 1024
 _LAST_VERSION_BY_NAME = 12
+_RECORDS_AT_ONCE = 5000
 _NO_END = 2**63
 _GROWTH_SECONDS = 2
 
@@ -96,7 +98,7 @@ class Reader:
 
         while indexes := [index for index in indexes if self._offsets[index] < self._ends[index]]:
             for result in await self._remote.retry(attempt):
-                self._take(result)
+                await self._take(result)
             indexes.append(indexes.pop(0))  # Each has its turn at the head of a full reply.
 
     async def _fetch(self, leader: int, indexes: list[int]) -> list[PartitionData]:
@@ -133,21 +135,24 @@ class Reader:
                 raise KafkaError(result.error_code)
         return results
 
-    def _take(self, result: PartitionData) -> None:
+    async def _take(self, result: PartitionData) -> None:
+        """Pauses between slices: the console reads on a broker's own event loop."""
+        index = result.partition_index
+        records = self._records_in(result)
+        while some := list(islice(records, _RECORDS_AT_ONCE)):
+            self._deliver(index, some)
+            self._offsets[index] = max(self._offsets[index], some[-1].offset + 1)
+            await trio.lowlevel.checkpoint()
+
+    def _records_in(self, result: PartitionData) -> Iterator[Record]:
         index = result.partition_index
         start, end = self._offsets[index], self._ends[index]
         aborted = result.aborted_transactions or ()
         visible = BatchFilter((each.producer_id, each.first_offset) for each in aborted)
-        records: list[Record] = []
         for header, batch in iter_batches(cast(memoryview, result.records or b"")):
             if not crc_matches(batch):
                 place = f"offset {header.base_offset} of {self._topic}-{index}"
                 raise Refusal(f"The batch at {place} is damaged, or of a format before Kafka 0.11.")
-            self._offsets[index] = header.last_offset + 1
             if visible.passes(header):
-                records += [each for each in iter_records(batch) if start <= each.offset < end]
-            if len(records) > 10_000:
-                self._deliver(index, records)
-                records = []
-        if records:
-            self._deliver(index, records)
+                yield from (each for each in iter_records(batch) if start <= each.offset < end)
+            self._offsets[index] = header.last_offset + 1

@@ -16,6 +16,8 @@ from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
 from klamm.broker.cli import main
+from klamm.broker.cli.connecting import run_on_cluster
+from klamm.broker.remote.reader import Reader
 from support.process import clean_environment, klamm_command, run_klamm
 
 pytestmark = pytest.mark.kafka_cluster(topics=["t", "wide:3"])
@@ -252,3 +254,17 @@ def test_it_logs_in_over_tls_and_names_a_wrong_password(klamm, kafka_cluster, tm
     refused = klamm("topics", "list", *login, "-X", "sasl.password=wrong", status=1)
     assert "Authentication failed" in refused.stderr
     assert "--command-config" in klamm("topics", "list", status=1).stderr
+
+
+def test_a_batch_of_many_records_is_delivered_in_slices(klamm, kafka_cluster):
+    klamm("produce", "t", "-z", "zstd", input="x\n" * 8000)
+    slices = []
+
+    async def read(remote):
+        await Reader(
+            remote, "t", {0: 1}, {0: 8000}, True, lambda _, some: slices.append(some)
+        ).run()
+
+    run_on_cluster(read, kafka_cluster.bootstrap_servers)
+    assert [len(some) for some in slices] == [5000, 2999]
+    assert [record.offset for some in slices for record in some] == list(range(1, 8000))
