@@ -21,7 +21,7 @@ from .access import PER_ITEM
 from .call import Call
 from .fetch_sessions import Cursor
 from .leader_hints import LeaderHints
-from .regions import check_regions, for_reply
+from .regions import check_regions, for_reply, past_empty_batches
 from .registry import Answer, handles
 
 READ_COMMITTED = 1
@@ -125,6 +125,8 @@ class _Read:
             if offset != below or offset < log.start_offset:
                 room = min(wanted.partition_max_bytes, room)
                 region = log.read(offset, room, below, oversize)
+                if region is not None and region.next_offset < below and self._follower < 0:
+                    region = past_empty_batches(log, region, room, below, oversize)
                 if (offset if region is None else region.next_offset) < below:
                     self._note_backlog(region, room, below)
 

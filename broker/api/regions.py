@@ -4,12 +4,29 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from ...protocol.errors import KafkaError
+from ...protocol.records import HEADER_SIZE, iter_batches
+from ...storage.log import Log
 from ...storage.region import Region
 from ..host import Pool
 from ..host.workers import Workers
 
 # Below this size a copy costs less than the extra system calls of a sendfile.
 _SENDFILE_SIZE = 32 * 1024
+_MOST_EMPTY_BATCHES = 64
+
+
+def past_empty_batches(log: Log, region: Region, room: int, below: int, oversize: bool) -> Region:
+    """What follows, if the region is only the empty batches that compaction leaves.
+
+    Some consumers ask for such a reply again for ever. Kafka adds the start of the next batch,
+    which has them raise their limit; we send only whole batches.
+    """
+    count, rest = divmod(len(region), HEADER_SIZE)
+    if rest or count > _MOST_EMPTY_BATCHES:
+        return region
+    if any(header.count for header, _ in iter_batches(region.read())):
+        return region
+    return log.read(region.next_offset, room, below, oversize) or region
 
 
 def for_reply(region: Region) -> bytes | Region:
