@@ -25,11 +25,16 @@ from .values import (
     each,
     matching,
     one_of,
+    split_list,
 )
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+
+_EACH_ADDRESS_LIMIT = each(
+    matching(r"([0-9.]+|\[?[0-9a-f:]*:[0-9a-f]+\]?):[0-9]{1,9}", "IP_ADDRESS:COUNT")
+)
 
 
 class IdentityKeys(Table):
@@ -91,10 +96,10 @@ class LimitKeys(Table):
         integer(10_000, "Open connections from one address.", NOT_NEGATIVE)
     )
     max_connections_per_ip_overrides = dynamic(
-        items(
+        text(  # A list, but Kafka describes it as a string.
             "",
-            "Other limits for single addresses, as ADDRESS:COUNT.",
-            each(matching(r"([0-9.]+|\[?[0-9a-f:]*:[0-9a-f]+\]?):[0-9]{1,9}", "IP_ADDRESS:COUNT")),
+            "Other limits for single addresses, as ADDRESS:COUNT,ADDRESS:COUNT.",
+            lambda listed: _EACH_ADDRESS_LIMIT(split_list(listed)),
         )
     )
     message_max_bytes = dynamic(

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from ..config import Settings
+from ..config.values import split_list
 
 
 class Admission:
@@ -31,7 +32,7 @@ class Admission:
             del self._by_address[address]
 
     def _most_from(self, address: str) -> int:
-        for entry in self._settings.max_connections_per_ip_overrides:
+        for entry in split_list(self._settings.max_connections_per_ip_overrides):
             host, _, count = entry.rpartition(":")
             if host.strip("[]") == address:
                 return int(count)

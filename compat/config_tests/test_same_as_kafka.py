@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from klamm.broker.config import GroupSettings, Settings, TopicSettings
+from klamm.broker.config.security_keys import LinkKeys
 from klamm.broker.config.values import write_value
 from klamm.protocol.messages.describe_configs import (
     DESCRIBE_CONFIGS,
@@ -47,8 +48,10 @@ def differences(table, entries):
 
 def test_broker_settings(wire):
     entries = described(wire, 4, "1")
-    assert differences(Settings, entries) - DOCUMENTED == set()
-    shared = entries.keys() & Settings.KEYS.keys()
+    assert sorted(differences(Settings, entries) - DOCUMENTED) == []
+    # Those of TLS and SASL are all set at the start, which the list of differences says.
+    assert not any(key.dynamic for key in LinkKeys.KEYS.values())
+    shared = entries.keys() & Settings.KEYS.keys() - LinkKeys.KEYS.keys()
     other_mode = {name for name in shared if Settings.KEYS[name].dynamic == entries[name].read_only}
     assert other_mode == {"listeners", "listener.security.protocol.map"}
 

@@ -73,6 +73,8 @@ def end_offsets(admin: AdminClient, topic: str, partitions: int = 1) -> list[int
             answers = admin.list_offsets(asked, request_timeout=30)
             return [answers[partition].result().offset for partition in asked]
         except KafkaException as error:
+            # librdkafka would go on asking with the leader and epoch that it has cached.
+            admin.list_topics(timeout=30)
             raise AssertionError(error) from error
 
     return wait_until(ask, f"the leaders of {topic}", interval=0.01)

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient
+from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
+from klamm.protocol.messages.offset_commit import (
+    OFFSET_COMMIT,
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from klamm.protocol.messages.offset_fetch import OFFSET_FETCH, OffsetFetchRequest
 
-from .admin import admin_client, partitions_of
+from .admin import partitions_of
 from .brokers import Cluster
 from .reading import consume_all
 from .waiting import wait_until
+from .wire import Wire
 
 
 def committed_values(cluster: Cluster, topic: str) -> list[str]:
@@ -22,27 +29,42 @@ def committed_values(cluster: Cluster, topic: str) -> list[str]:
 
 def group_offsets(cluster: Cluster, group: str) -> dict[tuple[str, int], int]:
     """By topic and partition."""
-    request = ConsumerGroupTopicPartitions(group)
-    found = _ask_coordinator(cluster, AdminClient.list_consumer_group_offsets, request)
-    return {(each.topic, each.partition): each.offset for each in found}
+
+    def ask(wire):
+        found = wire.call(OFFSET_FETCH, OffsetFetchRequest(group_id=group, topics=None), 7)
+        assert not found.error_code
+        return found
+
+    return {
+        (topic.name, each.partition_index): each.committed_offset
+        for topic in _at_coordinator(cluster, group, ask).topics
+        for each in topic.partitions
+    }
 
 
 def commit_offsets(cluster: Cluster, group: str, offsets: Mapping[tuple[str, int], int]) -> None:
-    partitions = [TopicPartition(*partition, offset) for partition, offset in offsets.items()]
-    request = ConsumerGroupTopicPartitions(group, partitions)
-    _ask_coordinator(cluster, AdminClient.alter_consumer_group_offsets, request)
+    topics = {name: OffsetCommitRequestTopic(name=name) for name, _ in offsets}
+    for (name, index), offset in offsets.items():
+        topics[name].partitions.append(
+            OffsetCommitRequestPartition(partition_index=index, committed_offset=offset)
+        )
+
+    def commit(wire):
+        request = OffsetCommitRequest(group_id=group, topics=list(topics.values()))
+        results = wire.call(OFFSET_COMMIT, request, 9).topics
+        return not any(each.error_code for topic in results for each in topic.partitions)
+
+    _at_coordinator(cluster, group, commit)
 
 
-def _ask_coordinator(cluster: Cluster, method, request) -> list[TopicPartition]:
-    """While Kafka makes its offsets topic, librdkafka can sit out a request's whole timeout."""
+def _at_coordinator(cluster: Cluster, group: str, ask):
+    """Not through librdkafka, whose admin client can crash while Kafka makes its offsets topic."""
 
-    def ask():
-        try:
-            answer = method(admin, [request], request_timeout=3)[request.group_id].result()
-        except KafkaException as error:
-            raise AssertionError(error) from error
-        assert not any(each.error for each in answer.topic_partitions)
-        return answer
+    def attempt():
+        with Wire(cluster.node()) as wire:
+            found = wire.call(FIND_COORDINATOR, FindCoordinatorRequest(key=group), 3)
+        assert not found.error_code
+        with Wire(cluster.node(found.node_id)) as wire:
+            return ask(wire)
 
-    with admin_client(cluster) as admin:
-        return wait_until(ask, f"the coordinator of {request.group_id}").topic_partitions
+    return wait_until(attempt, f"the coordinator of {group}")
