@@ -9,7 +9,8 @@ from ..config import ConfigError
 
 _RULE = re.compile(r"\s*(?:DEFAULT|RULE:((?:\\.|[^\\/])*)/((?:\\.|[^\\/])*)/([LU]?))\s*(?:,|$)")
 _IN_REPLACEMENT = re.compile(r"\\(.)|\$(\d)")
-_EMAIL = x509.NameOID.EMAIL_ADDRESS
+_KEYWORDS = {"CN", "L", "ST", "O", "OU", "C", "STREET", "DC", "UID"}
+_SPECIAL = re.compile(r'[,=+<>#;"\\]|\A[ \r]+|[ \r]+\Z')
 
 
 def subject_of(certificate: bytes) -> str:
@@ -19,10 +20,18 @@ def subject_of(certificate: bytes) -> str:
 
 
 def _attribute(attribute: "x509.NameAttribute[str | bytes]") -> str:
-    if attribute.oid == _EMAIL and isinstance(attribute.value, str):
-        address = attribute.value.encode()
-        return f"{_EMAIL.dotted_string}=#16{len(address):02x}{address.hex()}"
-    return attribute.rfc4514_string()
+    keyword, value = attribute.rfc4514_attribute_name, attribute.value
+    if keyword in _KEYWORDS and isinstance(value, str):
+        return f"{keyword}={_SPECIAL.sub(_escaped, value)}".replace("\0", "\\00")
+    # A name of one attribute is a sequence of a set of a sequence of the type and the value.
+    encoded = x509.Name([attribute]).public_bytes()
+    for _ in range(3):
+        encoded = encoded[2 + (encoded[1] - 0x80 if encoded[1] > 0x80 else 0) :]
+    return f"{attribute.oid.dotted_string}=#{encoded[2 + encoded[1] :].hex()}"
+
+
+def _escaped(found: re.Match[str]) -> str:
+    return "".join(f"\\{character}" for character in found[0])
 
 
 class SubjectRules:
