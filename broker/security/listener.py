@@ -117,4 +117,4 @@ class Guard:
             stored = self._image().scram_credentials.get((user, mechanism))
             return stored or (derive(user) if user in passwords else None)
 
-        return partial(ScramExchange, mechanism, look_up)
+        return lambda: ScramExchange(mechanism, look_up, self._image().scram_credentials.values())

@@ -5,7 +5,7 @@ import hmac
 import re
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from ..metadata.security import ScramCredential
 from .exchange import (
@@ -29,7 +29,7 @@ _EXTENSIONS = r"(?:,[A-Za-z]+=[^,]*)*?"
 _CLIENT_FIRST = re.compile(rf"(n,(?:a=([^,]+))?,)(n=([^,]+),r=({_NONCE})({_EXTENSIONS}))")
 _SERVER_FIRST = re.compile(rf"r=([^,]+),s=({_BASE64}),i=([0-9]{{1,9}}){_EXTENSIONS}")
 _CLIENT_FINAL = re.compile(rf"(c=([^,]+),r=([^,]+){_EXTENSIONS}),p=({_BASE64})")
-_DECOY_KEY = secrets.token_bytes()
+_PROCESS_KEY = secrets.token_bytes()
 
 
 def credential_of(mechanism: str, salt: bytes, iterations: int, salted: bytes) -> ScramCredential:
@@ -50,9 +50,17 @@ def new_credential(mechanism: str, password: str) -> ScramCredential:
 
 
 class ScramExchange:
-    def __init__(self, mechanism: str, look_up: Callable[[str], ScramCredential | None]) -> None:
+    def __init__(
+        self,
+        mechanism: str,
+        look_up: Callable[[str], ScramCredential | None],
+        stored: Iterable[ScramCredential] = (),
+    ) -> None:
         self._digest = HASHES[mechanism]
         self._look_up = look_up
+        # A stored user's salt is the same on every broker and after a restart, and so must an
+        # unknown user's be. The oldest credential is a secret that they all hold.
+        self._decoy_key = next((each.server_key for each in stored), _PROCESS_KEY)
         self._transcript = ""
 
     async def step(self, token: bytes) -> tuple[bytes, Identity | None]:
@@ -69,7 +77,7 @@ class ScramExchange:
         check_authorization_id(unescape_name(asked), self._user)
         found = None if ",tokenauth=true" in extensions else self._look_up(self._user)
         # An unknown user gets a challenge too, so that the reply does not tell who exists.
-        decoy_salt = hmac.digest(_DECOY_KEY, name.encode(), self._digest)[:24]
+        decoy_salt = hmac.digest(self._decoy_key, b"salt " + name.encode(), self._digest)[:24]
         self._credential = credential = found or ScramCredential(
             decoy_salt, ITERATIONS[0], b"", b""
         )

@@ -103,6 +103,17 @@ async def test_after_handshake_version_0_tokens_are_bare_frames(cluster, passwor
         assert await is_served(client)
 
 
+async def test_an_unknown_user_has_the_same_salt_in_every_process(monkeypatch):
+    stored = {"u": scram.new_credential("SCRAM-SHA-256", "pw")}
+
+    async def salt(user, process):
+        monkeypatch.setattr(scram, "_PROCESS_KEY", process)
+        exchange = scram.ScramExchange("SCRAM-SHA-256", stored.get, stored.values())
+        return (await exchange.step(b"n,,n=%s,r=own" % user))[0].split(b",")[1]
+
+    assert await salt(b"x", b"one") == await salt(b"x", b"other") != await salt(b"y", b"one")
+
+
 @pytest.mark.parametrize(
     ("nonce", "accepted"), [("{own}{full}", True), ("x{full}", False), ("{own}", False)]
 )
