@@ -14,11 +14,12 @@ from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
     key_and_value,
+    listening_for_signals,
     log_to_stderr,
     one_line_failures,
     override_option,
-    stop_signals,
     topic_option,
+    unwind_on_signals,
     with_topics,
 )
 
@@ -40,6 +41,7 @@ def run(
     The broker's address is in KAFKA_BOOTSTRAP_SERVERS. It ignores KAFKA_* variables.
     """
     log_to_stderr(verbose=False)
+    unwind_on_signals()
     with one_line_failures(), tempfile.TemporaryDirectory(prefix="klamm-") as data_dir:
         given = dict(map(key_and_value, overrides))
         for name in given.keys() & _LASTING:
@@ -52,29 +54,31 @@ def run(
 
 
 async def _run_beside(brokers: Brokers, command: Sequence[str]) -> int:
-    async with trio.open_nursery() as nursery:
-        await nursery.start(brokers.run)
-        status = await _run_command(command, brokers.bootstrap_servers)
-        brokers.stop()
+    # Signals are for the command, which may need the broker while it shuts down.
+    with listening_for_signals() as signals:
+        async with trio.open_nursery() as nursery:
+            await nursery.start(brokers.run)
+            status = await _run_command(command, brokers.bootstrap_servers, signals)
+            brokers.stop()
     return status
 
 
-async def _run_command(command: Sequence[str], bootstrap_servers: str) -> int:
+async def _run_command(
+    command: Sequence[str], bootstrap_servers: str, signals: AsyncIterator[int]
+) -> int:
     environ = os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap_servers}
-    # Signals are for the command, which may need the broker while it shuts down.
-    with trio.open_signal_receiver(*stop_signals()) as signals:
-        try:
-            process = await trio.lowlevel.open_process(command, env=environ)
-        except OSError as error:
-            click.echo(f"Error: Cannot run {command[0]!r}: {error.strerror}.", err=True)
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(_pass_on, signals, process)
-                status = await process.wait()
-                nursery.cancel_scope.cancel()
-        finally:
-            process.kill()  # It is still running only if the broker has failed.
+    try:
+        process = await trio.lowlevel.open_process(command, env=environ)
+    except OSError as error:
+        click.echo(f"Error: Cannot run {command[0]!r}: {error.strerror}.", err=True)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_pass_on, signals, process)
+            status = await process.wait()
+            nursery.cancel_scope.cancel()
+    finally:
+        process.kill()  # It is still running only if the broker has failed.
     return status if status >= 0 else _SIGNALLED - status
 
 

@@ -17,11 +17,12 @@ from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
     key_and_value,
+    listening_for_signals,
     log_to_stderr,
     one_line_failures,
     override_option,
-    stop_signals,
     topic_option,
+    unwind_on_signals,
     with_topics,
 )
 
@@ -90,6 +91,7 @@ def serve(
 ) -> None:
     """Run a broker, on 127.0.0.1:9092 unless told otherwise, until it is interrupted."""
     log_to_stderr(verbose)
+    unwind_on_signals()
     with one_line_failures(), ExitStack() as cleanup:
         changes = dict(map(key_and_value, overrides))
         if ephemeral:
@@ -172,7 +174,7 @@ async def _serve_until_signal(
                 nursery.start_soon(console.serve, brokers)
         scope.cancel()
 
-    with trio.open_signal_receiver(*stop_signals()) as signals:
+    with listening_for_signals() as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(run, nursery.cancel_scope)
             await anext(signals)

@@ -3,10 +3,11 @@
 import logging
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 
 import click
+import trio
 
 from ...storage.data_dir import DataDirectoryError
 from ..cluster.store import ClusterError
@@ -53,15 +54,28 @@ def one_line_failures(*also: type[Exception]) -> Iterator[None]:
         raise click.ClickException(str(cause)) from None
 
 
-def stop_signals() -> list[signal.Signals]:
-    """Those to listen for. From here on a hang-up does not cut the clean-up short."""
+def _stop_signals() -> list[signal.Signals]:
     numbers = [signal.SIGINT, signal.SIGTERM]
     # Under nohup it stays ignored.
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
-        # A terminal that closes sends two, and the second may come when nobody listens any more.
-        signal.signal(signal.SIGHUP, lambda *_: None)
         numbers.append(signal.SIGHUP)
     return numbers
+
+
+def unwind_on_signals() -> None:
+    """Until `listening_for_signals`, each acts as Ctrl-C does, so temporary files are deleted."""
+    for number in _stop_signals():
+        signal.signal(number, signal.default_int_handler)
+
+
+@contextmanager
+def listening_for_signals() -> Iterator[AsyncIterator[int]]:
+    """One that comes after the block does not cut the clean-up short."""
+    numbers = _stop_signals()
+    for number in numbers:
+        signal.signal(number, lambda *_: None)
+    with trio.open_signal_receiver(*numbers) as signals:
+        yield signals
 
 
 def key_and_value(override: str) -> tuple[str, str]:

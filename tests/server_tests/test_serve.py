@@ -1,12 +1,14 @@
 """klamm serve as a user runs it."""
 
+import os
 import signal
 import socket
+import subprocess
 import sys
 
 import pytest
 from confluent_kafka.admin import AdminClient
-from support.process import ServeProcess, clean_environment, heed_hang_ups, run_klamm
+from support.process import ServeProcess, clean_environment, heed_hang_ups, klamm_command, run_klamm
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signals")
 
@@ -48,6 +50,24 @@ def test_an_ephemeral_broker_leaves_nothing(tmp_path, stop):
         assert list(tmp_path.iterdir())
         assert broker.stop(signal.Signals[stop]) == 0
     assert not list(tmp_path.iterdir())
+
+
+@posix_only
+@pytest.mark.parametrize("stop", ["SIGTERM", "SIGHUP"])
+def test_a_signal_before_the_start_leaves_nothing(tmp_path, stop):
+    os.mkfifo(settings := tmp_path / "server.properties")
+    with (
+        subprocess.Popen(
+            klamm_command("serve", settings, "--ephemeral", "--port", 0),
+            env=clean_environment() | {"TMPDIR": str(tmp_path)},
+            preexec_fn=heed_hang_ups,
+        ) as process,
+        settings.open("w"),  # Returns once the broker is reading it.
+    ):
+        assert len(list(tmp_path.iterdir())) == 2
+        process.send_signal(signal.Signals[stop])
+        assert process.wait(60) == 1
+    assert list(tmp_path.iterdir()) == [settings]
 
 
 @posix_only
