@@ -50,6 +50,9 @@ class Producers:
     def active(self) -> list[Producer]:
         return list(self._by_id.values())
 
+    def knows(self, producer_id: int) -> bool:
+        return producer_id in self._by_id
+
     def has_open_transaction(self, producer_id: int, epoch: int) -> bool:
         return producer_id in self._open and self._by_id[producer_id].epoch == epoch
 

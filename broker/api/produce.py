@@ -205,7 +205,8 @@ class _Write(Pending[ProduceResponse]):
         self._failed = True
         broker, gaps = self._call.broker, self._call.gaps
         if error.code in PASSING:
-            gaps.note_refusal(topic, result.index, batch, broker.host.clock.now())
+            if known := broker.cluster.image.topics.get(topic):
+                gaps.note_refusal(known.id, result.index, batch, broker.host.clock.now())
         elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
             replica = broker.replicas.get(topic, result.index)
             if replica and gaps.excuse(replica):

@@ -6,7 +6,7 @@ make librdkafka start a new epoch and write again whatever it is unsure of, on e
 reported a few tries later.
 """
 
-from ...protocol.errors import ErrorCode
+from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.records import HEADER_SIZE, BatchHeader, read_header
 from ..replication.replica import Replica
 
@@ -19,7 +19,8 @@ _MOST_TRIES = 4 * _IN_FLIGHT
 # After this long, a refused batch has probably been written through another leader.
 _RETRY_EXPECTED_MS = 30_000
 
-_Key = tuple[str, int]
+# By topic id: a refusal says nothing of a later topic with the same name.
+_Key = tuple[bytes, int]
 
 
 class SequenceGaps:
@@ -31,10 +32,10 @@ class SequenceGaps:
         #: The earliest batch that has yet to come again, and when it was refused.
         self.refused: dict[_Key, tuple[BatchHeader, int]] = {}
         self._tries: dict[_Key, int] = {}
-        self._epochs: dict[_Key, tuple[bytes, int]] = {}
+        self._epochs: dict[_Key, int] = {}
 
-    def note_refusal(self, topic: str, index: int, batch: memoryview, now: int) -> None:
-        key = topic, index
+    def note_refusal(self, topic_id: bytes, index: int, batch: memoryview, now: int) -> None:
+        key = topic_id, index
         self._allow_tries(key)
         if len(batch) >= HEADER_SIZE:
             header, earlier = read_header(batch), self._awaited(key, now)
@@ -42,20 +43,25 @@ class SequenceGaps:
                 self.refused[key] = header, now
 
     def keep_order(self, replica: Replica, header: BatchHeader, now: int) -> None:
-        """A producer that the log does not know may start anywhere, but not past its retry."""
-        key = replica.topic, replica.index
+        """A producer that the log does not know may start anywhere, but not past its retry.
+
+        That retry may have gone to another leader and never come. So this only delays, and leaves
+        no trace in the log's producer state.
+        """
+        key = replica.topic_id, replica.index
         earlier = self._awaited(key, now)
-        if earlier is not None and _follows(header, earlier):
-            replica.log.producers.await_retry(earlier, now)
-        else:
+        if earlier is None or not _follows(header, earlier):
             self.refused.pop(key, None)
+        elif not replica.log.producers.knows(header.producer_id):
+            self._tries[key] = max(self._tries[key], 1)  # This gap is always excused.
+            raise KafkaError(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER)
 
     def excuse(self, replica: Replica) -> bool:
         """Whether to ask for a retry instead of reporting the gap that has just been found."""
-        key, term = (replica.topic, replica.index), (replica.topic_id, replica.leader_epoch)
+        key, epoch = (replica.topic_id, replica.index), replica.leader_epoch
         # The refusal may have come from the partition's last leader.
-        if len(replica.state.replicas) > 1 and term[1] and self._epochs.get(key) != term:
-            self._epochs[key] = term
+        if len(replica.state.replicas) > 1 and epoch and self._epochs.get(key) != epoch:
+            self._epochs[key] = epoch
             self._allow_tries(key)
         if not self._tries.get(key):
             return False

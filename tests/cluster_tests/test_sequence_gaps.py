@@ -1,8 +1,10 @@
 """What a producer is told about batches that were in flight behind a refused one."""
 
 import pytest
+import trio
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.records import Record, build_batch
+from simulation.world import World
 from support.simulated import PRODUCE_BY_NAME, produce_request, simulated
 
 
@@ -35,9 +37,8 @@ async def test_they_are_retried_in_order_and_a_true_gap_is_still_reported(cluste
             "NONE",
             "NONE",
         ]
-        assert [await send(cluster, client, 9) for _ in range(5)][
-            -1
-        ] == "OUT_OF_ORDER_SEQUENCE_NUMBER"
+        answers = [await send(cluster, client, 9) for _ in range(5)]
+        assert answers[-1] == "OUT_OF_ORDER_SEQUENCE_NUMBER"
     assert await cluster.values("t") == [b"%d" % sequence for sequence in range(refused + 2)]
 
 
@@ -80,3 +81,36 @@ async def test_a_refusal_does_not_touch_another_topic(cluster):
         assert await send(cluster, client, 0) == "NOT_LEADER_OR_FOLLOWER"
         assert await send(cluster, client, 40, topic) == "NONE"
         assert await send(cluster, client, 42, topic) == "OUT_OF_ORDER_SEQUENCE_NUMBER"
+
+
+@simulated(2)
+async def test_a_refusal_does_not_touch_a_later_topic_of_the_same_name(cluster):
+    world = World(cluster)
+    await world.create_topic("t", replicas=[1, 2])
+    await world.until(world.is_settled, "the topic")
+    with await cluster.brokers[2].connect() as client:
+        assert await send(cluster, client, 18) == "NOT_LEADER_OR_FOLLOWER"
+        await world.delete_topic("t")
+        await world.create_topic("t", replicas=[2, 1])
+        await world.until(world.is_settled, "its successor")
+        assert await send(cluster, client, 19) == "NONE"
+
+
+@simulated(2)
+async def test_a_retry_that_went_elsewhere_is_not_awaited_for_ever(cluster):
+    await cluster.create_topic("t", 1, 2)
+    old = await cluster.leader("t")
+    new = cluster.brokers[3 - old.id]
+    with await new.connect() as client:
+        assert await send(cluster, client, 40) == "NOT_LEADER_OR_FOLLOWER"
+        with await old.connect() as other:
+            assert await send(cluster, other, 40) == "NONE"
+        await old.stop()
+        await cluster.leader("t")
+        producers = new.replica("t").log.producers
+        producers.expire(cluster.now(), 0)
+        assert {await send(cluster, client, 41) for _ in range(30)} == {"NOT_ENOUGH_REPLICAS"}
+        assert not producers.active()
+        await trio.sleep(30)
+        assert await send(cluster, client, 41) == "NONE"
+    assert await cluster.values("t") == [b"40", b"41"]
