@@ -188,11 +188,14 @@ class Cluster:
     async def _follow(self) -> None:
         """The only task that advances the image."""
         while True:
-            changed = self.store.changed.next()
+            changed, connection = self.store.changed.next(), self.store.connection
             try:
                 await self._step()
             except Unavailable:
-                await trio.sleep(_RETRY_SECONDS)
+                # The lease is running out meanwhile, so a new connection is used at once.
+                with trio.move_on_after(_RETRY_SECONDS):
+                    while self.store.connection == connection:
+                        await self.store.changed.next().wait()
             else:
                 if not self.journal.has_proposals:
                     await changed.wait()

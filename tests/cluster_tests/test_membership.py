@@ -13,6 +13,7 @@ from klamm.protocol.errors import KafkaError
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from klamm.protocol.messages.unregister_broker import UNREGISTER_BROKER, UnregisterBrokerRequest
+from simulation.world import World
 from support.simulated import simulated
 
 SESSION = 6
@@ -70,6 +71,19 @@ async def test_a_broker_cut_off_from_zookeeper_stops_leading_and_rejoins(cluster
     cluster.zookeeper.heal()
     await in_sync(cluster)
     assert leader.services.cluster.may_lead
+
+
+@pytest.mark.parametrize("spare", [0.03, 0.06, 0.09])
+@simulated(3, SETTINGS)
+async def test_a_broker_that_reconnects_just_in_time_leads_on(cluster, caplog, spare):
+    await cluster.create_topic("t", 1, 3)
+    leader = await cluster.leader("t")
+    cluster.zookeeper.cut_off(leader.name)
+    await trio.sleep(SESSION - spare)
+    cluster.zookeeper.heal()
+    assert not World(cluster).is_whole()
+    await trio.sleep(1)
+    assert "stops leading" not in caplog.text
 
 
 @simulated(3, SETTINGS)

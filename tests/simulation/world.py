@@ -121,11 +121,19 @@ class World:
         """Every broker is up, knows the newest image and is in sync with all its partitions."""
         image = self.newest_image()
         return all(
-            (own := self.image(node)) and own.index == image.index and image.is_live(node)
-            for node in self.nodes
+            self._is_current(node, image) and image.is_live(node) for node in self.nodes
         ) and all(
             len(state.isr) == len(state.replicas) and not state.is_moving
             for _, _, state in image.partitions()
+        )
+
+    def _is_current(self, node, image):
+        # One that has yet to hear from ZooKeeper again may rightly stop leading at any moment.
+        broker = self.cluster.brokers[node]
+        return (
+            broker.ready
+            and broker.image.index == image.index
+            and broker.services.cluster.in_contact
         )
 
     def is_settled(self):
