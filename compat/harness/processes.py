@@ -28,7 +28,8 @@ def _guardian() -> subprocess.Popen:
     )
 
 
-def _launch(command: Sequence[object], env: Mapping[str, str] | None, **options):
+def launch(command: Sequence[object], env: Mapping[str, str] | None, **options):
+    """`subprocess.Popen`, for a caller that needs the pipes."""
     arguments = [str(argument) for argument in command]
     if shutil.which(arguments[0]) is None:
         raise FileNotFoundError(f"compat needs {arguments[0]!r} on the PATH: see docs/testing.md")
@@ -49,7 +50,7 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Runs a command to its end. `env` adds to our environment. A failure shows the output."""
     pipe = subprocess.PIPE
-    with _launch(command, env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as child:
+    with launch(command, env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as child:
         try:
             stdout, stderr = child.communicate(input, timeout)
         except subprocess.TimeoutExpired:
@@ -80,7 +81,7 @@ class Process:
     ):
         self._log = log_path.open("a+b") if log_path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self._log_start = self._log.tell()
-        self._child = _launch(
+        self._child = launch(
             command, env, cwd=cwd, stdin=subprocess.PIPE, stdout=self._log, stderr=self._log
         )
         self.pid = self._child.pid
