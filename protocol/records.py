@@ -191,23 +191,17 @@ def build_batch(
     control: bool = False,
 ) -> bytearray:
     """Numbers the records from 0. Those without a timestamp of their own get `timestamp`."""
-    body, times = pack_records(records, timestamp)
+    batch = bytearray(HEADER_SIZE)
+    count, first_time, latest_time = pack_records(batch, records, timestamp)
+    attributes = codec | TRANSACTIONAL * transactional | CONTROL * control
     header = BatchHeader(
-        base_offset=0,
-        length=0,
-        leader_epoch=-1,
-        magic=MAGIC,
-        crc=0,
-        attributes=codec | TRANSACTIONAL * transactional | CONTROL * control,
-        last_offset_delta=len(times) - 1,
-        base_timestamp=times[0],
-        max_timestamp=max(times),
-        producer_id=producer_id,
-        producer_epoch=producer_epoch,
-        base_sequence=base_sequence,
-        count=len(times),
-    )
-    return assemble(header, body)
+        0, 0, -1, MAGIC, 0, attributes, count - 1, first_time, latest_time,
+        producer_id, producer_epoch, base_sequence, count,
+    )  # fmt: skip
+    if codec:
+        return assemble(header, memoryview(batch)[HEADER_SIZE:])
+    seal(batch, header)
+    return batch
 
 
 def build_marker(

@@ -12,7 +12,9 @@ RECORDS = st.builds(Record, FIELDS, FIELDS, HEADERS, st.integers(0, 2**63 - 1))
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(RECORDS, min_size=1, max_size=5))
 def test_both_forms_write_the_same_and_it_reads_back(records):
-    assert packing.pack_records(records, 7) == interpreted(packing).pack_records(records, 7)
+    ours, theirs = bytearray(), bytearray()
+    summary = packing.pack_records(ours, records, 7)
+    assert (summary, ours) == (interpreted(packing).pack_records(theirs, records, 7), theirs)
     read = iter_records(build_batch(records, 7))
     assert [(r.key, r.value, list(r.headers), r.timestamp) for r in read] == [
         (r.key, r.value, r.headers, r.timestamp) for r in records
