@@ -1,4 +1,4 @@
-"""Feature levels (KIP-584). Ours are fixed: a feature is on exactly when its API is served."""
+"""Feature levels (KIP-584). Ours are fixed, at those of the release that the broker is like."""
 
 from ...protocol.acl import Operation
 from ...protocol.errors import ErrorCode, KafkaError
@@ -10,28 +10,16 @@ from ...protocol.messages.update_features import (
 )
 from .access import OnCluster
 from .call import Call
-from .registry import handles, served_versions
-
-_API_VERSIONS, _END_TXN, _CONSUMER_GROUP_HEARTBEAT, _SHARE_GROUP_HEARTBEAT = 18, 26, 68, 76
-
-# Each feature's level, and the key of the API that it depends on. User interfaces read
-# metadata.version to learn which release a broker matches; 33 is Kafka 4.4's.
-_FEATURES = {
-    "metadata.version": (33, _API_VERSIONS),
-    "transaction.version": (2, _END_TXN),
-    "group.version": (1, _CONSUMER_GROUP_HEARTBEAT),
-    "share.version": (1, _SHARE_GROUP_HEARTBEAT),  # Level 2 would promise dead-letter queues.
-}
+from .registry import handles
 
 
-def feature_levels() -> dict[str, int]:
-    served = served_versions()
-    return {name: level for name, (level, key) in _FEATURES.items() if key in served}
+def feature_levels(call: Call) -> dict[str, int]:
+    return {name: level for name, (_, level) in call.broker.settings.release.features.items()}
 
 
 @handles(UPDATE_FEATURES, needs=OnCluster(Operation.ALTER))
 def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse:
-    levels = feature_levels()
+    levels = feature_levels(call)
     for update in request.feature_updates:
         level = levels.get(update.feature, 0)
         if update.max_version_level != level:

@@ -71,7 +71,8 @@ def _topic(call: Call, key_type: int, key: str) -> str:
 
 async def _find(call: Call, name: str, key: str, deadline: float) -> Coordinator:
     broker = call.broker
-    if name not in broker.cluster.image.topics:
+    image = broker.cluster.image
+    if name not in image.topics:
         # Kafka refuses while it makes the topic, which costs the client a back-off.
         with trio.move_on_at(deadline):
             try:
@@ -80,7 +81,8 @@ async def _find(call: Call, name: str, key: str, deadline: float) -> Coordinator
                 )
             except KafkaError as error:
                 raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, error.message) from error
-    image = broker.cluster.image
+        if broker.settings.release.shortcuts:
+            image = broker.cluster.image
     if topic := image.topics.get(name):
         leader = topic.partitions[partition_for(key, len(topic.partitions))].leader
         if image.is_live(leader) and (address := call.address_of(leader)):

@@ -1,5 +1,6 @@
 """The table of handlers. ApiVersions advertises exactly those of Kafka's APIs that are in it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from importlib import import_module
@@ -9,6 +10,7 @@ import msgspec
 
 from ...protocol.api import Api
 from ...protocol.errors import KafkaError
+from ..config.releases import KLAMM, Release
 from .access import Needs
 from .call import Call
 from .families import FAMILIES
@@ -57,6 +59,14 @@ HANDLERS: dict[int, Handler[Any, Any]] = {}
 #: Keys from here on are not Kafka's. They pass only between our brokers, and are not advertised.
 FIRST_OWN_KEY = 20_000
 
+_PEER = re.compile(r"broker-(\d+)")
+
+
+def peer_of(call: Call) -> int | None:
+    """The broker that the caller says it is, or None for a client. No right may rest on it."""
+    match = _PEER.fullmatch(call.client_id or "")
+    return int(match[1]) if match else None
+
 
 def handler_of(key: int) -> Handler[Any, Any] | None:
     if key not in HANDLERS and key in FAMILIES:
@@ -64,10 +74,13 @@ def handler_of(key: int) -> Handler[Any, Any] | None:
     return HANDLERS.get(key)
 
 
-def served_versions() -> dict[int, range]:
+def served_versions(release: Release = KLAMM) -> dict[int, range]:
     """The versions of each of Kafka's APIs that has a handler, in order of key."""
-    rows = sorted(FAMILIES.items())
-    return {key: range(first, last + 1) for key, (_, first, last) in rows if key < FIRST_OWN_KEY}
+    return {
+        key: versions
+        for key, (_, first, last) in sorted(FAMILIES.items())
+        if key < FIRST_OWN_KEY and (versions := release.narrow(key, range(first, last + 1)))
+    }
 
 
 def handles(

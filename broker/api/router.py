@@ -9,9 +9,10 @@ from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
+from ..config.releases import KLAMM, Release
 from .access import Unchecked
 from .call import Call
-from .registry import Answer, Handler, Hangup, handler_of, served_versions
+from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
 from .versions import refuse_newer_version
 
 Encoder = Callable[[int, Any], list[bytes | Payload]]
@@ -30,7 +31,9 @@ Wrapper = Callable[[Api[Any, Any], Route], Route]
 class Router(dict[tuple[int, int], Route]):
     """Routes by `(key, version)`, each made on first use. One not served raises `Hangup`."""
 
-    _wrap: Wrapper | None = None
+    def __init__(self, release: Release = KLAMM) -> None:
+        self._release = release
+        self._wrap: Wrapper | None = None
 
     def wrap_routes(self, wrap: Wrapper | None) -> None:
         """From the next request on, use what `wrap` makes of each route."""
@@ -43,14 +46,16 @@ class Router(dict[tuple[int, int], Route]):
         if handler is None:
             raise Hangup(f"API key {key} is not served")
         api = handler.api
-        if version in api.versions:
+        released = version in self._release.narrow(key, api.versions)
+        if released or (version in api.versions and api is not API_VERSIONS):
             route = Route(
                 api.request_decoder(version),
                 _guarded(handler),
                 handler.refuse,
                 api.response_encoder(version),
             )
-            self[wanted] = self._wrap(api, route) if self._wrap else route
+            route = self._wrap(api, route) if self._wrap else route
+            self[wanted] = route if released else _for_peers(api, route)
             return self[wanted]
         if api is API_VERSIONS:
             # The client cannot know our versions yet: tell it in the layout that all can read.
@@ -65,6 +70,18 @@ class Router(dict[tuple[int, int], Route]):
 
 def served_apis() -> list[str]:
     return [handler.api.name for key in served_versions() if (handler := handler_of(key))]
+
+
+def _for_peers(api: Api[Any, Any], route: Route) -> Route:
+    """Brokers speak their newest versions to each other, whichever release they are like."""
+
+    def answer(call: Call, request: Any) -> Answer[Any]:
+        if peer_of(call) is None:
+            like = call.broker.settings.like_kafka
+            raise Hangup(f"Kafka {like} does not have version {call.version} of {api.name}")
+        return route.answer(call, request)
+
+    return msgspec.structs.replace(route, answer=answer)
 
 
 def _guarded(handler: Handler[Any, Any]) -> Callable[[Call, Any], Answer[Any]]:

@@ -11,10 +11,11 @@ from ...protocol.messages.api_versions import (
     FinalizedFeatureKey,
     SupportedFeatureKey,
 )
+from ..config.releases import KLAMM
 from .access import ANYONE
 from .call import Call
 from .features import feature_levels
-from .registry import handles, served_versions
+from .registry import handles, peer_of, served_versions
 
 _SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
 
@@ -25,12 +26,14 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
     if call.version >= 3 and not all(map(_SOFTWARE.fullmatch, software)):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     _check_addressee(call, request)
-    levels = feature_levels().items()
+    release = call.broker.settings.release
+    levels = feature_levels(call).items()
+    served = served_versions(release if peer_of(call) is None else KLAMM)
     return ApiVersionsResponse(
-        api_keys=[_range(key, versions) for key, versions in served_versions().items()],
+        api_keys=[_range(key, versions) for key, versions in served.items()],
         supported_features=[
-            SupportedFeatureKey(name=name, min_version=level, max_version=level)
-            for name, level in levels
+            SupportedFeatureKey(name=name, min_version=lowest, max_version=highest)
+            for name, (lowest, highest) in release.features.items()
         ],
         finalized_features_epoch=call.broker.cluster.image.index,
         finalized_features=[
@@ -41,9 +44,9 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
 
 
 def refuse_newer_version(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse:
+    versions = call.broker.settings.release.narrow(API_VERSIONS.key, API_VERSIONS.versions)
     return ApiVersionsResponse(
-        error_code=ErrorCode.UNSUPPORTED_VERSION,
-        api_keys=[_range(API_VERSIONS.key, API_VERSIONS.versions)],
+        error_code=ErrorCode.UNSUPPORTED_VERSION, api_keys=[_range(API_VERSIONS.key, versions)]
     )
 
 

@@ -13,7 +13,8 @@ from ..config import ConfigError, Settings, data_dir_setting
 from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
-    key_and_value,
+    given_settings,
+    like_option,
     listening_for_signals,
     log_to_stderr,
     one_line_failures,
@@ -32,9 +33,14 @@ _LASTING = ("log.dir", "log.dirs", "zookeeper.connect")
 @brokers_option
 @topic_option
 @override_option
+@like_option
 @click.argument("command", nargs=-1, required=True)
 def run(
-    count: int, topics: tuple[str, ...], overrides: tuple[str, ...], command: tuple[str, ...]
+    count: int,
+    topics: tuple[str, ...],
+    overrides: tuple[str, ...],
+    like_kafka: str | None,
+    command: tuple[str, ...],
 ) -> None:
     """Run COMMAND beside a throwaway broker, and exit with its status.
 
@@ -43,7 +49,7 @@ def run(
     log_to_stderr(verbose=False)
     unwind_on_signals()
     with one_line_failures(), tempfile.TemporaryDirectory(prefix="klamm-") as data_dir:
-        given = dict(map(key_and_value, overrides))
+        given = given_settings(overrides, like_kafka)
         for name in given.keys() & _LASTING:
             raise ConfigError(f"A throwaway broker does not take {name}: use `klamm serve`.")
         settings = with_topics(Settings.parse(given | data_dir_setting(data_dir)), topics)

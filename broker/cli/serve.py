@@ -16,7 +16,8 @@ from ..host import real_host
 from ..launch import Brokers, with_ports
 from .starting import (
     brokers_option,
-    key_and_value,
+    given_settings,
+    like_option,
     listening_for_signals,
     log_to_stderr,
     one_line_failures,
@@ -69,6 +70,7 @@ if TYPE_CHECKING:
 @brokers_option
 @topic_option
 @override_option
+@like_option
 @click.option(
     "--ignore-zookeeper", is_flag=True, help="Run alone, whatever zookeeper.connect says."
 )
@@ -86,6 +88,7 @@ def serve(
     count: int,
     topics: tuple[str, ...],
     overrides: tuple[str, ...],
+    like_kafka: str | None,
     ignore_zookeeper: bool,
     verbose: bool,
 ) -> None:
@@ -93,7 +96,7 @@ def serve(
     log_to_stderr(verbose)
     unwind_on_signals()
     with one_line_failures(), ExitStack() as cleanup:
-        changes = dict(map(key_and_value, overrides))
+        changes = given_settings(overrides, like_kafka)
         if ephemeral:
             if data_dir is not None:
                 raise ConfigError("--ephemeral deletes its data, so it cannot go with --data-dir.")

@@ -12,6 +12,7 @@ import trio
 from ...storage.data_dir import DataDirectoryError
 from ..cluster.store import ClusterError
 from ..config import ConfigError, Settings
+from ..config.releases import RELEASES
 
 brokers_option = click.option(
     "--brokers",
@@ -26,6 +27,11 @@ topic_option = click.option(
     multiple=True,
     metavar="NAME[:PARTITIONS[:REPLICAS]]",
     help="Create this topic unless it exists. May be repeated.",
+)
+like_option = click.option(
+    "--like-kafka",
+    type=click.Choice(list(RELEASES)),
+    help="Take this release's API versions and defaults, and refuse what it refuses.",
 )
 override_option = click.option(
     "--override",
@@ -78,7 +84,11 @@ def listening_for_signals() -> Iterator[AsyncIterator[int]]:
         yield signals
 
 
-def key_and_value(override: str) -> tuple[str, str]:
+def given_settings(overrides: tuple[str, ...], like_kafka: str | None) -> dict[str, str]:
+    return dict(map(_key_and_value, overrides)) | ({"like.kafka": like_kafka} if like_kafka else {})
+
+
+def _key_and_value(override: str) -> tuple[str, str]:
     key, equals, value = override.partition("=")
     if not equals:
         raise ConfigError(f"--override takes KEY=VALUE, not {override!r}.")

@@ -1,5 +1,6 @@
 """The broker's settings, by subject. Each class is one section of docs/settings.md."""
 
+from .releases import RELEASES
 from .security_keys import RightsKeys, SaslKeys, TlsKeys
 from .table import (
     Table,
@@ -32,6 +33,7 @@ KIB, MIB, GIB = 2**10, 2**20, 2**30
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 
+_NO_EFFECT = "Accepted, and has no effect."
 _EACH_ADDRESS_LIMIT = each(
     matching(r"([0-9.]+|\[?[0-9a-f:]*:[0-9a-f]+\]?):[0-9]{1,9}", "IP_ADDRESS:COUNT")
 )
@@ -49,6 +51,9 @@ class IdentityKeys(Table):
             "The id that a new cluster takes, in place of a random one.",
             matching(r"[A-Za-z0-9_+/=.-]{1,100}", "at most 100 letters, digits and _+/=.-"),
         )
+    )
+    like_kafka = unset(
+        text("", "The release of Apache Kafka to be like: 2.8, 3.9 or 4.x.", one_of(*RELEASES))
     )
     create_topics = items(
         "", "Topics to create at the start, as NAME[:PARTITIONS[:REPLICAS[:CLEANUP_POLICY]]],..."
@@ -342,6 +347,15 @@ class ConsumerGroupKeys(Table):
     group_consumer_max_heartbeat_interval_ms = integer(
         15 * SECOND, "The most a group may set.", POSITIVE
     )
+    group_consumer_assignment_interval_ms = dynamic(
+        integer(0, "The least time between two assignments of a group.", NOT_NEGATIVE)
+    )
+    group_consumer_min_assignment_interval_ms = integer(
+        0, "The least a group may set.", NOT_NEGATIVE
+    )
+    group_consumer_max_assignment_interval_ms = integer(
+        15 * SECOND, "The most a group may set.", NOT_NEGATIVE
+    )
     group_consumer_max_size = integer(10_000, "Members of a group.", POSITIVE)
     group_consumer_assignors = items(
         "uniform,range",
@@ -372,6 +386,13 @@ class ShareGroupKeys(Table):
     group_share_min_heartbeat_interval_ms = integer(10, "The least a group may set.", POSITIVE)
     group_share_max_heartbeat_interval_ms = integer(
         15 * SECOND, "The most a group may set.", POSITIVE
+    )
+    group_share_assignment_interval_ms = dynamic(
+        integer(0, "The least time between two assignments of a group.", NOT_NEGATIVE)
+    )
+    group_share_min_assignment_interval_ms = integer(0, "The least a group may set.", NOT_NEGATIVE)
+    group_share_max_assignment_interval_ms = integer(
+        15 * SECOND, "The most a group may set.", NOT_NEGATIVE
     )
     group_share_record_lock_duration_ms = integer(
         30 * SECOND, "How long a member holds a record it was given.", between(SECOND, HOUR)
@@ -441,6 +462,29 @@ class TransactionKeys(Table):
     transaction_state_log_segment_bytes = integer(8 * MIB, "Its segment size.", at_least(MIB))
 
 
+class IdleKeys(Table):
+    """Defaults of topic settings that have no effect"""
+
+    log_segment_delete_delay_ms = dynamic(long(MINUTE, _NO_EFFECT, NOT_NEGATIVE))
+    log_preallocate = dynamic(flag(False, _NO_EFFECT))
+    log_local_retention_ms = dynamic(long(-2, _NO_EFFECT, at_least(-2)))
+    log_local_retention_bytes = dynamic(long(-2, _NO_EFFECT, at_least(-2)))
+    log_remote_copy_lag_ms = dynamic(long(0, _NO_EFFECT, at_least(-1)))
+    log_remote_copy_lag_bytes = dynamic(long(-1, _NO_EFFECT, at_least(-1)))
+
+
+class RemovedKeys(Table):
+    """Only when like Kafka 2.8 or 3.9"""
+
+    log_message_timestamp_difference_max_ms = dynamic(
+        long(LONG_MAX, "How far a record's time may lie from the broker's.", NOT_NEGATIVE)
+    )
+    log_message_downconversion_enable = dynamic(flag(True, _NO_EFFECT))
+    log_message_format_version = text(
+        "3.0-IV1", _NO_EFFECT, matching(r"[0-3](\.[0-9]+)+(-IV[0-9])?", "a release of Kafka")
+    )
+
+
 class BrokerKeys(
     IdentityKeys,
     NetworkKeys,
@@ -457,5 +501,7 @@ class BrokerKeys(
     ConsumerGroupKeys,
     ShareGroupKeys,
     TransactionKeys,
+    IdleKeys,
+    RemovedKeys,
 ):
     """Every broker setting."""

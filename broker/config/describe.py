@@ -62,8 +62,9 @@ def describe_group_configs(settings: Settings, overrides: Mapping[str, str]) -> 
 
 def describe_broker_configs(settings: Settings) -> list[Described]:
     """Every setting of this broker, and the unknown keys that the admin API has stored."""
-    names = dict.fromkeys((*settings.KEYS, *settings.cluster_wide, *settings.per_broker))
-    return [_describe_broker_key(settings, name, _layers(settings)) for name in names]
+    known, layers = filter(settings.release.has_key, settings.KEYS), _layers(settings)
+    names = dict.fromkeys((*known, *settings.cluster_wide, *settings.per_broker))
+    return [_describe_broker_key(settings, name, layers) for name in names]
 
 
 def describe_cluster_configs(settings: Settings) -> list[Described]:
@@ -79,7 +80,7 @@ def _describe(settings: Settings, values: Overrides, source: Source) -> Iterator
         synonyms = _synonyms(settings.KEYS[key.broker_key], layers) if key.broker_key else []
         if name in values.overrides:
             synonyms.insert(0, Synonym(name, value, source))
-        elif key.internal:
+        elif key.internal or not settings.release.has_key(name):
             continue
         yield Described(key, value, False, synonyms)
 
@@ -96,7 +97,7 @@ def _layers(settings: Settings) -> Layers:
         Source.BROKER: settings.per_broker,
         Source.CLUSTER: settings.cluster_wide,
         Source.STATIC: settings.static,
-        Source.DEFAULT: _defaults(),
+        Source.DEFAULT: {**_defaults(), **settings.release.defaults},
     }
 
 

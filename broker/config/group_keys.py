@@ -4,10 +4,9 @@ import re
 
 from .broker_keys import DAY, HOUR, MINUTE, SECOND, BrokerKeys
 from .overrides import Overrides, from_broker
-from .table import flag, integer, text
-from .values import NOT_NEGATIVE, ConfigError, at_least, one_of
+from .table import flag, text
+from .values import ConfigError, at_least, one_of
 
-_NO_EFFECT = "Accepted, and has no effect: assignments are made at once."
 _BY_DURATION = (
     r"by_duration:(?i:P(?=.)(?:(\d{1,9})D)?"
     r"(?:T(?=.)(?:(\d{1,9})H)?(?:(\d{1,9})M)?(?:(\d{1,12}(?:\.\d{0,9})?)S)?)?)"
@@ -35,10 +34,10 @@ class GroupSettings(Overrides):
 
     consumer_session_timeout_ms: int = from_broker("group.consumer.session.timeout.ms")
     consumer_heartbeat_interval_ms: int = from_broker("group.consumer.heartbeat.interval.ms")
-    consumer_assignment_interval_ms = integer(0, _NO_EFFECT, NOT_NEGATIVE)
+    consumer_assignment_interval_ms: int = from_broker("group.consumer.assignment.interval.ms")
     share_session_timeout_ms: int = from_broker("group.share.session.timeout.ms")
     share_heartbeat_interval_ms: int = from_broker("group.share.heartbeat.interval.ms")
-    share_assignment_interval_ms = integer(0, _NO_EFFECT, NOT_NEGATIVE)
+    share_assignment_interval_ms: int = from_broker("group.share.assignment.interval.ms")
     share_record_lock_duration_ms: int = from_broker(
         "group.share.record.lock.duration.ms", check=at_least(SECOND)
     )

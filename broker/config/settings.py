@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from ...protocol.errors import ErrorCode, KafkaError
-from .broker_keys import BrokerKeys
+from .broker_keys import BrokerKeys, RemovedKeys
 from .first_topics import read_first_topic
 from .group_keys import GroupSettings
 from .implied import ID_KEYS, implied_settings
@@ -14,8 +14,9 @@ from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import refuse_misplaced_protection, refuse_missing_protection
 from .quorum import QUORUM_KEYS, refuse_quorum
+from .releases import KLAMM, RELEASES
 from .security_keys import EMPTY_COUNTS
-from .topic_keys import TopicSettings
+from .topic_keys import OlderTopicSettings, TopicSettings
 from .unknown import remarks_on
 from .values import ConfigError
 
@@ -49,7 +50,10 @@ class Settings(BrokerKeys):
         self.static = {name: text for name, text in spelt_out.items() if name in self.KEYS}
         self.cluster_wide: Mapping[str, str] = {}
         self.per_broker: Mapping[str, str] = {}
-        self._refresh(self.static)
+        like = self.resolve(self.KEYS["like.kafka"], [self.static])
+        self.release = RELEASES[like] if like else KLAMM
+        self.topic_kind = OlderTopicSettings if self.release.number < (4, 0) else TopicSettings
+        self._refresh({**self.release.defaults, **self.static})
         refuse_quorum(self, self.given)
         if not self.data_dir:
             raise ConfigError("log.dirs must begin with a directory")
@@ -62,7 +66,7 @@ class Settings(BrokerKeys):
             self.given, self.client_listeners, self.controller_listener_names
         )
         self.first_topics = [read_first_topic(entry) for entry in self.create_topics if entry]
-        self._plain_topic = TopicSettings(self, {})
+        self._plain_topic = self.topic_kind(self, {})
         self._plain_group = GroupSettings(self, {})
         self._derived: WeakValueDictionary[object, Overrides] = WeakValueDictionary()
         self.check()
@@ -73,6 +77,9 @@ class Settings(BrokerKeys):
         settings = cls(given)
         for remark in remarks_on(settings.given):
             logger.warning("%s", remark)
+        for name in RemovedKeys.KEYS:
+            if name in settings.given and not settings.release.has_key(name):
+                logger.warning("Ignoring %r, which Kafka 4.0 removed", name)
         if any(settings.log_dirs[1:]):
             logger.warning(
                 "log.dirs names several directories; all data goes in %r", settings.data_dir
@@ -90,7 +97,7 @@ class Settings(BrokerKeys):
         return self.log_dirs[0]
 
     def topic(self, overrides: Mapping[str, str]) -> TopicSettings:
-        return self._shared(TopicSettings, overrides) if overrides else self._plain_topic
+        return self._shared(self.topic_kind, overrides) if overrides else self._plain_topic
 
     def group(self, overrides: Mapping[str, str]) -> GroupSettings:
         return self._shared(GroupSettings, overrides) if overrides else self._plain_group
@@ -122,7 +129,7 @@ class Settings(BrokerKeys):
         self._plain_group.check(self)
 
     def _refresh(self, names: Mapping[str, str]) -> None:
-        layers = (self.per_broker, self.cluster_wide, self.static)
+        layers = (self.per_broker, self.cluster_wide, self.static, self.release.defaults)
         for name in names:
             for key in (self.KEYS.get(name), _STANDS_IN_FOR.get(name)):
                 if key:
@@ -143,18 +150,20 @@ def overlay(weaker: Mapping[str, str], stronger: Mapping[str, str]) -> dict[str,
 
 
 def check_overrides(
-    kind: type[Overrides], broker: BrokerKeys, overrides: Mapping[str, str | None]
+    kind: type[Overrides], broker: Settings, overrides: Mapping[str, str | None]
 ) -> None:
     """Raises INVALID_CONFIG unless a topic or group may be given `overrides`."""
     try:
         for name, text in overrides.items():
             if text is None:
                 raise ConfigError(f"Null value not supported for {kind.KIND} config {name[:200]!r}")
+            if not broker.release.has_key(name):
+                raise ConfigError(f"Unknown {kind.KIND} config name: {name[:200]!r}")
         kind(broker, cast(Mapping[str, str], overrides)).check(broker)
     except ConfigError as error:
         raise KafkaError(ErrorCode.INVALID_CONFIG, str(error)) from None
 
 
-def check_topic_overrides(overrides: Mapping[str, str | None]) -> None:
+def check_topic_overrides(broker: Settings, overrides: Mapping[str, str | None]) -> None:
     """Raises INVALID_CONFIG unless a topic may be given `overrides`."""
-    check_overrides(TopicSettings, BrokerKeys(), overrides)
+    check_overrides(broker.topic_kind, broker, overrides)

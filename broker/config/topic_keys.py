@@ -1,9 +1,9 @@
 """A topic's settings: all of Kafka's, so that tools can copy a topic with its configuration."""
 
-from .broker_keys import MINUTE, BrokerKeys
+from .broker_keys import BrokerKeys
 from .overrides import Overrides, from_broker
-from .table import flag, integer, internal, items, long, unset
-from .values import NOT_NEGATIVE, POSITIVE, ConfigError, at_least, each, matching
+from .table import flag, integer, internal, items, unset
+from .values import LONG_MAX, POSITIVE, ConfigError, at_least, each, matching
 
 _NO_EFFECT = "Accepted, and has no effect."
 _REPLICAS = each(matching(r"\*|([0-9]+:[0-9]+)?", "* or a list of PARTITION:BROKER"))
@@ -43,16 +43,16 @@ class TopicSettings(Overrides):
     min_insync_replicas: int = from_broker("min.insync.replicas")
     unclean_leader_election_enable: bool = from_broker("unclean.leader.election.enable")
 
-    file_delete_delay_ms = long(MINUTE, _NO_EFFECT, NOT_NEGATIVE)
-    preallocate = flag(False, _NO_EFFECT)
+    file_delete_delay_ms: int = from_broker("log.segment.delete.delay.ms")
+    preallocate: bool = from_broker("log.preallocate")
     leader_replication_throttled_replicas = items("", _NO_EFFECT, _REPLICAS)
     follower_replication_throttled_replicas = items("", _NO_EFFECT, _REPLICAS)
     errors_deadletterqueue_group_enable = flag(False, _NO_EFFECT)
     remote_storage_enable = flag(False, "Must be false: there is no tiered storage.")
-    local_retention_ms = long(-2, _NO_EFFECT, at_least(-2))
-    local_retention_bytes = long(-2, _NO_EFFECT, at_least(-2))
-    remote_copy_lag_ms = long(0, _NO_EFFECT, at_least(-1))
-    remote_copy_lag_bytes = long(-1, _NO_EFFECT, at_least(-1))
+    local_retention_ms: int = from_broker("log.local.retention.ms")
+    local_retention_bytes: int = from_broker("log.local.retention.bytes")
+    remote_copy_lag_ms: int = from_broker("log.remote.copy.lag.ms")
+    remote_copy_lag_bytes: int = from_broker("log.remote.copy.lag.bytes")
     remote_log_copy_disable = flag(False, _NO_EFFECT)
     remote_log_delete_on_disable = flag(False, _NO_EFFECT)
 
@@ -67,3 +67,21 @@ class TopicSettings(Overrides):
             raise ConfigError("min.compaction.lag.ms must not exceed max.compaction.lag.ms")
         if self.remote_storage_enable:
             raise ConfigError("remote.storage.enable must be false: there is no tiered storage")
+
+
+class OlderTopicSettings(TopicSettings):
+    """Those of a topic before Kafka 4.0, which dropped three and raised the least segment size."""
+
+    segment_bytes: int = from_broker("log.segment.bytes", check=at_least(14))
+    message_timestamp_difference_max_ms: int = from_broker(
+        "log.message.timestamp.difference.max.ms"
+    )
+    message_downconversion_enable: bool = from_broker("log.message.downconversion.enable")
+    message_format_version: str = from_broker("log.message.format.version")
+
+    def refresh(self, broker: BrokerKeys) -> None:
+        super().refresh(broker)
+        if self.message_timestamp_before_max_ms == LONG_MAX:
+            self.message_timestamp_before_max_ms = self.message_timestamp_difference_max_ms
+        if self.message_timestamp_after_max_ms == LONG_MAX:
+            self.message_timestamp_after_max_ms = self.message_timestamp_difference_max_ms

@@ -10,8 +10,8 @@ from starlette.responses import Response
 
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
+from ..api.registry import peer_of
 from ..control import groups as local_groups
-from ..interception.interceptor import peer_of
 from ..metadata.image import NO_LEADER
 from ..remote.groups import GroupDetail
 from ..remote.offsets import EARLIEST, LATEST, Position, list_offsets, parse_position, resolve

@@ -18,12 +18,12 @@ from ...protocol.messages.list_offsets import ListOffsetsRequest
 from ...protocol.messages.produce import ProduceResponse
 from ...protocol.messages.share_fetch import ShareFetchResponse
 from ..api.call import Call
-from ..api.registry import Answer, Pending
+from ..api.registry import Answer, Pending, peer_of
 from ..api.router import Route
 from ..control.view import View
 from ..interception.contents import errors_in
 from ..interception.faults import SentError
-from ..interception.interceptor import Interceptor, Then, peer_of
+from ..interception.interceptor import Interceptor, Then
 from ..remote.offsets import LATEST
 from ..replication.replica import Replica
 from .timing import Durations

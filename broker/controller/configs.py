@@ -3,18 +3,13 @@
 from collections.abc import Sequence
 
 from ...protocol.errors import ErrorCode, KafkaError
-from ..config import GroupSettings, Settings, TopicSettings
+from ..config import GroupSettings, Settings
 from ..config.changes import Edit, check_broker_configs, edited
 from ..config.overrides import Overrides
 from ..config.settings import check_overrides
 from ..metadata.image import ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision
 from .topics import check_topic_name
-
-_TABLES: dict[ConfigKind, type[Overrides]] = {
-    ConfigKind.TOPIC: TopicSettings,
-    ConfigKind.GROUP: GroupSettings,
-}
 
 
 def check_resource_name(kind: ConfigKind, name: str, node_id: int) -> None:
@@ -43,9 +38,13 @@ def alter_configs(
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Default topic resources are not allowed.")
     check_resource_name(kind, name, settings.node_id)
     old = image.configs.get((kind, name), {})
-    new = edited({} if replace_all else old, edits, _TABLES.get(kind, Settings).KEYS)
+    tables: dict[ConfigKind, type[Overrides]] = {
+        ConfigKind.TOPIC: settings.topic_kind,
+        ConfigKind.GROUP: GroupSettings,
+    }
+    new = edited({} if replace_all else old, edits, tables.get(kind, Settings).KEYS)
     if kind is not ConfigKind.BROKER:
-        check_overrides(_TABLES[kind], settings, new)
+        check_overrides(tables[kind], settings, new)
     elif name:
         check_broker_configs(settings, image.broker_configs(None), new)
     else:

@@ -27,7 +27,7 @@ def grow_internal_topics(image: Image, settings: Settings) -> Decision[None]:
         topic = image.topics.get(name)
         if topic is None:
             continue
-        factor = internal_topic(settings, name, len(live)).replication_factor
+        factor = min(internal_topic(settings, name, len(live)).replication_factor, len(live))
         for index, partition in enumerate(topic.partitions):
             replicas = partition.replicas
             if len(replicas) >= factor or partition.is_moving:

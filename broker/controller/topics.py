@@ -130,24 +130,31 @@ async def auto_create(
 
 
 def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
-    """An internal topic for a cluster of this size. The controller adds replicas as it grows."""
+    """An internal topic for a cluster of this size. The controller adds replicas as it grows.
+
+    Like Kafka, it insists on a number of replicas that was given. Otherwise it does what Kafka's
+    stock server.properties does for one node.
+    """
     configs = {"cleanup.policy": "compact", "compression.type": "producer"}
     if name == "__consumer_offsets":
         partitions = settings.offsets_topic_num_partitions
-        factor = settings.offsets_topic_replication_factor
+        replicas = "offsets.topic.replication.factor"
         configs["segment.bytes"] = str(settings.offsets_topic_segment_bytes)
     elif name == "__transaction_state":
         partitions = settings.transaction_state_log_num_partitions
-        factor = settings.transaction_state_log_replication_factor
+        replicas = "transaction.state.log.replication.factor"
         configs["segment.bytes"] = str(settings.transaction_state_log_segment_bytes)
         configs[MIN_ISR] = str(settings.transaction_state_log_min_isr)
         configs["unclean.leader.election.enable"] = "false"
     else:
         partitions = settings.share_coordinator_state_topic_num_partitions
-        factor = settings.share_coordinator_state_topic_replication_factor
+        replicas = "share.coordinator.state.topic.replication.factor"
         configs["segment.bytes"] = str(settings.share_coordinator_state_topic_segment_bytes)
         configs[MIN_ISR] = str(settings.share_coordinator_state_topic_min_isr)
-    return NewTopic(name, partitions, max(1, min(factor, brokers)), configs=configs)
+    factor = settings.value_of(replicas)
+    if settings.release.shortcuts or replicas not in settings.static:
+        factor = max(1, min(factor, brokers))
+    return NewTopic(name, partitions, factor, configs=configs)
 
 
 def _check_request_size(counts: Iterable[int]) -> None:
@@ -178,7 +185,7 @@ class _Planner:
                 f"Null value not supported for topic configs: {','.join(nulls)}",
             )
         if topic.configs:
-            check_topic_overrides(topic.configs)
+            check_topic_overrides(self._settings, topic.configs)
         assignments = self._as_assigned(topic) if topic.assignments else self._placed(topic)
         self._take_room(len(assignments))
         topic_id = random_id(self._random)

@@ -210,7 +210,7 @@ class ZooKeeperView:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, f"{entity} is not a topic")
             configs = await self._read_configs(name)
             self._shown.pop(name, None)
-            check_topic_overrides(configs)
+            check_topic_overrides(self._settings, configs)
         except (DecodeError, KafkaError) as error:
             logger.warning("Refused a tool's change of settings: %r", str(error))
         else:

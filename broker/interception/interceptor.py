@@ -3,7 +3,6 @@
 Routes are wrapped only while there is something to do, so otherwise a request pays nothing.
 """
 
-import re
 import weakref
 from collections.abc import Callable, Collection
 from functools import partial
@@ -17,21 +16,14 @@ from ...protocol.api import Api
 from ...protocol.errors import ErrorCode, KafkaError
 from ...storage.region import Region
 from ..api.call import Call
-from ..api.registry import Answer, Hangup, Pending
+from ..api.registry import Answer, Hangup, Pending, peer_of
 from ..api.router import Route, Router, Wrapper
 from .contents import detached, errors_in, topics_in, topics_of_item
 from .faults import Fault, Request, SentError
 from .refusal import Refusal, refuse
 
 _KINDS_OF_ERROR_KEPT = 1000
-_PEER = re.compile(r"broker-(\d+)")
 _NO_SESSION = -1
-
-
-def peer_of(call: Call) -> int | None:
-    """The broker that is calling, or None for a client."""
-    match = _PEER.fullmatch(call.client_id)
-    return int(match[1]) if match else None
 
 
 class Injected:

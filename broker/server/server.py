@@ -30,7 +30,7 @@ class Server:
         self, broker: Services, acceptors: Mapping[str, Acceptor], guards: Mapping[str, "Guard"]
     ) -> None:
         """A listener that has no guard is plaintext."""
-        self.router = Router()
+        self.router = Router(broker.settings.release)
         #: Open connections, oldest first.
         self.connections: dict[Connection, None] = {}
         self.budget = Budget(broker.settings)

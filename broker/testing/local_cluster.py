@@ -35,6 +35,10 @@ _MOST_REPLICAS = 3
 _FOR_TESTS = {
     # A leader stays where the test put it.
     "auto.leader.rebalance.enable": "false",
+    # A broker that is cut off stops leading after this long.
+    "zookeeper.session.timeout.ms": "500",
+}
+_UNLIKE_KAFKA = {
     # A member hears of a rebalance with its next heartbeat.
     "group.consumer.heartbeat.interval.ms": "100",
     "group.share.heartbeat.interval.ms": "100",
@@ -44,8 +48,6 @@ _FOR_TESTS = {
     "share.coordinator.state.topic.num.partitions": "3",
     "transaction.state.log.num.partitions": "3",
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
-    # A broker that is cut off stops leading after this long.
-    "zookeeper.session.timeout.ms": "500",
 }
 _OWN_ARGUMENTS = {
     "log.dir": "give data_dir",
@@ -61,6 +63,8 @@ class LocalCluster:
     `settings` have Kafka's names. Without `data_dir`, nothing is synced and all data goes at the
     end. `record_errors` is for `errors()`, and costs each request a little. `secure` asks for TLS
     and a login, with a throwaway certificate and password that `client_settings()` gives.
+    `like_kafka` is "2.8", "3.9" or "4.x": it takes that release's API versions and defaults, and
+    refuses what that release refuses.
 
     Methods may be called from any thread. They take milliseconds, except for the waits, which an
     event loop should take from `aio`.
@@ -76,11 +80,15 @@ class LocalCluster:
         data_dir: str | os.PathLike[str] | None = None,
         record_errors: bool = False,
         secure: bool = False,
+        like_kafka: str | None = None,
     ) -> None:
         check_types(int, brokers=brokers, port=port)
         if not 1 <= brokers <= _MOST_BROKERS:
             raise ValueError(f"brokers must be from 1 to {_MOST_BROKERS}, not {brokers}.")
-        self._settings = _parse_settings(brokers, topics, _as_text(settings or {}), port)
+        like = {} if like_kafka is None else {"like.kafka": like_kafka}
+        self._settings = _parse_settings(
+            brokers, topics, _as_text({**(settings or {}), **like}), port
+        )
         self._count = brokers
         self._data_dir = data_dir
         self._record_errors = record_errors
@@ -292,7 +300,8 @@ def _parse_settings(
     entries = [given.get("create.topics", ""), *([topics] if isinstance(topics, str) else topics)]
     replicas = {"default.replication.factor": str(min(brokers, _MOST_REPLICAS))}
     first_topics = {"create.topics": ",".join(filter(None, entries))}
-    settings = Settings.parse(_FOR_TESTS | replicas | given | first_topics)
+    quick = {} if given.get("like.kafka") else _UNLIKE_KAFKA
+    settings = Settings.parse(_FOR_TESTS | quick | replicas | given | first_topics)
     if "listeners" in given and not port:
         return settings
     return with_ports(settings, {settings.client_listeners[0].name: port})

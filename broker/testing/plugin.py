@@ -23,6 +23,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     parser.getgroup("klamm").addoption("--kafka-env", metavar="VARIABLE", help=purpose)
     parser.addini("kafka_env", purpose)
+    purpose = "make clusters like this release of Apache Kafka: 2.8, 3.9 or 4.x"
+    parser.getgroup("klamm").addoption("--like-kafka", metavar="VERSION", help=purpose)
+    parser.addini("kafka_like", purpose)
     parser.addini("kafka_brokers", "brokers of a cluster that no marker describes", default="1")
     parser.addini("kafka_topics", "its topics, each NAME[:PARTITIONS[:REPLICAS]]", type="args")
     parser.addini("kafka_settings", "its settings, a KEY=VALUE on each line", type="linelist")
@@ -63,6 +66,7 @@ def _new_cluster(config: pytest.Config, marked: dict[str, Any]) -> "LocalCluster
         "brokers": int(config.getini("kafka_brokers")),
         "topics": config.getini("kafka_topics"),
         "record_errors": True,
+        "like_kafka": config.known_args_namespace.like_kafka or config.getini("kafka_like") or None,
     }
     arguments = defaults | marked
     arguments["settings"] = settings

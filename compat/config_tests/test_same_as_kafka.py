@@ -4,35 +4,19 @@ import re
 from pathlib import Path
 
 import pytest
+from harness.settings import default_of, described
 from klamm.broker.config import GroupSettings, Settings, TopicSettings
+from klamm.broker.config.broker_keys import RemovedKeys
 from klamm.broker.config.security_keys import LinkKeys
 from klamm.broker.config.values import write_value
-from klamm.protocol.messages.describe_configs import (
-    DESCRIBE_CONFIGS,
-    DescribeConfigsRequest,
-    DescribeConfigsResource,
-)
 
 pytestmark = pytest.mark.only("kafka")
 
 DIFFERENCES = (Path(__file__).parents[2] / "docs" / "differences.md").read_text()
 DOCUMENTED = set(re.findall(r"`([a-z.]+)`", DIFFERENCES))
-DEFAULT_SOURCE = 5
 
 # Kafka has these too, but DescribeConfigs leaves them out.
 HIDDEN = {"internal.segment.bytes", "producer.id.expiration.check.interval.ms"}
-
-
-def described(wire, kind, name):
-    resource = DescribeConfigsResource(resource_type=kind, resource_name=name)
-    request = DescribeConfigsRequest(resources=[resource], include_synonyms=True)
-    return {each.name: each for each in wire.call(DESCRIBE_CONFIGS, request).results[0].configs}
-
-
-def default_of(entry):
-    if entry.config_source == DEFAULT_SOURCE:
-        return entry.value
-    return next((each.value for each in entry.synonyms if each.source == DEFAULT_SOURCE), None)
 
 
 def differences(table, entries):
@@ -43,7 +27,7 @@ def differences(table, entries):
             assert (name, key.type, key.sensitive) == (name, entry.config_type, entry.is_sensitive)
         if not entry or write_value(key.default) != default_of(entry):
             found.add(name)
-    return found - HIDDEN
+    return found - HIDDEN - RemovedKeys.KEYS.keys()
 
 
 def test_broker_settings(wire):

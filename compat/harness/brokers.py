@@ -31,19 +31,19 @@ QUICK_SETTINGS = {
     "group.min.session.timeout.ms": 500,
     "group.consumer.heartbeat.interval.ms": 200,
     "group.consumer.min.heartbeat.interval.ms": 100,
+    "group.consumer.assignment.interval.ms": 0,
+    "group.share.assignment.interval.ms": 0,
+    "group.share.min.record.lock.duration.ms": 1000,
     "offsets.topic.num.partitions": 3,
     "transaction.state.log.num.partitions": 3,
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
 }
 _QUICK_KAFKA_SETTINGS = {
     "log.initial.task.delay.ms": 0,
-    "group.consumer.assignment.interval.ms": 0,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
     "broker.heartbeat.interval.ms": 300,
     "broker.session.timeout.ms": 4000,
     "share.coordinator.state.topic.num.partitions": 3,
-    "group.share.assignment.interval.ms": 0,
-    "group.share.min.record.lock.duration.ms": 1000,
 }
 _LONE_KAFKA_SETTINGS = {
     "offsets.topic.replication.factor": 1,
@@ -118,31 +118,36 @@ class KlammNode(Node):
         return settings
 
     def command(self) -> list[object]:
-        return [sys.executable, "-m", "klamm", "serve", self.write_settings()]
+        like = ["--like-kafka", self.cluster.release] if self.cluster.release else []
+        return [sys.executable, "-m", "klamm", "serve", self.write_settings(), *like]
 
     def is_ready(self) -> bool:
         return "Klamm is ready" in self.process.output()
 
 
 class KafkaNode(Node):
-    """A broker and a KRaft controller in one process."""
+    """A broker and a KRaft controller in one process; in Kafka 2.8, a broker on ZooKeeper."""
 
     def __init__(self, cluster: "Cluster", node_id: int):
         super().__init__(cluster, node_id)
         self.controller_address = f"{LOOPBACK}:{free_port()}"
         self.format_arguments: list[str] = []  # for kafka-storage.sh, such as --add-scram
-        version = java.OLD_KAFKA_VERSION if cluster.kind == OLD_KAFKA else java.KAFKA_VERSION
-        self._classpath = java.kafka_classpath(version)
+        release = cluster.release or ("3.9" if cluster.kind == OLD_KAFKA else "4.4")
+        self._classpath = java.kafka_classpath(java.RELEASES[release])
 
     def own_settings(self) -> dict[str, object]:
         nodes = self.cluster.nodes
         settings = super().own_settings()
-        settings["listeners"] += f",CONTROLLER://{self.controller_address}"
-        settings["listener.security.protocol.map"] += ",CONTROLLER:PLAINTEXT"
-        settings["process.roles"] = "broker,controller"
-        settings["controller.listener.names"] = "CONTROLLER"
-        voters = (f"{node.id}@{node.controller_address}" for node in nodes)
-        settings["controller.quorum.voters"] = ",".join(voters)
+        if self.cluster.zookeeper is not None:
+            settings["broker.id"] = settings.pop("node.id")
+            settings["zookeeper.connect"] = self.cluster.zookeeper.address
+        else:
+            settings["listeners"] += f",CONTROLLER://{self.controller_address}"
+            settings["listener.security.protocol.map"] += ",CONTROLLER:PLAINTEXT"
+            settings["process.roles"] = "broker,controller"
+            settings["controller.listener.names"] = "CONTROLLER"
+            voters = (f"{node.id}@{node.controller_address}" for node in nodes)
+            settings["controller.quorum.voters"] = ",".join(voters)
         if len(nodes) < 3:
             settings |= _LONE_KAFKA_SETTINGS
         if self.cluster.quick:
@@ -155,7 +160,7 @@ class KafkaNode(Node):
         run(*storage_tool, "format", "--config", self.write_settings(), *arguments)
 
     def command(self) -> list[object]:
-        if not (self.data_dir / "meta.properties").exists():
+        if self.cluster.zookeeper is None and not (self.data_dir / "meta.properties").exists():
             self.format_storage()
         if self.cluster.quick:
             server = java.java("kafka.Kafka", self._classpath)
@@ -171,6 +176,7 @@ class Cluster:
     `settings` go to every node; None removes one of ours. `listeners` maps the names of further
     listeners to security protocols, and `node.ports` has their ports. `quick=False` leaves the
     brokers' own defaults and Kafka's JVM flags, for benchmarks. Klamm clusters get a ZooKeeper.
+    `release` is one of `java.RELEASES`: that Kafka, or Klamm with `--like-kafka`.
     """
 
     def __init__(
@@ -181,14 +187,16 @@ class Cluster:
         *,
         listeners: Mapping[str, str] | None = None,
         quick: bool = True,
+        release: str | None = None,
     ):
         self.kind = kind
+        self.release = release
         self.settings = dict(settings or {})
         self.listeners = {"PLAINTEXT": "PLAINTEXT", **(listeners or {})}
         self.quick = quick
         self.kraft_id = base64.urlsafe_b64encode(b"k" + secrets.token_bytes(15)).decode()[:22]
         self.directory = Path(tempfile.mkdtemp(prefix=f"compat-{kind}-"))
-        clustered = kind == KLAMM and nodes > 1
+        clustered = nodes > 1 if kind == KLAMM else release == "2.8"
         self.zookeeper = ZooKeeper(self.directory / "zookeeper") if clustered else None
         node_class = {KLAMM: KlammNode, KAFKA: KafkaNode, OLD_KAFKA: KafkaNode}[kind]
         self.nodes: list[Node] = [node_class(self, number + 1) for number in range(nodes)]

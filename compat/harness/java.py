@@ -14,6 +14,8 @@ from .processes import run
 
 KAFKA_VERSION = "4.4.0"
 OLD_KAFKA_VERSION = "3.9.1"  # the reference for the request versions that 4.0 removed
+#: The real Kafka of each release that `--like-kafka` takes.
+RELEASES = {"2.8": "2.8.2", "3.9": OLD_KAFKA_VERSION, "4.4": KAFKA_VERSION}
 
 LOGGER = "org.slf4j:slf4j-simple:1.7.36"
 
@@ -82,7 +84,8 @@ def with_logger(*coordinates: str) -> str:
 @functools.cache
 def kafka_classpath(version: str = KAFKA_VERSION) -> str:
     """The broker, the clients, the tools, Streams and Connect's runtime."""
-    return with_logger(*(f"org.apache.kafka:{name}:{version}" for name in _ARTIFACTS))
+    names = _ARTIFACTS[:1] if version.startswith("2.") else _ARTIFACTS  # Its broker is enough.
+    return with_logger(*(f"org.apache.kafka:{name}:{version}" for name in names))
 
 
 def java(

@@ -3,6 +3,8 @@
 import socket
 import struct
 
+from klamm.broker.config.releases import KLAMM, RELEASES
+
 from .brokers import Node
 from .names import LOOPBACK
 
@@ -12,6 +14,7 @@ class Wire:
         self.socket = socket.create_connection((LOOPBACK, node.ports[listener]), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.client_id = client_id
+        self.release = RELEASES.get(node.cluster.release, KLAMM)
         self._sent = 0
 
     def __enter__(self):
@@ -21,8 +24,8 @@ class Wire:
         self.socket.close()
 
     def call(self, api, request, version: int | None = None):
-        """Sends a request, by default in our newest version, and returns its response."""
-        version = api.versions[-1] if version is None else version
+        """Sends a request, by default in the newest version, and returns its response."""
+        version = self.release.narrow(api.key, api.versions)[-1] if version is None else version
         return self.receive(api, version, self.send(api, request, version))
 
     def send(self, api, request, version: int) -> int:

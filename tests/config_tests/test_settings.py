@@ -143,7 +143,7 @@ def test_brokers_do_not_share_dynamic_changes():
 )
 def test_bad_topic_overrides(overrides):
     with pytest.raises(KafkaError) as error:
-        check_topic_overrides(overrides)
+        check_topic_overrides(Settings({}), overrides)
     assert error.value.code == ErrorCode.INVALID_CONFIG
 
 

@@ -109,11 +109,11 @@ def test_a_static_member_that_does_not_return_is_dropped(coordinator):
     assert settle(other) == [4]
 
 
-def test_a_static_member_may_repeat_a_join_whose_answer_was_lost(coordinator):
+def test_a_static_member_cannot_join_twice(coordinator):
     static = Member(coordinator, "a", subscribed_topic_names=["orders"], instance_id="one")
     static.owned = set()
-    static.beat(0)
-    assert len(static.owned) == 4
+    with pytest.raises(KafkaError, match="UNRELEASED_INSTANCE_ID"):
+        static.beat(0)
 
 
 def test_a_pattern_follows_the_topics_that_its_member_may_see(coordinator):

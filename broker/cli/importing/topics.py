@@ -169,10 +169,10 @@ def _configs(topic: KafkaTopic) -> dict[str, str]:
             topic.name,
         )
         return {"retention.ms": "-1"}
-    configs = {}
+    configs, settings = {}, Settings({})
     for key, value in topic.configs.items():
         try:
-            check_topic_overrides({key: value})
+            check_topic_overrides(settings, {key: value})
         except KafkaError as error:
             logger.warning("%r goes without its setting %r: %s", topic.name, key, error.message)
         else:

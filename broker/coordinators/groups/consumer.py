@@ -22,6 +22,7 @@ from .patterns import Search
 from .reconciliation import Holding, Progress, reconcile
 
 _LONGEST_WAITING_HEARTBEAT_MS = 1000
+_KAFKAS_SEARCH_INTERVAL_MS = 10_000
 
 
 class Consumer(Struct):
@@ -58,6 +59,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         self.owners: dict[Partition, str] = {}
         self.patterns: dict[str, list[str]] = {}  # The topics that each was found to match.
         self._searches: dict[str, Search] = {}
+        self._searched_at = 0
 
     @property
     def state(self) -> str:
@@ -90,6 +92,9 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     def session_timeout_ms(self, member: Consumer) -> int:
         classic = member.profile.classic
         return classic.session_timeout_ms if classic else self.settings.consumer_session_timeout_ms
+
+    def assignment_interval_ms(self) -> int:
+        return self.settings.consumer_assignment_interval_ms
 
     # Records
 
@@ -172,7 +177,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         member = self.update(turn, member, profile, self._resolve(turn, profile, may_describe))
         self.step(turn, member, reported)
         longest = self.settings.consumer_heartbeat_interval_ms
-        if member.held.progress != Progress.STABLE:
+        if member.held.progress != Progress.STABLE and self.context.settings.release.shortcuts:
             longest = min(longest, _LONGEST_WAITING_HEARTBEAT_MS)
         response = wire.ConsumerGroupHeartbeatResponse(
             member_id=member.id,
@@ -210,8 +215,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
 
     def _check_released(self, member_id: str, instance_id: str | None) -> None:
         holder = self.by_instance.get(instance_id or "")
-        # The holder itself joins again when the response to its first join was lost.
-        if holder is None or holder.id == member_id or holder.profile.classic:
+        if holder is None or holder.profile.classic:
             return
         if holder.held.epoch != PAUSE_EPOCH:
             raise KafkaError(
@@ -264,14 +268,21 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         pattern, image = profile.subscribed_topic_regex, self.context.metadata.image
         if not pattern:
             return None
-        if pattern not in self._searches:
+        is_new = pattern not in self._searches
+        if is_new:
             self._searches[pattern] = Search(pattern)
+        # Kafka searches in the background, and at most this often.
+        if not self.context.settings.release.shortcuts and (
+            is_new or (self.patterns and turn.now <= self._searched_at + _KAFKAS_SEARCH_INTERVAL_MS)
+        ):
+            return None
         topics = self._searches[pattern].find(image, may_describe)
         if topics is None:
             self.changed_at = turn.now  # The member is to come back soon.
             return None
         if topics == self.patterns.get(pattern):
             return None
+        self._searched_at = turn.now
         value = PatternValue(topics=topics, version=image.index, timestamp=turn.now)
         return PatternKey(self.id, pattern), value
 
@@ -285,7 +296,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     def step(self, turn: Turn, member: Consumer, reported: Partitions | None) -> None:
         """Move a member as far towards its target as is safe."""
         self.update_target(turn)
-        held = reconcile(member.held, self.target(member), self.epoch, self.owners, reported)
+        held = reconcile(member.held, self.target(member), self.target_epoch, self.owners, reported)
         if held is member.held:
             return
         turn.write([(CurrentKey(self.id, member.id), held.to_record())])

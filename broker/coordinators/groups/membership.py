@@ -61,6 +61,7 @@ class AssignedGroup(Group, Generic[M]):
         self.epoch = 1  # A member's epoch of 0 means that it is joining.
         self.metadata_hash = 0
         self.target_epoch = 1
+        self.assigned_at = 0
         self.targets: dict[str, Partitions] = {}
         self.members: dict[str, M] = {}
         self.changed_at = 0  # Soft: when the epoch or a member's assignment last moved.
@@ -88,6 +89,9 @@ class AssignedGroup(Group, Generic[M]):
         raise NotImplementedError
 
     def session_timeout_ms(self, member: M) -> int:
+        raise NotImplementedError
+
+    def assignment_interval_ms(self) -> int:
         raise NotImplementedError
 
     # State
@@ -124,6 +128,7 @@ class AssignedGroup(Group, Generic[M]):
                 self.epoch, self.metadata_hash = value.epoch, value.metadata_hash
         elif kind is self.target_epoch_record.key:
             self.target_epoch = -1 if value is None else value.assignment_epoch
+            self.assigned_at = 0 if value is None else value.assignment_timestamp
         elif kind is not self.target_record.key:
             self.apply_member(key, value)
         elif value is None:
@@ -166,7 +171,8 @@ class AssignedGroup(Group, Generic[M]):
         self.note_rebalance(turn.now, self.epoch, cause)
 
     def update_target(self, turn: Turn) -> None:
-        """Bring the target assignment up to date with the members and with the topics."""
+        """Bring the target assignment up to date with the members and with the topics, unless
+        the last one is too young."""
         topics = self.context.metadata.image.topics
         if topics is self._topics_seen and self.target_epoch == self.epoch:
             return
@@ -180,6 +186,11 @@ class AssignedGroup(Group, Generic[M]):
         if metadata_hash != self.metadata_hash and self.target_epoch == self.epoch:
             self.advance_epoch(turn, "the subscribed topics changed")
         if self.target_epoch != self.epoch:
+            if (
+                self.assigned_at
+                and 0 <= turn.now - self.assigned_at < self.assignment_interval_ms()
+            ):
+                return
             ids = {names: tuple(map(_topic_id, each)) for names, each in existing.items()}
             subscribers = [
                 Subscriber(
@@ -203,6 +214,8 @@ class AssignedGroup(Group, Generic[M]):
         A member hears of a change only by asking, and changes come in bursts, as when several
         members start together. The floor holds a group to about 1,000 heartbeats a second.
         """
+        if not self.context.settings.release.shortcuts:
+            return longest
         floor = max(_QUICKEST_HEARTBEAT_MS, len(self.members))
         return min(max((now - self.changed_at) // 4, floor), longest)
 
@@ -223,7 +236,7 @@ class AssignedGroup(Group, Generic[M]):
     def remove(self, turn: Turn, member_ids: Sequence[str], cause: str) -> None:
         entries = self.member_tombstones(member_ids)
         if len(member_ids) == len(self.members):  # No heartbeat will come to assign nothing.
-            entries.append(self.target_epoch_entry(self.epoch + 1, turn.now))
+            entries.append(self.target_epoch_entry(self.epoch + 1, self.assigned_at))
         self.advance_epoch(turn, cause, entries)
         for member_id in member_ids:
             self.forget(member_id)

@@ -224,7 +224,7 @@ class MixedGroup(ConsumerGroup):
         missing = self.target(member).difference(held.assigned)
         # It joins once for all of them, since an eager member stops consuming to do so.
         blocked = held.progress == Progress.WAITING and any(map(self.owners.get, missing))
-        if held.epoch == self.epoch and (held.progress == Progress.STABLE or blocked):
+        if held.epoch == self.target_epoch and (held.progress == Progress.STABLE or blocked):
             return ErrorCode.NONE
         if not self.context.timers.is_set(self.overdue, member.id):
             self.set_deadline(turn, member)

@@ -71,6 +71,9 @@ class ShareGroup(AssignedGroup[Sharer]):
     def session_timeout_ms(self, member: Sharer) -> int:
         return self.settings.share_session_timeout_ms
 
+    def assignment_interval_ms(self) -> int:
+        return self.settings.share_assignment_interval_ms
+
     # Records
 
     def apply_member(self, key: Any, value: Any) -> None:
@@ -121,10 +124,10 @@ class ShareGroup(AssignedGroup[Sharer]):
     def step(self, turn: Turn, member: Sharer) -> None:
         """Give a member its target."""
         self.update_target(turn)
-        if member.current.member_epoch == self.epoch:
+        if member.current.member_epoch == self.target_epoch:
             return
         current = Current(
-            member_epoch=self.epoch,
+            member_epoch=self.target_epoch,
             previous_member_epoch=member.current.member_epoch,
             assigned_partitions=[
                 TopicPartitions(topic_id=topic_id, partitions=indexes)

@@ -34,6 +34,8 @@ Args = TypeVarTuple("Args")
 TRANSACTIONS_TOPIC = "__transaction_state"
 # Markers take about a millisecond, and a client told CONCURRENT_TRANSACTIONS sleeps 20 to 100.
 _PATIENCE_S = 1.0
+# Without shortcuts a transaction takes this long to end, so that a client's next request meets it.
+_ENDING_S = 0.01
 
 
 def _marker(shard: Shard[Transactions], transaction: Transaction) -> Marker:
@@ -60,6 +62,7 @@ class TransactionCoordinator(Runtime[Transactions]):
             replicas,
             worker=self._complete,
         )
+        self._shortcuts = settings.release.shortcuts
         self._leaders = Leaders(cluster, peers)
         self.admission = Admission(settings, self._ask_coordinator)
         self.markers = Markers(
@@ -70,14 +73,20 @@ class TransactionCoordinator(Runtime[Transactions]):
     async def ask_patiently(
         self, name: str, command: Callable[[Transactions, Turn, str, *Args], R], *args: *Args
     ) -> R:
-        """Run a command on a transactional id, once a transaction that is ending has ended."""
+        """Run a command on a transactional id, once a transaction that is ending has ended.
+
+        Without shortcuts it does not wait, and so may raise CONCURRENT_TRANSACTIONS.
+        """
         if not name:
             raise KafkaError(ErrorCode.INVALID_REQUEST)
         shard = await self.shard_of(name)
-        await self._completion(shard, name)
+        if self._shortcuts:
+            await self._completion(shard, name)
         try:
             return await shard.run(command, name, *args)
-        except AskAgain:
+        except AskAgain as again:
+            if again.as_kafka and not self._shortcuts:
+                raise
             await self._completion(shard, name)
             return await shard.run(command, name, *args)
 
@@ -96,6 +105,9 @@ class TransactionCoordinator(Runtime[Transactions]):
         try:
             if verify_only:
                 return await self.ask_patiently(name, Transactions.verify, producer, partitions)
+            if version >= BUMPING_VERSION and name and not self._shortcuts:
+                # Kafka's partition leaders retry this themselves.
+                await self._completion(await self.shard_of(name), name)
             await self.ask_patiently(name, Transactions.add, producer, partitions, version)
         except KafkaError as error:
             return dict.fromkeys(partitions, error.code)
@@ -143,7 +155,8 @@ class TransactionCoordinator(Runtime[Transactions]):
         """Where nothing has to be waited for, the transaction is complete before EndTxn's reply."""
         transaction, replica = shard.state.logged[name], shard.replica
         if (
-            replica.high_watermark == replica.log.end_offset
+            self._shortcuts
+            and replica.high_watermark == replica.log.end_offset
             and transaction.producer_epoch < MAX_EPOCH
             and self.markers.deliver_at_once(_marker(shard, transaction), transaction.partitions)
         ):
@@ -155,6 +168,8 @@ class TransactionCoordinator(Runtime[Transactions]):
         """The follow-up to a committed decision."""
         transaction = shard.state.logged[name]
         try:
+            if not self._shortcuts:
+                await trio.sleep(_ENDING_S)
             exhausted = transaction.producer_epoch == MAX_EPOCH
             unused_id = await self._cluster.next_producer_id() if exhausted else NO_PRODUCER_ID
             await self.markers.deliver(_marker(shard, transaction), transaction.partitions)

@@ -37,8 +37,10 @@ _ONGOING = Status.Ongoing
 class AskAgain(KafkaError):
     """The request has begun to end a transaction, and has its answer once that is complete."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_kafka: bool) -> None:
         super().__init__(ErrorCode.CONCURRENT_TRANSACTIONS)
+        #: Kafka too answers with this error here.
+        self.as_kafka = as_kafka
 
 
 class Transactions(Machine):
@@ -100,7 +102,7 @@ class Transactions(Machine):
             _check_settled(old)
             if old.status == _ONGOING:
                 self._prepare(turn, name, old, commit=False, bump=True)
-                raise AskAgain
+                raise AskAgain(as_kafka=True)
             held_epoch = NO_EPOCH if held is None else held.epoch
             new = replace(new, previous_epoch=held_epoch, previous_producer_id=old.producer_id)
             if retry:
@@ -169,7 +171,7 @@ class Transactions(Machine):
             old = replace(old, started_at=turn.now)
         new = self._prepare(turn, name, old, commit, bump)
         if new.producer_epoch == MAX_EPOCH:
-            raise AskAgain  # Completion brings a new producer id.
+            raise AskAgain(as_kafka=False)  # Completion brings a new producer id.
         return new.producer
 
     def _owned(self, name: str, producer: Producer) -> Transaction:
