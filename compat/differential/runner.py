@@ -1,0 +1,95 @@
+"""Runs cases and sequences, several at once, on the pairs of brokers that they need."""
+
+import contextlib
+import traceback
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+
+from .cases import Case
+from .pair import CURRENT, OLD, Pair, Tally
+from .twin import Differs, Over, Scene, Twin
+
+
+class Failure(msgspec.Struct):
+    name: str
+    error: Exception
+    history: list
+
+    @property
+    def kind(self) -> str:
+        """What stays the same while a sequence shrinks."""
+        if isinstance(self.error, Differs):
+            return self.error.differences[0].path
+        return type(self.error).__name__
+
+    def report(self, last: int = 12) -> str:
+        sent = [
+            f"  {api.name} v{v} {request!r:.700}" for api, v, request, _ in self.history[-last:]
+        ]
+        differs = isinstance(self.error, Differs)
+        what = str(self.error) if differs else "".join(traceback.format_exception(self.error))
+        return "\n".join([f"FAILED {self.name}", *sent, what])
+
+
+def attempt(pair: Pair, name: str, run: Callable[[Twin], None]) -> Failure | None:
+    scene = Scene(pair)
+    try:
+        with scene as twin, contextlib.suppress(Over):
+            run(twin)
+    except Exception as error:
+        return Failure(name, error, scene.history)
+    return None
+
+
+class Run(contextlib.ExitStack):
+    """The shared brokers start when they are first needed, and stop with the `with` block."""
+
+    def __init__(self, like_kafka: str | None = None, jobs: int = 4):
+        super().__init__()
+        self.like_kafka = like_kafka
+        self.release = like_kafka or CURRENT
+        self.jobs = jobs
+        self.tally = Tally()
+        self._pairs: dict[str, Pair] = {}
+
+    def new_pair(self, settings={}) -> Pair:  # noqa: B006
+        return Pair(self.tally, self.release, like_kafka=bool(self.like_kafka), settings=settings)
+
+    @property
+    def pair(self) -> Pair:
+        if self.release not in self._pairs:
+            self._pairs[self.release] = self.enter_context(self.new_pair())
+        return self._pairs[self.release]
+
+    @property
+    def old_pair(self) -> Pair:
+        if OLD not in self._pairs:
+            removed = self.pair.klamm_serves - self.pair.kafka_serves
+            self._pairs[OLD] = self.enter_context(Pair(self.tally, OLD, judged=removed))
+        return self._pairs[OLD]
+
+    def each(self, work: Callable, items: Iterable) -> list[Failure]:
+        with ThreadPoolExecutor(self.jobs) as pool:
+            return [failure for failure in pool.map(work, items) if failure]
+
+    def suited(self, cases: list[Case]) -> list[Case]:
+        return [each for each in cases if self.release in (each.releases or [self.release])]
+
+    def cases(self, cases: list[Case]) -> list[Failure]:
+        def run_on(pair, chosen):
+            label = f"beside Kafka {pair.release}"
+            return self.each(lambda each: attempt(pair, f"{each.name} {label}", each.run), chosen)
+
+        by_settings = {}
+        for each in self.suited(cases):
+            by_settings.setdefault(frozenset(each.settings.items()), []).append(each)
+        failures = []
+        for settings, chosen in by_settings.items():
+            own = self.new_pair(dict(settings)) if settings else contextlib.nullcontext(self.pair)
+            with own as pair:
+                failures += run_on(pair, chosen)
+        if not self.like_kafka and (old := [each for each in cases if each.old_versions]):
+            failures += run_on(self.old_pair, old)
+        return failures

@@ -1,0 +1,107 @@
+"""Waits for what a broker finishes after it has answered, so that the next reply is certain."""
+
+import itertools
+
+from harness.names import unique
+from harness.waiting import wait_until
+from harness.wire import Wire
+from klamm.protocol.errors import ErrorCode
+
+from .messages import apis, declared, plain, shape_of
+
+#: Kafka's controller answers these before its broker has heard of the change.
+CHANGE_METADATA = {
+    apis.CreateTopics,
+    apis.DeleteTopics,
+    apis.CreatePartitions,
+    apis.AlterConfigs,
+    apis.IncrementalAlterConfigs,
+    apis.CreateAcls,
+    apis.DeleteAcls,
+    apis.AlterClientQuotas,
+    apis.AlterUserScramCredentials,
+}
+_serial = itertools.count(1 << 30)
+
+
+class Aside:
+    """A connection to one broker for requests that are not compared."""
+
+    def __init__(self, node, pair):
+        self.wire = Wire(node, "aside")
+        self._pair = pair
+        self._mark = unique("mark")
+
+    def ask(self, api, version: int | None = None, **fields):
+        version = self._pair.versions(api)[-1] if version is None else version
+        shape = shape_of(api.request, version)
+        return self.wire.call(api, declared(shape, plain(shape, fields)), version)
+
+    def until(self, condition, what: str):
+        return wait_until(condition, what, interval=0.002)
+
+    def await_metadata(self) -> None:
+        """Changes a quota of nobody's, and waits to see it. Changes are applied in order.
+
+        A change shows while its batch is still being applied, so only a second one proves that
+        all before the first is in force.
+        """
+        entity = [{"entity_type": "client-id", "entity_name": self._mark}]
+        named = [{"entity_type": "client-id", "match": self._mark}]
+        for rate in (float(next(_serial)), float(next(_serial))):
+            change = {"entity": entity, "ops": [{"key": "producer_byte_rate", "value": rate}]}
+            self.ask(apis.AlterClientQuotas, entries=[change])
+
+            def shows(rate=rate):
+                entries = self.ask(apis.DescribeClientQuotas, components=named).entries
+                return entries and entries[0].values[0].value == rate
+
+            self.until(shows, "a change of metadata")
+
+    def await_topic(self, name: str) -> None:
+        """Returns once the topic is made, or is known never to be."""
+
+        def is_decided():
+            asked = {"topics": [{"name": name}], "allow_auto_topic_creation": False}
+            return not self.ask(apis.Metadata, **asked).topics[0].error_code
+
+        self.until(is_decided, f"the topic {name}")
+
+    def await_markers(self, transactional_id: str) -> None:
+        def has_ended():
+            described = self.ask(apis.DescribeTransactions, transactional_ids=[transactional_id])
+            return not described.transaction_states[0].transaction_state.startswith("Prepare")
+
+        self.until(has_ended, "the end of a transaction")
+
+    def group_state(self, group: str) -> str:
+        return self.ask(apis.DescribeGroups, groups=[group]).groups[0].group_state
+
+
+def warm_up(node, pair) -> None:
+    """Kafka makes and loads its internal topics, and gets producer ids, on first use."""
+    aside = Aside(node, pair)
+    with aside.wire:
+        kinds = {0: "group", 1: "transaction"}
+        if pair.versions(apis.ShareFetch):
+            kinds[2] = "group:AAAAAAAAAAAAAAAAAAAAAg:0"
+
+        def has_coordinators():
+            asked = (
+                {"key": key, "coordinator_keys": [key], "key_type": n} for n, key in kinds.items()
+            )
+            replies = [aside.ask(apis.FindCoordinator, **fields) for fields in asked]
+            return not any(each.error_code for r in replies for each in (r, *r.coordinators))
+
+        def has_loaded():
+            replies = [
+                aside.ask(apis.ListGroups),
+                aside.ask(apis.InitProducerId, transactional_id=None),
+            ]
+            for name in "abcdef":  # These reach every partition.
+                fields = {"transactional_id": name, "transaction_timeout_ms": 1000}
+                replies.append(aside.ask(apis.InitProducerId, **fields))
+            return all(reply.error_code == ErrorCode.NONE for reply in replies)
+
+        wait_until(has_coordinators, "the internal topics")
+        wait_until(has_loaded, "the coordinators")
