@@ -53,8 +53,9 @@ def expand(codec: int, data: Buffer) -> Generator[Buffer, None, None]:
             _check_expansion(total)
             yield chunk
     except ValueError as error:
+        # Kafka has no better code for it, but the message can tell the cause.
         raise KafkaError(
-            ErrorCode.INVALID_RECORD, f"The batch cannot be decompressed: {error}"
+            ErrorCode.UNKNOWN_SERVER_ERROR, f"The batch cannot be decompressed: {error}"
         ) from error
 
 

@@ -13,14 +13,14 @@ from ..coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ..coordinators.groups.state import Groups
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.admission import Writer
-from ..metadata.image import Topic
+from ..metadata.image import ConfigKind, Topic
 from .access import PER_ITEM, OnGroup
 from .call import Call
 from .registry import handles
 
 _UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-# Each record repeats the names of the group and the topic, which the request gives only once.
-_MOST_TEXT = 32 << 20
+# About what an offset's record takes beside its names and its note.
+_RECORD_BYTES = 56
 
 
 def _readable(call: Call, name: str, topic_id: bytes | None) -> Topic | ErrorCode:
@@ -32,6 +32,12 @@ def _readable(call: Call, name: str, topic_id: bytes | None) -> Topic | ErrorCod
     if not call.may(Operation.READ, ResourceType.TOPIC, name):
         return ErrorCode.TOPIC_AUTHORIZATION_FAILED
     return image.topics.get(name, _UNKNOWN)
+
+
+def _largest_batch(call: Call) -> int:
+    broker = call.broker
+    own = broker.cluster.image.configs.get((ConfigKind.TOPIC, broker.groups.topic), {})
+    return int(own.get("max.message.bytes", broker.settings.message_max_bytes))
 
 
 class _Sifted:
@@ -50,7 +56,7 @@ class _Sifted:
         self.commits: list[Commit] = []
         self.topics: list[Any] = []
         self._accepted: list[Any] = []
-        group_id, text = request.group_id, 0
+        group_id, size = request.group_id, 0
         longest = call.broker.settings.offset_metadata_max_bytes
         allowed = call.may(Operation.READ, ResourceType.GROUP, group_id)
         for asked in request.topics:
@@ -74,12 +80,16 @@ class _Sifted:
                     )
                     self.commits.append((OffsetCommitKey(group_id, topic.name, index), value))
                     self._accepted.append(result)
-                    text += len(group_id) + len(topic.name) + len(note)
+                    size += _RECORD_BYTES + len(group_id) + len(topic.name) + len(note)
             self.topics.append(
                 topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
             )
-        if text > _MOST_TEXT:
-            self.refuse_accepted(ErrorCode.INVALID_COMMIT_OFFSET_SIZE)
+        if size > _largest_batch(call):
+            # Kafka's new coordinator lost the fitting code.
+            old = call.broker.settings.release.number < (4, 0)
+            self.refuse_accepted(
+                ErrorCode.INVALID_COMMIT_OFFSET_SIZE if old else ErrorCode.UNKNOWN_SERVER_ERROR
+            )
             self.commits = []
 
     def refuse_accepted(self, code: ErrorCode) -> None:

@@ -1,6 +1,6 @@
 """OffsetFetch. Versions before 8 ask about one group, and are answered as a batch of one."""
 
-from collections import defaultdict
+from itertools import count
 
 from msgspec.structs import asdict
 
@@ -24,11 +24,13 @@ from .access import PER_ITEM
 from .call import Call
 from .registry import handles
 
+_REPEATS_ANSWERED = 16
+
 
 @handles(OFFSET_FETCH, needs=PER_ITEM)
 async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
     if call.version >= 8:
-        groups = _without_repeats(request.groups)
+        groups = _with_few_repeats(request.groups)
         return OffsetFetchResponse(
             groups=[await _answer(call, each, request.require_stable) for each in groups]
         )
@@ -39,7 +41,7 @@ async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchRe
     asked = OffsetFetchRequestGroup(
         group_id=request.group_id, topics=None if request.topics is None else topics
     )
-    group = await _answer(call, _without_repeats([asked])[0], request.require_stable)
+    group = await _answer(call, _with_few_repeats([asked])[0], request.require_stable)
     if group.error_code and call.version < 2:  # It has no field for the group's error.
         group.topics = [_refused(topic, group.error_code) for topic in topics]
     return OffsetFetchResponse(
@@ -54,22 +56,23 @@ async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchRe
     )
 
 
-def _without_repeats(groups: list[OffsetFetchRequestGroup]) -> list[OffsetFetchRequestGroup]:
-    """Four bytes ask for an offset and its note, so repeats could fill the broker's memory."""
-    kept, whole = [], set()
-    named: defaultdict[tuple[str, str, bytes], set[int]] = defaultdict(set)
+def _with_few_repeats(groups: list[OffsetFetchRequestGroup]) -> list[OffsetFetchRequestGroup]:
+    """All but the first few go: four bytes ask for an offset and its note, so repeats could fill
+    the broker's memory."""
+    seen: set[object] = set()
+    repeats = count(1)
+
+    def is_answered(*asked: object) -> bool:
+        if asked in seen:
+            return next(repeats) <= _REPEATS_ANSWERED
+        seen.add(asked)
+        return True
+
     for group in groups:
-        if group.topics is None:
-            if group.group_id in whole:
-                continue
-            whole.add(group.group_id)
         for topic in group.topics or ():
-            seen = named[group.group_id, topic.name, topic.topic_id]
-            indexes = dict.fromkeys(topic.partition_indexes)
-            topic.partition_indexes = [index for index in indexes if index not in seen]
-            seen.update(indexes)
-        kept.append(group)
-    return kept
+            place = group.group_id, topic.name, topic.topic_id
+            topic.partition_indexes = [n for n in topic.partition_indexes if is_answered(place, n)]
+    return [group for group in groups if group.topics is not None or is_answered(group.group_id)]
 
 
 async def _answer(

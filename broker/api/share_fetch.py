@@ -6,7 +6,7 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import share_fetch as wire
 from ...storage.region import Region
 from ..coordinators.groups.partitions import Partition, by_topic
-from ..coordinators.shares.partition import Offer, SharePartition
+from ..coordinators.shares.partition import Offer, SharePartition, in_runs
 from ..coordinators.shares.ranges import Span
 from ..coordinators.shares.sessions import CLOSING_EPOCH, OPENING_EPOCH, Session
 from .access import PER_ITEM
@@ -150,11 +150,17 @@ class _Fetch:
     def _take_offers(self) -> list[tuple[SharePartition, list[Span], bytes | Region]]:
         taken = []
         now, member_id = self._deliveries.now(), self._session.member_id
+        request = self._request
+        splits = request.share_acquire_mode == _BATCH_OPTIMIZED and (
+            request.batch_size < request.max_records
+        )
         for partition, offer in self._offers:
             spans: list[Span] = []
             try:
                 spans = partition.acquire(offer, member_id, now, self._rules)
                 if spans:
+                    if splits:
+                        spans = list(in_runs(spans, offer.region, request.batch_size))
                     taken.append((partition, spans, for_reply(offer.region)))
                 else:
                     self._deliveries.save_soon(partition)

@@ -57,8 +57,10 @@ class Runtime(Generic[State]):
         replicas: Replicas,
         worker: Callable[[Shard[State], Any], Awaitable[None]] | None = None,
         commit_timeout_ms: Callable[[], int] = lambda: 5000,
+        waits_for_load: bool = True,
     ) -> None:
         self.topic = topic
+        self._load_wait_s = _LOAD_WAIT_S if waits_for_load else 0.0
         self.format = format
         self.commit_timeout_ms = commit_timeout_ms
         self._new_state = new_state
@@ -135,7 +137,7 @@ class Runtime(Generic[State]):
         shard = self._shards.get(index)
         if shard is not None and shard.loaded:
             return shard
-        with trio.move_on_after(_LOAD_WAIT_S):
+        with trio.move_on_after(self._load_wait_s):
             while True:
                 if key is not None:
                     index = self.partition_of(key)

@@ -33,6 +33,7 @@ def test_bad_batches_are_refused_and_store_nothing(wire):
             build_batch([Record(None, b"no key")], now()),
         ],
         ErrorCode.CORRUPT_MESSAGE: [good[:-1] + b"\1", with_header(good, magic=3)],
+        ErrorCode.UNKNOWN_SERVER_ERROR: [with_header(good, attributes=n) for n in range(1, 8)],
         ErrorCode.MESSAGE_TOO_LARGE: [build_batch(RECORDS * 8, now())],
         ErrorCode.INVALID_TIMESTAMP: [build_batch(RECORDS, now() + 7_200_000)],
     }

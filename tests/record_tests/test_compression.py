@@ -21,7 +21,7 @@ def packed(codec, data):
 def assert_invalid(codec, data):
     with pytest.raises(KafkaError) as refusal:
         decompress(codec, data)
-    assert refusal.value.code == ErrorCode.INVALID_RECORD
+    assert refusal.value.code == ErrorCode.UNKNOWN_SERVER_ERROR
 
 
 @pytest.mark.parametrize(

@@ -90,8 +90,8 @@ BAD = {
     "more than counted": (with_header(count=2, last_offset_delta=1), "INVALID_RECORD"),
     "control": (with_header(attributes=CONTROL), "INVALID_RECORD"),
     "no sequence": (with_header(producer_id=4), "INVALID_RECORD"),
-    "unknown codec": (with_header(attributes=6), "INVALID_RECORD"),
-    "not compressed": (with_header(attributes=Codec.GZIP), "INVALID_RECORD"),
+    "unknown codec": (with_header(attributes=6), "UNKNOWN_SERVER_ERROR"),
+    "not compressed": (with_header(attributes=Codec.GZIP), "UNKNOWN_SERVER_ERROR"),
 }
 
 

@@ -139,15 +139,14 @@ def test_a_completion_is_logged_only_if_no_transaction_follows(coordinator):
     assert [FORMAT.decode(record)[1].status for record in coordinator.log] == [0, 1, 2, 1, 2, 4]
 
 
-def test_a_fenced_producer_cannot_disturb_its_successor(coordinator):
+def test_a_fenced_producer_that_starts_again_aborts_its_successor_and_stays_fenced(coordinator):
     old = coordinator.init()
     new = coordinator.init()
     coordinator.add(new)
     assert refusal(coordinator.init, old) == ErrorCode.PRODUCER_FENCED
-    assert coordinator.status() == Status.Ongoing
-    coordinator.end(new, bump=False)
-    coordinator.write_markers()
+    assert coordinator.status() == Status.CompleteAbort
     assert refusal(coordinator.end, old) == ErrorCode.PRODUCER_FENCED
+    coordinator.add(coordinator.init(new))
 
 
 @pytest.mark.parametrize("commit", [True, False])

@@ -24,6 +24,7 @@ class GroupCoordinator(Runtime[Groups]):
             host,
             cluster,
             replicas,
+            waits_for_load=settings.release.shortcuts,
             commit_timeout_ms=lambda: settings.offsets_commit_timeout_ms,
         )
         cluster.subscribe(self._on_image)

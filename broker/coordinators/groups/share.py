@@ -63,7 +63,25 @@ class ShareGroup(AssignedGroup[Sharer]):
     def assign(
         self, members: Sequence[Subscriber], sizes: Mapping[bytes, int]
     ) -> Mapping[str, Partitions]:
-        return assign_shares(members, sizes)
+        shares = assign_shares(members, sizes)
+        if self.context.settings.release.shortcuts:
+            return shares
+        return {id: share & self.stateful for id, share in shares.items()}
+
+    def wanted(self, member: Sharer) -> Partitions:
+        """The partitions that need stored state for this member's sake.
+
+        Kafka assigns only partitions that have it, so a new group's first heartbeat gets none.
+        """
+        if self.context.settings.release.shortcuts:
+            return self.target(member)
+        topics = self.context.metadata.image.topics
+        return frozenset(
+            (topic.id, index)
+            for name in self.subscription(member)
+            if (topic := topics.get(name))
+            for index in range(len(topic.partitions))
+        )
 
     def subscription(self, member: Sharer) -> tuple[str, ...]:
         return tuple(member.profile.subscribed_topic_names)
@@ -123,6 +141,10 @@ class ShareGroup(AssignedGroup[Sharer]):
 
     def step(self, turn: Turn, member: Sharer) -> None:
         """Give a member its target."""
+        if not self.context.settings.release.shortcuts and self.target_epoch == self.epoch:
+            unassigned = (self.wanted(member) & self.stateful).difference(*self.targets.values())
+            if unassigned:
+                self.advance_epoch(turn, "partitions got their stored state")
         self.update_target(turn)
         if member.current.member_epoch == self.target_epoch:
             return

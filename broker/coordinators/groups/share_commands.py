@@ -72,11 +72,12 @@ def heartbeat(
     )
     member = group.update(turn, member_id, profile)
     group.step(turn, member)
+    wanted = group.wanted(member)
     if epoch == JOIN_EPOCH:  # A deletion that timed out may have landed since.
-        group.ready -= group.target(member)
-    unready = sorted(group.target(member) - group.ready)
+        group.ready -= wanted
+    unready = sorted(wanted - group.ready)
     if not group.stateful.issuperset(unready):
-        group.set_stateful(turn, group.stateful.union(*group.targets.values()))
+        group.set_stateful(turn, group.stateful.union(unready, *group.targets.values()))
     if unready:
         group.changed_at = turn.now  # The member is to come back soon.
     response.member_epoch = member.current.member_epoch

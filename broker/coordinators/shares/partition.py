@@ -1,5 +1,6 @@
 """A share group's window on a partition, joined to the log that this broker leads."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from msgspec import Struct
 from ....protocol.errors import KafkaError
 from ....protocol.messages import read_share_group_state as reading
 from ....protocol.messages import write_share_group_state as writing
-from ....protocol.records import HEADER_SIZE, read_header
+from ....protocol.records import HEADER_SIZE, BatchHeader, read_header
 from ....storage.region import Region
 from ...config import GroupSettings
 from ...config.group_keys import reset_duration_ms
@@ -151,6 +152,26 @@ class SharePartition:
         return taken
 
 
+def in_runs(spans: list[Span], region: Region, size: int) -> Iterator[Span]:
+    """First deliveries, cut where a batch begins `size` or more records after the last cut."""
+    starts = [header.base_offset for header in _headers(region)]
+    for first, stop, lock in spans:
+        if lock.deliveries == 1:
+            for start in starts[bisect_right(starts, first) : bisect_left(starts, stop)]:
+                if start - first >= size:
+                    yield first, start, lock
+                    first = start
+        yield first, stop, lock
+
+
+def _headers(region: Region) -> Iterator[BatchHeader]:
+    position = 0
+    while position < len(region):
+        header = read_header(region.read_at(position, HEADER_SIZE))
+        position += header.size
+        yield header
+
+
 def _reads_committed(rules: GroupSettings) -> bool:
     return rules.share_isolation_level == "read_committed"
 
@@ -162,10 +183,7 @@ def _hollow_ranges(
     starts: dict[int, list[int]] = {}  # By producer, those of its aborted transactions in order.
     for producer_id, first_offset in aborted:
         starts.setdefault(producer_id, []).append(first_offset)
-    position = 0
-    while position < len(region):
-        header = read_header(region.read_at(position, HEADER_SIZE))
-        position += header.size
+    for header in _headers(region):
         pending = starts.get(header.producer_id) if header.is_transactional else None
         is_aborted = pending and pending[0] <= header.base_offset
         if pending and is_aborted and header.is_control:

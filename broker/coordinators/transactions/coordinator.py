@@ -61,6 +61,7 @@ class TransactionCoordinator(Runtime[Transactions]):
             cluster,
             replicas,
             worker=self._complete,
+            waits_for_load=settings.release.shortcuts,
         )
         self._shortcuts = settings.release.shortcuts
         self._leaders = Leaders(cluster, peers)

@@ -66,6 +66,9 @@ class Transactions(Machine):
         for name, transaction in self.logged.items():
             if transaction.status in ENDING:
                 turn.follow_up(name)
+            elif transaction.status == Status.Empty and not self._settings.release.shortcuts:
+                # Kafka does not store it, and so fences a producer that retries its bump now.
+                self.logged[name] = replace(transaction, previous_epoch=NO_EPOCH)
         self._watch_timeouts(turn)
         self._watch_expiry(turn)
 
@@ -96,13 +99,15 @@ class Transactions(Machine):
         if old is None:
             self._make_room(turn)
         else:
-            retry = held is not None and old.succeeds(held) and old.status != _ONGOING
-            if held not in (None, old.producer) and not retry:
+            retry = held is not None and old.succeeds(held)
+            if held is not None and held.id != old.producer_id and not retry:
                 raise KafkaError(ErrorCode.PRODUCER_FENCED)
             _check_settled(old)
-            if old.status == _ONGOING:
+            if old.status == _ONGOING:  # As in Kafka, even a producer with an old epoch ends it.
                 self._prepare(turn, name, old, commit=False, bump=True)
                 raise AskAgain(as_kafka=True)
+            if held not in (None, old.producer) and not retry:
+                raise KafkaError(ErrorCode.PRODUCER_FENCED)
             held_epoch = NO_EPOCH if held is None else held.epoch
             new = replace(new, previous_epoch=held_epoch, previous_producer_id=old.producer_id)
             if retry:
