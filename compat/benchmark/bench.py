@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 from harness.admin import admin_client, create_topic, delete_topic
 from harness.brokers import KAFKA, KLAMM, Cluster
 from harness.waiting import wait_until
@@ -17,7 +17,7 @@ from .report import ANY, NO_SYNC, SYNC, Result
 _KAFKA_FLUSH = "log.flush.interval.messages"
 _NEVER = 2**63 - 1
 _FIRST_WARM_UP_SECONDS = 25
-_WARM_UP_SECONDS = 2
+_WARM_UP_SECONDS = 1.5
 
 # Deleted topics leave the disk at once, which bounds what a whole run needs.
 _TIDY = {
@@ -51,6 +51,28 @@ def scratch_topic(cluster: Cluster, partitions: int = 1, configs=None, **options
         wait_until(lambda node=node: not any(node.data_dir.glob(f"{topic}-*")), "files to go")
 
 
+@contextlib.contextmanager
+def scratch_topics(
+    cluster: Cluster, names: list[str], at_once: int | None = None
+) -> Iterator[None]:
+    """Topics of one partition, made `at_once` in a request. The last may have no leader yet."""
+    with admin_client(cluster) as admin:
+        for start in range(0, len(names), at_once or len(names)):
+            topics = [NewTopic(name, 1, 1) for name in names[start:][:at_once]]
+            for created in admin.create_topics(topics, request_timeout=120).values():
+                created.result()
+        yield
+        for deleted in admin.delete_topics(names, request_timeout=120).values():
+            deleted.result()
+    data, gone = cluster.node().data_dir, set(names)
+    # Kafka renames a deleted partition's folder to TOPIC-0.ID-delete.
+    wait_until(
+        lambda: gone.isdisjoint(path.stem.removesuffix("-0") for path in data.iterdir()),
+        "files to go",
+        timeout=120,
+    )
+
+
 def warm_up(cluster: Cluster) -> None:
     """Has a new JVM compile its Produce and Fetch paths."""
     loads = (Load(), Load(records=145), Load(partitions=4, width=2, connections=4))
@@ -71,6 +93,7 @@ class Bench:
         self.durabilities = durabilities
         self.runs = runs
         self.quick = quick
+        self.case = ""  # the one that is running
         self.results: list[Result] = []
         self.unused_options = set(options)
         self._options = options
@@ -90,6 +113,9 @@ class Bench:
         if name not in self._options:
             return defaults
         return tuple(map(type(defaults[0]), self._options[name].split(",")))
+
+    def is_set(self, *names: str) -> bool:
+        return not self._options.keys().isdisjoint(names)
 
     def scaled(self, amount):
         """A count or a duration, cut to a tenth under --quick."""
@@ -122,13 +148,19 @@ class Bench:
         print(f"  {label}", file=sys.stderr)
         self._sample(label, lambda _: trial(), ANY, [KLAMM], runs or self.runs)
 
+    def beside(self, label: str, trial: Callable[[str], Figures], durability: str, others) -> None:
+        """Measures `trial(KLAMM)` and `trial(name)` for the names of servers other than Kafka."""
+        print(f"  {label} ({durability}), beside {', '.join(others)}", file=sys.stderr)
+        self._sample(label, trial, durability, [KLAMM, *others], self.runs)
+
     def _sample(self, label, trial, durability, kinds, runs) -> None:
         results: dict[object, Result] = {}
         for number in range(runs):
             for kind in reversed(kinds) if number % 2 else kinds:
                 self._let_brokers_settle()
                 for metric, value in trial(kind).items():
-                    result = results.setdefault(metric, Result(label, durability, *metric))
+                    new = Result(self.case, label, durability, *metric)
+                    result = results.setdefault(metric, new)
                     result.samples.setdefault(kind, []).append(value)
         self.results += results.values()
 

@@ -7,6 +7,7 @@ the length and the error codes are read.
 import contextlib
 import itertools
 import random
+import re
 import select
 import socket
 import struct
@@ -25,6 +26,12 @@ from klamm.protocol.records import Codec, Record, build_batch
 _LARGE = 64 * 1024
 _PATIENCE = 60
 _LETTERS = bytes(range(ord("a"), ord("a") + 16)) * 16
+
+#: Records in a batch, and the bytes of each.
+BATCHES = {"100B": (1, 100), "16KB": (145, 100), "1MB": (900, 1000), "10MB": (9000, 1000)}
+_SIZE_NAMES = {
+    count * size: re.sub(r"\d+", r"\g<0> ", name) for name, (count, size) in BATCHES.items()
+}
 
 Frame = Sequence[bytes]
 
@@ -49,6 +56,18 @@ class Load(msgspec.Struct, frozen=True):
         records = [Record(None, payload(self.record_size, n)) for n in range(self.records)]
         return bytes(build_batch(records, now(), codec=Codec[self.codec.upper()]))
 
+    def describe(self) -> str:
+        """As in "16 KB batches, lz4, 100 partitions (10 a request), 20 connections"."""
+        size = self.records * self.record_size
+        parts = [
+            f"{_SIZE_NAMES.get(size, f'{size / 1000:,.0f} KB')} batches",
+            self.codec != "none" and self.codec,
+            self.partitions > 1 and f"{self.partitions:,} partitions ({self.width} a request)",
+            self.connections > 1 and f"{self.connections} connections",
+            self.in_flight != Load().in_flight and f"{self.in_flight} in flight",
+        ]
+        return ", ".join(filter(None, parts))
+
     def groups_of_partitions(self) -> list[range]:
         if self.partitions % self.width:
             raise ValueError("the width must divide the number of partitions")
@@ -64,17 +83,22 @@ class Replay:
         with Wire(self._node) as wire:
             wire.socket.sendall(b"".join(frames[0]))
             reply = wire.receive_frame()
-        self.first_response = api.decode_response(api.versions[-1], reply)[1]
+        (version,) = struct.unpack_from(">h", frames[0][0], 6)
+        self.first_reply = struct.pack(">i", len(reply)) + reply
+        self.first_response = api.decode_response(version, reply)[1]
         codes = [item.error_code for item in items(self.first_response)]
         assert codes == [ErrorCode.NONE] * load.width, codes
         self._reply_size = 4 + len(reply)
-        self._layout, self._head_size = _reply_layout(api, reply, items)
+        self._layout, self._head_size = _reply_layout(api, version, reply, items)
         self._success = (len(reply), *codes)
 
     @contextlib.contextmanager
-    def connected(self, listener: str = "PLAINTEXT") -> Iterator[list[socket.socket]]:
+    def connected(self, listener: str = "PLAINTEXT", node=None) -> Iterator[list[socket.socket]]:
+        """`node` is another server that gives the same replies."""
         with contextlib.ExitStack() as stack:
-            wires = [Wire(self._node, listener=listener) for _ in range(self._load.connections)]
+            wires = [
+                Wire(node or self._node, listener=listener) for _ in range(self._load.connections)
+            ]
             sockets = [stack.enter_context(wire).socket for wire in wires]
             for each in sockets:
                 # Python's own timeout would poll before every call.
@@ -142,9 +166,8 @@ class Replay:
             yield whole
 
 
-def _reply_layout(api, reply: memoryview, items: Callable) -> tuple[struct.Struct, int]:
+def _reply_layout(api, version: int, reply, items: Callable) -> tuple[struct.Struct, int]:
     """A format that reads a reply's length and error codes, and where the last of them ends."""
-    version = api.versions[-1]
     correlation_id, response = api.decode_response(version, reply)
     layout, end = ">i", 4
     for item in items(response):
@@ -157,21 +180,27 @@ def _reply_layout(api, reply: memoryview, items: Callable) -> tuple[struct.Struc
     return struct.Struct(f"{layout}{4 + len(reply) - end}x"), end
 
 
-def _encode(api, request) -> bytes:
-    return api.encode_request(api.versions[-1], 1, "replay", request)
+def encode(api, request, version: int | None = None) -> bytes:
+    return api.encode_request(
+        api.versions[-1] if version is None else version, 1, "replay", request
+    )
 
 
-def _find(cluster: Cluster, name: str) -> Topic:
+def _find(cluster: Cluster, topic: str | Topic) -> Topic:
+    if isinstance(topic, Topic):
+        return topic
     with Wire(cluster.node()) as wire:
-        return Topic.find(wire, name)
+        return Topic.find(wire, topic)
 
 
-def producing(cluster: Cluster, topic_name: str, load: Load, batch: bytes) -> Replay:
+def producing(
+    cluster: Cluster, topic: str | Topic, load: Load, batch: bytes, version=None
+) -> Replay:
     """Produce with acks=all. Making it stores one request."""
-    topic = _find(cluster, topic_name)
+    topic = _find(cluster, topic)
 
     def frame(partitions: range) -> Frame:
-        whole = _encode(PRODUCE, topic.produce_request(dict.fromkeys(partitions, batch)))
+        whole = encode(PRODUCE, topic.produce_request(dict.fromkeys(partitions, batch)), version)
         if len(batch) < _LARGE:
             return [whole]
         # All frames share one copy of a large batch.
@@ -181,14 +210,16 @@ def producing(cluster: Cluster, topic_name: str, load: Load, batch: bytes) -> Re
     return Replay(cluster, load, PRODUCE, frames, lambda r: r.responses[0].partition_responses)
 
 
-def fetching(cluster: Cluster, topic_name: str, load: Load, batch: bytes, batches: int) -> Replay:
+def fetching(
+    cluster: Cluster, topic: str | Topic, load: Load, batch: bytes, batches: int, version=None
+) -> Replay:
     """Fetch of exactly one batch from each partition named, round the first `batches` of each."""
-    topic = _find(cluster, topic_name)
+    topic = _find(cluster, topic)
 
     def frame(offset: int, partitions: range) -> Frame:
         offsets = dict.fromkeys(partitions, offset)
         request = topic.fetch_request(offsets, len(batch), max_wait_ms=500, min_bytes=1)
-        return [_encode(FETCH, request)]
+        return [encode(FETCH, request, version)]
 
     offsets = range(0, batches * load.records, load.records)
     frames = [frame(*each) for each in itertools.product(offsets, load.groups_of_partitions())]

@@ -13,9 +13,9 @@ from harness.names import LOOPBACK, free_port
 
 from ..bench import new_cluster
 from ..measures import less, more
-from ..replay import Load
+from ..replay import BATCHES, Load
 from ..report import NO_SYNC
-from .replay import BATCHES, produce
+from .replay import produce
 
 TOPICS = 1000
 PAGES = ("/", "/topics/topic-0", "/topics/topic-0/records", "/brokers", "/clients", "/metrics")
@@ -53,7 +53,7 @@ def run(bench):
     with new_cluster(KLAMM, NO_SYNC) as plain, with_console() as (observed, _):
         for size in ("100B", "16KB"):
             load = Load(*BATCHES[size])
-            label = f"Replayed Produce with and without metrics, {size} batches"
+            label = f"Replayed Produce with and without metrics, {load.describe()}"
             bench.alone(label, lambda load=load: cost(bench, load, plain, observed))
 
 

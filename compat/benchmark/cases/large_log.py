@@ -14,7 +14,7 @@ from klamm.protocol.messages.fetch import FETCH
 
 from ..bench import NO_SYNC, scratch_topic
 from ..measures import MB, Meter, recycle_page_cache
-from ..replay import Load, Replay, producing
+from ..replay import Load, Replay, encode, producing
 
 LOAD = Load(records=145)
 SMALL_BYTES = 100 * MB
@@ -50,7 +50,7 @@ def fetching_at_random(cluster, name, batch, batches):
     frames = []
     for number in random.Random(0).choices(range(batches), k=PLACES):
         request = topic.fetch_request({0: number * LOAD.records}, len(batch), min_bytes=1)
-        frames.append([FETCH.encode_request(FETCH.versions[-1], 1, "replay", request)])
+        frames.append([encode(FETCH, request)])
     return Replay(cluster, LOAD, FETCH, frames, lambda response: response.responses[0].partitions)
 
 

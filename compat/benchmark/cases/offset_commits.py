@@ -12,9 +12,9 @@ from support import group_requests as build
 
 from ..bench import scratch_topic
 from ..measures import Meter
-from ..replay import Load, Replay
+from ..replay import Load, Replay, encode
 
-SECONDS = 1.0
+SECONDS = 0.5
 
 
 def run(bench):
@@ -28,13 +28,12 @@ def run(bench):
 
 def commit(bench, load, cluster):
     groups = [unique("group") for _ in range(load.connections)]
-    version = OFFSET_COMMIT.versions[-1]
     with scratch_topic(cluster, load.partitions) as topic, Wire(cluster.node()) as wire:
         await_coordinator(wire, groups[0])
         topic_id = Topic.find(wire, topic).id
         offsets = dict.fromkeys(range(load.partitions), 1)
         requests = [build.commit(group, topic, offsets, topic_id=topic_id) for group in groups]
-        frames = [[OFFSET_COMMIT.encode_request(version, 1, "replay", each)] for each in requests]
+        frames = [[encode(OFFSET_COMMIT, each)] for each in requests]
         replay = Replay(cluster, load, OFFSET_COMMIT, frames, build.partitions_in)
         with replay.connected() as sockets:
             replay.run(sockets, 600, len(groups))  # Untimed: a first write makes files.

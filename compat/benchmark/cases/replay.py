@@ -1,7 +1,8 @@
 """Replayed Produce and Fetch frames.
 
-Options: batch (100B, 16KB, 1MB), partitions, width (partitions in a request), connections,
-in_flight, codec, and work (produce, fetch).
+With no option it runs `LOADS`. Any of these runs all combinations of the values given instead:
+batch (100B, 16KB, 1MB, 10MB), codec, partitions, width (partitions in a request), connections,
+in_flight. Another option: work (produce, fetch).
 """
 
 import contextlib
@@ -12,29 +13,47 @@ from harness.admin import admin_client, end_offsets
 
 from ..bench import ANY, scratch_topic
 from ..measures import MB, Meter, Metric, recycle_page_cache
-from ..replay import Load, fetching, producing
+from ..replay import BATCHES, Load, fetching, producing
 
-BATCHES = {"100B": (1, 100), "16KB": (145, 100), "1MB": (900, 1000)}
-SECONDS = 0.7
+SIZES = ("100B", "16KB", "1MB")
+SMALL, MEDIUM, LARGE = (BATCHES[size] for size in SIZES)
+LOADS = (
+    Load(*SMALL),
+    Load(*MEDIUM),
+    Load(*LARGE),
+    Load(*BATCHES["10MB"]),
+    Load(*MEDIUM, "lz4"),
+    Load(*MEDIUM, "zstd"),
+    Load(*SMALL, connections=200, in_flight=1),
+    Load(*MEDIUM, partitions=20, connections=20),
+    Load(*SMALL, partitions=1000, width=100),
+    # No code was tuned to this one.
+    Load(7, 430, "lz4", partitions=12, width=3, connections=7, in_flight=2),
+)
+ROOMY = {"max.message.bytes": 20 * MB}
+SECONDS = 0.5
 MAX_BYTES = 400 * MB
 MAX_REQUESTS = 200_000
 FETCHED_BYTES = 64 * MB
 
 
 def run(bench):
-    usual = Load()
-    names = ("codec", "partitions", "width", "connections", "in_flight")
-    choices = [bench.option(name, getattr(usual, name)) for name in names]
     work = bench.option("work", "produce", "fetch")
-    for size, *values in itertools.product(bench.option("batch", *BATCHES), *choices):
-        load = Load(*BATCHES[size], *values)
-        unusual = (name for name in names if getattr(load, name) != getattr(usual, name))
-        label = ", ".join([f"{size} batches", *(f"{n} {getattr(load, n)}" for n in unusual)])
+    for load in loads(bench):
         if "produce" in work:
             trial = functools.partial(produce, bench, load, load.batch())
-            bench.compare(f"Replayed Produce, {label}", trial)
+            bench.compare(f"Replayed Produce, {load.describe()}", trial)
         if "fetch" in work:
-            compare_fetch(bench, load, f"Replayed Fetch, {label}")
+            compare_fetch(bench, load, f"Replayed Fetch, {load.describe()}")
+
+
+def loads(bench):
+    names = ("codec", "partitions", "width", "connections", "in_flight")
+    if not bench.is_set("batch", *names):
+        return LOADS
+    choices = [bench.option(name, getattr(Load(), name)) for name in names]
+    combinations = itertools.product(bench.option("batch", *SIZES), *choices)
+    return [Load(*BATCHES[size], *values) for size, *values in combinations]
 
 
 def figures(meter, requests):
@@ -46,7 +65,7 @@ def figures(meter, requests):
 def produce(bench, load, batch, cluster):
     request_size = len(batch) * load.width
     limit = bench.scaled(min(MAX_BYTES // request_size, MAX_REQUESTS)) + 1
-    with scratch_topic(cluster, load.partitions) as topic:
+    with scratch_topic(cluster, load.partitions, ROOMY) as topic:
         replay = producing(cluster, topic, load, batch)
         with replay.connected() as sockets:
             # Untimed: the first write to a partition may make its files.
@@ -67,7 +86,7 @@ def compare_fetch(bench, load, label):
         replays = {}
         for kind in bench.kinds:
             cluster = bench.shared(kind, ANY)
-            topic = stack.enter_context(scratch_topic(cluster, load.partitions))
+            topic = stack.enter_context(scratch_topic(cluster, load.partitions, ROOMY))
             filling = producing(cluster, topic, load, batch)
             with filling.connected() as sockets:
                 filling.run(sockets, 600, batches * load.partitions // load.width)

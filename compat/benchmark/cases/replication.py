@@ -13,11 +13,11 @@ from harness.brokers import KAFKA
 
 from ..bench import NO_SYNC, SYNC, new_cluster, scratch_topic
 from ..measures import MB, Meter, less, more, recycle_page_cache
-from ..replay import Load, producing
-from .replay import BATCHES
+from ..replay import BATCHES, Load, producing
+from .replay import SIZES
 
 NODES = [1, 2, 3]
-SECONDS = 1.0
+SECONDS = 0.7
 MAX_BYTES = 200 * MB
 # Three JVMs compile their code on the cores that also do the work.
 WARM_UP_SECONDS = 90
@@ -25,11 +25,8 @@ WARM_UP_SECONDS = 90
 
 def run(bench):
     # Kafka takes a connection's requests one at a time, so it is at its best with several.
-    choices = bench.option("batch", *BATCHES), bench.option("connections", 1, 8)
-    loads = {
-        f"{size} batches, connections {connections}": Load(*BATCHES[size], connections=connections)
-        for size, connections in itertools.product(*choices)
-    }
+    choices = bench.option("batch", *SIZES), bench.option("connections", 8)
+    loads = [Load(*BATCHES[size], connections=n) for size, n in itertools.product(*choices)]
     (warm_up,) = bench.option("warm_up", WARM_UP_SECONDS)
     with contextlib.ExitStack() as stack:
         clusters = {}
@@ -42,9 +39,11 @@ def run(bench):
             with contextlib.ExitStack() as own:
                 for kind in set(bench.kinds) - {KAFKA}:
                     clusters[kind] = own.enter_context(new_cluster(kind, durability, len(NODES)))
-                for label, load in loads.items():
+                for load in loads:
                     trial = functools.partial(produce, bench, clusters, durability, load)
-                    bench.alternate(f"Three replicas, acks=all, {label}", trial, durability)
+                    bench.alternate(
+                        f"Three replicas, acks=all, {load.describe()}", trial, durability
+                    )
 
 
 def replicated_topic(cluster, durability):

@@ -22,7 +22,7 @@ PARTITIONS_PER_TOPIC = 100
 
 
 def run(bench):
-    for count in bench.option("restart_partitions", 200 if bench.quick else 10_000):
+    for count in bench.option("restart_partitions", 200 if bench.quick else 1000):
         with running(bench) as clusters:
             last = {kind: fill_partitions(cluster, count) for kind, cluster in clusters.items()}
             trial = functools.partial(restart, clusters, last)

@@ -23,15 +23,13 @@ from .perf_tools import run_tool
 
 BATCH = Load(records=145)
 TOOL_BATCHES = 7000
-REPLAYED_FETCHES = 3000
+REPLAYED_FETCHES = 1000
 VERSION = SHARE_FETCH.versions[-1]
 
 
 def run(bench):
     bench.compare("Kafka's perf tool, share consuming", functools.partial(consume, bench))
-    for members, most in itertools.product(
-        bench.option("members", 1, 3), bench.option("most", 500)
-    ):
+    for members, most in itertools.product(bench.option("members", 1), bench.option("most", 500)):
         label = f"Replayed share fetches, members {members}, records {most}"
         bench.compare(label, functools.partial(replay, bench, members, most))
 

@@ -5,6 +5,8 @@ broker's CPU time beside the rate.
 """
 
 import contextlib
+import functools
+import itertools
 import ssl
 import tempfile
 import time
@@ -15,14 +17,14 @@ from harness.names import LOOPBACK
 from klamm.broker.config import Settings
 from klamm.broker.security.throwaway import Throwaway
 
-from ..bench import new_cluster, scratch_topic, warm_up
+from ..bench import new_cluster, scratch_topic
 from ..measures import Meter, recycle_page_cache
-from ..replay import Load, fetching, producing
+from ..replay import BATCHES, Load, fetching, producing
 from ..report import NO_SYNC
-from .replay import BATCHES, FETCHED_BYTES, MAX_BYTES, MAX_REQUESTS, SECONDS, figures
+from .replay import FETCHED_BYTES, MAX_BYTES, MAX_REQUESTS, SECONDS, SIZES, figures
 
 # The JVM's ciphers are many times slower until they are compiled.
-_WARM_UP_SECONDS = 20
+_WARM_UP_SECONDS = 45
 
 
 class Encrypted:
@@ -49,22 +51,21 @@ def run(bench):
             )
             for kind in bench.kinds
         }
-        if KAFKA in clusters and not bench.quick:
-            warm_up(clusters[KAFKA])
-        for size in bench.option("batch", *BATCHES):
-            for work in ("Produce", "Fetch"):
+        trials = {}
+        for size, work in itertools.product(bench.option("batch", *SIZES), ("Produce", "Fetch")):
+            load = Load(*BATCHES[size])
+            trial = functools.partial(measure, bench, clusters, context, load, work)
+            trials[f"Replayed {work} over TLS, {load.describe()}"] = trial
+        until = time.monotonic() + _WARM_UP_SECONDS
+        while KAFKA in clusters and not bench.quick and time.monotonic() < until:
+            for trial in trials.values():
+                trial(KAFKA)
+        for label, trial in trials.items():
+            bench.alternate(label, trial, NO_SYNC)
 
-                def trial(kind, load=Load(*BATCHES[size]), work=work):  # noqa: B008
-                    return measure(bench, clusters[kind], context, load, work)
 
-                until = time.monotonic() + _WARM_UP_SECONDS
-                while KAFKA in clusters and not bench.quick and time.monotonic() < until:
-                    trial(KAFKA)
-                bench.alternate(f"Replayed {work} over TLS, {size} batches", trial, NO_SYNC)
-
-
-def measure(bench, cluster, context, load, work):
-    batch = load.batch()
+def measure(bench, clusters, context, load, work, kind):
+    cluster, batch = clusters[kind], load.batch()
     limit = bench.scaled(min(MAX_BYTES // len(batch), MAX_REQUESTS)) + 1
     with scratch_topic(cluster) as topic:
         replay = producing(cluster, topic, load, batch)

@@ -16,7 +16,7 @@ from harness.processes import Process
 from ..bench import scratch_topic
 from ..measures import Meter
 
-SECONDS = 1.0
+SECONDS = 0.7
 PROGRAMS = Path(__file__).parent.parent / "programs"
 
 
