@@ -8,6 +8,8 @@ SOURCE = find_packages(include=["broker*", "protocol*", "storage*"])
 
 # Each also runs as plain Python, which is what an install without a C compiler gets.
 COMPILED = [
+    "protocol.decoding",
+    "protocol.encoding",
     "protocol.packing",
     "protocol.validation",
     "protocol.walk",

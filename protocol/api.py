@@ -1,14 +1,13 @@
 """One API of the protocol: its messages, its versions and their codecs, made on first use."""
 
-import struct
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from .decoding import MAX_REQUEST_ITEMS, UNLIMITED, make_decoder
-from .encoding import Encoder, make_encoder
+from .decoding import MAX_REQUEST_ITEMS, UNLIMITED, Decoder
+from .encoding import Encoder
 from .frames import INT32, write_request_header
 from .types import Payload
 
@@ -54,12 +53,9 @@ class Api(Generic[Req, Resp]):
         self, version: int, correlation_id: int, client_id: str | None, request: Req
     ) -> bytes:
         """The whole frame, with its length."""
-        pieces = [b"", write_request_header(self.key, version, correlation_id, client_id)]
-        if self.is_flexible(version):
-            pieces.append(b"\0")
-        self._request_encoder(version)(request, pieces)
-        pieces[0] = INT32.pack(sum(map(len, pieces)))
-        return b"".join(pieces)
+        header = write_request_header(self.key, version, correlation_id, client_id)
+        body = self._request_encoder(version)(request)
+        return b"".join((INT32.pack(len(header) + len(body)), header, body))
 
     def decode_response(
         self, version: int, frame: bytes | bytearray | memoryview
@@ -72,38 +68,19 @@ class Api(Generic[Req, Resp]):
     def _make_request_decoder(self, version: int) -> Callable[[memoryview, int], Req]:
         """`decode(frame, end of the client id)`. Records are views of the frame, not copies."""
         flexible = self.is_flexible(version)
-        return make_decoder(self.request, version, flexible, MAX_REQUEST_ITEMS, flexible)
+        return Decoder(self.request, version, flexible, MAX_REQUEST_ITEMS, flexible).decode
 
     def _make_response_encoder(self, version: int) -> Callable[[int, Resp], list[bytes | Payload]]:
         """`encode(correlation id, response)`: the whole frame, cut around opaque payloads."""
         flexible = self.is_flexible(version)
-        write_body = make_encoder(self.response, version, flexible)
-        header = struct.Struct(">iix" if flexible and self._response_header_tags else ">ii")
-        pack_header, header_size = header.pack, header.size - INT32.size
+        header_tags = flexible and self._response_header_tags
+        return Encoder(self.response, version, flexible, header_tags).encode_response
 
-        def encode(correlation_id: int, response: Resp) -> list[bytes | Payload]:
-            pieces = [b""]
-            opaque = write_body(response, pieces)
-            pieces[0] = pack_header(header_size + sum(map(len, pieces)), correlation_id)
-            return _join_around(pieces, opaque) if opaque else [b"".join(pieces)]
-
-        return encode
-
-    def _make_request_encoder(self, version: int) -> Encoder:
-        return make_encoder(self.request, version, self.is_flexible(version))
+    def _make_request_encoder(self, version: int) -> Callable[[Req], bytes]:
+        flexible = self.is_flexible(version)
+        return Encoder(self.request, version, flexible, flexible).encode
 
     def _make_response_decoder(self, version: int) -> Callable[[memoryview, int], Resp]:
         flexible = self.is_flexible(version)
         header_tags = flexible and self._response_header_tags
-        return make_decoder(self.response, version, flexible, UNLIMITED, header_tags)
-
-
-def _join_around(pieces: list[Any], opaque: list[int]) -> list[bytes | Payload]:
-    parts: list[bytes | Payload] = []
-    start = 0
-    for index in opaque:
-        parts += b"".join(pieces[start:index]), pieces[index]
-        start = index + 1
-    if start < len(pieces):
-        parts.append(b"".join(pieces[start:]))
-    return parts
+        return Decoder(self.response, version, flexible, UNLIMITED, header_tags).decode

@@ -5,20 +5,18 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from .decoding import UNLIMITED, make_decoder
-from .encoding import make_encoder
+from .decoding import UNLIMITED, Decoder
+from .encoding import Encoder
 
 Value = TypeVar("Value", bound=Struct)
 
-_encoder = cache(make_encoder)
-_decoder = cache(make_decoder)
+_encoder = cache(Encoder)
+_decoder = cache(Decoder)
 
 
 def encode(value: Struct, version: int, flexible: bool = False) -> bytes:
     """Write the fields that `version` has, and silently leave out the others."""
-    pieces: list[bytes] = []
-    _encoder(type(value), version, flexible)(value, pieces)
-    return b"".join(pieces)
+    return _encoder(type(value), version, flexible).encode(value)
 
 
 def decode(
@@ -30,5 +28,5 @@ def decode(
     max_items: int = UNLIMITED,
 ) -> Value:
     """Read a struct, or raise MalformedMessage. Give `max_items` for bytes from a client."""
-    value: Value = _decoder(cls, version, flexible, max_items)(memoryview(data), pos)
+    value: Value = _decoder(cls, version, flexible, max_items).decode(memoryview(data), pos)
     return value

@@ -1,207 +1,324 @@
-"""Generates a straight-line decoder for one version of a declared struct.
+# cython: boundscheck=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped, valid-type"
+"""Reads one version of a declared struct, through a tree of readers made from its layout.
 
-In the generated code `b` is the input, `p` the position, `n` the length or count just read
-and `left` the number of items that may still be decoded. `p` never moves back, so a slice
-that runs past the end is caught by the next read, or by the one check after the last.
-
-Like Kafka, a decoder ignores bytes after the message and replaces invalid UTF-8.
+Like Kafka, a decoder ignores bytes after the message and replaces invalid UTF-8. The build
+compiles this module.
 """
+
+from __future__ import annotations
 
 import struct
 import sys
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
-from msgspec import Struct
+import cython
+from msgspec import NODEFAULT, Struct
 from msgspec.structs import force_setattr
 
 from .errors import ErrorCode, MalformedMessage
-from .layout import Array, Blob, Composite, Fixed, Shape, Text, layout_of
-from .source import MAX_STRING_BYTES, ArrayFormats, Source
+from .layout import Array, Blob, Composite, Fixed, Shape, Text, declared_fields, layout_of
+from .types import MAX_STRING_BYTES
 
 # Array items and tagged fields in one request. An item of one byte can become an object of
 # a hundred, so the size of a frame does not bound the time and memory that it costs.
 MAX_REQUEST_ITEMS = 250_000
 UNLIMITED = sys.maxsize
 
-_ERROR_CODES = {code.value: code for code in ErrorCode}
-
+_ERROR_CODES = cython.declare(dict, {code.value: code for code in ErrorCode})
+_UNKNOWN_CODE = ErrorCode.UNKNOWN_SERVER_ERROR
 # Up to this many bytes, a string fits the limit even if each is replaced by three.
-_SHORT_STRING = MAX_STRING_BYTES // 3
+_SHORT_STRING = cython.declare(cython.Py_ssize_t, MAX_STRING_BYTES // 3)
 
 
-def make_decoder(
-    cls: type[Struct], version: int, flexible: bool, max_items: int, header_tags: bool = False
-) -> Callable[[memoryview, int], Any]:
-    """Build `decode(data, position)`, which raises nothing but MalformedMessage.
+@cython.final
+@cython.freelist(4)
+@cython.cclass
+class _Input:
+    view: object
+    data: cython.const[cython.uchar][::1]
+    position: cython.Py_ssize_t
+    items_left: cython.longlong
+    flexible: cython.bint
+    title: str
 
-    With `header_tags`, the tagged fields that end a header come first, and are skipped.
-    """
-    title = f"{cls.__name__} v{version}"
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def fail(self, reason: str) -> cython.int:
+        raise MalformedMessage(f"{self.title}: {reason}")
 
-    def fail(reason: str) -> NoReturn:
-        raise MalformedMessage(f"{title}: {reason}") from None
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def take(self, size: cython.longlong) -> cython.Py_ssize_t:
+        """Steps over `size` bytes, which must be there, and returns where they start."""
+        start: cython.Py_ssize_t = self.position
+        if size > len(self.data) - start:
+            self.fail("it ends too soon")
+        self.position += size
+        return start
 
-    source = Source(
-        fail=fail,
-        varint=_read_varint,
-        skip_tags=_skip_tags,
-        long_text=_long_text,
-        error_code=_ERROR_CODES.get,
-        UNKNOWN=ErrorCode.UNKNOWN_SERVER_ERROR,
-        force_setattr=force_setattr,
-        PAST_END=(struct.error, IndexError),
-    )
-    writer = _DecoderWriter(source, flexible)
-    source.line(f"end = len(b); left = {max_items}")
-    with source.block("try"):
-        if header_tags:
-            writer.skip_tags()
-        result = writer.read(layout_of(cls, version), "message")
-        writer.flush()
-        source.line(f"if p <= end: return {result}")
-    source.line("except PAST_END: pass")
-    source.line("fail('it ends too soon')")
-    return source.build(f"decoder of {title}", "b, p")
+    @cython.cfunc
+    def integer(self, width: cython.int) -> cython.longlong:
+        start: cython.Py_ssize_t = self.take(width)
+        number: cython.longlong = self.data[start]
+        if number > 0x7F:
+            number -= 0x100
+        at: cython.Py_ssize_t
+        for at in range(start + 1, start + width):
+            number = number * 0x100 + self.data[at]
+        return number
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def varint(self) -> cython.longlong:
+        number: cython.longlong = 0
+        byte: cython.longlong
+        shift: cython.int
+        for shift in range(0, 35, 7):
+            byte = self.data[self.take(1)]
+            number |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return number
+        return self.fail("a varint is longer than five bytes")
+
+    @cython.cfunc
+    def copy(self, size: cython.longlong) -> bytes:
+        start: cython.Py_ssize_t = self.take(size)
+        if cython.compiled and size:
+            return cython.cast(cython.p_const_char, cython.address(self.data[start]))[:size]
+        return bytes(self.view[start : start + size])  # type: ignore[index]
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def count_tags(self) -> cython.longlong:
+        count: cython.longlong = self.varint()
+        self.items_left -= count
+        if self.items_left < 0:
+            self.fail("too many tagged fields")
+        return count
 
 
-class _DecoderWriter:
-    """Fixed-width reads wait in a run, which becomes one `unpack_from` when one is needed."""
+@cython.cfunc
+def _open(view: Any, position: cython.Py_ssize_t, title: str) -> _Input:
+    source: _Input = _Input.__new__(_Input)
+    source.data = source.view = view
+    source.position = position
+    source.title = title
+    return source
 
-    def __init__(self, source: Source, flexible: bool) -> None:
-        self._source = source
-        self._flexible = flexible
-        self._run: list[tuple[str, str]] = []
 
-    def flush(self) -> None:
-        run, self._run = self._run, []
-        if run == [("B", "n")]:
-            self._source.line("n = b[p]; p += 1")
-        elif run:
-            packed = struct.Struct(">" + "".join(format for format, _ in run))
-            targets = "".join(f"{target}, " for _, target in run)
-            unpack = self._source.constant(packed.unpack_from)
-            self._source.line(f"{targets}= {unpack}(b, p); p += {packed.size}")
+@cython.cclass
+class _Reader:
+    @cython.cfunc
+    def read(self, source: _Input) -> Any:
+        raise NotImplementedError
 
-    def read(self, shape: Shape, name: str) -> str:
-        """Emit the reading of a value; the expression returned holds it after a flush."""
-        target = self._source.variable()
-        match shape:
-            case Fixed():
-                self._run.append((shape.format, target))
-                return f"error_code({target}, UNKNOWN)" if shape.is_error_code else target
-            case Composite(null_marker=None):
-                return self._read_struct(shape)
-            case Composite():
-                self._read_n("b")
-                self._source.line(f"if n <= {shape.null_marker}: {target} = None")
-                with self._source.block("else"):
-                    value = self._read_struct(shape)
-                    self.flush()
-                    self._source.line(f"{target} = {value}")
-            case _:
-                self._read_sized(shape, target, name)
-        return target
 
-    def skip_tags(self) -> None:
-        self._read_n("B")
-        self._source.line("if n: p, left = skip_tags(b, p - 1, left)")
+@cython.cclass
+class _Fixed(_Reader):
+    kind: cython.Py_UCS4
+    width: cython.int
+    is_error_code: cython.bint
 
-    def _read_n(self, format: str) -> None:
-        self._run.append((format, "n"))
-        self.flush()
+    def __init__(self, shape: Fixed) -> None:
+        self.kind = shape.format[len(shape.format) - 1]
+        self.width = struct.calcsize(">" + shape.format)
+        self.is_error_code = shape.is_error_code
 
-    def _read_sized(self, shape: Text | Blob | Array, target: str, name: str) -> None:
-        line = self._source.line
-        if self._flexible:
-            self._read_n("B")
-            line("if n > 127: n, p = varint(b, p - 1)")
-            line("n -= 1")
+    @cython.cfunc
+    def read(self, source: _Input) -> Any:
+        if self.kind == "s":
+            return source.copy(self.width)
+        if self.kind == "d":
+            return struct.unpack(">d", source.copy(self.width))[0]
+        number: cython.longlong = source.integer(self.width)
+        if self.kind == "?":
+            return number != 0
+        if self.is_error_code:
+            return _ERROR_CODES.get(number, _UNKNOWN_CODE)
+        return number & 0xFFFF if self.kind == "H" else number
+
+
+@cython.cclass
+class _Sized(_Reader):
+    """A length and that much. Kafka reads every negative length as null."""
+
+    name: str
+    nullable: cython.bint
+    length_width: cython.int
+
+    def __init__(self, shape: Text | Blob | Array, name: str) -> None:
+        self.name = name
+        self.nullable = shape.nullable
+        self.length_width = 2 if isinstance(shape, Text) else 4
+
+    @cython.cfunc
+    def read(self, source: _Input) -> Any:
+        size: cython.longlong
+        size = source.varint() - 1 if source.flexible else source.integer(self.length_width)
+        if size >= 0:
+            return self.read_content(source, size)
+        if not self.nullable:
+            source.fail(f"{self.name} is null")
+        return None
+
+    @cython.cfunc
+    def read_content(self, source: _Input, size: cython.longlong) -> Any:
+        raise NotImplementedError
+
+
+@cython.cclass
+class _Text(_Sized):
+    @cython.cfunc
+    def read_content(self, source: _Input, size: cython.longlong) -> Any:
+        # Accept only a string that can be written again, in a reply or a record.
+        if size <= _SHORT_STRING or size <= MAX_STRING_BYTES:
+            text = source.copy(size).decode("utf-8", "replace")
+            if size <= _SHORT_STRING or len(text.encode()) <= MAX_STRING_BYTES:
+                return text
+        return source.fail(f"a string is longer than {MAX_STRING_BYTES} bytes")
+
+
+@cython.cclass
+class _Bytes(_Sized):
+    @cython.cfunc
+    def read_content(self, source: _Input, size: cython.longlong) -> Any:
+        return source.copy(size)
+
+
+@cython.cclass
+class _Records(_Sized):
+    @cython.cfunc
+    def read_content(self, source: _Input, size: cython.longlong) -> Any:
+        start: cython.Py_ssize_t = source.take(size)
+        return source.view[start : start + size]  # type: ignore[index]
+
+
+@cython.cclass
+class _Array(_Sized):
+    item: _Reader
+
+    def __init__(self, shape: Array, name: str) -> None:
+        _Sized.__init__(self, shape, name)
+        self.item = _reader_of(shape.item, name)
+
+    @cython.cfunc
+    def read_content(self, source: _Input, size: cython.longlong) -> Any:
+        source.items_left -= size
+        if source.items_left < 0 or size > len(source.data) - source.position:
+            source.fail(f"{self.name} has too many items")
+        return [self.item.read(source) for _ in range(size)]
+
+
+@cython.cclass
+class _Struct(_Reader):
+    cls: Any
+    required: dict[str, Any]
+    frozen: cython.bint
+    null_marker: Any
+    fields: list[tuple[str, _Reader]]
+    tagged: dict[int, tuple[str, _Reader]]
+
+    def __init__(self, shape: Composite) -> None:
+        self.cls = shape.cls
+        self.required = {
+            each.name: None
+            for each in declared_fields(shape.cls)
+            if each.default is NODEFAULT and each.default_factory is NODEFAULT
+        }
+        self.frozen = shape.cls.__struct_config__.frozen
+        self.null_marker = shape.null_marker
+        self.fields = [(each.name, _reader_of(each.shape, each.name)) for each in shape.fields]
+        self.tagged = {
+            tag: (each.name, _reader_of(each.shape, each.name))
+            for tag, each in shape.tagged.items()
+        }
+
+    @cython.cfunc
+    def read(self, source: _Input) -> Any:
+        if self.null_marker is not None and source.integer(1) <= self.null_marker:
+            return None
+        value = self.cls(**self.required) if self.required else self.cls()
+        for field in self.fields:
+            self.read_field(source, value, field)
+        if source.flexible:
+            self.read_tags(source, value)
+        return value
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def read_field(self, source: _Input, value: Any, field: tuple[str, _Reader]) -> cython.int:
+        reader: _Reader = field[1]
+        if self.frozen:
+            force_setattr(value, field[0], reader.read(source))
         else:
-            self._read_n("h" if isinstance(shape, Text) else "i")
-        # Kafka reads every negative length as null.
-        on_null = f"{target} = None" if shape.nullable else f"fail('{name} is null')"
-        line(f"if n < 0: {on_null}")
-        with self._source.block("else"):
-            match shape:
-                case Text():
-                    short = "str(b[p:p + n], 'utf-8', 'replace')"
-                    line(f"{target} = {short} if n <= {_SHORT_STRING} else long_text(b[p:p + n])")
-                    line("p += n")
-                case Blob():
-                    line(f"{target} = b[p:p + n]{'' if shape.is_records else '.tobytes()'}; p += n")
-                case Array():
-                    self._read_items(shape.item, target, name)
+            setattr(value, field[0], reader.read(source))
+        return 0
 
-    def _read_items(self, item: Shape, target: str, name: str) -> None:
-        source = self._source
-        source.line("left -= n")
-        source.line(f"if left < 0 or n > end - p: fail('{name} has too many items')")
-        if isinstance(item, Fixed) and not item.is_error_code:
-            formats = source.constant(ArrayFormats(item.format))
-            width = struct.calcsize(">" + item.format)
-            source.line(f"{target} = [*{formats}[n].unpack_from(b, p)]; p += n * {width}")
-            return
-        source.line(f"{target} = []")
-        with source.block("for _ in range(n)"):
-            value = self.read(item, name)
-            self.flush()
-            source.line(f"{target}.append({value})")
-
-    def _read_struct(self, shape: Composite) -> str:
-        source = self._source
-        arguments = ", ".join(f"{f.name}={self.read(f.shape, f.name)}" for f in shape.fields)
-        value = f"{source.constant(shape.cls)}({arguments})"
-        if not self._flexible:
-            return value
-        if not shape.tagged:
-            self.skip_tags()
-            return value
-
-        target = source.variable()
-        self._read_n("B")
-        source.line(f"{target} = {value}")
-        with source.block("if n"):
-            source.line("n, p = varint(b, p - 1); left -= n")
-            source.line("if left < 0: fail('too many tagged fields')")
-            with source.block("for _ in range(n)"):
-                source.line("tag, p = varint(b, p); n, p = varint(b, p)")
-                for number, field in shape.tagged.items():
-                    # Like Kafka, read a known field by its type, whatever size it claims.
-                    with source.block(f"if tag == {number}"):
-                        value = self.read(field.shape, field.name)
-                        self.flush()
-                        source.line(f"force_setattr({target}, '{field.name}', {value}); continue")
-                source.line("p += n")
-        return target
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def read_tags(self, source: _Input, value: Any) -> cython.int:
+        for _ in range(source.count_tags()):
+            field = self.tagged.get(source.varint())
+            size: cython.longlong = source.varint()
+            if field is None:
+                source.take(size)
+            else:  # Like Kafka, read a known field by its type, whatever size it claims.
+                self.read_field(source, value, field)
+        return 0
 
 
-def _read_varint(data: memoryview, position: int) -> tuple[int, int]:
-    value = 0
-    for shift in (0, 7, 14, 21, 28):
-        byte = data[position]
-        position += 1
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value, position
-    raise MalformedMessage("a varint is longer than five bytes")
+def _reader_of(shape: Shape, name: str) -> _Reader:
+    if isinstance(shape, Fixed):
+        return _Fixed(shape)
+    if isinstance(shape, Composite):
+        return _Struct(shape)
+    if isinstance(shape, Array):
+        return _Array(shape, name)
+    if isinstance(shape, Text):
+        return _Text(shape, name)
+    return _Records(shape, name) if shape.is_records else _Bytes(shape, name)
 
 
-def _skip_tags(data: memoryview, position: int, items_left: int) -> tuple[int, int]:
-    count, position = _read_varint(data, position)
-    if count > items_left:
-        raise MalformedMessage("too many tagged fields")
-    for _ in range(count):
-        _, position = _read_varint(data, position)
-        size, position = _read_varint(data, position)
-        position += size
-    return position, items_left - count
+_HEADER = cython.declare(_Struct, _Struct(Composite(Struct, [], {})))
 
 
-def _long_text(data: memoryview) -> str:
-    """Accept only a string that can be written again, in a reply or a record."""
-    if len(data) <= MAX_STRING_BYTES:
-        text = str(data, "utf-8", "replace")
-        if len(text.encode()) <= MAX_STRING_BYTES:
-            return text
-    raise MalformedMessage(f"a string is longer than {MAX_STRING_BYTES} bytes")
+@cython.final
+@cython.cclass
+class Decoder:
+    """With `header_tags`, the tagged fields that end a header come first, and are skipped."""
+
+    _title: str
+    _body: _Struct
+    _flexible: cython.bint
+    _max_items: cython.longlong
+    _header_tags: cython.bint
+
+    def __init__(
+        self, cls: Any, version: int, flexible: bool, max_items: int, header_tags: bool = False
+    ) -> None:
+        self._title = f"{cls.__name__} v{version}"
+        self._body = _Struct(layout_of(cls, version))
+        self._flexible = flexible
+        self._max_items = max_items
+        self._header_tags = header_tags
+
+    def decode(self, data: Any, position: cython.Py_ssize_t) -> Any:
+        """Raises nothing but MalformedMessage. Records are slices of `data`, a memoryview."""
+        source: _Input = _open(data, position, self._title)
+        source.flexible = self._flexible
+        source.items_left = self._max_items
+        source.take(0)
+        if self._header_tags:
+            _HEADER.read_tags(source, None)
+        return self._body.read(source)
+
+
+def read_request_header(frame: Any) -> tuple[int, int, int, str, int]:
+    """Return API key, version, correlation id, client id ("" for null) and where they end."""
+    source: _Input = _open(frame, 0, "the request header")
+    key, version, correlation_id = source.integer(2), source.integer(2), source.integer(4)
+    # The client id keeps its two-byte length in flexible versions too.
+    client_id = source.copy(max(source.integer(2), 0)).decode("utf-8", "replace")
+    return key, version, correlation_id, client_id, source.position

@@ -1,174 +1,351 @@
-"""Generates a straight-line encoder for one version of a declared struct.
+# cython: boundscheck=True, wraparound=False, initializedcheck=False, auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped, valid-type"
+"""Writes one version of a declared struct, through a tree of writers made from its layout.
 
-The generated code appends pieces to the list `out`, which the caller joins once. `n` is the
-length about to be written. A value that does not fit its field raises, as it is our own bug.
+A value that does not fit its field raises, as it is our own bug. The build compiles this module.
 """
 
+from __future__ import annotations
+
 import struct
-from collections.abc import Callable
 from typing import Any
 
-from msgspec import Struct
+import cython
 
 from .layout import Array, Blob, Composite, Field, Fixed, Shape, Text, layout_of
-from .source import MAX_STRING_BYTES, ArrayFormats, Source
+from .types import MAX_STRING_BYTES, Payload
 
-Encoder = Callable[[Any, list[Any]], list[int]]
-
-
-def make_encoder(cls: type[Struct], version: int, flexible: bool) -> Encoder:
-    """Build `encode(value, out)`, which returns the places in `out` of opaque payloads."""
-    source = Source(
-        varint=_varint,
-        string_length=_string_length,
-        wrap_tag=_wrap_tag,
-        BUFFERS=(bytes, bytearray, memoryview),
-        BYTE=[bytes([value]) for value in range(128)],
-    )
-    writer = _EncoderWriter(source, flexible)
-    source.line("opaque = []")
-    writer.write(layout_of(cls, version), "value")
-    writer.flush()
-    source.line("return opaque")
-    return source.build(f"encoder of {cls.__name__} v{version}", "value, out")
+_BUFFERS = (bytes, bytearray, memoryview)
+_LONGEST_STRING = cython.declare(cython.Py_ssize_t, MAX_STRING_BYTES)
+_FIRST_SIZE = cython.declare(cython.Py_ssize_t, 1024)
+_LARGEST_KEPT = cython.declare(cython.Py_ssize_t, 256 * 1024)
+# Up to this size, a loop copies faster than a call does.
+_FEW_BYTES = cython.declare(cython.Py_ssize_t, 64)
 
 
-class _EncoderWriter:
-    """Fixed-width values wait in a run, which becomes one `pack` before the next other piece."""
+@cython.final
+@cython.cclass
+class _Output:
+    """A buffer that grows, and serves one message after another."""
 
-    def __init__(self, source: Source, flexible: bool) -> None:
-        self._source = source
-        self._flexible = flexible
-        self._run: list[tuple[str, str]] = []
+    view: Any
+    data: cython.uchar[::1]
+    size: cython.Py_ssize_t
+    flexible: cython.bint
+    #: What only the sender can read, each with its place among the bytes.
+    opaque: list[tuple[int, Payload]]
 
-    def flush(self) -> None:
-        self._emit(self._take_run())
+    def __init__(self) -> None:
+        self.data = self.view = memoryview(bytearray(_FIRST_SIZE))
+        self.size = 0
+        self.opaque = []
 
-    def write(self, shape: Shape, value: str) -> None:
-        """Emit the writing of the expression `value`."""
-        match shape:
-            case Fixed():
-                self._run.append((shape.format, value))
-            case Composite(null_marker=None):
-                self._write_struct(shape, self._bind(value))
-            case Composite():
-                value = self._bind(value)
-                self._run.append(("b", f"{shape.null_marker} if {value} is None else 1"))
-                self.flush()
-                with self._source.block(f"if {value} is not None"):
-                    self._write_struct(shape, value)
-                    self.flush()
-            case _ if shape.nullable:
-                value = self._bind(value)
-                run = self._take_run()
-                with self._source.block(f"if {value} is None"):
-                    null = ("B", "0") if self._flexible else (_length_format(shape), "-1")
-                    self._emit([*run, null])
-                with self._source.block("else"):
-                    self._write_sized(shape, value, run)
-            case _:
-                empty = {Text: "''", Blob: "b''", Array: "()"}[type(shape)]
-                self._write_sized(shape, f"({value} or {empty})", self._take_run())
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def reserve(self, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Adds `size` bytes, and returns where they start."""
+        start: cython.Py_ssize_t = self.size
+        self.size += size
+        if self.size > len(self.data):
+            larger = memoryview(bytearray(self.size + len(self.data)))
+            larger[:start] = self.view[:start]
+            self.data = self.view = larger
+        return start
 
-    def _take_run(self) -> list[tuple[str, str]]:
-        run, self._run = self._run, []
-        return run
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def integer_at(
+        self, start: cython.Py_ssize_t, number: cython.longlong, width: cython.int
+    ) -> cython.int:
+        at: cython.Py_ssize_t
+        for at in range(start + width - 1, start - 1, -1):
+            self.data[at] = number & 0xFF
+            number >>= 8
+        return 0
 
-    def _emit(self, run: list[tuple[str, str]]) -> None:
-        if len(run) == 1 and run[0][0] == "B":
-            self._source.line(f"out.append(BYTE[{run[0][1]}])")
-        elif run:
-            pack = struct.Struct(">" + "".join(format for format, _ in run)).pack
-            values = ", ".join(value for _, value in run)
-            self._source.line(f"out.append({self._source.constant(pack)}({values}))")
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def integer(self, number: cython.longlong, width: cython.int) -> cython.int:
+        return self.integer_at(self.reserve(width), number, width)
 
-    def _bind(self, value: str) -> str:
-        if value.isidentifier():
-            return value
-        name = self._source.variable()
-        self._source.line(f"{name} = {value}")
-        return name
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def varint(self, number: cython.longlong) -> cython.int:
+        while number > 0x7F:
+            self.integer(number & 0x7F | 0x80, 1)
+            number >>= 7
+        return self.integer(number, 1)
 
-    def _write_sized(
-        self, shape: Text | Blob | Array, value: str, run: list[tuple[str, str]]
-    ) -> None:
-        source = self._source
-        value = self._bind(f"{value}.encode()" if isinstance(shape, Text) else value)
-        source.line(f"n = len({value})")
-        if self._flexible:
-            with source.block("if n < 127"):
-                self._emit([*run, ("B", "n + 1")])
-            with source.block("else"):
-                self._emit(run)
-                length = "string_length(n)" if isinstance(shape, Text) else "varint(n + 1)"
-                source.line(f"out.append({length})")
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def add(self, content: Any) -> cython.int:
+        size: cython.Py_ssize_t = len(content)
+        at: cython.Py_ssize_t = self.reserve(size)
+        if cython.compiled and size <= _FEW_BYTES and type(content) is bytes:
+            for byte in cython.cast(bytes, content):
+                self.data[at] = byte
+                at += 1
         else:
-            self._emit([*run, (_length_format(shape), "n")])
+            self.view[at : at + size] = content
+        return 0
 
-        with source.block("if n"):
-            match shape:
-                case Array(item=Fixed() as item):
-                    formats = source.constant(ArrayFormats(item.format))
-                    source.line(f"out.append({formats}[n].pack(*{value}))")
-                case Array():
-                    each = source.variable()
-                    with source.block(f"for {each} in {value}"):
-                        self.write(shape.item, each)
-                        self.flush()
-                case Blob(is_records=True):
-                    source.line(f"if not isinstance({value}, BUFFERS): opaque.append(len(out))")
-                    source.line(f"out.append({value})")
-                case _:
-                    source.line(f"out.append({value})")
+    @cython.cfunc
+    def copy(self, start: cython.Py_ssize_t, end: cython.Py_ssize_t) -> bytes:
+        if cython.compiled and start < end <= len(self.data):
+            return cython.cast(cython.p_char, cython.address(self.data[start]))[: end - start]
+        return bytes(self.view[start:end])
 
-    def _write_struct(self, shape: Composite, value: str) -> None:
-        for field in shape.fields:
-            self.write(field.shape, f"{value}.{field.name}")
-        if self._flexible and shape.tagged:
-            self._write_tags(shape.tagged, value)
-        elif self._flexible:
-            self._run.append(("B", "0"))
-
-    def _write_tags(self, tagged: dict[int, Field], value: str) -> None:
-        source = self._source
-        present = {
-            number: self._bind(self._differs(field, f"{value}.{field.name}"))
-            for number, field in tagged.items()
-        }
-        self._run.append(("B", " + ".join(present.values())))
-        self.flush()
-        for number, field in tagged.items():
-            with source.block(f"if {present[number]}"):
-                start = self._bind("len(out)")
-                self.write(field.shape, f"{value}.{field.name}")
-                self.flush()
-                source.line(f"wrap_tag(out, {start}, {number})")
-
-    def _differs(self, field: Field, value: str) -> str:
-        default = self._source.constant(field.default)
-        return f"{value} is not {default} and {value} != {default}"
+    @cython.cfunc
+    def finish(self) -> list[bytes | Payload]:
+        """The bytes, cut around opaque payloads."""
+        parts: list[bytes | Payload] = []
+        start: cython.Py_ssize_t = 0
+        if self.opaque:
+            for end, payload in self.opaque:
+                parts += self.copy(start, end), payload
+                start = end
+            self.opaque = []
+        if start < self.size or not parts:
+            parts.append(self.copy(start, self.size))
+        self.size = 0
+        if len(self.data) <= _LARGEST_KEPT:
+            _idle_outputs.append(self)
+        return parts
 
 
-def _length_format(shape: Text | Blob | Array) -> str:
-    return "h" if isinstance(shape, Text) else "i"
+_idle_outputs = cython.declare(list, [])
 
 
-def _varint(value: int) -> bytearray:
-    encoded = bytearray()
-    while value > 0x7F:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    encoded.append(value)
-    return encoded
+@cython.cfunc
+def _open(flexible: cython.bint) -> _Output:
+    out: _Output
+    try:
+        out = _idle_outputs.pop()
+    except IndexError:
+        out = _Output()
+    out.flexible = flexible
+    return out
 
 
-def _string_length(size: int) -> bytearray:
-    if size > MAX_STRING_BYTES:
-        raise ValueError(f"a string of {size} bytes is too long for the protocol")
-    return _varint(size + 1)
+@cython.cclass
+class _Writer:
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write(self, out: _Output, value: Any) -> cython.int:
+        raise NotImplementedError
 
 
-def _wrap_tag(out: list[bytes], start: int, number: int) -> None:
-    """Turn the pieces from `start` on into one tagged field."""
-    body = b"".join(out[start:])
-    out[start:] = [b"".join((_varint(number), _varint(len(body)), body))]
+@cython.cclass
+class _Fixed(_Writer):
+    kind: cython.Py_UCS4
+    width: cython.int
+    least: cython.longlong
+    most: cython.longlong
+
+    def __init__(self, shape: Fixed) -> None:
+        self.kind = shape.format[len(shape.format) - 1]
+        self.width = width = struct.calcsize(">" + shape.format)
+        if self.kind != "s":
+            least = 0 if self.kind == "H" else -(256**width // 2)
+            self.least, self.most = least, least + 256**width - 1
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write(self, out: _Output, value: Any) -> cython.int:
+        if self.kind == "s":
+            if len(value) != self.width:
+                raise ValueError(f"{value!r} is not {self.width} bytes long")
+            return out.add(value)
+        if self.kind == "d":
+            return out.add(struct.pack(">d", value))
+        number: cython.longlong = bool(value) if self.kind == "?" else value
+        if not self.least <= number <= self.most:
+            raise OverflowError(f"{number} does not fit in {self.width} bytes")
+        return out.integer(number, self.width)
+
+
+@cython.cclass
+class _Sized(_Writer):
+    """A length and that much. Where a version has no null, None is written as empty."""
+
+    null_length: cython.int
+    length_width: cython.int
+
+    def __init__(self, shape: Text | Blob | Array) -> None:
+        self.null_length = -1 if shape.nullable else 0
+        self.length_width = 2 if isinstance(shape, Text) else 4
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write(self, out: _Output, value: Any) -> cython.int:
+        if value is None:
+            return self.write_length(out, self.null_length)
+        return self.write_content(out, value)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write_length(self, out: _Output, length: cython.Py_ssize_t) -> cython.int:
+        return out.varint(length + 1) if out.flexible else out.integer(length, self.length_width)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write_content(self, out: _Output, value: Any) -> cython.int:
+        raise NotImplementedError
+
+
+@cython.cclass
+class _Text(_Sized):
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write_content(self, out: _Output, value: Any) -> cython.int:
+        content: bytes = str.encode(value)
+        if len(content) > _LONGEST_STRING:
+            raise ValueError(f"a string of {len(content)} bytes is too long for the protocol")
+        self.write_length(out, len(content))
+        return out.add(content)
+
+
+@cython.cclass
+class _Blob(_Sized):
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write_content(self, out: _Output, value: Any) -> cython.int:
+        size: cython.Py_ssize_t = len(value)
+        self.write_length(out, size)
+        if size and isinstance(value, _BUFFERS):
+            out.add(value)
+        elif size:
+            out.opaque.append((out.size, value))
+        return 0
+
+
+@cython.cclass
+class _Array(_Sized):
+    item: _Writer
+
+    def __init__(self, shape: Array) -> None:
+        _Sized.__init__(self, shape)
+        self.item = _writer_of(shape.item)
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write_content(self, out: _Output, value: Any) -> cython.int:
+        self.write_length(out, len(value))
+        for each in value:
+            self.item.write(out, each)
+        return 0
+
+
+@cython.final
+@cython.cclass
+class _Field:
+    name: str
+    writer: _Writer
+    default_value: Any
+    tag: cython.int
+
+    def __init__(self, field: Field, tag: int = -1) -> None:
+        self.name = field.name
+        self.writer = _writer_of(field.shape)
+        self.default_value = field.default
+        self.tag = tag
+
+    @cython.cfunc
+    def is_set(self, owner: Any) -> cython.bint:
+        value = getattr(owner, self.name)
+        return value is not self.default_value and value != self.default_value
+
+
+@cython.cclass
+class _Struct(_Writer):
+    null_marker: Any
+    fields: list[_Field]
+    tagged: list[_Field]
+
+    def __init__(self, shape: Composite) -> None:
+        self.null_marker = shape.null_marker
+        self.fields = [_Field(field) for field in shape.fields]
+        self.tagged = [_Field(field, tag) for tag, field in shape.tagged.items()]
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write(self, out: _Output, value: Any) -> cython.int:
+        if self.null_marker is not None:
+            if value is None:
+                return out.integer(self.null_marker, 1)
+            out.integer(1, 1)
+        field: _Field
+        for field in self.fields:
+            field.writer.write(out, getattr(value, field.name))
+        return self.write_tags(out, value) if out.flexible else 0
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def write_tags(self, out: _Output, value: Any) -> cython.int:
+        count_at: cython.Py_ssize_t = out.reserve(1)  # No struct has 128 of them.
+        count: cython.int = 0
+        field: _Field
+        for field in self.tagged:
+            if field.is_set(value):
+                count += 1
+                out.varint(field.tag)
+                start: cython.Py_ssize_t = out.size
+                field.writer.write(out, getattr(value, field.name))
+                content: bytes = out.copy(start, out.size)
+                out.size = start
+                out.varint(len(content))
+                out.add(content)
+        return out.integer_at(count_at, count, 1)
+
+
+def _writer_of(shape: Shape) -> _Writer:
+    if isinstance(shape, Fixed):
+        return _Fixed(shape)
+    if isinstance(shape, Composite):
+        return _Struct(shape)
+    if isinstance(shape, Array):
+        return _Array(shape)
+    return _Text(shape) if isinstance(shape, Text) else _Blob(shape)
+
+
+@cython.final
+@cython.cclass
+class Encoder:
+    """With `header_tags`, the empty tagged fields that end a header come first."""
+
+    _body: _Struct
+    _flexible: cython.bint
+    _header_tags: cython.bint
+
+    def __init__(self, cls: Any, version: int, flexible: bool, header_tags: bool = False) -> None:
+        self._body = _Struct(layout_of(cls, version))
+        self._flexible = flexible
+        self._header_tags = header_tags
+
+    def encode(self, value: Any) -> bytes:
+        out: _Output = _open(self._flexible)
+        self._write(out, value)
+        (whole,) = out.finish()
+        return whole
+
+    def encode_response(self, correlation_id: cython.int, value: Any) -> list[bytes | Payload]:
+        """The whole frame with its length, cut around opaque payloads."""
+        out: _Output = _open(self._flexible)
+        out.reserve(4)
+        out.integer(correlation_id, 4)
+        self._write(out, value)
+        size: cython.longlong = out.size - 4
+        for _, payload in out.opaque:
+            size += len(payload)
+        if size > 0x7FFFFFFF:
+            raise OverflowError(f"a frame of {size} bytes is too long for the protocol")
+        out.integer_at(0, size, 4)
+        return out.finish()
+
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def _write(self, out: _Output, value: Any) -> cython.int:
+        if self._header_tags:
+            out.varint(0)
+        return self._body.write(out, value)

@@ -54,7 +54,7 @@ def layout_of(cls: type[Struct], version: int) -> Composite:
     """The struct as it is on the wire in one version."""
     fields: list[Field] = []
     tagged: dict[int, Field] = {}
-    for declared in _declared_fields(cls):
+    for declared in declared_fields(cls):
         since, until = _marker(declared.type, Since), _marker(declared.type, Until)
         if (since and version < since.version) or (until and version > until.version):
             continue
@@ -68,7 +68,7 @@ def layout_of(cls: type[Struct], version: int) -> Composite:
     return Composite(cls, fields, dict(sorted(tagged.items())))
 
 
-_declared_fields = cache(msgspec.structs.fields)
+declared_fields = cache(msgspec.structs.fields)
 
 
 def _marker(hint: Any, kind: type[Marker]) -> Marker | None:

@@ -62,6 +62,8 @@ Uuid = Annotated[bytes, Wire("16s")]
 Records = Payload
 
 NO_UUID = bytes(16)
+# Kafka's limit, also in flexible versions, whose varint could say more.
+MAX_STRING_BYTES = 0x7FFF
 
 
 def uuid_text(id: bytes) -> str:

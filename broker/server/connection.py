@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import trio
 
+from ...protocol.decoding import read_request_header
 from ...protocol.errors import KafkaError, MalformedMessage
-from ...protocol.frames import read_request_header
 from ...protocol.messages.produce import PRODUCE
 from ..api.call import Call
 from ..api.registry import Hangup, Pending

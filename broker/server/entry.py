@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from ...protocol.decoding import read_request_header
 from ...protocol.errors import KafkaError
-from ...protocol.frames import INT32, read_request_header
+from ...protocol.frames import INT32
 from ...protocol.types import Payload
 from ..api.call import Call
 from ..api.registry import Hangup

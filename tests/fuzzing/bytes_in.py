@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 from klamm.broker.config import Settings
 from klamm.broker.server.inbox import Inbox
+from klamm.protocol.decoding import read_request_header
 from klamm.protocol.errors import KafkaError, MalformedMessage
-from klamm.protocol.frames import read_request_header
 from klamm.protocol.records import (
     HEADER_SIZE,
     Codec,

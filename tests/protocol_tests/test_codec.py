@@ -1,13 +1,11 @@
 """Exact bytes, and the edges of what is accepted."""
 
-import struct
 from typing import Annotated
 
 import pytest
 from klamm.protocol.codec import decode, encode
-from klamm.protocol.decoding import MAX_REQUEST_ITEMS
+from klamm.protocol.decoding import MAX_REQUEST_ITEMS, read_request_header
 from klamm.protocol.errors import ErrorCode, KafkaError, MalformedMessage
-from klamm.protocol.frames import read_request_header
 from klamm.protocol.messages import consumer_protocol as consumer
 from klamm.protocol.messages import fetch, produce
 from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersion, ApiVersionsResponse
@@ -160,8 +158,14 @@ def test_malformed(cls, flexible, data, reason):
 def test_only_strings_that_can_be_read_back_are_written(flexible):
     longest = Name("a" * 0x7FFF)
     assert decode(Name, encode(longest, 0, flexible), 0, flexible) == longest
-    with pytest.raises((ValueError, struct.error)):
+    with pytest.raises(ValueError, match="too long"):
         encode(Name("é" * 0x4000), 0, flexible)
+
+
+@pytest.mark.parametrize("number", [-(2**15) - 1, 2**15])
+def test_a_number_that_does_not_fit_is_not_written(number):
+    with pytest.raises(OverflowError):
+        encode(Tagged(number), 0)
 
 
 def test_the_item_limit_counts_all_arrays_of_a_request():

@@ -5,8 +5,10 @@ from functools import partial
 from random import Random
 
 import pytest
+from klamm.protocol import decoding, encoding
+from klamm.protocol.decoding import read_request_header
 from klamm.protocol.errors import MalformedMessage
-from klamm.protocol.frames import read_request_header
+from support.forms import interpreted
 from support.messages import APIS, random_message, read_request
 
 every_api = pytest.mark.parametrize("api", APIS, ids=lambda api: api.name)
@@ -31,6 +33,18 @@ def test_responses_survive_a_round_trip(api):
             (frame,) = api.response_encoder(version)(-7, response)
             assert int.from_bytes(frame[:4]) == len(frame) - 4
             assert api.decode_response(version, frame[4:]) == (-7, response)
+
+
+@every_api
+def test_the_interpreted_codec_agrees(api):
+    version = api.versions[-1]
+    flexible = api.is_flexible(version)
+    for cls in (api.request, api.response):
+        message = random_message(cls, version, Random(api.key))
+        data = interpreted(encoding).Encoder(cls, version, flexible).encode(message)
+        assert data == encoding.Encoder(cls, version, flexible).encode(message)
+        decoder = interpreted(decoding).Decoder(cls, version, flexible, decoding.UNLIMITED)
+        assert decoder.decode(memoryview(data), 0) == message
 
 
 def frames_and_readers(api, random):

@@ -6,8 +6,8 @@ import struct
 
 from klamm.protocol import messages
 from klamm.protocol.api import Api
+from klamm.protocol.decoding import read_request_header
 from klamm.protocol.errors import ErrorCode
-from klamm.protocol.frames import read_request_header
 from klamm.protocol.layout import Array, Blob, Composite, Fixed, Text, layout_of
 
 APIS = sorted(
