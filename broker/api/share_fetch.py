@@ -105,7 +105,9 @@ class _Fetch:
         """Whether to answer now."""
         call, request, session = self._call, self._request, self._session
         self._offers, self._errors, self._looked_at = [], {}, []
-        wanted, exactly = request.max_records, request.share_acquire_mode == _RECORD_LIMIT
+        # Any other byte limit yields to the first batch. None at all asks for no records.
+        wanted = request.max_records if request.max_bytes else 0
+        exactly = request.share_acquire_mode == _RECORD_LIMIT
         limit = min(request.max_bytes, call.broker.settings.fetch_max_bytes)
         size, is_ready = 0, False
         keys = list(session.partitions)

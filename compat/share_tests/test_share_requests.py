@@ -92,6 +92,16 @@ def test_the_end_of_a_session_or_of_its_connection_releases_records(log, member)
     assert last.send(vanishing.build.fetch()).error_code == Code.SHARE_SESSION_NOT_FOUND
 
 
+@pytest.mark.parametrize("limit", ["max_records", "max_bytes"])
+def test_a_limit_of_zero_acquires_nothing_and_still_acknowledges(log, member, limit):
+    fill(log, 1)
+    sharer = member()
+    assert counts_in(sharer.poll()) == {0: 1}
+    assert not counts_in(sharer.fetch((0, 0, RELEASE), **{limit: 0}))
+    assert not counts_in(sharer.fetch(**{limit: 0}))
+    assert counts_in(sharer.poll(max_bytes=1)) == {0: 2}
+
+
 def test_a_session_remembers_its_partitions_until_they_are_forgotten(wire, member):
     topic = Topic.create(wire, 2)
     sharer = member(topic=topic, indexes=(0, 1))
