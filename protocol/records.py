@@ -8,8 +8,8 @@ import struct
 from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
-from crc32c import crc32c
 
+from .checksum import crc32c
 from .compression import Buffer as Buffer
 from .compression import Codec as Codec
 from .compression import compress, decompress, expand

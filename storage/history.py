@@ -1,7 +1,6 @@
 """What a log knows only by having seen every batch: its producers and its leader epochs."""
 
-from crc32c import crc32c
-
+from ..protocol.checksum import crc32c
 from ..protocol.records import BatchHeader
 from .disk import Buffer
 from .epochs import Epochs

@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from operator import attrgetter
 
-from crc32c import crc32c
-
+from ..protocol.checksum import crc32c
 from ..protocol.errors import ErrorCode, KafkaError
 from ..protocol.records import CRC_FROM, MAGIC, BatchHeader, iter_batches, stamp
 from .checkpoint import Entry

@@ -4,8 +4,8 @@ import struct
 from operator import attrgetter
 
 import msgspec
-from crc32c import crc32c
 
+from ..protocol.checksum import crc32c
 from ..protocol.errors import ErrorCode, KafkaError
 from ..protocol.records import CONTROL, TRANSACTIONAL, BatchHeader, read_marker
 from .aborted import Aborted

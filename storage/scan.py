@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from crc32c import crc32c
-
+from ..protocol.checksum import crc32c
 from ..protocol.records import CRC_FROM, HEADER_SIZE, MAGIC, PREFIX_SIZE, BatchHeader, read_header
 from .disk import File
 from .errors import Damage

@@ -3,7 +3,8 @@
 from typing import TypeVar
 
 import msgspec
-from crc32c import crc32c
+
+from ..protocol.checksum import crc32c
 
 T = TypeVar("T")
 

@@ -10,8 +10,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
-from crc32c import crc32c
-
+from ..protocol.checksum import crc32c
 from ..protocol.records import CRC_FROM, HEADER_SIZE, PREFIX_SIZE, BatchHeader
 from .aborted import Aborted, decode_aborted
 from .disk import File

@@ -4,8 +4,8 @@ import logging
 from typing import TYPE_CHECKING
 
 import msgspec
-from crc32c import crc32c
 
+from ..protocol.checksum import crc32c
 from .aborted import encode_aborted
 from .folder import (
     EPOCHS_FILE,

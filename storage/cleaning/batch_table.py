@@ -9,9 +9,9 @@ A log may hold millions of batches of one record, too many for a step of Python 
 from __future__ import annotations
 
 import cython
-from crc32c import crc32c
 
 from ...protocol import records
+from ...protocol.checksum import crc32c
 from ...protocol.records import Buffer
 from ...protocol.walk import column
 
