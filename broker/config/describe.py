@@ -69,8 +69,8 @@ def describe_broker_configs(settings: Settings) -> list[Described]:
 
 def describe_cluster_configs(settings: Settings) -> list[Described]:
     """Only what the admin API has set for all brokers."""
-    layers = {Source.CLUSTER: settings.cluster_wide}
-    return [_describe_broker_key(settings, name, layers) for name in settings.cluster_wide]
+    given = _cluster_wide(settings)
+    return [_describe_broker_key(settings, name, {Source.CLUSTER: given}) for name in given]
 
 
 def _describe(settings: Settings, values: Overrides, source: Source) -> Iterator[Described]:
@@ -92,10 +92,21 @@ def _describe_broker_key(settings: Settings, name: str, layers: Layers) -> Descr
     return Described(key, synonyms[0].value if synonyms else None, not key.dynamic, synonyms)
 
 
+def _cluster_wide(settings: Settings) -> Mapping[str, str]:
+    """From 4.1 a new Kafka cluster stores its min.insync.replicas there (KIP-966)."""
+    if not settings.release.has_cluster_min_isr:
+        return settings.cluster_wide
+    name = "min.insync.replicas"
+    return {
+        name: str(settings.resolve(settings.KEYS[name], [settings.static])),
+        **settings.cluster_wide,
+    }
+
+
 def _layers(settings: Settings) -> Layers:
     return {
         Source.BROKER: settings.per_broker,
-        Source.CLUSTER: settings.cluster_wide,
+        Source.CLUSTER: _cluster_wide(settings),
         Source.STATIC: settings.static,
         Source.DEFAULT: {**_defaults(), **settings.release.defaults},
     }

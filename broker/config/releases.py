@@ -31,6 +31,11 @@ class Release(msgspec.Struct, frozen=True, kw_only=True):
         first, last = self.apis.get(key, (versions[0], versions[-1]))
         return range(max(first, versions.start), min(last + 1, versions.stop))
 
+    @property
+    def has_cluster_min_isr(self) -> bool:
+        """Whether min.insync.replicas is always set for the cluster, and never for one broker."""
+        return self.number >= (4, 1)
+
     def has_key(self, name: str) -> bool:
         return not name.startswith(self.absent_keys)
 

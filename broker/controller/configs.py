@@ -1,13 +1,13 @@
 """Decides changes to the dynamic settings of a topic, a group, a broker or all brokers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ...protocol.errors import ErrorCode, KafkaError
 from ..config import GroupSettings, Settings
 from ..config.changes import Edit, check_broker_configs, edited
 from ..config.overrides import Overrides
 from ..config.settings import check_overrides
-from ..metadata.image import ConfigKind, Image
+from ..metadata.image import MIN_ISR, ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision
 from .topics import check_topic_name
 
@@ -43,6 +43,8 @@ def alter_configs(
         ConfigKind.GROUP: GroupSettings,
     }
     new = edited({} if replace_all else old, edits, tables.get(kind, Settings).KEYS)
+    if kind is ConfigKind.BROKER and settings.release.has_cluster_min_isr:
+        _check_min_isr(name, new, touched=replace_all or MIN_ISR in (key for key, _, _ in edits))
     if kind is not ConfigKind.BROKER:
         check_overrides(tables[kind], settings, new)
     elif name:
@@ -56,3 +58,13 @@ def alter_configs(
         image.topic(name)
     changes = {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}
     return Decision(None, [ConfigsChanged(kind, name, changes)] if changes else [])
+
+
+def _check_min_isr(broker: str, new: Mapping[str, str], touched: bool) -> None:
+    """Who is eligible to lead rests on it, so all brokers must agree on it (KIP-966)."""
+    if touched and broker and MIN_ISR in new:
+        raise KafkaError(ErrorCode.INVALID_CONFIG, f"{MIN_ISR} cannot be set for one broker.")
+    if touched and not broker and MIN_ISR not in new:
+        raise KafkaError(
+            ErrorCode.INVALID_CONFIG, f"The cluster's {MIN_ISR} can be changed, but not removed."
+        )
