@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import trio
+
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.network import Address
 from ..metadata.image import Endpoint
+from ..security.quotas import MUTATION_RATE, Bucket, Mutations
 from .sequence_gaps import SequenceGaps
 from .services import Services
 
@@ -77,6 +80,13 @@ class Call:
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""
         return sum(1 << each for each in _OPERATIONS[kind] if self.may(each, kind, name))
+
+    def quota(self, key: str) -> Bucket | None:
+        user = self.principal.partition(":")[2]
+        return self.broker.quotas.bucket(key, user, self.client_id, trio.current_time())
+
+    def mutations(self, *, refuses: bool) -> Mutations:
+        return Mutations(self.quota(MUTATION_RATE), trio.current_time, refuses=refuses)
 
     def hang_up_if_cut_off(self) -> None:
         """Such a broker would send clients back to itself for ever. Now they try another."""

@@ -76,7 +76,9 @@ async def _create_first(
 ) -> MetadataResponse:
     """As on Kafka, the request that creates a topic is told it is unknown. The next finds it."""
     broker = call.broker
-    await auto_create(broker.cluster, broker.settings, broker.host.random, names)
+    await auto_create(
+        broker.cluster, broker.settings, broker.host.random, names, call.mutations(refuses=True)
+    )
     return response
 
 

@@ -1,22 +1,41 @@
 """AlterClientQuotas and DescribeClientQuotas."""
 
+import math
 from collections import Counter
 
 from ...protocol.acl import Operation
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import alter_client_quotas as alter
 from ...protocol.messages import describe_client_quotas as describe
-from ..config.values import LONG_MAX
+from ..config.values import INT_MAX, LONG_MAX
 from ..metadata.image import Image
 from ..metadata.records import Decision, QuotasChanged
 from ..metadata.security import QuotaEntity
-from ..security.quotas import CLIENT_ID, FETCH_RATE, PRODUCE_RATE, USER
+from ..security.quotas import (
+    CLIENT_ID,
+    CONNECTION_RATE,
+    FETCH_RATE,
+    IP,
+    MUTATION_RATE,
+    PRODUCE_RATE,
+    REQUEST_TIME,
+    USER,
+    plain_address,
+)
 from .access import OnCluster
 from .call import Call
 from .registry import handles
 
 MOST_ENTITIES = 100_000
 _EXACT, _DEFAULT, _SPECIFIED = range(3)
+# Each key's largest value, if that must be a whole number.
+_CLIENT_KEYS = {
+    PRODUCE_RATE: LONG_MAX,
+    FETCH_RATE: LONG_MAX,
+    REQUEST_TIME: None,
+    MUTATION_RATE: None,
+}
+_ADDRESS_KEYS = {CONNECTION_RATE: INT_MAX}
 
 
 def _invalid(message: str) -> KafkaError:
@@ -45,7 +64,7 @@ async def alter_quotas(
         try:
             if counts[entity] > 1:
                 raise _invalid("Ignoring duplicate entity")
-            records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entry.ops)))
+            records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entity, entry.ops)))
             response.entries.append(alter.ResponseEntryData(entity=entry.entity))
         except KafkaError as error:
             response.entries.append(_failed(entry, error))
@@ -66,25 +85,33 @@ def _entity(entry: alter.EntryData) -> QuotaEntity:
 
 
 def _valid_entity(entity: QuotaEntity) -> QuotaEntity:
-    if [kind for kind, _ in entity] not in ([USER], [CLIENT_ID], [CLIENT_ID, USER]):
-        raise _invalid("A quota is for a user, a client id or both")
+    if [kind for kind, _ in entity] not in ([USER], [CLIENT_ID], [CLIENT_ID, USER], [IP]):
+        raise _invalid("A quota is for a user, a client id, both, or an address")
+    for kind, name in entity:
+        if name == "":
+            raise _invalid(f"Empty {kind} not supported")
+        if kind == IP and name is not None:
+            try:
+                plain_address(name)
+            except ValueError:
+                raise _invalid(f"{name[:100]!r} is not a valid IP address") from None
     return entity
 
 
-def _valid_changes(operations: list[alter.OpData]) -> dict[str, float | None]:
+def _valid_changes(entity: QuotaEntity, operations: list[alter.OpData]) -> dict[str, float | None]:
+    keys = _ADDRESS_KEYS if entity[0][0] == IP else _CLIENT_KEYS
     changes: dict[str, float | None] = {}
     for each in operations:
         if each.key in changes:
             raise _invalid(f"Duplicate quota key {each.key[:100]!r}")
         if each.remove:
             changes[each.key] = None
-        elif each.key not in (PRODUCE_RATE, FETCH_RATE):
-            raise _invalid(
-                f"Invalid configuration key {each.key[:100]!r}:"
-                f" Klamm enforces {PRODUCE_RATE} and {FETCH_RATE}"
-            )
-        elif not (0 < each.value <= float(LONG_MAX) and each.value.is_integer()):
-            raise _invalid(f"{each.key} must be a whole number above 0")
+        elif each.key not in keys:
+            raise _invalid(f"Invalid configuration key {each.key[:100]!r}")
+        elif not 0 < each.value < math.inf:
+            raise _invalid(f"Quota {each.key} must be greater than 0")
+        elif (most := keys[each.key]) and (each.value > float(most) or each.value % 1):
+            raise _invalid(f"{each.key} must be a whole number up to {most}")
         else:
             changes[each.key] = each.value
     return changes
@@ -111,10 +138,10 @@ def describe_quotas(
 
 def _check_filter(components: list[describe.ComponentData]) -> None:
     kinds = [each.entity_type for each in components]
-    if "" in kinds or len(set(kinds)) < len(kinds) or ("ip" in kinds and len(kinds) > 1):
+    if "" in kinds or len(set(kinds)) < len(kinds) or (IP in kinds and len(kinds) > 1):
         raise _invalid("Invalid entity filter component combination")
     for each in components:
-        if each.entity_type not in (USER, CLIENT_ID, "ip"):
+        if each.entity_type not in (USER, CLIENT_ID, IP):
             message = f"Unsupported entity type {each.entity_type[:100]!r}"
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, message)
         if each.match_type not in (_EXACT, _DEFAULT, _SPECIFIED):

@@ -49,8 +49,12 @@ async def create(call: Call, request: CreateTopicsRequest) -> CreateTopicsRespon
     settings, random = call.broker.settings, call.broker.host.random
     refused = _refusals(call, [topic.name for topic in request.topics], Operation.CREATE)
     topics = [_new_topic(topic) for topic in request.topics if topic.name not in refused]
+    quota = call.mutations(refuses=call.version >= 6)
     decided = await _decide_each(
-        call, request, len(topics), lambda image: create_topics(image, settings, random, topics)
+        call,
+        request,
+        len(topics),
+        lambda image: create_topics(image, settings, random, topics, quota),
     )
     results = []
     described: dict[tuple[tuple[str, str | None], ...], list[CreatableTopicConfigs]] = {}
@@ -73,7 +77,7 @@ async def create(call: Call, request: CreateTopicsRequest) -> CreateTopicsRespon
         CreatableTopicResult(name=name, error_code=error.code, error_message=error.message)
         for name, error in refused.items()
     ]
-    return CreateTopicsResponse(topics=results)
+    return CreateTopicsResponse(throttle_time_ms=quota.throttle_time_ms, topics=results)
 
 
 @handles(CREATE_PARTITIONS, needs=PER_ITEM)
@@ -89,11 +93,16 @@ async def grow(call: Call, request: CreatePartitionsRequest) -> CreatePartitions
         for topic in request.topics
         if topic.name not in refused
     ]
+    quota = call.mutations(refuses=call.version >= 3)
     decided = await _decide_each(
-        call, request, len(topics), lambda image: add_partitions(image, settings, random, topics)
+        call,
+        request,
+        len(topics),
+        lambda image: add_partitions(image, settings, random, topics, quota),
     )
     errors = dict(zip((topic.name for topic in topics), decided, strict=True)) | refused
     return CreatePartitionsResponse(
+        throttle_time_ms=quota.throttle_time_ms,
         results=[
             CreatePartitionsTopicResult(
                 name=name,
@@ -101,7 +110,7 @@ async def grow(call: Call, request: CreatePartitionsRequest) -> CreatePartitions
                 error_message=error.message if error else None,
             )
             for name, error in errors.items()
-        ]
+        ],
     )
 
 
@@ -117,8 +126,10 @@ async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsRespon
         code = ErrorCode.TOPIC_DELETION_DISABLED if call.version >= 3 else ErrorCode.INVALID_REQUEST
         raise KafkaError(code, "Topic deletion is disabled.")
     named = _named(request)
+    quota = call.mutations(refuses=call.version >= 5)
 
     def decide(image: Image) -> Decision[list[DeletableTopicResult]]:
+        quota.give_back()
         results = []
         records: dict[bytes, Record] = {}
         for (name, topic_id), times in named.items():
@@ -127,6 +138,7 @@ async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsRespon
                     what = "id" if name is None else "name"
                     raise KafkaError(ErrorCode.INVALID_REQUEST, f"Duplicate topic {what}.")
                 topic = _deletable(call, image, name, topic_id)
+                quota.take(len(topic.partitions))
             except KafkaError as error:
                 results.append(_deleted(name, topic_id, error))
             else:
@@ -135,7 +147,7 @@ async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsRespon
         return Decision(results, list(records.values()))
 
     results = await _commit(call, decide, request.timeout_ms)
-    return DeleteTopicsResponse(responses=results)
+    return DeleteTopicsResponse(throttle_time_ms=quota.throttle_time_ms, responses=results)
 
 
 def _refusals(call: Call, names: list[str], operation: Operation) -> dict[str, KafkaError]:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 from ...protocol.errors import ErrorCode, KafkaError
-from .protection import is_security_key
+from .protection import is_security_key, without_listener
+from .security_keys import LISTENER_LIMITS
 from .settings import Settings
 from .table import Key
 from .values import ConfigError, ValueType, split_list, write_value
@@ -73,7 +74,8 @@ def check_broker_configs(
     """
     try:
         for name, text in (*cluster_wide.items(), *per_broker.items()):
-            key = settings.KEYS.get(name)
+            plain = without_listener(name)
+            key = settings.KEYS.get(plain if plain in LISTENER_LIMITS else name)
             if not key.dynamic if key else is_security_key(name):
                 raise ConfigError(f"Cannot update these configs dynamically: [{name[:200]!r}]")
             if key:

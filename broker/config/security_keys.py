@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from .table import Table, flag, integer, items, long, password, text, unset
-from .values import NOT_NEGATIVE, POSITIVE, at_least, matching
+from .table import Table, dynamic, flag, integer, items, long, password, text, unset
+from .values import INT_MAX, NOT_NEGATIVE, POSITIVE, at_least, matching
 
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
@@ -89,6 +89,13 @@ class RightsKeys(Table):
     allow_everyone_if_no_acl_found = flag(False, "Leave open a resource that no ACL names.")
     quota_window_num = integer(11, "A client may save up this many windows, less one.", at_least(2))
     quota_window_size_seconds = integer(1, "The length of such a window.", POSITIVE)
+    controller_quota_window_num = integer(
+        11, "A client may save up this many windows of its controller_mutation_rate.", POSITIVE
+    )
+    controller_quota_window_size_seconds = integer(1, "The length of such a window.", POSITIVE)
+    max_connection_creation_rate = dynamic(
+        integer(INT_MAX, "New connections a second; more wait to be accepted.", NOT_NEGATIVE)
+    )
 
 
 class LinkKeys(TlsKeys, SaslKeys):
@@ -99,6 +106,8 @@ class LinkKeys(TlsKeys, SaslKeys):
             setattr(self, key.attribute, self.resolve(key, layers))
 
 
+#: Limits of the broker that a listener may have besides, as `listener.name.LISTENER.KEY`.
+LISTENER_LIMITS = ("max.connections", "max.connection.creation.rate")
 #: Those for which an empty value does not ask for the default.
 EMPTY_COUNTS = "ssl.endpoint.identification.algorithm"
 

@@ -12,13 +12,13 @@ from .group_keys import GroupSettings
 from .implied import ID_KEYS, implied_settings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
-from .protection import refuse_misplaced_protection, refuse_missing_protection
+from .protection import refuse_misplaced_protection, refuse_missing_protection, without_listener
 from .quorum import QUORUM_KEYS, refuse_quorum
 from .releases import KLAMM, RELEASES
-from .security_keys import EMPTY_COUNTS
+from .security_keys import EMPTY_COUNTS, LISTENER_LIMITS
 from .topic_keys import OlderTopicSettings, TopicSettings
 from .unknown import remarks_on
-from .values import ConfigError
+from .values import INT_MAX, ConfigError
 
 logger = logging.getLogger(__name__)
 
@@ -102,6 +102,14 @@ class Settings(BrokerKeys):
     def group(self, overrides: Mapping[str, str]) -> GroupSettings:
         return self._shared(GroupSettings, overrides) if overrides else self._plain_group
 
+    def listener_limit(self, listener: str, key: str) -> int:
+        """What one of LISTENER_LIMITS is for that listener alone."""
+        name = f"listener.name.{listener.lower()}.{key}"
+        for layer in (self.per_broker, self.cluster_wide, self.given):
+            if name in layer:
+                return int(layer[name])
+        return INT_MAX
+
     def apply_dynamic(self, cluster_wide: Mapping[str, str], per_broker: Mapping[str, str]) -> None:
         """Puts the broker configs of the cluster's metadata into effect."""
         if cluster_wide == self.cluster_wide and per_broker == self.per_broker:
@@ -123,6 +131,10 @@ class Settings(BrokerKeys):
             raise ConfigError(
                 "max.connections.per.ip is 0 and has no overrides, so nobody could connect"
             )
+        for layer in (self.per_broker, self.cluster_wide, self.given):
+            for name, text in layer.items():
+                if (key := without_listener(name)) in LISTENER_LIMITS:
+                    self.KEYS[key].read(text)
         for lower, upper in _ORDERED:
             if self.value_of(lower) > self.value_of(upper):
                 raise ConfigError(f"{lower} ({self.value_of(lower)}) must not exceed {upper}")

@@ -7,12 +7,12 @@ from .environment import key_for
 from .implied import OLDER_KEYS
 from .protection import GUARD_KEYS, LISTENER_GUARD_KEYS, MUST_BE_SPELT_RIGHT, without_listener
 from .quorum import QUORUM_KEYS
-from .security_keys import LinkKeys
+from .security_keys import LISTENER_LIMITS, LinkKeys
 from .topic_keys import TopicSettings
 from .values import ConfigError
 
 _KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS, *LISTENER_GUARD_KEYS)
-_FOR_A_LISTENER = (*LinkKeys.KEYS, *LISTENER_GUARD_KEYS)
+_FOR_A_LISTENER = (*LinkKeys.KEYS, *LISTENER_LIMITS, *LISTENER_GUARD_KEYS)
 
 # Kafka's own keys that resemble ours, and so must not be taken for typing errors.
 _KAFKA_ONLY = (

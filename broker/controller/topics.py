@@ -14,6 +14,7 @@ from ..config import Settings, check_topic_overrides
 from ..metadata.decisions import random_id
 from ..metadata.image import INTERNAL_TOPICS, MIN_ISR, ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision, PartitionsAdded, Record, TopicCreated
+from ..security.quotas import UNCOUNTED, Mutations
 from .placement import Replicas, check_replicas, place
 
 Item = TypeVar("Item")
@@ -72,19 +73,27 @@ def attempt(decide: Callable[[Item], Result], item: Item) -> Result | KafkaError
 
 
 def create_topics(
-    image: Image, settings: Settings, random: Random, topics: Sequence[NewTopic]
+    image: Image,
+    settings: Settings,
+    random: Random,
+    topics: Sequence[NewTopic],
+    quota: Mutations = UNCOUNTED,
 ) -> Decision[list[Created | KafkaError]]:
     _check_request_size(
         len(topic.assignments)
         or (settings.num_partitions if topic.partitions == DEFAULT else topic.partitions)
         for topic in topics
     )
-    planner = _Planner(image, settings, random)
+    planner = _Planner(image, settings, random, quota)
     return Decision([attempt(planner.create, topic) for topic in topics], planner.records)
 
 
 def add_partitions(
-    image: Image, settings: Settings, random: Random, topics: Sequence[MorePartitions]
+    image: Image,
+    settings: Settings,
+    random: Random,
+    topics: Sequence[MorePartitions],
+    quota: Mutations = UNCOUNTED,
 ) -> Decision[list[KafkaError | None]]:
     """No topic may be named twice."""
     _check_request_size(
@@ -92,12 +101,16 @@ def add_partitions(
         for topic in topics
         if topic.name in image.topics
     )
-    planner = _Planner(image, settings, random)
+    planner = _Planner(image, settings, random, quota)
     return Decision([attempt(planner.grow, topic) for topic in topics], planner.records)
 
 
 async def ensure_topics(
-    cluster: Cluster, settings: Settings, random: Random, topics: Sequence[NewTopic]
+    cluster: Cluster,
+    settings: Settings,
+    random: Random,
+    topics: Sequence[NewTopic],
+    quota: Mutations = UNCOUNTED,
 ) -> dict[str, KafkaError]:
     """Create those that are missing. Returns why any still are."""
     missing = [topic for topic in topics if topic.name not in cluster.image.topics]
@@ -106,7 +119,7 @@ async def ensure_topics(
     results: Sequence[Created | KafkaError]
     try:
         results = await cluster.propose(
-            lambda image: create_topics(image, settings, random, missing)
+            lambda image: create_topics(image, settings, random, missing, quota)
         )
     except KafkaError as error:
         results = [error] * len(missing)
@@ -118,7 +131,11 @@ async def ensure_topics(
 
 
 async def auto_create(
-    cluster: Cluster, settings: Settings, random: Random, names: Iterable[str]
+    cluster: Cluster,
+    settings: Settings,
+    random: Random,
+    names: Iterable[str],
+    quota: Mutations = UNCOUNTED,
 ) -> dict[str, KafkaError]:
     """Create missing topics with the defaults. Returns why any are still missing."""
     live = len(cluster.image.live_brokers())
@@ -126,7 +143,7 @@ async def auto_create(
         internal_topic(settings, name, live) if name in INTERNAL_TOPICS else NewTopic(name)
         for name in dict.fromkeys(names)
     ]
-    return await ensure_topics(cluster, settings, random, topics)
+    return await ensure_topics(cluster, settings, random, topics, quota)
 
 
 def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
@@ -167,7 +184,9 @@ def _check_request_size(counts: Iterable[int]) -> None:
 class _Planner:
     """Decides the items of one request, each with those before it in mind."""
 
-    def __init__(self, image: Image, settings: Settings, random: Random) -> None:
+    def __init__(self, image: Image, settings: Settings, random: Random, quota: Mutations) -> None:
+        quota.give_back()
+        self._quota = quota
         self.records: list[Record] = []
         self._image = image
         self._settings = settings
@@ -298,4 +317,5 @@ class _Planner:
                 ErrorCode.POLICY_VIOLATION,
                 f"The cluster would exceed max.partitions={self._settings.max_partitions}.",
             )
+        self._quota.take(count)
         self._room -= count

@@ -150,9 +150,9 @@ class Connection:
                 route = self._router[key, call.version]
                 if self._pending and (key != _PRODUCE or self._pending_size > _MOST_PENDING):
                     await self._drain()
-                request = route.decode(frame, body)
                 if quotas.table:
-                    route = self._throttle.measured(call, route, key, request, len(frame))
+                    route = self._throttle.measured(call, route, key, len(frame))
+                request = route.decode(frame, body)
                 cost = len(frame) + _FRAME_COST
                 try:
                     reply = route.answer(call, request)

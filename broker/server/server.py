@@ -34,7 +34,7 @@ class Server:
         #: Open connections, oldest first.
         self.connections: dict[Connection, None] = {}
         self.budget = Budget(broker.settings)
-        self._admission = Admission(broker.settings)
+        self._admission = Admission(broker.settings, broker.quotas)
         self._warned_at = -math.inf
         self._broker = broker
         self._acceptors = acceptors
@@ -63,9 +63,22 @@ class Server:
                 if trio.current_time() > self._warned_at + _SECONDS_BETWEEN_WARNINGS:
                     self._warned_at = trio.current_time()
                     _log.warning("Refusing connections from %s: %s is reached", address, limit)
-            else:
-                self._admission.enter(address)
-                nursery.start_soon(self._serve, listener, transport)
+                continue
+            self._admission.enter(listener, address)
+            if pause := self._admission.address_pause(address, trio.current_time()):
+                nursery.start_soon(self._turn_away, listener, transport, pause)
+                continue
+            nursery.start_soon(self._serve, listener, transport)
+            if pause := self._admission.listener_pause(listener, trio.current_time()):
+                await trio.sleep(pause)
+
+    async def _turn_away(self, listener: str, transport: Transport, pause: float) -> None:
+        """Not at once, or the client would be back at once."""
+        try:
+            await trio.sleep(pause)
+        finally:
+            transport.close()
+            self._admission.leave(listener, transport.peer_address[0])
 
     async def _serve(self, listener: str, transport: Transport) -> None:
         call = Call(self._broker, listener, transport.local_address, transport.peer_address)
@@ -74,7 +87,7 @@ class Server:
             if entered := (transport if guard is None else await enter(guard, transport, call)):
                 await self._serve_entered(entered, call)
         finally:
-            self._admission.leave(call.client_host)
+            self._admission.leave(listener, call.client_host)
 
     async def _serve_entered(self, transport: Transport, call: Call) -> None:
         connection = Connection(transport, call, self.router, self._spare_buffers, self.budget)

@@ -4,6 +4,9 @@ That is Kafka's way (KIP-219). Brokers that copy from each other have no quota.
 """
 
 import math
+from collections.abc import Callable, Coroutine, Generator
+from time import perf_counter
+from types import CoroutineType, coroutine
 from typing import Any
 
 import trio
@@ -13,11 +16,14 @@ from ...protocol.messages.fetch import FETCH
 from ...protocol.messages.produce import PRODUCE
 from ...protocol.types import Payload
 from ..api.call import Call
+from ..api.registry import FIRST_OWN_KEY
 from ..api.router import Route
-from ..security.quotas import FETCH_RATE, PRODUCE_RATE
+from ..security.quotas import FETCH_RATE, PRODUCE_RATE, REQUEST_TIME
 
-_SHARE_FETCH = 78
+_WRITE_TXN_MARKERS, _SHARE_FETCH = 27, 78
 _QUOTA_OF = {PRODUCE.key: PRODUCE_RATE, FETCH.key: FETCH_RATE, _SHARE_FETCH: FETCH_RATE}
+# CreateTopics, DeleteTopics and CreatePartitions, whose handlers know what they have taken.
+_MUTATING = (19, 20, 37)
 
 
 class Throttle:
@@ -27,34 +33,90 @@ class Throttle:
         #: No request is handled before this time.
         self.until = -math.inf
 
-    def measured(self, call: Call, route: Route, key: int, request: Any, size: int) -> Route:
+    def measured(self, call: Call, route: Route, key: int, size: int) -> Route:
         """The route for a request of `size` bytes, with its reply's throttle time filled in."""
-        quota = _QUOTA_OF.get(key)
-        if quota is None or (
-            key == FETCH.key and max(request.replica_id, request.replica_state.replica_id) >= 0
+        if key == _WRITE_TXN_MARKERS or key >= FIRST_OWN_KEY:
+            return route
+        meter = _Meter(self, call, route, key, size)
+        return Route(meter.decode, meter.answer, route.refuse, meter.encode)
+
+
+class _Meter:
+    """One request. Its time is that for which it keeps the event loop: waits are free."""
+
+    def __init__(self, throttle: Throttle, call: Call, route: Route, key: int, size: int) -> None:
+        self._throttle, self._route, self._key, self._size = throttle, route, key, size
+        self._bytes = call.quota(_QUOTA_OF[key]) if key in _QUOTA_OF else None
+        self._time = call.quota(REQUEST_TIME)
+        self._longest_pause = call.broker.settings.quota_window_size_seconds * 1000
+        self._seconds = 0.0
+        self._pause = 0
+
+    def decode(self, frame: memoryview, position: int) -> Any:
+        request = self._timed(self._route.decode, frame, position)
+        if self._key == FETCH.key and (
+            max(request.replica_id, request.replica_state.replica_id) >= 0
         ):
-            return route
-        user = call.principal.partition(":")[2]
-        bucket = call.broker.quotas.bucket(quota, user, call.client_id, trio.current_time())
-        if bucket is None:
-            return route
-
-        def spend(count: int) -> int:
-            pause = bucket.spend(count, trio.current_time())
-            self.until = max(self.until, trio.current_time() + pause / 1000)
-            return pause
-
-        pause = 0
-        if quota == PRODUCE_RATE:
-            pause = spend(size)  # Now, since with acks=0 there is no reply.
+            self._bytes = self._time = None
+        if self._bytes is None:
+            pass
+        elif self._key == PRODUCE.key:  # Now, since with acks=0 there is no reply.
+            self._hold(self._bytes.spend(self._size, trio.current_time()))
         else:
-            request.max_bytes = min(request.max_bytes, int(bucket.burst))
+            request.max_bytes = min(request.max_bytes, int(self._bytes.burst))
+        return request
 
-        def encode(correlation_id: int, response: Any) -> list[bytes | Payload]:
-            response.throttle_time_ms = spend(_fetched(response)) if quota == FETCH_RATE else pause
-            return route.encode(correlation_id, response)
+    def answer(self, call: Call, request: Any) -> Any:
+        reply = self._timed(self._route.answer, call, request)
+        if self._key == PRODUCE.key and request.acks:  # The next one does not wait for its reply.
+            self._hold(self._spend_time())
+        return self._awaited(reply) if self._time and type(reply) is CoroutineType else reply
 
-        return replace(route, encode=encode)
+    def encode(self, correlation_id: int, response: Any) -> list[bytes | Payload]:
+        if self._bytes and self._key != PRODUCE.key:
+            self._hold(self._bytes.spend(_fetched(response), trio.current_time()))
+        if self._key in _MUTATING:
+            self._hold(response.throttle_time_ms)
+        self._hold(self._spend_time())
+        if self._pause and hasattr(response, "throttle_time_ms"):
+            response = replace(response, throttle_time_ms=self._pause)
+        parts: list[bytes | Payload] = self._timed(self._route.encode, correlation_id, response)
+        self._spend_time()  # Too late for this reply: the next one tells of it.
+        return parts
+
+    def _hold(self, pause: int) -> None:
+        self._pause = max(self._pause, pause)
+        self._throttle.until = max(self._throttle.until, trio.current_time() + pause / 1000)
+
+    def _spend_time(self) -> int:
+        if self._time is None:
+            return 0
+        percent, self._seconds = self._seconds * 100, 0.0
+        # Pauses are cut short, so a debt could grow for ever. Kafka forgets it with its windows.
+        pause = self._time.spend(percent, trio.current_time(), most_debt=self._time.burst)
+        return min(pause, self._longest_pause)
+
+    def _timed(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        started = perf_counter()
+        try:
+            return work(*arguments)
+        finally:
+            self._seconds += perf_counter() - started
+
+    async def _awaited(self, handler: Coroutine[Any, Any, Any]) -> Any:
+        return await self._steps(handler)
+
+    @coroutine
+    def _steps(self, handler: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Trio only ever sends into a task, its errors and cancellations too."""
+        sent = None
+        try:
+            while True:
+                sent = yield self._timed(handler.send, sent)
+        except StopIteration as end:
+            return end.value
+        finally:
+            handler.close()
 
 
 def _fetched(response: Any) -> int:

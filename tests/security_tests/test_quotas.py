@@ -1,4 +1,4 @@
-"""Byte-rate quotas, on virtual time."""
+"""Quotas, on virtual time."""
 
 import pytest
 import trio
@@ -8,15 +8,17 @@ from klamm.broker.metadata.image import Image
 from klamm.broker.security.quotas import Quotas
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import alter_client_quotas as alter
+from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from klamm.protocol.messages.fetch import FETCH
+from klamm.protocol.messages.metadata import METADATA, MetadataRequest, MetadataRequestTopic
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.records import Record, build_batch
 from support.simulated import fetch_request, produce_request, simulated
 
 
-async def limit(cluster, key, rate, client_id=None):
+async def limit(cluster, key, rate, name=None, kind="client-id"):
     entry = alter.EntryData(
-        entity=[alter.EntityData(entity_type="client-id", entity_name=client_id)],
+        entity=[alter.EntityData(entity_type=kind, entity_name=name)],
         ops=[alter.OpData(key=key, value=rate or 0, remove=rate is None)],
     )
     request = alter.AlterClientQuotasRequest(entries=[entry])
@@ -59,7 +61,11 @@ async def test_consumers_are_throttled_and_followers_are_not(cluster):
 
 @pytest.mark.parametrize(
     ("key", "rate"),
-    [("request_percentage", 5), *(("producer_byte_rate", r) for r in (-1, 0.5, float("nan")))],
+    [
+        ("connection_creation_rate", 5),
+        ("request_percentage", 0),
+        *(("producer_byte_rate", r) for r in (-1, 0.5, float("nan"))),
+    ],
 )
 @simulated()
 async def test_a_quota_that_would_not_be_enforced_is_refused(cluster, key, rate):
@@ -81,3 +87,60 @@ def test_the_most_specific_quota_counts_and_decides_who_shares_it():
             "client-id" not in dict(entity)
         )
         assert (quotas.bucket("key", "bob", "app", 0) is bucket) == ("user" not in dict(entity))
+
+
+@simulated()
+async def test_request_time_leaves_out_waits_and_a_debt_is_forgotten(cluster):
+    await cluster.create_topic("t")
+    await limit(cluster, "request_percentage", 50, "patient")
+    await limit(cluster, "request_percentage", 1e-9, "greedy")
+    patient, greedy = [await cluster.brokers[1].connect(name) for name in ("patient", "greedy")]
+    waiting = fetch_request("t", 0, max_wait_ms=20_000, min_bytes=1)
+    assert (await patient.request(FETCH, waiting, 12)).throttle_time_ms == 0
+    started = trio.current_time()
+    assert [await produce(cluster, greedy) for _ in range(5)] == [1000] * 5
+    assert 4 <= trio.current_time() - started < 5.5
+    await limit(cluster, "request_percentage", 50, "greedy")
+    await trio.sleep(2)
+    assert await produce(cluster, greedy) == 0
+
+
+@simulated(settings={"num.partitions": "30"})
+async def test_topics_made_on_demand_count_as_mutations(cluster):
+    await limit(cluster, "controller_mutation_rate", 1)
+    request = MetadataRequest(topics=[MetadataRequestTopic(name=name) for name in "ab"])
+    for pause, made in ((0, ["a"]), (10, ["a"]), (10, ["a", "b"])):
+        await trio.sleep(pause)
+        await cluster.request(METADATA, request)
+        assert list(cluster.image.topics) == made
+
+
+async def is_served(cluster):
+    try:
+        await (await cluster.brokers[1].connect()).request(API_VERSIONS, ApiVersionsRequest(), 0)
+    except OSError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("prefix", ["", "listener.name.plaintext."])
+def test_connections_past_the_brokers_rate_wait(prefix):
+    @simulated(settings={f"{prefix}max.connection.creation.rate": "2"})
+    async def check(cluster):
+        started = trio.current_time()
+        assert all([await is_served(cluster) for _ in range(40)])
+        assert 9 < trio.current_time() - started < 11
+
+    check()
+
+
+@simulated(settings={"listener.name.plaintext.max.connections": "2"})
+async def test_a_listener_may_have_its_own_limit_on_connections(cluster):
+    assert [await is_served(cluster) for _ in range(3)] == [True, True, False]
+
+
+@simulated()
+async def test_an_address_past_its_rate_is_held_and_closed_at_no_cost_to_requests(cluster):
+    await limit(cluster, "connection_creation_rate", 1, kind="ip")
+    assert not cluster.brokers[1].services.quotas.table
+    assert [await is_served(cluster) for _ in range(12)] == [True] * 10 + [False, True]
