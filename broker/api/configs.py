@@ -28,10 +28,12 @@ from ..metadata.image import ConfigKind, Image
 from ..metadata.records import Decision
 from .access import PER_ITEM, OnCluster
 from .call import Call
+from .loggers import alter_loggers, logger_levels
 from .registry import handles
 
-# Resource types that Kafka has and of which we have none.
+# Resource types that are not in the metadata. Of the second we have none.
 _BROKER_LOGGER, _CLIENT_METRICS = 8, 16
+_OF_LOGGER = 6  # as the source of a value
 
 Change = tuple[int, str, Sequence[Edit]]
 """A resource's type and name, and the edits to its settings."""
@@ -48,6 +50,9 @@ def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeCon
         result = DescribeConfigsResult(resource_type=resource.resource_type, resource_name=name)
         results.append(result)
         try:
+            if resource.resource_type == _BROKER_LOGGER:
+                result.configs = _describe_loggers(call, name, wanted)
+                continue
             kind = _authorized_kind(call, Operation.DESCRIBE_CONFIGS, resource.resource_type, name)
             check_resource_name(kind, name, settings.node_id)
             if kind is ConfigKind.TOPIC:
@@ -112,9 +117,9 @@ def list_config_resources(
     image = call.broker.cluster.image
     names: dict[int, list[str]] = {_CLIENT_METRICS: []}  # all that version 0 lists
     if call.version > 0:
-        names[_BROKER_LOGGER] = []
         names[ConfigKind.GROUP] = [name for kind, name in image.configs if kind == ConfigKind.GROUP]
         names[ConfigKind.BROKER] = [str(broker.id) for broker in image.live_brokers()]
+        names[_BROKER_LOGGER] = names[ConfigKind.BROKER]
         names[ConfigKind.TOPIC] = list(image.topics)
     if not names.keys() >= set(request.resource_types):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
@@ -153,6 +158,19 @@ def _describe(
     return describe.describe_cluster_configs(settings)
 
 
+def _describe_loggers(
+    call: Call, broker: str, wanted: frozenset[str]
+) -> list[DescribeConfigsResourceResult]:
+    call.check(Operation.DESCRIBE_CONFIGS, ResourceType.CLUSTER, CLUSTER_NAME)
+    return [
+        DescribeConfigsResourceResult(
+            name=name, value=level, config_source=_OF_LOGGER, documentation=""
+        )
+        for name, level in logger_levels(broker, call.broker.settings.node_id).items()
+        if not wanted or name in wanted
+    ]
+
+
 def _entry(
     described: describe.Described, request: DescribeConfigsRequest
 ) -> DescribeConfigsResourceResult:
@@ -184,9 +202,13 @@ async def _alter(
             decision = alter_configs(image, settings, kind, name, edits, replace_all=replace_all)
             return Decision(None) if validate_only else decision
 
-        kind = _authorized_kind(call, Operation.ALTER_CONFIGS, resource_type, name)
         if mentions[resource_type, name] > 1:
             raise KafkaError(ErrorCode.INVALID_REQUEST, "Each resource must appear at most once.")
+        if resource_type == _BROKER_LOGGER and not replace_all:
+            call.check(Operation.ALTER_CONFIGS, ResourceType.CLUSTER, CLUSTER_NAME)
+            alter_loggers(name, call.broker.settings.node_id, edits, validate_only)
+            return
+        kind = _authorized_kind(call, Operation.ALTER_CONFIGS, resource_type, name)
         await call.broker.cluster.propose(decide)
 
     mentions = Counter((resource_type, name) for resource_type, name, _ in changes)

@@ -12,6 +12,9 @@ from .security_keys import MECHANISMS, STANDARD_AUTHORIZER, LinkKeys, RightsKeys
 from .values import ConfigError
 
 _KAFKA = "org.apache.kafka.common.security"
+UNSIGNED_VALIDATOR = (
+    f"{_KAFKA}.oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler"
+)
 
 # Each key, with the values that ask for no more than we do.
 GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
@@ -27,10 +30,12 @@ LISTENER_GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
         f"{_KAFKA}.oauthbearer.OAuthBearerValidatorCallbackHandler",
         f"{_KAFKA}.oauthbearer.secured.OAuthBearerValidatorCallbackHandler",
         f"{_KAFKA}.plain.internals.PlainServerCallbackHandler",
+        UNSIGNED_VALIDATOR,
     ),
     "sasl.login.callback.handler.class": (
         f"{_KAFKA}.oauthbearer.OAuthBearerLoginCallbackHandler",
         f"{_KAFKA}.oauthbearer.secured.OAuthBearerLoginCallbackHandler",
+        f"{_KAFKA}.oauthbearer.internals.unsecured.OAuthBearerUnsecuredLoginCallbackHandler",
     ),
     "sasl.oauthbearer.jwt.validator.class": (
         f"{_KAFKA}.oauthbearer.DefaultJwtValidator",
@@ -46,6 +51,8 @@ MUST_BE_SPELT_RIGHT = (
     "security.inter.broker.protocol",
     "ssl.client.auth",
     "connections.max.reauth.ms",
+    "sasl.server.callback.handler.class",
+    "sasl.oauthbearer.jwks.endpoint.url",
     "sasl.oauthbearer.expected.audience",
     "sasl.oauthbearer.expected.issuer",
 )

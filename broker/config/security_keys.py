@@ -102,8 +102,13 @@ class LinkKeys(TlsKeys, SaslKeys):
     """The settings of one listener, or of a client, from `layers` with the strongest first."""
 
     def __init__(self, layers: Sequence[Mapping[str, str]]) -> None:
+        self._layers = layers
         for key in self.KEYS.values():
             setattr(self, key.attribute, self.resolve(key, layers))
+
+    def text_of(self, name: str) -> str | None:
+        """For a key that is not in the table."""
+        return next((layer[name] for layer in self._layers if name in layer), None)
 
 
 #: Limits of the broker that a listener may have besides, as `listener.name.LISTENER.KEY`.

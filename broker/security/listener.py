@@ -92,12 +92,15 @@ class Guard:
         if mechanism not in MECHANISMS:
             raise refusal(f"sasl.enabled.mechanisms asks for {mechanism!r}")
         keys = self._keys_of(mechanism)
+        options = options_for(keys, mechanism, jaas_sections(self._name))
         if mechanism == "OAUTHBEARER":
             from .oauth import OAuthExchange, Tokens
+            from .unsigned import UnsignedTokens, asks_for_unsigned
 
+            if asks_for_unsigned(keys, options):
+                return partial(OAuthExchange, UnsignedTokens(options, self._clock, self._name))
             self._tokens = Tokens(keys, self._clock, self._name)
             return partial(OAuthExchange, self._tokens)
-        options = options_for(keys, mechanism, jaas_sections(self._name))
         passwords = {user: text for user, text in users_in(options).items() if text}
         if mechanism == "PLAIN":
             if not passwords:

@@ -1,9 +1,10 @@
-"""SASL OAUTHBEARER (RFC 7628). Only tokens signed with one of the operator's keys are taken."""
+"""SASL OAUTHBEARER (RFC 7628), with tokens that are signed with one of the operator's keys."""
 
 import json
 import logging
 import math
 import re
+import time
 from base64 import b64encode
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,8 @@ from ..host.clock import Clock
 from .exchange import Ask, BadCredentials, Identity, LoginFailed, text_of, unescape_name
 from .files import is_file, read_url
 from .jaas import Options
+from .tokens import identity_in, reading_token
+from .unsigned import UnsignedSource, UnsignedTokens
 
 _log = logging.getLogger(__name__)
 
@@ -28,9 +31,7 @@ _ALGORITHMS = [
     "EdDSA",
 ]
 _INVALID = '{"status":"invalid_token"}'
-_LONGEST_TOKEN = 64 * 1024
 _SECONDS_BETWEEN_READS = 10
-_LAST_SECOND = 2**40
 
 
 class Tokens:
@@ -40,7 +41,8 @@ class Tokens:
         if not keys.sasl_oauthbearer_jwks_endpoint_url:
             raise ConfigError(
                 f"OAUTHBEARER on {listener} needs sasl.oauthbearer.jwks.endpoint.url: Klamm takes"
-                " no unsigned token, and will not start unprotected."
+                " no unsigned token unless the JAAS entry's unsecured* options alone ask for"
+                " that, and will not start unprotected."
             )
         self._url = keys.sasl_oauthbearer_jwks_endpoint_url
         self._settings = keys
@@ -68,15 +70,10 @@ class Tokens:
 
     async def verify(self, token: str) -> Identity:
         """Raises BadCredentials."""
-        if len(token) > _LONGEST_TOKEN:
-            raise BadCredentials("the token is too long")
-        try:
+        with reading_token(token):
             key_id = jwt.get_unverified_header(token).get("kid")
             await self._refresh(key_id)
             return self._identity(self._claims(token, key_id))
-        except (jwt.PyJWTError, ValueError, TypeError, RecursionError) as error:
-            # Its message may quote the token.
-            raise BadCredentials(f"the token fails with {type(error).__name__}") from None
 
     async def _refresh(self, key_id: object) -> None:
         now, period = trio.current_time(), self._settings.sasl_oauthbearer_jwks_endpoint_refresh_ms
@@ -108,15 +105,14 @@ class Tokens:
         end = claims.get("exp", 0)
         if not claims.get("nbf", 0) <= now + skew or not now - skew < end:
             raise BadCredentials("the token has expired, or is not yet valid")
-        user = claims.get(self._settings.sasl_oauthbearer_sub_claim_name)
-        if not isinstance(user, str) or not user.strip():
-            raise BadCredentials("the token names no user")
         # A token that only the skew lets in lasts as long as it would be let in.
-        return Identity(user, int(min(end if end > now else end + skew, _LAST_SECOND) * 1000))
+        return identity_in(
+            claims, self._settings.sasl_oauthbearer_sub_claim_name, end if end > now else end + skew
+        )
 
 
 class OAuthExchange:
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(self, tokens: Tokens | UnsignedTokens) -> None:
         self._tokens = tokens
         self._failure: BadCredentials | None = None
 
@@ -140,7 +136,7 @@ class OAuthExchange:
 
 
 class TokenSource:
-    """A client's token: from a file, or from an endpoint for its id and secret (RFC 6749)."""
+    """A client's token: from a file, an endpoint that knows its secret (RFC 6749), or unsigned."""
 
     def __init__(self, keys: SaslKeys, options: Options) -> None:
         self._url = keys.sasl_oauthbearer_token_endpoint_url or ""
@@ -153,6 +149,9 @@ class TokenSource:
             for name, text in options.items()
             if name.startswith("extension_")
         )
+        self._unsigned = UnsignedSource(options)
+        if not self._url and self._unsigned.claims:
+            return
         if not (is_file(self._url) or (self._url and self._id and self._secret)):
             raise ConfigError(
                 "To log in with OAUTHBEARER, set sasl.oauthbearer.token.endpoint.url, and unless"
@@ -166,6 +165,8 @@ class TokenSource:
             raise LoginFailed("The broker did not accept the token.")
 
     async def _token(self) -> str:
+        if not self._url:
+            return self._unsigned.token(time.time())
         if is_file(self._url):
             return text_of(await read_url(self._url)).strip()
         basic = b64encode(f"{quote_plus(self._id)}:{quote_plus(self._secret)}".encode()).decode()

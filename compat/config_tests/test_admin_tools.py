@@ -32,6 +32,13 @@ def test_configs(kafka_tool, topic):
     )
 
 
+@pytest.mark.only("klamm")
+def test_broker_loggers(broker, kafka_tool):
+    loggers = ("configs", "--entity-type", "broker-loggers", "--entity-name", "1")
+    kafka_tool(*loggers, "--alter", "--add-config", "kafka.authorizer.logger=INFO")
+    assert "kafka.authorizer.logger now logs at INFO" in broker.node().log()
+
+
 def test_log_dirs(broker, kafka_tool, topic):
     shown = kafka_tool("log-dirs", "--describe", "--topic-list", topic).stdout
     (directory,) = json.loads(shown.splitlines()[-1])["brokers"][0]["logDirs"]

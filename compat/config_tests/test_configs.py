@@ -12,7 +12,7 @@ from klamm.protocol.messages import describe_configs as describing
 from klamm.protocol.messages import incremental_alter_configs as incremental
 from klamm.protocol.messages import list_config_resources as listing
 
-TOPIC, BROKER, GROUP = 2, 4, 32
+TOPIC, BROKER, LOGGERS, GROUP = 2, 4, 8, 32
 SET, DELETE, APPEND, SUBTRACT = range(4)
 OF_TOPIC, OF_BROKER, OF_CLUSTER, STATIC, DEFAULT, OF_GROUP = 1, 2, 3, 4, 5, 8
 
@@ -221,3 +221,29 @@ def test_a_change_reaches_every_broker(cluster):
         with Wire(node) as wire:
             settles(wire, TOPIC, topic, "retention.ms", "5000000", OF_TOPIC)
             settles(wire, TOPIC, topic, "index.interval.bytes", *interval)
+
+
+def test_log_levels_are_described_listed_and_changed(wire):
+    def levels(*names):
+        return {each.name: each.value for each in describe(wire, LOGGERS, "1", *names).configs}
+
+    (root,) = describe(wire, LOGGERS, "1", "root").configs
+    assert (root.config_source, root.read_only, root.config_type) == (6, False, 0)
+    name = max(levels().keys() - {"root"})
+    assert not alter(wire, LOGGERS, "1", (name, SET, "FATAL"), validate_only=True)
+    assert levels(name) == {name: root.value}
+    assert not alter(wire, LOGGERS, "1", (name, SET, "FATAL"))
+    assert levels(name, "root") == {name: "FATAL", "root": root.value}
+    assert not alter(wire, LOGGERS, "1", (name, DELETE, None))
+    assert levels(name) == {name: root.value}
+
+    for edit in (("absent", SET, "INFO"), (name, SET, "info"), ("absent", DELETE, None)):
+        assert alter(wire, LOGGERS, "1", edit) is ErrorCode.INVALID_CONFIG
+    for edit in (("root", DELETE, None), (name, APPEND, "INFO"), (name, SET, None)):
+        assert alter(wire, LOGGERS, "1", edit) is ErrorCode.INVALID_REQUEST
+    for other in ("", "2", "x"):
+        assert describe(wire, LOGGERS, other).error_code is ErrorCode.INVALID_REQUEST
+        assert alter(wire, LOGGERS, other, (name, SET, "INFO")) is ErrorCode.INVALID_REQUEST
+    request = listing.ListConfigResourcesRequest(resource_types=[LOGGERS])
+    listed = wire.call(listing.LIST_CONFIG_RESOURCES, request).config_resources
+    assert [each.resource_name for each in listed] == ["1"]

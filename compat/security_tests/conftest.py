@@ -16,7 +16,9 @@ from support import security
 from support.security import PASSWORDS, WITH_PASSWORDS, acl, jaas
 
 _VALIDATOR = "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler"
-LISTENERS = {name: name for name in ("SSL", "SASL_SSL", "SASL_PLAINTEXT")}
+LISTENERS = {name: name for name in ("SSL", "SASL_SSL", "SASL_PLAINTEXT")} | {
+    "UNSIGNED": "SASL_PLAINTEXT"
+}
 
 
 @pytest.fixture(scope="session")
@@ -61,9 +63,15 @@ def guarded(kind, files):
             ),
             "listener.name.sasl_ssl.oauthbearer.sasl.server.callback.handler.class": _VALIDATOR,
             "listener.name.sasl_ssl.plain.connections.max.reauth.ms": 1500,
-            "sasl.oauthbearer.jwks.endpoint.url": key_set,
-            "sasl.oauthbearer.expected.audience": "kafka",
-            "sasl.oauthbearer.expected.issuer": "us",
+            "listener.name.sasl_ssl.sasl.oauthbearer.jwks.endpoint.url": key_set,
+            "listener.name.sasl_ssl.sasl.oauthbearer.expected.audience": "kafka",
+            "listener.name.sasl_ssl.sasl.oauthbearer.expected.issuer": "us",
+            "listener.name.unsigned.sasl.enabled.mechanisms": "OAUTHBEARER",
+            "listener.name.unsigned.oauthbearer.sasl.jaas.config": jaas(
+                "OAUTHBEARER",
+                unsecuredLoginStringClaim_sub="unused",
+                unsecuredValidatorRequiredScope="read",
+            ),
         }
     )
     allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={key_set}"

@@ -13,7 +13,7 @@ from klamm.broker.config.security_keys import LinkKeys
 from klamm.broker.security.exchange import LoginFailed
 from klamm.broker.security.oauth import OAuthExchange, Tokens, TokenSource
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
-from support.security import key_set, protected, token
+from support.security import jaas, key_set, protected, token
 from support.simulated import simulated
 
 NOW = 1_800_000_000
@@ -139,3 +139,39 @@ def test_a_login_ends_with_its_token(keys, tmp_path):
             await client.request(METADATA, MetadataRequest())
 
     scenario()
+
+
+UNSIGNED = protected("SASL_PLAINTEXT", "OAUTHBEARER") | {
+    "sasl.enabled.mechanisms": "OAUTHBEARER",
+    "listener.name.plaintext.oauthbearer.sasl.jaas.config": jaas(
+        "OAUTHBEARER", unsecuredLoginStringClaim_sub="admin", unsecuredLoginLifetimeSeconds=10**9
+    ),
+}
+
+
+def test_brokers_log_in_with_unsigned_tokens_and_warn_of_them(caplog):
+    @simulated(brokers=2, settings=UNSIGNED)
+    async def scenario(cluster):
+        await cluster.brokers[1].services.peers.request(2, METADATA, MetadataRequest())
+
+    scenario()
+    assert "anyone can log in as any user" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "sign",
+    [
+        "sasl.oauthbearer.expected.audience",
+        "sasl.oauthbearer.expected.issuer",
+        "sasl.oauthbearer.token.endpoint.url",
+        "sasl.oauthbearer.jwks.endpoint.url",
+        "listener.name.plaintext.oauthbearer.sasl.server.callback.handler.class",
+        "listener.name.misspelt.oauthbearer.sasl.server.callback.handler.class",
+        "listener.name.misspelt.sasl.oauthbearer.jwks.endpoint.url",
+    ],
+)
+def test_unsigned_tokens_are_no_fallback_for_a_listener_that_was_meant_to_verify(sign, tmp_path):
+    handler = "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler"
+    text = handler if sign.endswith("class") else (tmp_path / "absent").as_uri()
+    with pytest.RaisesGroup(ConfigError, flatten_subgroups=True, allow_unwrapped=True):
+        simulated(settings=UNSIGNED | {sign: text})(lambda cluster: None)()
