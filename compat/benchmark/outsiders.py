@@ -15,6 +15,7 @@ class Outsider:
 
     def __init__(self, port: int):
         self.ports = {"PLAINTEXT": port}
+        self.cluster, self.release = self, None
 
     def node(self) -> "Outsider":
         return self
