@@ -1,5 +1,7 @@
 """Fetch, for consumers and for followers: read at once, or wait until there is enough."""
 
+import math
+
 import trio
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
@@ -21,11 +23,13 @@ from .access import PER_ITEM
 from .call import Call
 from .fetch_sessions import Cursor
 from .leader_hints import LeaderHints
+from .read_replicas import nearer_follower
 from .regions import check_regions, for_reply, past_empty_batches
 from .registry import Answer, handles
 
 READ_COMMITTED = 1
 # A follower learns of a new high watermark with the next records, or else after this long.
+# Where consumers are sent to followers, it learns at once.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
 # A client that has left is noticed only when its request is answered.
 LONGEST_WAIT_MS = 600_000
@@ -58,7 +62,9 @@ class _Read:
         self._follower = max(request.replica_id, request.replica_state.replica_id)
         self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED
         self._replicas: list[Replica] = []
-        self._owes_high_watermark = False
+        # The seconds after which a follower is answered, even with no records.
+        self._patience = math.inf
+        self._throttled: dict[Cursor, Replica] = {}
         # The room that whole batches left unused, in partitions that have more than fits.
         self._slack = 0
         #: Whether the last look found enough bytes, or something else that must not wait.
@@ -101,6 +107,8 @@ class _Read:
             refusal = self._refusal(cursor, ErrorCode.OFFSET_OUT_OF_RANGE)
             refusal.log_start_offset = log.start_offset  # Where the follower starts afresh.
             return cursor, refusal, None
+        if self._request.rack_id and (referral := self._referral(cursor, replica)):
+            return cursor, referral, None
         diverging = region = None
         may_rest = first
         if wanted.last_fetched_epoch >= 0:
@@ -118,6 +126,15 @@ class _Read:
                         wanted.log_start_offset,
                     )
                 below = log.end_offset
+                config = replica.config
+                if (
+                    config.leader_replication_throttled_replicas
+                    or config.follower_replication_throttled_replicas
+                ):
+                    self._throttled[cursor] = replica
+                    if offset < below and (pause := replica.throttled_for(self._follower)):
+                        below, may_rest = offset, False
+                        self._patience = min(self._patience, pause)
             elif self._committed_only:
                 below = replica.last_stable_offset
             else:
@@ -143,8 +160,12 @@ class _Read:
             return None
         self._replicas.append(replica)
         if moved and self._follower >= 0:
-            self._owes_high_watermark = True
-            self.ready = self.ready or log.start_offset > cursor.log_start_offset
+            self._patience = min(self._patience, _HIGH_WATERMARK_DELAY_SECONDS)
+            if (
+                log.start_offset > cursor.log_start_offset
+                or self._call.broker.settings.replica_selector_class
+            ):
+                self.ready = True
         data = PartitionData(
             partition_index=wanted.partition,
             high_watermark=replica.high_watermark,
@@ -164,6 +185,25 @@ class _Read:
             ]
         return cursor, data, region
 
+    def _referral(self, cursor: Cursor, replica: Replica) -> PartitionData | None:
+        """In place of records: the follower that this consumer should read from."""
+        call, offset = self._call, cursor.wanted.fetch_offset
+        if self._follower >= 0 or not call.broker.settings.replica_selector_class:
+            return None
+        node = nearer_follower(call, replica, self._request.rack_id, offset)
+        if node is None:
+            return None
+        self.ready = True
+        return PartitionData(
+            partition_index=replica.index,
+            high_watermark=replica.high_watermark,
+            last_stable_offset=replica.last_stable_offset,
+            log_start_offset=replica.log.start_offset,
+            aborted_transactions=None,
+            preferred_read_replica=node,
+            records=b"",
+        )
+
     def _note_backlog(self, region: Region | None, room: int, below: int) -> None:
         """A reader that is behind must not wait for bytes that are there and cannot be added.
 
@@ -180,7 +220,10 @@ class _Read:
             call.check(_READ, _TOPIC, name)
         elif not call.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME):
             raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
-        return call.broker.replicas.leader(name, wanted.partition, wanted.current_leader_epoch)
+        or_follower = self._follower < 0 and call.version >= 11
+        return call.broker.replicas.leader(
+            name, wanted.partition, wanted.current_leader_epoch, or_follower
+        )
 
     def _name(self, cursor: Cursor) -> str:
         if isinstance(cursor.topic, str):
@@ -205,8 +248,7 @@ class _Read:
         # Time has passed since the first look: earlier replies were sent meanwhile.
         found = self.look(first=False)
         while not self.ready and trio.current_time() < deadline:
-            if self._owes_high_watermark:
-                deadline = min(deadline, trio.current_time() + _HIGH_WATERMARK_DELAY_SECONDS)
+            deadline = min(deadline, trio.current_time() + self._patience)
             changed = trio.Event()
             self._session.on_wake = changed.set
             for replica in self._replicas:
@@ -229,6 +271,8 @@ class _Read:
         for cursor, data, region in found:
             if region is not None:
                 self._session.served(cursor)
+                if self._throttled and (replica := self._throttled.get(cursor)):
+                    replica.sent_to(self._follower, len(region), region.next_offset)
                 try:
                     data.records = for_reply(region)
                 except KafkaError as error:

@@ -34,7 +34,7 @@ from .call import Call
 from .fetch import READ_COMMITTED
 from .registry import handles
 
-_CONSUMER = -1
+_CONSUMER, _DEBUGGER = -1, -2
 _LATEST, _EARLIEST, _MAX_TIMESTAMP, _EARLIEST_LOCAL, _LAST_TIERED, _NEXT_UPLOAD = range(-1, -7, -1)
 _FIRST_VERSION_OF = {
     _LATEST: 0,
@@ -80,7 +80,9 @@ def _look_up(
     time = item.timestamp
     if time < 0 and call.version < _FIRST_VERSION_OF.get(time, call.version + 1):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-    replica = call.broker.replicas.leader(topic, item.partition_index, item.current_leader_epoch)
+    replica = call.broker.replicas.leader(
+        topic, item.partition_index, item.current_leader_epoch, request.replica_id == _DEBUGGER
+    )
     log = replica.log
     if time in (_EARLIEST, _EARLIEST_LOCAL):
         return log.start_offset, -1, log.epochs.epoch_at(log.start_offset)

@@ -32,6 +32,7 @@ from .values import (
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000
 SECURITY_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+RACK_AWARE_SELECTOR = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
 
 _NO_EFFECT = "Accepted, and has no effect."
 _EACH_ADDRESS_LIMIT = each(
@@ -278,6 +279,19 @@ class ReplicationKeys(Table):
     )
     replica_fetch_backoff_ms = integer(
         SECOND, "A follower's longest pause after a failed fetch.", NOT_NEGATIVE
+    )
+    replica_selector_class = unset(
+        text(
+            "",
+            f"`{RACK_AWARE_SELECTOR}` sends a consumer to a replica in its `client.rack`.",
+            one_of(RACK_AWARE_SELECTOR),
+        )
+    )
+    leader_replication_throttled_rate = dynamic(
+        long(LONG_MAX, "Bytes a second that throttled replicas send as leaders.", NOT_NEGATIVE)
+    )
+    follower_replication_throttled_rate = dynamic(
+        long(LONG_MAX, "Bytes a second that throttled replicas copy as followers.", NOT_NEGATIVE)
     )
     replica_socket_timeout_ms = integer(30 * SECOND, "How long a follower waits for its leader.")
     replica_high_watermark_checkpoint_interval_ms = long(

@@ -45,8 +45,12 @@ class TopicSettings(Overrides):
 
     file_delete_delay_ms: int = from_broker("log.segment.delete.delay.ms")
     preallocate: bool = from_broker("log.preallocate")
-    leader_replication_throttled_replicas = items("", _NO_EFFECT, _REPLICAS)
-    follower_replication_throttled_replicas = items("", _NO_EFFECT, _REPLICAS)
+    leader_replication_throttled_replicas = items(
+        "", "Replicas under the leader rate: PARTITION:BROKER,... or *.", _REPLICAS
+    )
+    follower_replication_throttled_replicas = items(
+        "", "Replicas under the follower rate: PARTITION:BROKER,... or *.", _REPLICAS
+    )
     errors_deadletterqueue_group_enable = flag(False, _NO_EFFECT)
     remote_storage_enable = flag(False, "Must be false: there is no tiered storage.")
     local_retention_ms: int = from_broker("log.local.retention.ms")

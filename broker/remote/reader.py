@@ -22,7 +22,8 @@ from .remote import Refusal, Remote, check
 _WAIT_MS = 500
 _PARTITION_BYTES = 2 * 1024 * 1024
 _REPLY_BYTES = 8 * 1024 * 1024
-_LAST_VERSION_BY_NAME = 12
+# Later versions are answered by a former leader too, which may have fallen behind.
+_LAST_VERSION_FOR_LEADERS = 10
 _RECORDS_AT_ONCE = 5000
 _NO_END = 2**63
 _GROWTH_SECONDS = 2
@@ -117,7 +118,7 @@ class Reader:
             isolation_level=int(self._committed),
             topics=[FetchTopic(topic=self._topic, partitions=wanted)],
         )
-        response = await self._remote.request(leader, FETCH, request, _LAST_VERSION_BY_NAME)
+        response = await self._remote.request(leader, FETCH, request, _LAST_VERSION_FOR_LEADERS)
         check(response)
         results = [result for topic in response.responses for result in topic.partitions]
         for result in results:

@@ -13,6 +13,7 @@ from ...protocol.messages.fetch import (
     FetchResponse,
     FetchTopic,
     ForgottenTopic,
+    PartitionData,
     ReplicaState,
 )
 from ...storage.errors import StorageError
@@ -51,6 +52,8 @@ class Fetcher:
         # Partitions that failed sit out, for longer each time.
         self._backoff: dict[Key, float] = {}
         self._resume_at: dict[Key, float] = {}
+        # Throttled partitions that have yet to reach the high watermark. None of them is in sync.
+        self._behind: dict[Key, None] = {}
         self._connection_backoff = 0.0
         self._waiting = trio.CancelScope()
         self._interruptible_at = 0.0
@@ -67,6 +70,7 @@ class Fetcher:
         self._replicas.pop(key, None)
         self._backoff.pop(key, None)
         self._resume_at.pop(key, None)
+        self._behind.pop(key, None)
         if not self._replicas and self._asked:
             self._waiting.cancel()
 
@@ -142,6 +146,8 @@ class Fetcher:
         max_wait_ms = settings.replica_fetch_wait_max_ms
         if self._resume_at:
             max_wait_ms = min(max_wait_ms, self._resume_due())
+        if self._behind:
+            max_wait_ms = min(max_wait_ms, self._hold_back())
         wanted: dict[bytes, list[FetchPartition]] = {}
         forgotten: dict[bytes, list[int]] = {}
         for key in self._changed:
@@ -178,6 +184,30 @@ class Fetcher:
         soonest = min(self._resume_at.values(), default=now + 3600)
         return max(1, math.ceil((soonest - now) * 1000))
 
+    def _hold_back(self) -> int:
+        """Have those that are behind sit out while over the rate. Returns for how many ms."""
+        throttle, now = self._shared.follower_throttle, trio.current_time()
+        pause = throttle.pause(now)
+        if not pause:
+            return self._settings.replica_fetch_wait_max_ms
+        for key in list(self._behind):
+            if not throttle.covers(self._replicas[key]):
+                del self._behind[key]
+            elif key not in self._resume_at:
+                self._resume_at[key] = now + pause
+                self._changed[key] = None
+        return math.ceil(pause * 1000)
+
+    def _count(self, key: Key, replica: Replica, answer: PartitionData) -> None:
+        throttle = self._shared.follower_throttle
+        if throttle.covers(replica):
+            in_sync = self._settings.node_id in replica.state.isr
+            throttle.spend(len(answer.records or b""), trio.current_time(), in_sync=in_sync)
+            if replica.log.end_offset < answer.high_watermark:
+                self._behind[key] = None
+                return
+        self._behind.pop(key, None)
+
     def _take(self, response: FetchResponse) -> None:
         if response.error_code:
             self._session_id = 0
@@ -199,6 +229,9 @@ class Fetcher:
                     self._sit_out(key, replica, error)
                 else:
                     self._backoff.pop(key, None)
+                    if replica.config.follower_replication_throttled_replicas or self._behind:
+                        self._count(key, replica, answer)
+                    replica.notify()  # Consumers may be reading here.
                 if replica.log.start_offset != start:
                     self._shared.checkpoint_soon()  # That removes the files.
                 if replica.log.end_offset != end or replica.log.start_offset != start:

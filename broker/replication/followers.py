@@ -87,6 +87,18 @@ class Followers:
             self._choose_awaited()
         return False
 
+    def awaits(self, node_id: int) -> bool:
+        return any(follower.node_id == node_id for follower in self.awaited)
+
+    def stop_joining(self, node_id: int) -> bool:
+        """Returns whether the follower was being given time to reach the high watermark."""
+        follower = self.by_id.get(node_id)
+        if follower is None or not follower.joining:
+            return False
+        follower.joining = False
+        self._choose_awaited()
+        return True
+
     def review(self, log_end: int, now: float, max_lag: float) -> bool:
         """Look for followers that lag. True if that makes a proposal."""
         lagging = []

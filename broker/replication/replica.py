@@ -15,6 +15,7 @@ from ..config import TopicSettings
 from ..metadata.image import Partition
 from .backlog import Backlog
 from .followers import Followers, Proposal
+from .throttles import Throttle
 
 Watcher = Callable[[], object]
 
@@ -29,6 +30,8 @@ class Shared(Struct, kw_only=True):
     durable: bool
     flush_before_ack: bool
     checkpoint_soon: Callable[[], None]
+    leader_throttle: Throttle
+    follower_throttle: Throttle
     to_sync: "Backlog[Replica]" = field(default_factory=Backlog)
     to_sync_later: "Backlog[Replica]" = field(default_factory=Backlog)
     to_propose: "Backlog[Replica]" = field(default_factory=Backlog)
@@ -260,6 +263,24 @@ class Replica:
             follower.start_offset = log_start
             self.notify()
         return follower.in_sync
+
+    def throttled_for(self, node_id: int) -> float:
+        """The seconds for which a follower gets no records. Writes never wait for such a one."""
+        throttle = self._shared.leader_throttle
+        if self.followers is None or self.followers.awaits(node_id) or not throttle.covers(self):
+            return 0.0
+        return throttle.pause(trio.current_time())
+
+    def sent_to(self, node_id: int, size: int, next_offset: int) -> None:
+        """Records of a topic with throttled replicas are on their way to a follower."""
+        throttle, followers = self._shared.leader_throttle, self.followers
+        if followers is None:
+            return
+        if throttle.covers(self):
+            throttle.spend(size, trio.current_time(), in_sync=followers.awaits(node_id))
+        # They leave it behind, so its own throttle may keep it from asking for more.
+        if next_offset < self.high_watermark and followers.stop_joining(node_id) and self._commit():
+            self.notify()
 
     def review_followers(self, now: float, max_lag: float) -> None:
         if self.followers and self.is_leader:

@@ -21,6 +21,7 @@ from .maintenance import Maintenance
 from .mending import Mender
 from .replica import Replica, Shared
 from .syncer import Syncer
+from .throttles import Throttle
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ class Replicas:
             durable=directory.durable,
             flush_before_ack=settings.log_flush_before_ack,
             checkpoint_soon=self._checkpoints.write_soon,
+            leader_throttle=Throttle.for_leaders(settings),
+            follower_throttle=Throttle.for_followers(settings),
         )
         self._maintenance = Maintenance(
             settings, host, self._shared, peers, self._checkpoints, self.all
@@ -61,8 +64,14 @@ class Replicas:
         self._fetchers: dict[int, Fetcher] = {}
         self._new_fetchers: Backlog[Fetcher] = Backlog()
 
-    def leader(self, topic: str, index: int, leader_epoch: int = -1) -> Replica:
-        """The replica, if it leads, and in that epoch if one is given."""
+    def leader(
+        self, topic: str, index: int, leader_epoch: int = -1, or_follower: bool = False
+    ) -> Replica:
+        """The replica, if it leads, and in that epoch if one is given.
+
+        A follower will do for a reader that allows it (KIP-392), but not on a broker that is cut
+        off: the reader would wait there for records that never come.
+        """
         try:
             replica = self._topics[topic][index]
         except KeyError:
@@ -70,7 +79,8 @@ class Replicas:
             if known is None or not 0 <= index < len(known.partitions):
                 raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) from None
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from None
-        if replica.is_leader and (leader_epoch < 0 or leader_epoch == replica.leader_epoch):
+        serves = replica.is_leader or (or_follower and self._may_lead and not replica.offline)
+        if serves and (leader_epoch < 0 or leader_epoch == replica.leader_epoch):
             return replica
         raise replica.refusal(leader_epoch)
 

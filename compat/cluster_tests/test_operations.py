@@ -9,7 +9,9 @@ from harness.brokers import KLAMM, KlammNode
 from harness.java import tool
 from harness.names import unique
 from harness.processes import run
+from harness.requests import Topic, batch
 from harness.waiting import wait_until
+from harness.wire import Wire
 
 
 def test_kafkas_tools_create_grow_move_elect_and_delete(cluster, tmp_path):
@@ -40,6 +42,29 @@ def test_kafkas_tools_create_grow_move_elect_and_delete(cluster, tmp_path):
     assert "Partition: 0\tLeader: 3\tReplicas: 3,1\tIsr: 1,3" in described
     kafka("topics", "--delete", "--topic", topic)
     wait_until(lambda: not partitions_of(cluster, topic), "the deletion")
+
+
+def test_a_throttled_move_waits_until_the_throttle_is_raised(cluster, tmp_path):
+    name = create_topic(cluster, placement=[1, 2])
+    plan = tmp_path / "plan.json"
+    plan.write_text(
+        json.dumps({"partitions": [{"topic": name, "partition": 0, "replicas": [1, 3]}]})
+    )
+
+    def reassign(*arguments):
+        target = "--bootstrap-server", cluster.bootstrap, "--reassignment-json-file", plan
+        return run(*tool("reassign-partitions"), *target, *arguments).stdout
+
+    with Wire(cluster.node(1)) as wire:
+        topic = Topic.find(wire, name)
+        for _ in range(20):
+            topic.append(batch(bytes(900_000)))
+        assert "throttle limit was set to 1000 B/s" in reassign("--execute", "--throttle", 1000)
+        topic.append(batch(bytes(900_000)))  # The replicas in sync are listed too, and keep up.
+    assert "is still in progress" in reassign("--verify")
+    reassign("--execute", "--additional", "--throttle", 10**9)
+    wait_until(lambda: partitions_of(cluster, name)[0].replicas == [1, 3], "the move")
+    assert "Clearing topic-level throttles" in reassign("--verify")
 
 
 @pytest.mark.only(KLAMM)

@@ -1,7 +1,7 @@
 """A broker that does not lead a partition says who does (KIP-951)."""
 
 from klamm.protocol.errors import ErrorCode
-from klamm.protocol.messages.fetch import FETCH
+from klamm.protocol.messages.fetch import FETCH, ReplicaState
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.records import Record, build_batch
 from support.simulated import fetch_request, produce_request, simulated
@@ -14,7 +14,7 @@ async def test_produce_and_fetch_name_the_new_leader_and_its_address(cluster):
     await old.restart()
     leader = await cluster.leader("t")
     produce = produce_request("t", build_batch([Record(None, b"value")], cluster.now()))
-    fetch = fetch_request("t", 0)
+    fetch = fetch_request("t", 0, replica_state=ReplicaState(replica_id=leader.id))
     produce.topic_data[0].topic_id = fetch.topics[0].topic_id = cluster.image.topics["t"].id
 
     produced, fetched = await old.request(PRODUCE, produce), await old.request(FETCH, fetch)

@@ -116,9 +116,10 @@ class Caller:
         answer = response and response.topics[0].partitions[0]
         return answer.offset if answer and not answer.error_code else None
 
-    async def read_all(self, topic, index):
-        """After healing: every record of the partition."""
-        node, topic_id, _ = await self.find_leader(topic, index)
+    async def read_all(self, topic, index, node=None):
+        """After healing: every record of the partition, by default from its leader."""
+        leader, topic_id, _ = await self.find_leader(topic, index)
+        node = leader if node is None else node
         replica = self.world.replica(node, topic, index)
         offset, records = replica.log.start_offset, []
         while offset < replica.log.end_offset:

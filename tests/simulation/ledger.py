@@ -5,6 +5,8 @@ Every value is sent once, so each stands for one write.
 
 from collections import Counter
 
+from .caller import records_in
+
 
 class Ledger:
     def __init__(self, name):
@@ -18,6 +20,14 @@ class Ledger:
     def observe(self, offset, value):
         known = self.values.setdefault(offset, value)
         assert known == value, f"offset {offset} of {self.name} held {known}, then {value}"
+
+    def observe_poll(self, position, data):
+        """Returns the consumer's next position."""
+        for record in records_in(data, position):
+            assert record.offset == position, f"a poll skipped offset {position}"
+            self.observe(position, record.value)
+            position += 1
+        return position
 
     def check(self, records, end_offset):
         """`records` is all that the healed cluster holds."""

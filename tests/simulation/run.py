@@ -5,16 +5,17 @@ from contextlib import contextmanager
 from random import Random
 
 import trio
+from klamm.broker.config.broker_keys import RACK_AWARE_SELECTOR
 from support.simulated import run_simulation
 
 from . import faults
 from .shares import Shares
 from .transactions import Transactions
-from .workloads import Compacted, Offsets, Records, Recreated
+from .workloads import Compacted, Nearby, Offsets, Records, Recreated
 from .world import open_world
 
 # Each run takes two, which keeps a seed cheap however many there are.
-WORKLOADS = [Records, Records, Recreated, Compacted, Offsets, Transactions, Shares]
+WORKLOADS = [Records, Nearby, Recreated, Compacted, Offsets, Transactions, Shares]
 
 SETTINGS = {
     "offsets.topic.num.partitions": "1",
@@ -25,6 +26,7 @@ SETTINGS = {
     "replica.high.watermark.checkpoint.interval.ms": "2000",
     "log.cleaner.backoff.ms": "1500",
     "leader.imbalance.check.interval.seconds": "3",
+    "broker.rack": "rack-{id}",
 }
 FAULTS_IN_A_RUN = (3, 6)
 RECOVERY_SECONDS = 60
@@ -38,6 +40,9 @@ def simulate(seed, workloads=None, fault_kinds=None):
         "log.flush.before.ack": str(random.random() < 0.8).lower(),
         "min.insync.replicas": random.choice(("1", "2", "2")),
         "replica.fetch.max.bytes": random.choice(("100", "1000000")),
+        "replica.selector.class": random.choice(("", RACK_AWARE_SELECTOR)),
+        "leader.replication.throttled.rate": random.choice(("500", "1000000")),
+        "follower.replication.throttled.rate": random.choice(("500", "1000000")),
     }
     brokers = random.choice((1, 3, 3, 3, 3, 4, 4))
     fault_kinds = fault_kinds or (faults.ALL if brokers > 1 else faults.OF_A_LONE_BROKER)

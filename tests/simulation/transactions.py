@@ -81,9 +81,11 @@ def home_of(world, topic, key):
     return topic, partition_for(key, len(world.newest_image().topics[topic].partitions))
 
 
-async def poll_committed(caller, topic, index, offset, max_bytes=1 << 20):
+async def poll_committed(caller, topic, index, offset, max_bytes=1 << 20, source=None):
     """Records, the next offset, and whether that is the end with no transaction left open."""
     node, topic_id, epoch = await caller.find_leader(topic, index)
+    if source is not None:
+        node, epoch = source, -1
     answer = await caller.fetch(
         node, topic_id, index, offset, epoch, max_bytes, isolation_level=READ_COMMITTED
     )
@@ -196,8 +198,9 @@ class Transactions(Workload):
         while await self.world.pause():
             for index in self.partitions:
                 max_bytes = self.random.choice((1, 300, 10_000))
+                source = self.random.choice((None, self.random.choice(self.world.nodes)))
                 records, positions[index], _ = await poll_committed(
-                    caller, self.topic, index, positions[index], max_bytes
+                    caller, self.topic, index, positions[index], max_bytes, source
                 )
                 for record in records:
                     assert self._verdicts[record.value] is not False, f"{record.value} was read"

@@ -14,7 +14,6 @@ from klamm.protocol.messages import (
 )
 from klamm.protocol.records import Record, build_batch
 
-from .caller import records_in
 from .ledger import Ledger
 from .world import Workload
 
@@ -27,11 +26,12 @@ class Records(Workload):
     """An idempotent and a plain producer, a consumer, and now and then DeleteRecords."""
 
     topic = "records"
+    configs = SMALL_SEGMENTS
 
     async def set_up(self):
         self._ledgers = {}
         self._last_idempotent_offset = {}
-        await self.world.create_topic(self.topic, configs=SMALL_SEGMENTS)
+        await self.world.create_topic(self.topic, configs=self.configs)
 
     def ledger(self, topic_id):
         return self._ledgers.setdefault(topic_id, Ledger(self.topic))
@@ -139,10 +139,7 @@ class Records(Workload):
                 assert position < ledger.deletable_below, f"offset {position} is gone"
                 positions[topic_id] = ledger.deletable_below
             elif answer:
-                for record in records_in(answer.records, position):
-                    assert record.offset == position, f"a poll skipped offset {position}"
-                    ledger.observe(position, record.value)
-                    position = positions[topic_id] = position + 1
+                positions[topic_id] = ledger.observe_poll(position, answer.records)
             await self._check_latest(caller, latest)
 
     async def _check_latest(self, caller, latest):
@@ -156,6 +153,45 @@ class Records(Workload):
         node, topic_id, _ = await caller.find_leader(self.topic, 0)
         end_offset = await caller.latest_offset(node, self.topic, 0)
         self.ledger(topic_id).check(await caller.read_all(self.topic, 0), end_offset)
+
+
+class Nearby(Records):
+    """The same with throttled replicas, and a consumer that reads from followers (KIP-392)."""
+
+    topic = "nearby"
+    configs = SMALL_SEGMENTS | {
+        "leader.replication.throttled.replicas": "*",
+        "follower.replication.throttled.replicas": "*",
+    }
+
+    def actors(self):
+        return [*super().actors(), self.consume_anywhere]
+
+    async def consume_anywhere(self, caller):
+        """Whatever a broker shows must stay, even if it is out of sync or was deposed."""
+        topic_id = self.world.newest_image().topics[self.topic].id
+        ledger, position = self.ledger(topic_id), 0
+        while await self.world.pause():
+            node, rack = (self.random.choice(self.world.nodes) for _ in range(2))
+            options = {"max_wait_ms": 300, "rack_id": f"rack-{rack}"}
+            answer = await caller.fetch(node, topic_id, 0, position, **options)
+            if answer and answer.preferred_read_replica >= 0:
+                assert answer.preferred_read_replica == rack != node and not answer.records
+                answer = await caller.fetch(rack, topic_id, 0, position, **options)
+            if answer and answer.error_code == ErrorCode.OFFSET_OUT_OF_RANGE:
+                position = max(position, ledger.deletable_below)
+            elif answer:
+                position = ledger.observe_poll(position, answer.records)
+
+    async def check(self, caller):
+        await super().check(caller)
+        expected = await caller.read_all(self.topic, 0)
+        start = expected[0].offset if expected else 0
+        for node in self.world.state(self.topic).replicas:
+            served = await caller.read_all(self.topic, 0, node)
+            # A follower may not have heard of the latest start yet.
+            served = [record for record in served if expected and record.offset >= start]
+            assert served == expected, f"broker {node} serves {served}"
 
 
 class Recreated(Records):

@@ -104,7 +104,7 @@ async def open_cluster(brokers=1, settings=None, *, seed=0, zookeeper=None):
 
 
 class SimulatedBroker:
-    """A machine. Its disk outlives the broker's runs."""
+    """A machine. Its disk outlives the broker's runs. `{id}` in a setting stands for its id."""
 
     def __init__(self, cluster, node_id, settings):
         self.id = node_id
@@ -114,7 +114,7 @@ class SimulatedBroker:
             "listeners": f"PLAINTEXT://{self.name}:{PORT}",
             "log.dirs": "/data",
             **({"zookeeper.connect": "simulated:2181"} if cluster.zookeeper else {}),
-            **settings,
+            **{name: text.replace("{id}", str(node_id)) for name, text in settings.items()},
         }
         self.disk = SimulatedDisk(Random(cluster.random.random()))
         self.node = None
