@@ -23,6 +23,7 @@ _SETTINGS |= {
     # Nothing may expire while a case runs, since the brokers would not do it at the same moment.
     "log.retention.check.interval.ms": 3_600_000,
     "log.cleaner.backoff.ms": 3_600_000,
+    "max.incremental.fetch.session.cache.slots": 1_000_000,
     "connection.failed.authentication.delay.ms": 0,
 }
 _KAFKA_SETTINGS = {

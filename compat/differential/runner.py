@@ -1,14 +1,20 @@
 """Runs cases and sequences, several at once, on the pairs of brokers that they need."""
 
 import contextlib
+import functools
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
+from klamm.broker.api.registry import served_versions
+from klamm.broker.config.releases import KLAMM, RELEASES
+
 from .cases import Case
+from .messages import BY_KEY
 from .pair import CURRENT, OLD, Pair, Tally
+from .sequences import STEPS, play, shrink
 from .twin import Differs, Over, Scene, Twin
 
 
@@ -16,6 +22,7 @@ class Failure(msgspec.Struct):
     name: str
     error: Exception
     history: list
+    seed: int | None = None
 
     @property
     def kind(self) -> str:
@@ -93,3 +100,44 @@ class Run(contextlib.ExitStack):
         if not self.like_kafka and (old := [each for each in cases if each.old_versions]):
             failures += run_on(self.old_pair, old)
         return failures
+
+    def sequence(self, seed: int, steps: Sequence[int] = range(STEPS)) -> Failure | None:
+        # One in twenty goes to the versions that only the old Kafka can judge.
+        pair = self.old_pair if self._is_old(seed) else self.pair
+        replay = f"--seed {seed}" + (f" --like-kafka {self.release}" if self.like_kafka else "")
+        if len(steps) < STEPS:
+            replay += f" --steps '{','.join(map(str, steps))}'"
+        failure = attempt(pair, replay, functools.partial(play, seed=seed, steps=steps))
+        return failure and msgspec.structs.replace(failure, seed=seed)
+
+    def _is_old(self, seed: int) -> bool:
+        return not self.like_kafka and seed % 20 == 19
+
+    def sequences(self, seeds: Sequence[int], steps: Sequence[int] = range(STEPS)) -> list[Failure]:
+        for seed in seeds:  # Starts the brokers before the threads need them.
+            _ = self.old_pair if self._is_old(seed) else self.pair
+        return self.each(functools.partial(self.sequence, steps=steps), seeds)
+
+    def shrunk(self, failure: Failure) -> Failure:
+        """The same kind of failure in as few steps as will show it."""
+        smallest = failure
+
+        def fails(steps: list[int]) -> bool:
+            nonlocal smallest
+            again = self.sequence(failure.seed, steps)
+            if again and again.kind == failure.kind:
+                smallest = again
+            return smallest is again
+
+        shrink(fails)
+        return smallest
+
+    def gaps(self) -> list[str]:
+        """The versions that Klamm's registry serves, and that nothing has compared."""
+        served = served_versions(RELEASES[self.like_kafka] if self.like_kafka else KLAMM)
+        return [
+            f"{BY_KEY[key].name} v{version}"
+            for key, versions in served.items()
+            for version in versions
+            if not self.tally.requests[key, version]
+        ]
