@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-
 from klamm.broker.api.registry import served_versions
 from klamm.broker.config.releases import KLAMM, RELEASES
 
