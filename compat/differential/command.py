@@ -8,7 +8,7 @@ from harness.java import RELEASES
 
 from .cases import all_cases
 from .runner import Failure, Run
-from .sequences import STEPS
+from .sequences import STEPS, THEMES
 
 
 def _numbers(text: str) -> list[int]:
@@ -22,6 +22,7 @@ def _arguments() -> argparse.Namespace:
     add("--sequences", type=int, metavar="N", help="how many random sequences (default: 1000)")
     add("--seed", type=int, help="skip the fixed cases, and run one sequence, or N from this seed")
     add("--steps", type=_numbers, default=range(STEPS), help="only these steps, such as 3,4,17")
+    add("--theme", choices=THEMES, help="make every sequence dwell on this")
     add("--case", metavar="TEXT", help="run only the fixed cases whose names hold this text")
     add("--shrink", type=int, default=3, metavar="N", help="failures to shrink (default: 3)")
     add("--jobs", type=int, default=4, metavar="N", help="how many run at once (default: 4)")
@@ -50,7 +51,7 @@ def main() -> None:
     began = time.monotonic()
     first = arguments.seed or 0
     seeds = range(first, first + arguments.sequences)
-    with Run(arguments.like_kafka, arguments.jobs) as run:
+    with Run(arguments.like_kafka, arguments.jobs, arguments.theme) as run:
         named = [each for each in run.suited(all_cases()) if (arguments.case or "") in each.name]
         cases = named if arguments.seed is None else []
         if not cases and not seeds:

@@ -121,18 +121,21 @@ class Comparison:
         if name == "documentation":
             return bool(kafka and klamm)
         if name.endswith("error_message"):
-            # The wording is each broker's own. Klamm must explain an error wherever Kafka does.
-            code = name.replace("message", "code")
-            failed = any(struct.get(code, True) for struct in within[-1])
-            return bool(klamm and (kafka or failed)) or (failed and not kafka)
+            # An error's wording is each broker's own. Clients supply theirs for null, not for "".
+            failed = within[-1][0].get(name.replace("message", "code"), True)
+            return bool(failed) and klamm != ""
         return False
 
     def _paired(self, path: str, name: str, kafka: list, klamm: list):
         if naming := _SHARED_LISTS.get(path):
-            asked = texts_in(self._asked[2]) | _BROKER_WIDE
+            asked = texts_in(self._asked[2]) | (set() if "LogDirs" in path else _BROKER_WIDE)
 
             def is_ours(item):
-                return any(self._scope in text or text in asked for text in texts_in(item[naming]))
+                name = item[naming]
+                names = (
+                    [each["entity_name"] or "" for each in name] if naming == "entity" else [name]
+                )
+                return any(self._scope in (each or "") or each in asked for each in names)
 
             kafka, klamm = list(filter(is_ours, kafka)), list(filter(is_ours, klamm))
         if path in _ORDERED or name in _ALWAYS_ORDERED:

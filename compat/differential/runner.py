@@ -22,6 +22,7 @@ class Failure(msgspec.Struct):
     error: Exception
     history: list
     seed: int | None = None
+    steps: Sequence[int] = ()
 
     @property
     def kind(self) -> str:
@@ -52,11 +53,12 @@ def attempt(pair: Pair, name: str, run: Callable[[Twin], None]) -> Failure | Non
 class Run(contextlib.ExitStack):
     """The shared brokers start when they are first needed, and stop with the `with` block."""
 
-    def __init__(self, like_kafka: str | None = None, jobs: int = 4):
+    def __init__(self, like_kafka: str | None = None, jobs: int = 4, theme: str | None = None):
         super().__init__()
         self.like_kafka = like_kafka
         self.release = like_kafka or CURRENT
         self.jobs = jobs
+        self.theme = theme
         self.tally = Tally()
         self._pairs: dict[str, Pair] = {}
 
@@ -104,10 +106,14 @@ class Run(contextlib.ExitStack):
         # One in twenty goes to the versions that only the old Kafka can judge.
         pair = self.old_pair if self._is_old(seed) else self.pair
         replay = f"--seed {seed}" + (f" --like-kafka {self.release}" if self.like_kafka else "")
+        if self.theme:
+            replay += f" --theme {self.theme}"
         if len(steps) < STEPS:
             replay += f" --steps '{','.join(map(str, steps))}'"
-        failure = attempt(pair, replay, functools.partial(play, seed=seed, steps=steps))
-        return failure and msgspec.structs.replace(failure, seed=seed)
+        failure = attempt(
+            pair, replay, functools.partial(play, seed=seed, steps=steps, theme=self.theme)
+        )
+        return failure and msgspec.structs.replace(failure, seed=seed, steps=steps)
 
     def _is_old(self, seed: int) -> bool:
         return not self.like_kafka and seed % 20 == 19

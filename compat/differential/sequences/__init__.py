@@ -30,10 +30,11 @@ THEMES = [
 _MISCHIEF = (0.05, 0.15, 0.3)
 
 
-def play(twin: Twin, seed: int, steps: Sequence[int] = range(STEPS)) -> None:
+def play(twin: Twin, seed: int, steps: Sequence[int], theme: str | None = None) -> None:
     """A sequence dwells on one theme, with some moves from two others."""
     rng = random.Random(seed)
     main, *others = rng.sample(THEMES, 3)
+    main = theme or main
     player = Player(twin, rng.choice(_MISCHIEF))
     player.begin()
     if rng.random() < 0.2:

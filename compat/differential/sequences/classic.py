@@ -112,7 +112,7 @@ def join(p):
         # Both have the same favourite: Kafka breaks a tie of votes by hash.
         "protocols": [{"name": n, "metadata": metadata} for n in p.pick(["range"], ["range", "b"])],
     }
-    keep = ["group_id", "member_id", "group_instance_id", "name"]
+    keep = ["group_id", "member_id", "group_instance_id", "protocols"]
     request = p.prepare(apis.JoinGroup, version, fields, keep)
     other = 1 - seat if 1 - seat in members else None
     reply = _join_beside(p, seat, version, request, other)
