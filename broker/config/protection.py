@@ -66,8 +66,10 @@ def without_listener(name: str) -> str:
 
 
 def is_security_key(name: str) -> bool:
+    # Kerberos's keys are idle, on Kafka too, while no listener offers it. Here none can.
+    is_idle = without_listener(name).startswith("sasl.kerberos.")
     return (
-        name.startswith(("ssl.", "sasl.", "listener.name."))
+        (name.startswith(("ssl.", "sasl.", "listener.name.")) and not is_idle)
         or any(name in keys for keys in (GUARD_KEYS, LISTENER_GUARD_KEYS, RightsKeys.KEYS))
         or any(word in name for word in _SECRET_WORDS)
     )

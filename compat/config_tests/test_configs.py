@@ -161,6 +161,12 @@ def test_a_brokers_entries_say_where_they_come_from(wire):
     assert "partitions" in entry.documentation.lower()
 
 
+def test_kerberos_may_be_tuned_where_no_listener_offers_it(wire):
+    key = "sasl.kerberos.min.time.before.relogin"
+    assert alter(wire, BROKER, "1", (key, SET, "45000")) == ErrorCode.NONE
+    assert alter(wire, BROKER, "1", (key, DELETE, None)) == ErrorCode.NONE
+
+
 def test_group_configs_are_stored_and_listed(wire, topic, group):
     def listed(*kinds):
         request = listing.ListConfigResourcesRequest(resource_types=list(kinds))
