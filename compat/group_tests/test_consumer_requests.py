@@ -167,6 +167,14 @@ def test_a_pattern_matches_whole_names(broker, wire, group):
         assert len(member.owned) == 3
 
 
+def test_named_topics_are_assigned_before_those_of_a_new_pattern(broker, wire, group):
+    named, matching = create_topic(broker, 1), create_topic(broker, 2)
+    member = Consumer(wire, group, named, subscribed_topic_regex=matching)
+    member.heartbeat()
+    assert len(member.owned) == 1
+    member.await_partitions(3)
+
+
 def test_new_topics_and_partitions_are_assigned(broker, wire, group):
     name = unique("late")
     member = Consumer(wire, group, name)

@@ -276,7 +276,9 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             is_new or (self.patterns and turn.now <= self._searched_at + _KAFKAS_SEARCH_INTERVAL_MS)
         ):
             return None
-        topics = self._searches[pattern].find(image, may_describe)
+        # So on Kafka the topics that a member names come first, in an assignment of their own.
+        waits = is_new and profile.subscribed_topic_names
+        topics = None if waits else self._searches[pattern].find(image, may_describe)
         if topics is None:
             self.changed_at = turn.now  # The member is to come back soon.
             return None
