@@ -24,14 +24,15 @@ class Hangup(Exception):
 
 
 class Pending(ABC, Generic[Resp]):
-    """The reply to a Produce that has appended, and waits for syncs or replicas.
+    """A reply that waits for syncs, replicas or records, without a task or a timer of its own.
 
-    The connection meanwhile goes on with the next Produce, which is how one client shares syncs.
+    After a Produce the connection meanwhile goes on with the next Produce, which is how one client
+    shares syncs. Any other holds back the connection's later requests.
     """
 
     __slots__ = ()
 
-    #: When to give up, on Trio's clock.
+    #: When to give up, on Trio's clock. A poll may move it.
     deadline: float
 
     @abstractmethod

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ...storage.region import Region
+from .poller import Poller
 
 Address = tuple[str, int]
 Bytes = bytes | bytearray | memoryview
@@ -16,13 +17,19 @@ class Transport(Protocol):
     peer_address: Address
 
     def recv_into(self, buffer: memoryview) -> int | None:
-        """The number of bytes read: 0 at the end of the stream, None if none has arrived."""
+        """The number of bytes read: 0 at the end of the stream, None if none has arrived.
+
+        Unless it fills the buffer, `wait_readable` tells of whatever is left.
+        """
 
     def send(self, parts: Sequence[Bytes], more: bool = False) -> int:
         """The number of bytes taken, 0 if there is no room. `more`: the rest follows at once."""
 
     def send_region(self, region: Region, skip: int) -> int:
         """Like `send`, for the bytes of a pinned region past its first `skip`."""
+
+    def fileno(self) -> int:
+        """For the poller of its network."""
 
     async def wait_readable(self) -> None: ...
 
@@ -47,6 +54,8 @@ class Network(Protocol):
         """Bind a port: a free one for 0, and on every interface for an empty host."""
 
     async def connect(self, host: str, port: int) -> Transport: ...
+
+    def new_poller(self) -> Poller: ...
 
 
 # How much of a region is read into memory at a time where the kernel cannot send it.

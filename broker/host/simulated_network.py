@@ -1,6 +1,7 @@
 """A network in memory, on Trio's clock: it delays, splits and cuts off what is sent."""
 
 import errno
+import io
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import trio
 
 from ...storage.region import Region
 from .network import Address, Bytes, send_copy
+from .poller import Poller
 
 # How much a connection holds in each direction before the sender has to wait.
 _WINDOW = 256 * 1024
@@ -74,6 +76,9 @@ class Interface:
     def __init__(self, network: SimulatedNetwork, name: str) -> None:
         self._network = network
         self._name = name
+
+    def new_poller(self) -> Poller:
+        return Poller()
 
     def listen(self, host: str, port: int) -> "_Acceptor":
         address = (self._name, port or next(self._network.ports))
@@ -165,6 +170,9 @@ class _End:
 
     def send_region(self, region: Region, skip: int) -> int:
         return send_copy(self, region, skip)
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("a simulated connection has no descriptor")
 
     async def wait_readable(self) -> None:
         self._check_open()

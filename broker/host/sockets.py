@@ -1,6 +1,7 @@
 """The real network: non-blocking TCP sockets, waited on through Trio."""
 
 import os
+import select
 import socket
 from collections.abc import Sequence
 from weakref import WeakSet
@@ -9,6 +10,7 @@ import trio
 
 from ...storage.region import Region
 from .network import Address, Bytes, send_copy
+from .poller import EpollPoller, Poller
 
 _EVERY_INTERFACE = ("", "0.0.0.0", "::")
 _BACKLOG = 4096
@@ -71,6 +73,9 @@ class SocketTransport:
         except BlockingIOError:
             return 0
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     async def wait_readable(self) -> None:
         await trio.lowlevel.wait_readable(self._socket)
 
@@ -111,6 +116,9 @@ def _close(closing: socket.socket) -> None:
 class SocketNetwork:
     def __init__(self, portable: bool = False) -> None:
         self._portable = portable or not hasattr(socket.socket, "sendmsg")
+
+    def new_poller(self) -> Poller:
+        return EpollPoller() if hasattr(select, "epoll") and not self._portable else Poller()
 
     def listen(self, host: str, port: int) -> SocketAcceptor:
         if host in _EVERY_INTERFACE and socket.has_dualstack_ipv6():

@@ -270,7 +270,9 @@ class Then(Pending[Any]):
         self._finish = finish
 
     def poll(self, wake: Callable[[], None], expired: bool) -> Any:
-        return self._finish(self._pending.poll(wake, expired))
+        response = self._pending.poll(wake, expired)
+        self.deadline = self._pending.deadline
+        return self._finish(response)
 
     def abandon(self, wake: Callable[[], None]) -> None:
         self._pending.abandon(wake)

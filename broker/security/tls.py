@@ -181,6 +181,9 @@ class TlsTransport:
         taken, self._owed, self._unsent = self._owed, 0, memoryview(b"")
         return taken
 
+    def fileno(self) -> int:
+        return self._inner.fileno()
+
     async def wait_readable(self) -> None:
         await self._inner.wait_readable()
 

@@ -32,6 +32,8 @@ class Inbox:
         self._start = self._end = 0
         #: The size, with its length field, of the frame that has begun to arrive.
         self.awaited = 0
+        #: False once a read has taken all that there was. Whoever learns of more input sets it.
+        self.readable = True
 
     @property
     def held(self) -> int:
@@ -47,7 +49,9 @@ class Inbox:
                 self._buffer = self._spare.pop() if self._spare else _allocate(_BUFFER_SIZE)
             self._start = self._end = self.awaited = 0
         stop = self._start + max(self.awaited, self._budget.read_size)
-        count = self._transport.recv_into(self._buffer[self._end : stop])
+        room = self._buffer[self._end : stop]
+        count = self._transport.recv_into(room)
+        self.readable = count == len(room)
         if count:
             self._end += count
         return count
@@ -79,6 +83,10 @@ class Inbox:
             return None
         self._start = end
         return self._buffer[start:end]
+
+    def put_back(self, frame: memoryview) -> None:
+        """Undo `next_frame`."""
+        self._start -= len(frame) + 4
 
     def shrink(self) -> None:
         """Before a long wait: keep the bytes, and not the pages that earlier frames touched."""

@@ -1,10 +1,9 @@
 """The replies that a connection has yet to send: bytes, and regions of log files."""
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable
-from typing import cast
+from collections.abc import Awaitable, Callable
+from typing import Any
 
-from ...protocol.types import Payload
 from ...storage.region import Region
 from ..host import Pool
 from ..host.network import Bytes, Transport
@@ -20,62 +19,71 @@ class Outbox:
         self._workers = workers
         # Runs of bytes, each sent in one call, with the regions that stand between them.
         self._queue: deque[list[Bytes] | Region] = deque()
-
-    def add(self, parts: Iterable[bytes | Payload]) -> None:
-        """Queue a reply. Its regions are pinned, and released here."""
-        queue = self._queue
-        for part in parts:
-            self.size += len(part)
-            if type(part) is Region:
-                queue.append(part)
-                self._in_files += len(part)
-            elif queue and type(queue[-1]) is list:
-                queue[-1].append(cast(bytes, part))
-            else:
-                queue.append([cast(bytes, part)])
-
-    def send_bytes(self) -> bool:
-        """Send what can go without waiting, up to the first region; True if nothing is left."""
-        queue = self._queue
-        if queue and type(parts := queue[0]) is list:
-            sent = self._transport.send(parts, len(queue) > 1)
-            self.size -= sent
-            if self.size:
-                _drop_prefix(parts, sent)
-            if not self.size or not parts:
-                queue.popleft()
-        return not queue
+        # How much of the region at the head has left. None until it is known to be in memory.
+        self._sent_of_region: int | None = None
 
     @property
     def memory(self) -> int:
         """How much of what is unsent lies in memory, and not in a file."""
         return self.size - self._in_files
 
+    def add(self, parts: list[Any]) -> int:
+        """Queue a reply, and return its size. Its regions are pinned, and released here."""
+        queue, size = self._queue, 0
+        for part in parts:
+            size += len(part)
+            if type(part) is Region:
+                queue.append(part)
+                self._in_files += len(part)
+            elif queue and type(last := queue[-1]) is list:
+                last.append(part)
+            else:
+                queue.append([part])
+        self.size += size
+        return size
+
+    def send(self) -> bool:
+        """Send what can go without waiting. True if nothing is left."""
+        queue = self._queue
+        while queue:
+            head = queue[0]
+            if not (self._send_bytes(head) if isinstance(head, list) else self._send_region(head)):
+                return False
+            queue.popleft()
+        return True
+
     async def flush(self, wait_writable: Callable[[], Awaitable[None]]) -> None:
-        while not self.send_bytes():
+        while not self.send():
             head = self._queue[0]
-            if type(head) is Region:
-                await self._send_region(head, wait_writable)
-                self._queue.popleft()
-                head.release()
+            if isinstance(head, Region) and self._sent_of_region is None:
+                await self._workers.run(Pool.READ, head.warm)
+                self._sent_of_region = 0
             else:
                 await wait_writable()
 
-    async def _send_region(
-        self, region: Region, wait_writable: Callable[[], Awaitable[None]]
-    ) -> None:
-        if region.cold:
-            await self._workers.run(Pool.READ, region.warm)
-        sent = 0
-        while True:
-            if region.stale:
-                raise ConnectionAbortedError("the log was truncated under a reply")
-            sent += self._transport.send_region(region, sent)
-            if sent == len(region):
-                self.size -= sent
-                self._in_files -= sent
-                return
-            await wait_writable()
+    def _send_bytes(self, parts: list[Bytes]) -> bool:
+        sent = self._transport.send(parts, len(self._queue) > 1)
+        self.size -= sent
+        if self.size:
+            _drop_prefix(parts, sent)
+        return not self.size or not parts
+
+    def _send_region(self, region: Region) -> bool:
+        if self._sent_of_region is None:
+            if region.cold:
+                return False
+            self._sent_of_region = 0
+        if region.stale:
+            raise ConnectionAbortedError("the log was truncated under a reply")
+        self._sent_of_region += self._transport.send_region(region, self._sent_of_region)
+        size = len(region)
+        if self._sent_of_region < size:
+            return False
+        self.size -= size
+        self._in_files -= size
+        self._sent_of_region = None
+        region.release()
+        return True
 
     def discard(self) -> None:
         while self._queue:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import trio
@@ -42,11 +43,13 @@ class Server:
         self._spare_buffers: list[memoryview] = []
 
     async def run(self) -> None:
-        async with trio.open_nursery() as nursery:
-            for listener, acceptor in self._acceptors.items():
-                nursery.start_soon(self._accept, nursery, listener, acceptor)
-            nursery.start_soon(self.budget.close_stalled)
-            await self._close_idle_connections()
+        with closing(self._broker.host.network.new_poller()) as self._poller:
+            async with trio.open_nursery() as nursery:
+                for listener, acceptor in self._acceptors.items():
+                    nursery.start_soon(self._accept, nursery, listener, acceptor)
+                nursery.start_soon(self._poller.run)
+                nursery.start_soon(self.budget.close_stalled)
+                await self._close_idle_connections()
 
     async def _accept(self, nursery: trio.Nursery, listener: str, acceptor: Acceptor) -> None:
         while True:
@@ -90,7 +93,9 @@ class Server:
             self._admission.leave(listener, call.client_host)
 
     async def _serve_entered(self, transport: Transport, call: Call) -> None:
-        connection = Connection(transport, call, self.router, self._spare_buffers, self.budget)
+        connection = Connection(
+            transport, call, self.router, self._poller, self._spare_buffers, self.budget
+        )
         self.connections[connection] = None
         try:
             await connection.serve()

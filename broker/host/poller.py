@@ -1,0 +1,106 @@
+"""Calls connections back when they have input, so that a request costs no task switch."""
+
+import select
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+import trio
+
+if TYPE_CHECKING:
+    from .network import Transport
+
+#: It must not raise, and it belongs to no task.
+Callback = Callable[[], object]
+
+
+class Poller:
+    """The portable form, in which Trio waits for each connection.
+
+    Work goes in passes: the connections that have input, and then the errands that those left.
+    So a reply that waits for records is made once for all that a pass has appended.
+    """
+
+    def __init__(self) -> None:
+        self._errands: dict[Callback, None] = {}
+        self._in_pass = False
+        self._runner = trio.lowlevel.ParkingLot()
+
+    async def run(self) -> None:
+        """Runs the errands that come from outside a pass, or from another errand."""
+        while True:
+            await (trio.lowlevel.checkpoint() if self._errands else self._runner.park())
+            self._finish_pass()
+
+    def soon(self, errand: Callback) -> None:
+        """Call it once, after the present work."""
+        self._errands[errand] = None
+        if not self._in_pass:
+            self._runner.unpark()
+
+    async def watch(self, transport: "Transport", on_input: Callback) -> NoReturn:
+        """Call `on_input` in each pass in which there is input, until cancelled."""
+        while True:
+            await transport.wait_readable()
+            self._in_pass = True
+            on_input()
+            self._finish_pass()
+
+    def forget(self, transport: "Transport") -> None:
+        """Before closing a transport that has been watched."""
+
+    def close(self) -> None:
+        """Once nothing runs or watches."""
+
+    def _finish_pass(self) -> None:
+        if self._errands:
+            errands, self._errands = self._errands, {}
+            for errand in errands:
+                errand()
+            if self._errands:
+                self._runner.unpark()
+        self._in_pass = False
+
+
+class EpollPoller(Poller):
+    """Trio waits for one descriptor, and a socket stays registered from request to request."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._epoll = select.epoll()
+        # None for a socket that is not watched now. Mostly it is again before it has input.
+        self._registered: dict[int, Callback | None] = {}
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(super().run)
+            descriptor, registered = self._epoll.fileno(), self._registered
+            while True:
+                await trio.lowlevel.wait_readable(descriptor)
+                self._in_pass = True
+                for ready, _ in self._epoll.poll(0, len(registered) + 1):
+                    if on_input := registered.get(ready):
+                        on_input()
+                    else:
+                        self._unregister(ready)
+                self._finish_pass()
+
+    async def watch(self, transport: "Transport", on_input: Callback) -> NoReturn:
+        descriptor = transport.fileno()
+        if descriptor not in self._registered:
+            self._epoll.register(descriptor, select.EPOLLIN)
+        self._registered[descriptor] = on_input
+        try:
+            await trio.sleep_forever()
+        finally:
+            self._registered[descriptor] = None
+
+    def forget(self, transport: "Transport") -> None:
+        self._unregister(transport.fileno())
+
+    def close(self) -> None:
+        self._epoll.close()
+
+    def _unregister(self, descriptor: int) -> None:
+        if descriptor in self._registered:
+            del self._registered[descriptor]
+            self._epoll.unregister(descriptor)

@@ -1,0 +1,229 @@
+"""A connection's requests, from frames to replies, as far as that goes without waiting.
+
+Replies leave in request order. Only a Produce may overlap, and only earlier Produces that have
+appended; any other request waits for the earlier ones and holds back the later ones.
+"""
+
+import enum
+import math
+from collections import deque
+from collections.abc import Callable
+from types import CoroutineType
+from typing import Any
+
+import trio
+
+from ...protocol.decoding import read_request_header
+from ...protocol.errors import KafkaError
+from ...protocol.messages.produce import PRODUCE
+from ..api.call import Call
+from ..api.registry import Pending
+from ..api.router import Encoder, Route, Router
+from .budget import SMALL, Account, Budget
+from .entry import Gate
+from .inbox import Inbox
+from .outbox import Outbox
+from .throttle import Throttle
+
+_PRODUCE = PRODUCE.key
+# A connection lets the others run after this many bytes' worth of work.
+_TURN = 1024 * 1024
+_FRAME_COST = 8 * 1024
+# Handling stops while this much is appended and unacknowledged, or answered and unsent.
+_MOST_PENDING = 16 * 1024 * 1024
+_MOST_UNSENT = 128 * 1024
+
+
+class Need(enum.Enum):
+    """What the pipeline waits for."""
+
+    INPUT = "more requests, or progress of its pending replies"
+    REPLIES = "progress of its pending replies, before it takes more requests"
+    ROOM = "the client to take a reply"
+    HANDLER = "a task to run `await_handler`"
+    THROTTLE = "the end of a pause that a quota imposes"
+    BUDGET = "memory for the rest of a request"
+    NOTHING = "the client has sent its last request, and has all its replies"
+
+
+# Looking a member up on its enum costs as much as a call.
+_INPUT, _REPLIES = Need.INPUT, Need.REPLIES
+
+
+class Pipeline:
+    def __init__(
+        self,
+        call: Call,
+        router: Router | Gate,
+        inbox: Inbox,
+        outbox: Outbox,
+        budget: Budget,
+        account: Account,
+        wake: Callable[[], None],
+    ) -> None:
+        """`wake` must have `advance` called soon, but not from inside it."""
+        #: Pending replies that were due by this time give up. Its owner keeps the clock.
+        self.now = -math.inf
+        #: When the oldest pending reply is due.
+        self.deadline = math.inf
+        #: Set when it is to take no more requests.
+        self.ended = False
+        self.throttle = Throttle()
+        self._call = call
+        self._quotas = call.broker.quotas
+        self._router = router
+        self._inbox = inbox
+        self._outbox = outbox
+        self._budget = budget
+        self._account = account
+        self._wake = wake
+        # Requests not yet answered, oldest first: reply, its encoder, correlation id, cost.
+        self._pending: deque[tuple[Any, Encoder, int, int]] = deque()
+        self._pending_size = 0
+        # A handler that has to wait in a task, its route and request, correlation id and cost.
+        self._handler: tuple[Any, Route, Any, int, int] | None = None
+        self._last_key = _PRODUCE
+        self._work = self._received = 0
+
+    @property
+    def in_handler(self) -> bool:
+        return self._handler is not None or (bool(self._pending) and self._last_key != _PRODUCE)
+
+    def advance(self) -> Need:
+        """Read once, handle every whole frame and send the replies. Calling again is harmless."""
+        if self._pending:
+            self._collect()
+        need = self._take_requests()
+        if self._pending:
+            self._collect()
+        if not self._outbox.send():
+            need = Need.ROOM
+        elif need is _REPLIES and not self._pending:
+            self._wake()
+        if self._handler is None or self._last_key != _PRODUCE:
+            self._inbox.rest()  # Only a Produce refers to the buffer.
+        if self._account.size:
+            self._budget.charge(self._account, self._inbox.held)
+        return need
+
+    def _take_requests(self) -> Need:
+        inbox, outbox, has_read = self._inbox, self._outbox, False
+        while (need := self._obstacle()) is None:
+            if outbox.size > _MOST_UNSENT and not outbox.send():
+                return Need.ROOM
+            if self._work > _TURN:
+                self._wake()
+                break
+            if (frame := inbox.next_frame()) is not None:
+                if not self._handle(frame):
+                    inbox.put_back(frame)
+                    return _REPLIES
+            elif (inbox.awaited or self._account.size) and not self.charge():
+                return _REPLIES if self._pending else Need.BUDGET
+            elif inbox.readable and not has_read:
+                count, has_read = inbox.receive(), True
+                self.ended = count == 0
+                self._received = count or 0
+            else:
+                if inbox.readable:
+                    self._wake()
+                break
+        else:
+            if need is not _INPUT:
+                return need
+        self._work = 0
+        return _INPUT
+
+    def _obstacle(self) -> Need | None:
+        """What stands before the next request."""
+        if self._handler is not None:
+            return Need.HANDLER
+        if self._pending:
+            if self._last_key != _PRODUCE:
+                # A client seldom sends more now, so its socket can stay watched.
+                return _REPLIES if self._inbox.readable or self._inbox.held else _INPUT
+            if self._pending_size > _MOST_PENDING:
+                return _REPLIES
+        if self.ended:
+            return _REPLIES if self._pending else Need.NOTHING
+        if self._quotas.table and self.throttle.until > trio.current_time():
+            return _REPLIES if self._pending else Need.THROTTLE
+        return None
+
+    def _handle(self, frame: memoryview) -> bool:
+        """False if it has to wait for the earlier requests."""
+        call = self._call
+        key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
+        route = self._router[key, call.version]
+        if key != _PRODUCE and self._pending:
+            return False
+        self._last_key = key
+        if self._quotas.table:
+            route = self.throttle.measured(call, route, key, len(frame))
+        request = route.decode(frame, body)
+        cost = len(frame) + _FRAME_COST
+        self._work += cost
+        try:
+            reply = route.answer(call, request)
+        except KafkaError as error:
+            reply = route.refuse(call, request, error)
+        if type(reply) is CoroutineType:
+            self._handler = reply, route, request, correlation_id, cost
+        else:
+            self._queue(reply, route.encode, correlation_id, cost)
+        return True
+
+    async def await_handler(self) -> None:
+        assert self._handler is not None
+        handler, route, request, correlation_id, cost = self._handler
+        try:
+            reply = await handler
+        except KafkaError as error:
+            reply = route.refuse(self._call, request, error)
+        finally:
+            self._handler = None
+        self._queue(reply, route.encode, correlation_id, cost)
+
+    def _queue(self, reply: Any, encode: Encoder, correlation_id: int, cost: int) -> None:
+        if reply is None:
+            return
+        if self._pending or isinstance(reply, Pending):
+            self._pending.append((reply, encode, correlation_id, cost))
+            self._pending_size += cost
+        else:
+            self._work += self._outbox.add(encode(correlation_id, reply))
+
+    def _collect(self) -> None:
+        """Move the replies that are ready to the outbox. The oldest other one will wake us."""
+        pending = self._pending
+        while pending:
+            reply, encode, correlation_id, cost = pending[0]
+            if isinstance(reply, Pending):
+                response = reply.poll(self._wake, self.now >= reply.deadline)
+                if response is None:
+                    self.deadline = reply.deadline
+                    return
+                reply = response
+            pending.popleft()
+            self._pending_size -= cost
+            self._outbox.add(encode(correlation_id, reply))
+        self.deadline = math.inf
+
+    def charge(self, received: int = 0) -> bool:
+        """Account for an unfinished request, and say whether more of it may be read."""
+        account, held = self._account, self._inbox.held
+        received, self._received = received or self._received, 0
+        # More has arrived than is held: a request was finished, which is progress at any size.
+        account.moved += SMALL if received and held < account.size + received else received
+        self._budget.charge(account, held)
+        return self._budget.admits(account, self._inbox.awaited)
+
+    def close(self) -> None:
+        if self._pending and isinstance(reply := self._pending[0][0], Pending):
+            reply.abandon(self._wake)
+        self._pending.clear()
+        if self._handler is not None:
+            self._handler[0].close()
+        self._outbox.discard()
+        self._inbox.discard()
+        self._budget.charge(self._account, 0)
