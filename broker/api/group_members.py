@@ -23,7 +23,8 @@ from ..coordinators.groups.joining import join_refusal
 from ..coordinators.groups.state import Groups
 from .access import OnGroup
 from .call import Call
-from .registry import handles
+from .coordinated import answer_with
+from .registry import Answer, handles
 
 
 @handles(
@@ -47,16 +48,16 @@ async def sync_group(call: Call, request: SyncGroupRequest) -> SyncGroupResponse
 
 
 @handles(HEARTBEAT, needs=OnGroup(Operation.READ))
-async def heartbeat(call: Call, request: HeartbeatRequest) -> HeartbeatResponse:
-    group_id = named(request.group_id)
-    try:
-        code = await call.broker.groups.ask(group_id, Groups.classic_heartbeat, request)
-    except KafkaError as error:
-        # Clients take this one as fatal here. Their sessions start afresh after the load.
-        if error.code != ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:
-            raise
-        code = ErrorCode.NONE
-    return HeartbeatResponse(error_code=code)
+def heartbeat(call: Call, request: HeartbeatRequest) -> Answer[HeartbeatResponse]:
+    result = call.broker.groups.submit(named(request.group_id), Groups.classic_heartbeat, request)
+    return answer_with(result, _heartbeat_response)
+
+
+def _heartbeat_response(reply: ErrorCode | KafkaError) -> HeartbeatResponse:
+    code = reply.code if isinstance(reply, KafkaError) else reply
+    # Clients take this one as fatal here. Their sessions start afresh after the load.
+    loading = code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+    return HeartbeatResponse(error_code=ErrorCode.NONE if loading else code)
 
 
 @handles(LEAVE_GROUP, needs=OnGroup(Operation.READ))

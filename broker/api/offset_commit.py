@@ -11,14 +11,17 @@ from ...protocol.messages import txn_offset_commit as txn
 from ..coordinators.groups.group import Commit, Committer, named
 from ..coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ..coordinators.groups.state import Groups
+from ..coordinators.later import settled
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.admission import Writer
-from ..metadata.image import ConfigKind, Topic
+from ..metadata.image import Topic
 from .access import PER_ITEM, OnGroup
 from .call import Call
-from .registry import handles
+from .coordinated import answer_with
+from .registry import Answer, handles
 
 _UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+_READ, _GROUP, _TOPIC = Operation.READ, ResourceType.GROUP, ResourceType.TOPIC
 # About what an offset's record takes beside its names and its note.
 _RECORD_BYTES = 56
 
@@ -29,21 +32,21 @@ def _readable(call: Call, name: str, topic_id: bytes | None) -> Topic | ErrorCod
         if topic_id not in image.topics_by_id:
             return ErrorCode.UNKNOWN_TOPIC_ID
         name = image.topics_by_id[topic_id].name
-    if not call.may(Operation.READ, ResourceType.TOPIC, name):
+    if not call.may(_READ, _TOPIC, name):
         return ErrorCode.TOPIC_AUTHORIZATION_FAILED
     return image.topics.get(name, _UNKNOWN)
 
 
 def _largest_batch(call: Call) -> int:
     broker = call.broker
-    own = broker.cluster.image.configs.get((ConfigKind.TOPIC, broker.groups.topic), {})
+    own = broker.cluster.image.topic_configs(broker.groups.topic)
     return int(own.get("max.message.bytes", broker.settings.message_max_bytes))
 
 
 class _Sifted:
     """The offsets of a commit that can go to the coordinator, and the answer to all of them."""
 
-    __slots__ = ("_accepted", "commits", "topics")
+    __slots__ = ("commits", "topics")
 
     def __init__(
         self,
@@ -55,22 +58,32 @@ class _Sifted:
     ) -> None:
         self.commits: list[Commit] = []
         self.topics: list[Any] = []
-        self._accepted: list[Any] = []
         group_id, size = request.group_id, 0
         longest = call.broker.settings.offset_metadata_max_bytes
-        allowed = call.may(Operation.READ, ResourceType.GROUP, group_id)
+        allowed = call.may(_READ, _GROUP, group_id)
         for asked in request.topics:
-            topic: Topic | ErrorCode = ErrorCode.GROUP_AUTHORIZATION_FAILED
-            if allowed:
-                topic = _readable(call, asked.name, asked.topic_id if by_id else None)
-            results = []
+            results: list[Any] = []
+            self.topics.append(
+                topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
+            )
+            topic = (
+                _readable(call, asked.name, asked.topic_id if by_id else None)
+                if allowed
+                else ErrorCode.GROUP_AUTHORIZATION_FAILED
+            )
+            if not isinstance(topic, Topic):
+                for each in asked.partitions:
+                    results.append(
+                        partition_result(partition_index=each.partition_index, error_code=topic)
+                    )
+                continue
+            name, count = topic.name, len(topic.partitions)
+            record_size = _RECORD_BYTES + len(group_id) + len(name)
             for each in asked.partitions:
                 index, note = each.partition_index, each.committed_metadata or ""
                 result = partition_result(partition_index=index)
                 results.append(result)
-                if not isinstance(topic, Topic):
-                    result.error_code = topic
-                elif not 0 <= index < len(topic.partitions):
+                if not 0 <= index < count:
                     result.error_code = _UNKNOWN
                 elif len(note) > longest:
                     result.error_code = ErrorCode.OFFSET_METADATA_TOO_LARGE
@@ -78,12 +91,8 @@ class _Sifted:
                     value = OffsetCommitValue(
                         each.committed_offset, each.committed_leader_epoch, note, topic_id=topic.id
                     )
-                    self.commits.append((OffsetCommitKey(group_id, topic.name, index), value))
-                    self._accepted.append(result)
-                    size += _RECORD_BYTES + len(group_id) + len(topic.name) + len(note)
-            self.topics.append(
-                topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
-            )
+                    self.commits.append((OffsetCommitKey(group_id, name, index), value))
+                    size += record_size + len(note)
         if size > _largest_batch(call):
             # Kafka's new coordinator lost the fitting code.
             old = call.broker.settings.release.number < (4, 0)
@@ -93,8 +102,9 @@ class _Sifted:
             self.commits = []
 
     def refuse_accepted(self, code: ErrorCode) -> None:
-        for result in self._accepted:
-            result.error_code = code
+        for topic in self.topics:
+            for result in topic.partitions:
+                result.error_code = result.error_code or code
 
     def refuse_all(self, code: ErrorCode) -> None:
         for topic in self.topics:
@@ -112,9 +122,9 @@ def _committer(
 
 
 @handles(plain.OFFSET_COMMIT, needs=PER_ITEM)
-async def offset_commit(
+def offset_commit(
     call: Call, request: plain.OffsetCommitRequest
-) -> plain.OffsetCommitResponse:
+) -> Answer[plain.OffsetCommitResponse]:
     sifted = _Sifted(
         call,
         request,
@@ -122,22 +132,26 @@ async def offset_commit(
         plain.OffsetCommitResponseTopic,
         plain.OffsetCommitResponsePartition,
     )
-    if sifted.commits:
-        group_id, committer = request.group_id, _committer(call, request, False)
-        try:
-            await call.broker.groups.ask(
-                group_id,
-                Groups.commit,
-                group_id,
-                committer,
-                sifted.commits,
-                None,
-                request.retention_time_ms,
-            )
-        except KafkaError as error:
-            unknown = call.version < 9 and error.code == ErrorCode.GROUP_ID_NOT_FOUND
-            sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else error.code)
-    return plain.OffsetCommitResponse(topics=sifted.topics)
+
+    def respond(refusal: KafkaError | None) -> plain.OffsetCommitResponse:
+        if refusal is not None:
+            unknown = call.version < 9 and refusal.code == ErrorCode.GROUP_ID_NOT_FOUND
+            sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else refusal.code)
+        return plain.OffsetCommitResponse(topics=sifted.topics)
+
+    if not sifted.commits:
+        return respond(None)
+    group_id, committer = request.group_id, _committer(call, request, False)
+    result = call.broker.groups.submit(
+        group_id,
+        Groups.commit,
+        group_id,
+        committer,
+        sifted.commits,
+        None,
+        request.retention_time_ms,
+    )
+    return answer_with(result, respond)
 
 
 @handles(txn.TXN_OFFSET_COMMIT, needs=PER_ITEM)
@@ -178,7 +192,8 @@ async def _commit_in_transaction(
             knows_abortable=call.version >= 4,
             retry_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
         )
-        if refused := await call.broker.transactions.admission.admit(writer, [shard.replica]):
+        admit = call.broker.transactions.admission.admit
+        if refused := await settled(admit(writer, [shard.replica])):
             raise KafkaError(refused[shard.replica])
     await shard.run(Groups.commit, group_id, committer, commits, producer)
 

@@ -23,6 +23,7 @@ from ...protocol.messages.produce import (
 )
 from ...protocol.records import BatchHeader
 from ...protocol.validation import InvalidRecords, is_heavy, validate
+from ..coordinators.later import Eventually, Later, settled, then
 from ..host import Pool
 from ..replication.replica import Replica
 from .access import PER_ITEM
@@ -51,8 +52,11 @@ def produce(call: Call, request: ProduceRequest) -> Answer[ProduceResponse]:
         # Advertised, as Kafka does, only because old librdkafka will not compress otherwise.
         raise Hangup("Produce before version 3 carries a record format that is not served")
     write = _Write(call, request)
-    deferred = write.append_light_batches()
-    return write.append_deferred(deferred) if deferred or write.openings else write.answer()
+    if deferred := write.append_light_batches():
+        return write.append_deferred(deferred)
+    if write.openings and isinstance(appending := write.append_openings(), Later):
+        return write.answer_after(appending)
+    return write.answer()
 
 
 class _Write(Pending[ProduceResponse]):
@@ -117,12 +121,18 @@ class _Write(Pending[ProduceResponse]):
                 self._append(result, self._leader(topic, item), batch, header, now)
             except KafkaError as error:
                 self._refuse(result, error, topic, item)
-        if self.openings:
-            await self._append_openings()
+        return await self.answer_after(self.append_openings() if self.openings else None)
+
+    async def answer_after(
+        self, appending: Eventually[None]
+    ) -> ProduceResponse | Pending[ProduceResponse] | None:
+        await settled(appending)
         return self.answer()
 
-    async def _append_openings(self) -> None:
-        refusals = await clear_openings(self._call, self._request, self.openings)
+    def append_openings(self) -> Eventually[None]:
+        return then(clear_openings(self._call, self._request, self.openings), self._append_cleared)
+
+    def _append_cleared(self, refusals: list[KafkaError | None]) -> None:
         for opening, refusal in zip(self.openings, refusals, strict=True):
             try:
                 if refusal is not None:

@@ -11,6 +11,7 @@ from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.produce import PartitionProduceResponse, ProduceRequest
 from ...protocol.records import BatchHeader
+from ..coordinators.later import Eventually, then
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.admission import Writer
 from ..replication.replica import Replica
@@ -55,9 +56,9 @@ def opens_transaction(
     return True
 
 
-async def clear_openings(
+def clear_openings(
     call: Call, request: ProduceRequest, openings: Sequence[Opening]
-) -> list[KafkaError | None]:
+) -> Eventually[list[KafkaError | None]]:
     """Why each is refused. One that is not must be appended before the caller next suspends."""
     writer = Writer(
         request.transactional_id or "",
@@ -67,8 +68,10 @@ async def clear_openings(
         retry_code=ErrorCode.NOT_ENOUGH_REPLICAS,
     )
     replicas = [opening.replica for opening in openings]
-    refused = await call.broker.transactions.admission.admit(writer, replicas)
-    return [_refusal(opening, refused.get(opening.replica)) for opening in openings]
+    return then(
+        call.broker.transactions.admission.admit(writer, replicas),
+        lambda refused: [_refusal(opening, refused.get(opening.replica)) for opening in openings],
+    )
 
 
 def _refusal(opening: Opening, code: ErrorCode | None) -> KafkaError | None:

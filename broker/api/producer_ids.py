@@ -7,6 +7,7 @@ from ...protocol.messages.init_producer_id import (
     InitProducerIdRequest,
     InitProducerIdResponse,
 )
+from ..coordinators.later import granted
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.state import Transactions
 from .access import PER_ITEM
@@ -36,9 +37,10 @@ async def init_producer_id(call: Call, request: InitProducerIdRequest) -> InitPr
     if not 0 < timeout_ms <= call.broker.settings.transaction_max_timeout_ms:
         raise KafkaError(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
     held = Producer(request.producer_id, request.producer_epoch)
-    producer = await call.broker.transactions.ask_patiently(
+    result = call.broker.transactions.submit_patiently(
         name, Transactions.init, timeout_ms, None if held.id == -1 else held, await _unused_id(call)
     )
+    producer = await granted(result)
     return InitProducerIdResponse(producer_id=producer.id, producer_epoch=producer.epoch)
 
 

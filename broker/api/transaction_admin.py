@@ -11,6 +11,7 @@ from ...protocol.messages import describe_transactions as describing
 from ...protocol.messages import list_transactions as listing
 from ..controller.topics import check_topic_name
 from ..coordinators.groups.patterns import TopicPattern
+from ..coordinators.later import granted
 from ..coordinators.transactions.records import Status
 from ..coordinators.transactions.state import Transactions
 from .access import PER_ITEM
@@ -29,7 +30,9 @@ async def describe_transactions(
 async def _describe(call: Call, name: str) -> describing.TransactionState:
     try:
         call.check(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, name)
-        transaction = await call.broker.transactions.ask_patiently(name, Transactions.describe)
+        transaction = await granted(
+            call.broker.transactions.submit_patiently(name, Transactions.describe)
+        )
     except KafkaError as error:
         return describing.TransactionState(transactional_id=name, error_code=error.code)
     return describing.TransactionState(

@@ -7,6 +7,7 @@ from ...protocol.messages import add_partitions_to_txn as add
 from ...protocol.messages import end_txn as end
 from ...protocol.messages import write_txn_markers as markers
 from ..controller.internal_topics import ensure_internal_topic
+from ..coordinators.later import settled
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.markers import Marker
 from ..coordinators.transactions.partitions import Failures, Partition
@@ -14,7 +15,8 @@ from ..coordinators.transactions.records import BUMPING_VERSION
 from ..coordinators.transactions.state import Transactions
 from .access import PER_ITEM, OnTransaction
 from .call import Call
-from .registry import handles
+from .coordinated import answer_with
+from .registry import Answer, handles
 
 _NONE = ErrorCode.NONE
 _FIRST_BROKER_VERSION = 4
@@ -28,38 +30,48 @@ def fenced_for(code: ErrorCode, version: int, known_since: int = 2) -> ErrorCode
 
 
 @handles(add.ADD_PARTITIONS_TO_TXN, needs=PER_ITEM)
-async def add_partitions_to_txn(
+def add_partitions_to_txn(
+    call: Call, request: add.AddPartitionsToTxnRequest
+) -> Answer[add.AddPartitionsToTxnResponse]:
+    if call.version >= _FIRST_BROKER_VERSION:
+        return _add_for_broker(call, request)
+    name, topics = request.v3_and_below_transactional_id, request.v3_and_below_topics
+    producer = Producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
+    partitions = _listed(topics)
+    enlist = call.broker.transactions.enlist
+    return answer_with(
+        _denials(call, name, partitions) or enlist(name, producer, partitions, 0),
+        lambda failures: add.AddPartitionsToTxnResponse(
+            results_by_topic_v3_and_below=_results(call, topics, failures)
+        ),
+    )
+
+
+async def _add_for_broker(
     call: Call, request: add.AddPartitionsToTxnRequest
 ) -> add.AddPartitionsToTxnResponse:
-    if call.version < _FIRST_BROKER_VERSION:
-        transaction = add.AddPartitionsToTxnTransaction(
-            transactional_id=request.v3_and_below_transactional_id,
-            producer_id=request.v3_and_below_producer_id,
-            producer_epoch=request.v3_and_below_producer_epoch,
-            topics=request.v3_and_below_topics,
-        )
-        topics = await _enlist(call, transaction)
-        return add.AddPartitionsToTxnResponse(results_by_topic_v3_and_below=topics)
     call.check(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME)
-    results = [
-        add.AddPartitionsToTxnResult(
-            transactional_id=each.transactional_id, topic_results=await _enlist(call, each)
+    response, enlist = add.AddPartitionsToTxnResponse(), call.broker.transactions.enlist
+    for asked in request.transactions:
+        name, producer = asked.transactional_id, Producer(asked.producer_id, asked.producer_epoch)
+        failures = await settled(
+            enlist(name, producer, _listed(asked.topics), BUMPING_VERSION, asked.verify_only)
         )
-        for each in request.transactions
-    ]
-    return add.AddPartitionsToTxnResponse(results_by_transaction=results)
+        response.results_by_transaction.append(
+            add.AddPartitionsToTxnResult(
+                transactional_id=name, topic_results=_results(call, asked.topics, failures)
+            )
+        )
+    return response
 
 
-async def _enlist(
-    call: Call, asked: add.AddPartitionsToTxnTransaction
+def _listed(topics: list[add.AddPartitionsToTxnTopic]) -> list[Partition]:
+    return [(topic.name, index) for topic in topics for index in topic.partitions]
+
+
+def _results(
+    call: Call, topics: list[add.AddPartitionsToTxnTopic], failures: Failures
 ) -> list[add.AddPartitionsToTxnTopicResult]:
-    name, producer = asked.transactional_id, Producer(asked.producer_id, asked.producer_epoch)
-    partitions = [(topic.name, index) for topic in asked.topics for index in topic.partitions]
-    enlist = call.broker.transactions.enlist
-    if call.version < _FIRST_BROKER_VERSION:
-        failures = _denials(call, name, partitions) or await enlist(name, producer, partitions, 0)
-    else:
-        failures = await enlist(name, producer, partitions, BUMPING_VERSION, asked.verify_only)
     return [
         add.AddPartitionsToTxnTopicResult(
             name=topic.name,
@@ -73,7 +85,7 @@ async def _enlist(
                 for index in topic.partitions
             ],
         )
-        for topic in asked.topics
+        for topic in topics
     ]
 
 
@@ -105,24 +117,27 @@ async def add_offsets_to_txn(
             raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE) from error
     partition = groups.topic, groups.partition_of(request.group_id)
     producer = Producer(request.producer_id, request.producer_epoch)
-    failures = await broker.transactions.enlist(request.transactional_id, producer, [partition], 0)
+    name = request.transactional_id
+    failures = await settled(broker.transactions.enlist(name, producer, [partition], 0))
     code = fenced_for(failures.get(partition, _NONE), call.version)
     return offsets.AddOffsetsToTxnResponse(error_code=code)
 
 
 @handles(end.END_TXN, needs=OnTransaction(Operation.WRITE))
-async def end_txn(call: Call, request: end.EndTxnRequest) -> end.EndTxnResponse:
-    try:
-        producer = await call.broker.transactions.ask_patiently(
-            request.transactional_id,
-            Transactions.end,
-            Producer(request.producer_id, request.producer_epoch),
-            request.committed,
-            call.version >= 5,
-        )
-    except KafkaError as error:
-        return end.EndTxnResponse(error_code=fenced_for(error.code, call.version))
-    return end.EndTxnResponse(producer_id=producer.id, producer_epoch=producer.epoch)
+def end_txn(call: Call, request: end.EndTxnRequest) -> Answer[end.EndTxnResponse]:
+    def respond(reply: Producer | KafkaError) -> end.EndTxnResponse:
+        if isinstance(reply, KafkaError):
+            return end.EndTxnResponse(error_code=fenced_for(reply.code, call.version))
+        return end.EndTxnResponse(producer_id=reply.id, producer_epoch=reply.epoch)
+
+    result = call.broker.transactions.submit_patiently(
+        request.transactional_id,
+        Transactions.end,
+        Producer(request.producer_id, request.producer_epoch),
+        request.committed,
+        call.version >= 5,
+    )
+    return answer_with(result, respond)
 
 
 @handles(markers.WRITE_TXN_MARKERS, needs=PER_ITEM)

@@ -3,7 +3,6 @@
 import functools
 
 
-@functools.lru_cache(maxsize=1024)
 def _java_hash(key: str) -> int:
     result = 0
     units = key.encode("utf-16-be")
@@ -12,6 +11,7 @@ def _java_hash(key: str) -> int:
     return result
 
 
+@functools.lru_cache(maxsize=1024)
 def partition_for(key: str, count: int) -> int:
     """The partition that Kafka gives a key: by the absolute value of Java's String.hashCode."""
     unsigned = _java_hash(key)

@@ -17,6 +17,7 @@ from ..cluster.cluster import Cluster
 from ..host import Host
 from ..replication.replica import Replica
 from ..replication.replicas import Replicas
+from .later import Eventually, InTask
 from .machine import Machine, Parked, Turn
 from .placement import partition_for
 from .record_format import RecordFormat
@@ -99,6 +100,15 @@ class Runtime(Generic[State]):
         shard = await self.shard_of(key)
         return await shard.run(command, *args)
 
+    def submit(
+        self, key: str, command: Callable[[State, Turn, *Args], R], *args: *Args
+    ) -> Eventually[R | KafkaError]:
+        """Like `ask`, for a command that never parks its reply."""
+        shard = self.loaded_shard_of(key)
+        if shard is None:
+            return InTask(self.ask, key, command, *args)
+        return shard.once_committed(shard.attempt(command, *args))
+
     async def ask_all(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> list[R]:
         """Run a command on each state that this broker holds."""
         replies = []
@@ -128,6 +138,10 @@ class Runtime(Generic[State]):
 
     def loaded_shards(self) -> list[Shard[State]]:
         return [shard for shard in self._shards.values() if shard.loaded]
+
+    def loaded_shard_of(self, key: str) -> Shard[State] | None:
+        shard = self._shards.get(self.partition_of(key))
+        return shard if shard is not None and shard.loaded else None
 
     def shard_of(self, key: str) -> Awaitable[Shard[State]]:
         return self.shard(self.partition_of(key), key)

@@ -16,6 +16,7 @@ from ...protocol.records import (
 )
 from ..host.workers import Pool, Workers
 from ..replication.replica import Replica
+from .later import Eventually, Later, granted
 from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
 from .record_format import RecordFormat
 
@@ -27,6 +28,8 @@ Args = TypeVarTuple("Args")
 _LOAD_BYTES = 64 * 1024
 # A batch that no reply between brokers can carry would stop its partition's followers for good.
 _MAX_VALUE_BYTES = 128 * 1024 * 1024
+
+_NONE = ErrorCode.NONE
 
 # How a failure of the log reads to a client of the coordinator.
 _CLIENT_ERRORS = {
@@ -131,35 +134,49 @@ class Shard(Generic[State]):
 
     def execute(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> R:
         """Run a command without waiting for its commit. The result must not reach a client."""
-        if not self.caught_up:  # The log was changed behind the state.
-            self._owner.reload(self)
+        owner, state = self._owner, self.state
+        if self._end != self.replica.log.end_offset:  # The log was changed behind the state.
+            owner.reload(self)
         if self.closed:
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
-        self.now = self._owner.now()
+        self.now = owner.now()
         try:
-            return command(self.state, self, *args)
+            return command(state, self, *args)
         except KafkaError:
             raise
         except Exception:
-            self._owner.reload(self)  # A bug may have left the state half changed.
+            owner.reload(self)  # A bug may have left the state half changed.
             raise
         finally:
-            deadline = self.state.timers.next_deadline
-            if deadline is not None:
-                self._owner.wake_at(deadline)
+            if (deadline := state.timers.next_deadline) is not None:
+                owner.wake_at(deadline)
+
+    def attempt(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> R | KafkaError:
+        """Like `execute`, but returns a refusal. That too may rest on what is uncommitted."""
+        try:
+            return self.execute(command, *args)
+        except KafkaError as error:
+            return error
+
+    def once_committed(self, reply: R) -> Eventually[R | KafkaError]:
+        """The reply, once all that has been applied so far is committed."""
+        if self.closed:
+            return KafkaError(ErrorCode.NOT_COORDINATOR)
+        if self.replica.log.high_watermark >= self._end:
+            return reply
+        deadline = trio.current_time() + self._owner.commit_timeout_ms() / 1000
+        return Held(self, self._end, deadline, reply)
+
+    async def committed(self) -> None:
+        await granted(self.once_committed(None))
 
     async def run(self, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args) -> R:
         """Run a command, and give its reply once all that the reply may rest on is committed."""
-        try:
-            reply = self.execute(command, *args)
-        except KafkaError:
-            await self.committed()
-            raise
+        reply = self.attempt(command, *args)
         if isinstance(reply, Parked):
             reply = await self._released(reply)
-        if self.replica.high_watermark < self._end or self.closed:
-            await self.committed()
-        return reply
+        result: R = await granted(self.once_committed(reply))
+        return result
 
     async def _released(self, parked: Parked[R]) -> R:
         if parked.reply is None:
@@ -170,26 +187,18 @@ class Shard(Generic[State]):
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
         return parked.reply
 
-    async def committed(self) -> None:
-        """Wait until all that has been applied is committed."""
-        if self.replica.high_watermark < self._end and not self.closed:
-            try:
-                deadline = trio.current_time() + self._owner.commit_timeout_ms() / 1000
-                await self.replica.committed(self._end, self.epoch, deadline)
-            except KafkaError as error:
-                raise _for_client(error) from error
-        if self.closed:
-            raise KafkaError(ErrorCode.NOT_COORDINATOR)
-
     def write(self, entries: Sequence[Entry], producer: Producer | None = None) -> None:
         if not entries:
             return
-        encode = self._owner.format.encode
+        encode, records, size = self._owner.format.encode, [], 0
         try:
-            records = [encode(key, value) for key, value in entries]
+            for key, value in entries:
+                record = encode(key, value)
+                records.append(record)
+                size += len(record.value or b"")
         except ValueError as error:  # A client's text can outgrow a string of the protocol.
             raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from error
-        if sum(len(record.value or b"") for record in records) > _MAX_VALUE_BYTES:
+        if size > _MAX_VALUE_BYTES:
             raise KafkaError(ErrorCode.INVALID_REQUEST, "The change is too large to store.")
         if producer is None:
             producer_id = NO_PRODUCER_ID
@@ -204,8 +213,9 @@ class Shard(Generic[State]):
                 transactional=True,
             )
         self._append(batch)
+        apply = self.state.apply
         for key, value in entries:
-            self.state.apply(key, value, producer_id)
+            apply(key, value, producer_id)
 
     def write_marker(self, producer: Producer, commit: bool, coordinator_epoch: int) -> None:
         self._append(build_marker(producer.id, producer.epoch, commit, coordinator_epoch, self.now))
@@ -220,3 +230,40 @@ class Shard(Generic[State]):
 
     def follow_up(self, job: Any) -> None:
         self._owner.start_job(self, job)
+
+
+class Held(Later[R]):
+    """A reply that waits for its shard's log to be committed up to `end`."""
+
+    __slots__ = ("_end", "_reply", "_shard", "deadline", "replica")
+
+    def __init__(self, shard: Shard[Any], end: int, deadline: float, reply: R) -> None:
+        self.steps = ()
+        self.replica = shard.replica
+        self.deadline = deadline
+        self._shard = shard
+        self._end = end
+        self._reply = reply
+
+    def _outcome(self) -> ErrorCode | None:
+        shard = self._shard
+        if shard.closed:
+            return ErrorCode.NOT_COORDINATOR
+        return self.replica.outcome(self._end, True, shard.epoch)
+
+    def is_decided(self) -> bool:
+        """If not, ask again when the replica has changed."""
+        return self._outcome() is not None
+
+    def take(self) -> R:
+        """Before it is decided, this gives up on the commit."""
+        code = self._outcome()
+        if code is _NONE:
+            return self._finish(self._reply)
+        return self._finish(_for_client(KafkaError(code or ErrorCode.REQUEST_TIMED_OUT)))
+
+    async def wait(self) -> R:
+        with trio.move_on_at(self.deadline):
+            while not self.is_decided():
+                await self.replica.changed()
+        return self.take()

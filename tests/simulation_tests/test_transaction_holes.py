@@ -3,6 +3,7 @@
 import trio
 from klamm.broker.coordinators.groups.classic import ClassicGroup
 from klamm.broker.coordinators.groups.offsets import Offsets
+from klamm.broker.coordinators.later import InTask, settled
 from klamm.broker.coordinators.transactions.admission import Admission
 from klamm.broker.coordinators.transactions.records import Transaction
 from klamm.broker.coordinators.transactions.state import Transactions
@@ -64,10 +65,7 @@ async def move_coordinator(scene, node):
 
 
 def admit_every_write(monkeypatch):
-    async def admit(self, writer, replicas):
-        return {}
-
-    monkeypatch.setattr(Admission, "admit", admit)
+    monkeypatch.setattr(Admission, "admit", lambda self, writer, replicas: {})
 
 
 @hole(admit_every_write)
@@ -103,12 +101,12 @@ async def test_kip_890_a_marker_that_overtakes_the_verification_voids_it(scene):
     ask_coordinator = admission._ask_coordinator
 
     async def answer_slowly(*question):
-        answer = await ask_coordinator(*question)
+        answer = await settled(ask_coordinator(*question))
         await producer.do(producer.end(False))
         await scene.until(lambda: scene.replica(B).log.end_offset == 1)
         return answer
 
-    admission._ask_coordinator = answer_slowly
+    admission._ask_coordinator = lambda *question: InTask(answer_slowly, *question)
     assert await producer.ask_once(write) is not None
     promise(await committed(scene) == ([], True), "a transaction hangs")
 

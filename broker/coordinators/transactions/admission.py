@@ -4,7 +4,7 @@ Records that the coordinator does not know of would never get a marker, and woul
 every read_committed consumer of the partition for good.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
@@ -12,6 +12,7 @@ from msgspec import Struct
 from ....protocol.errors import ErrorCode
 from ...config import Settings
 from ...replication.replica import Replica
+from ..later import Eventually, Later, then
 from ..machine import Producer
 from .leaders import UNREACHABLE
 from .markers import Marker
@@ -39,7 +40,7 @@ class Admission:
     def __init__(
         self,
         settings: Settings,
-        ask_coordinator: Callable[[Writer, list[Partition]], Awaitable[Failures]],
+        ask_coordinator: Callable[[Writer, list[Partition]], Eventually[Failures]],
     ) -> None:
         self._settings = settings
         self._ask_coordinator = ask_coordinator
@@ -49,24 +50,32 @@ class Admission:
         if not marker.bumped:  # Or else the log itself refuses the epoch before it.
             self._guards.pop(marker.producer.id, None)
 
-    async def admit(self, writer: Writer, replicas: Sequence[Replica]) -> dict[Replica, ErrorCode]:
-        """Returns those that the writer may not append to. For the others, the permission lasts
+    def admit(
+        self, writer: Writer, replicas: Sequence[Replica]
+    ) -> Eventually[dict[Replica, ErrorCode]]:
+        """Gives those that the writer may not append to. For the others, the permission lasts
         until the caller next suspends."""
         if not (writer.adds_implicitly or self._settings.transaction_partition_verification_enable):
             return {}
         producer_id = writer.producer.id
         epochs = {replica: replica.leader_epoch for replica in replicas}
-        guard = self._guards.setdefault(producer_id, _Guard())
-        failures = await self._ask_coordinator(writer, [(r.topic, r.index) for r in epochs])
-        # The answer may be about a transaction that has ended since.
-        outdated = self._guards.get(producer_id) is not guard
-        refused = {}
-        for replica, epoch in epochs.items():
-            if code := failures.get((replica.topic, replica.index)):
-                refused[replica] = _for_writer(code, writer)
-            elif outdated or replica.leader_epoch != epoch:
-                refused[replica] = writer.retry_code
-        return refused
+        answer = self._ask_coordinator(writer, [(r.topic, r.index) for r in epochs])
+        guard = None
+        if isinstance(answer, Later):
+            guard = self._guards.setdefault(producer_id, _Guard())
+
+        def refusals(failures: Failures) -> dict[Replica, ErrorCode]:
+            # The answer may be about a transaction that has ended since.
+            outdated = guard is not None and self._guards.get(producer_id) is not guard
+            refused = {}
+            for replica, epoch in epochs.items():
+                if code := failures.get((replica.topic, replica.index)):
+                    refused[replica] = _for_writer(code, writer)
+                elif outdated or replica.leader_epoch != epoch:
+                    refused[replica] = writer.retry_code
+            return refused
+
+        return then(answer, refusals)
 
 
 def _for_writer(code: ErrorCode, writer: Writer) -> ErrorCode:

@@ -1,7 +1,8 @@
 """The transaction coordinator of one broker."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar, TypeVarTuple
+from functools import partial
+from typing import Any, TypeVar, TypeVarTuple
 
 import trio
 
@@ -18,6 +19,7 @@ from ...config import Settings
 from ...host import Host
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
+from ..later import Eventually, InTask, granted, then
 from ..machine import NO_PRODUCER_ID, Producer, Turn
 from ..runtime import Runtime
 from ..shard import Shard
@@ -41,6 +43,10 @@ _ENDING_S = 0.01
 def _marker(shard: Shard[Transactions], transaction: Transaction) -> Marker:
     commit, bumped = transaction.status in COMMITTED, transaction.version >= BUMPING_VERSION
     return Marker(transaction.producer, commit, shard.epoch, bumped)
+
+
+def _failures(partitions: Sequence[Partition], reply: Failures | KafkaError) -> Failures:
+    return dict.fromkeys(partitions, reply.code) if isinstance(reply, KafkaError) else reply
 
 
 class TransactionCoordinator(Runtime[Transactions]):
@@ -71,58 +77,92 @@ class TransactionCoordinator(Runtime[Transactions]):
         )
         self._completions: dict[str, trio.Event] = {}
 
-    async def ask_patiently(
-        self, name: str, command: Callable[[Transactions, Turn, str, *Args], R], *args: *Args
-    ) -> R:
+    def submit_patiently(
+        self,
+        name: str,
+        command: Callable[[Transactions, Turn, str, *Args], R],
+        *args: *Args,
+        always: bool = False,
+    ) -> Eventually[R | KafkaError]:
         """Run a command on a transactional id, once a transaction that is ending has ended.
 
-        Without shortcuts it does not wait, and so may raise CONCURRENT_TRANSACTIONS.
+        Without shortcuts it waits only if `always`, and so may give CONCURRENT_TRANSACTIONS.
         """
         if not name:
-            raise KafkaError(ErrorCode.INVALID_REQUEST)
-        shard = await self.shard_of(name)
-        if self._shortcuts:
-            await self._completion(shard, name)
-        try:
-            return await shard.run(command, name, *args)
-        except AskAgain as again:
-            if again.as_kafka and not self._shortcuts:
-                raise
-            await self._completion(shard, name)
-            return await shard.run(command, name, *args)
+            return KafkaError(ErrorCode.INVALID_REQUEST)
+        shard, waits = self.loaded_shard_of(name), always or self._shortcuts
+        if shard is None or (waits and shard.state.is_ending(name)):
+            return InTask(self._submit_when_ready, waits, name, command, args)
+        return self._submit_to(shard, name, command, args)
 
-    async def enlist(
+    async def _submit_when_ready(
+        self, waits: bool, name: str, command: Callable[..., R], args: tuple[Any, ...]
+    ) -> R:
+        shard = await self.shard_of(name)
+        if waits:
+            await self._completion(shard, name)
+        return await granted(self._submit_to(shard, name, command, args))
+
+    def _submit_to(
+        self,
+        shard: Shard[Transactions],
+        name: str,
+        command: Callable[..., R],
+        args: tuple[Any, ...],
+    ) -> Eventually[R | KafkaError]:
+        reply = shard.attempt(command, name, *args)
+        if isinstance(reply, AskAgain) and (self._shortcuts or not reply.as_kafka):
+            return InTask(self._ask_again, shard, name, command, args)
+        return shard.once_committed(reply)
+
+    async def _ask_again(
+        self,
+        shard: Shard[Transactions],
+        name: str,
+        command: Callable[..., R],
+        args: tuple[Any, ...],
+    ) -> R:
+        await shard.committed()
+        await self._completion(shard, name)
+        return await shard.run(command, name, *args)
+
+    def enlist(
         self,
         name: str,
         producer: Producer,
         partitions: Sequence[Partition],
         version: int,
         verify_only: bool = False,
-    ) -> Failures:
+    ) -> Eventually[Failures]:
         """Add partitions to a transaction: all of them, or none."""
         if unknown := [each for each in partitions if self._leaders.of(each) is None]:
             untried = dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED)
             return untried | dict.fromkeys(unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-        try:
-            if verify_only:
-                return await self.ask_patiently(name, Transactions.verify, producer, partitions)
-            if version >= BUMPING_VERSION and name and not self._shortcuts:
-                # Kafka's partition leaders retry this themselves.
-                await self._completion(await self.shard_of(name), name)
-            await self.ask_patiently(name, Transactions.add, producer, partitions, version)
-        except KafkaError as error:
-            return dict.fromkeys(partitions, error.code)
-        return {}
+        if verify_only:
+            result = self.submit_patiently(name, Transactions.verify, producer, partitions)
+        else:
+            implicit = version >= BUMPING_VERSION  # Kafka's partition leaders retry these.
+            result = self.submit_patiently(
+                name, Transactions.add, producer, partitions, version, always=implicit
+            )
+        return then(result, partial(_failures, partitions))
 
-    async def _ask_coordinator(self, writer: Writer, partitions: list[Partition]) -> Failures:
-        name, producer, verify = (
-            writer.transactional_id,
-            writer.producer,
-            not writer.adds_implicitly,
-        )
+    def _ask_coordinator(self, writer: Writer, partitions: list[Partition]) -> Eventually[Failures]:
+        name, verify = writer.transactional_id, not writer.adds_implicitly
         home = self.topic, self.partition_of(name)
         if self._leaders.of(home) == self._cluster.node_id:
-            return await self.enlist(name, producer, partitions, BUMPING_VERSION, verify)
+            return self.enlist(name, writer.producer, partitions, BUMPING_VERSION, verify)
+        result = InTask(self._ask_other_broker, home, name, writer.producer, partitions, verify)
+        return then(result, partial(_failures, partitions))
+
+    async def _ask_other_broker(
+        self,
+        home: Partition,
+        name: str,
+        producer: Producer,
+        partitions: list[Partition],
+        verify: bool,
+    ) -> Failures:
         transaction = AddPartitionsToTxnTransaction(
             transactional_id=name,
             producer_id=producer.id,
@@ -134,12 +174,9 @@ class TransactionCoordinator(Runtime[Transactions]):
             ],
         )
         request = AddPartitionsToTxnRequest(transactions=[transaction])
-        try:
-            response = await self._leaders.request(home, ADD_PARTITIONS_TO_TXN, request)
-        except KafkaError as error:
-            return dict.fromkeys(partitions, error.code)
+        response = await self._leaders.request(home, ADD_PARTITIONS_TO_TXN, request)
         if response.error_code:
-            return dict.fromkeys(partitions, response.error_code)
+            raise KafkaError(response.error_code)
         return {
             (topic.name, each.partition_index): each.partition_error_code
             for topic in response.results_by_transaction[0].topic_results

@@ -133,14 +133,15 @@ class Transactions(Machine):
         producer: Producer,
         partitions: Sequence[Partition],
         version: int,
-    ) -> None:
+    ) -> Failures:
+        """It takes all or refuses all, so unlike `verify` it returns no failure."""
         old = self._owned(name, producer)
         _check_settled(old)
         present = old.partitions
         together = dict.fromkeys([*present, *partitions])
         ongoing = old.status == _ONGOING
         if ongoing and len(together) == len(present):
-            return
+            return {}
         new = replace(
             old,
             status=_ONGOING,
@@ -151,6 +152,7 @@ class Transactions(Machine):
         )
         _write(turn, name, new)
         self._watch_timeouts(turn)
+        return {}
 
     def verify(
         self, turn: Turn, name: str, producer: Producer, partitions: Sequence[Partition]
