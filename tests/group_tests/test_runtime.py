@@ -107,6 +107,7 @@ async def test_with_too_few_replicas_offsets_can_be_read_and_not_changed(cluster
     others = [each for each in cluster.running if each is not broker]
     for other in others:
         await other.stop()
+    await broker.services.cluster.wait_for(lambda image: len(image.live_brokers()) == 1)
     assert await commit(broker, 2) == E.COORDINATOR_NOT_AVAILABLE
     assert await fetch(broker) == 1
     check_shards(cluster)
