@@ -63,6 +63,9 @@ async def create(call: Call, request: CreateTopicsRequest) -> CreateTopicsRespon
             refused[topic.name] = outcome
             continue
         result = CreatableTopicResult(name=topic.name, topic_id=outcome.id, error_message=None)
+        results.append(result)
+        if call.version < 5:  # Its reply has no room for the rest.
+            continue
         if call.may(Operation.DESCRIBE_CONFIGS, ResourceType.TOPIC, topic.name):
             result.num_partitions = outcome.partitions
             result.replication_factor = outcome.replication_factor
@@ -72,7 +75,6 @@ async def create(call: Call, request: CreateTopicsRequest) -> CreateTopicsRespon
             result.configs = described[key]
         else:
             result.topic_config_error_code = ErrorCode.TOPIC_AUTHORIZATION_FAILED
-        results.append(result)
     results += [
         CreatableTopicResult(name=name, error_code=error.code, error_message=error.message)
         for name, error in refused.items()

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...protocol.codec import decode, encode
+from ...protocol.encoding import Encoder
 from ...protocol.records import Record
 from .machine import Entry
 
@@ -21,26 +22,40 @@ class RecordType(Struct, frozen=True):
     flexible_from: int = 0
 
 
+class _Values(dict[int, tuple[bytes, Encoder]]):
+    """By version, what a kind's value begins with, and its encoder."""
+
+    __slots__ = ("kind",)
+
+    def __init__(self, kind: RecordType) -> None:
+        self.kind = kind
+
+    def __missing__(self, version: int) -> tuple[bytes, Encoder]:
+        flexible = version >= self.kind.flexible_from
+        self[version] = version.to_bytes(2), Encoder(self.kind.value, version, flexible)
+        return self[version]
+
+
 class RecordFormat:
     """The kinds of record in one internal topic."""
 
     def __init__(self, types: Iterable[RecordType]) -> None:
         self._by_number = {kind.number: kind for kind in types}
-        self._by_key = {kind.key: kind for kind in self._by_number.values()}
+        self._by_key = {kind.key: _Values(kind) for kind in self._by_number.values()}
         # The same keys are written over and over, as by a consumer's commits.
         self._encode_key = functools.lru_cache(maxsize=8192)(self._encode_new_key)
 
-    def _encode_new_key(self, key: Any) -> tuple[RecordType, bytes]:
-        kind = self._by_key[type(key)]
-        return kind, kind.number.to_bytes(2) + encode(key, 0)
+    def _encode_new_key(self, key: Any) -> tuple[_Values, bytes]:
+        values = self._by_key[type(key)]
+        return values, values.kind.number.to_bytes(2) + encode(key, 0)
 
     def encode(self, key: Any, value: Any) -> Record:
-        kind, key_bytes = self._encode_key(key)
+        values, key_bytes = self._encode_key(key)
         if value is None:
             return Record(key_bytes, None)
-        version = kind.version if isinstance(kind.version, int) else kind.version(value)
-        body = encode(value, version, version >= kind.flexible_from)
-        return Record(key_bytes, version.to_bytes(2) + body)
+        version = values.kind.version
+        prefix, encoder = values[version if isinstance(version, int) else version(value)]
+        return Record(key_bytes, prefix + encoder.encode(value))
 
     def decode(self, record: Record) -> Entry | None:
         """None for a kind that is not listed, which Kafka skips as well."""
