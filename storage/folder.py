@@ -3,6 +3,9 @@
 Two kinds of empty file record an offset in their name, so that a full disk can still take them.
 `N.start` says that the log begins at N. `N.truncated` says that the log was cut back to N, whatever
 an older checkpoint claims was synced.
+
+A third, `ID.topic`, names the topic. A name is never torn, whereas a `partition.metadata` that a
+crash tore cannot be told from one that was damaged after records had been acknowledged.
 """
 
 import errno
@@ -24,10 +27,20 @@ METADATA_FILE = "partition.metadata"
 DELETED_NAME = re.compile(r"([0-9a-f]{32})-([0-9]+)\.[0-9a-f]{8}\.deleted")
 
 _OFFSET_NAME = re.compile(r"([0-9]{20})(\..+)")
+_TOPIC_NAME = re.compile(r"([0-9a-f]{32})\.topic")
 
 
 def read_topic_id(disk: Disk, directory: str) -> bytes | None:
     """None if a crash came before the directory's first sync."""
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for name in disk.list_directory(directory):
+            if match := _TOPIC_NAME.fullmatch(name):
+                return bytes.fromhex(match[1])
+    return read_metadata_file(disk, directory)
+
+
+def read_metadata_file(disk: Disk, directory: str) -> bytes | None:
+    """The topic id as Kafka keeps it."""
     try:
         text = disk.read_file(os.path.join(directory, METADATA_FILE)).decode()
         return parse_uuid(text.partition("topic_id:")[2].strip())
@@ -117,6 +130,7 @@ class Folder:
 
     def write_topic_id(self) -> None:
         self.is_new = True
+        self.volume.disk.open(self.named(f"{self.topic_id.hex()}.topic"), create=True).close()
         text = f"version: 0\ntopic_id: {uuid_text(self.topic_id)}"
         self.volume.disk.write_file(self.named(METADATA_FILE), text.encode())
         self.has_topic_id = True

@@ -9,7 +9,7 @@ import sys
 from contextlib import closing
 
 from .errors import Damage
-from .folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_topic_id
+from .folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_metadata_file
 from .history import History
 from .segment import Segment
 
@@ -100,7 +100,7 @@ class Recovery:
         for base in listing[CLEANED]:
             self._disk.discard(folder.file(base, CLEANED))
         if folder.exists and not folder.has_topic_id:
-            if read_topic_id(self._disk, folder.path) is None:
+            if read_metadata_file(self._disk, folder.path) != folder.topic_id:
                 folder.write_topic_id()
             folder.has_topic_id = True
 

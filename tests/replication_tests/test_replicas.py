@@ -172,11 +172,23 @@ async def test_what_was_deleted_while_a_broker_was_away_goes_and_the_unknown_sta
 
 
 @scenario()
+async def test_a_leader_whose_topic_id_is_damaged_early_does_not_empty_its_followers(scene):
+    await scene.create(A, B)
+    await scene.write(A, b"kept")
+    await scene.world.cut_power(A, B)
+    scene.world.disk(A).write_file(f"{FOLDER}/partition.metadata", b"damaged")
+    scene.world.disk(A).discard("/data/klamm-checkpoint")
+    await scene.heal()
+    assert scene.copies() == {A: [b"kept"], B: [b"kept"]}
+
+
+@scenario()
 async def test_records_without_a_topic_id_are_not_taken_for_a_new_topic_of_their_name(scene):
     await scene.create(A)
     await scene.write(A, b"old")
     await scene.world.crash(A)
     scene.world.disk(A).remove(f"{FOLDER}/partition.metadata")
+    scene.world.disk(A).remove(f"{FOLDER}/{scene.topic_id.hex()}.topic")
     scene.world.disk(A).discard("/data/klamm-checkpoint")
     await scene.world.delete_topic(TOPIC)
     await scene.heal()

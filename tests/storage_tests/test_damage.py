@@ -321,10 +321,35 @@ def test_a_sync_that_fails_in_recovery_cuts_nothing_and_is_done_again(disk):
     assert contents(open_log(open_directory(disk))) == stored
 
 
-def test_a_damaged_topic_id_alone_deletes_nothing(disk):
+METADATA = f"{FOLDER}/partition.metadata"
+TOPIC_NAME = f"{FOLDER}/{'74' * 16}.topic"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda disk: flip(disk, METADATA, 25),
+        lambda disk: disk.write_file(METADATA, b"version: 0\ntopic_id: " + b"Q" * 22),
+        lambda disk: disk.write_file(METADATA, b""),
+        lambda disk: disk.remove(METADATA),
+        lambda disk: disk.remove(TOPIC_NAME),
+    ],
+)
+def test_a_topic_id_that_is_damaged_before_the_first_checkpoint_costs_no_record(disk, damage):
+    stored = fill(open_log(open_directory(disk)))
+    whole = disk.read_file(METADATA)
+    disk.power_cut()
+    assert disk.read_file(METADATA) == whole
+    damage(disk)
+    assert contents(open_log(open_directory(disk))) == stored
+    assert disk.read_file(METADATA) == whole
+
+
+def test_records_with_no_topic_id_at_all_are_kept(disk):
     fill(open_log(open_directory(disk)))
     disk.kill()
-    flip(disk, f"{FOLDER}/partition.metadata", 25)
+    disk.remove(TOPIC_NAME)
+    flip(disk, METADATA, 25)
     directory = open_directory(disk)
     open_log(directory)
     directory.close()

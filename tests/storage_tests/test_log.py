@@ -91,7 +91,7 @@ def test_retention_by_time_stops_at_the_high_watermark_and_can_take_everything(d
     run(directory.checkpoint())
 
     assert (log.start_offset, log.end_offset, log.size) == (10, 10, 0)
-    assert names(log) == ["10.log", "10.start", "partition.metadata"]
+    assert names(log) == ["10.log", "10.start", "74" * 16 + ".topic", "partition.metadata"]
     assert log.offset_for_time(0, 10) is log.offset_of_max_time(10) is None
     with pytest.raises(KafkaError, match="OFFSET_OUT_OF_RANGE"):
         log.read(9, 1000, 10, True)

@@ -184,7 +184,6 @@ def called_by(function):
     [
         ("Disk.make_directories", "/"),
         ("SyncJob.run", ".log"),
-        ("SyncJob.run", "partition.metadata"),
         ("SyncJob.run", "events-0"),
         ("SyncJob.run", "/data"),
         ("LogState.recover", ".log"),
