@@ -20,7 +20,7 @@ from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
 from .furthest_index import FurthestIndex
 from .journal import Journal
-from .store import ClusterError, Members, Signal, Store, Unavailable
+from .store import ClusterError, Members, MetadataLost, Signal, Store, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -109,14 +109,19 @@ class Cluster:
                 await self._identify()
                 if self._settings.zookeeper_connect:
                     furthest = FurthestIndex(self._host, self._directory)
-                    furthest.check(self.image.index, self.store.location)
+                    await furthest.check(self.image.index, self.store)
                     nursery.start_soon(self._remember_index, furthest)
                 task_status.started()
                 nursery.start_soon(self._mind_lease)
                 await self._keep_registered()
         except ExceptionGroup as group:
-            if isinstance(group.exceptions[0], ClusterError):
-                raise group.exceptions[0] from None
+            error = group.exceptions[0]
+            if isinstance(error, MetadataLost) and self.broker_epoch != -1:
+                from .rescue import rescue
+
+                raise ClusterError(f"{error} {rescue(self.image, self._directory)}") from None
+            if isinstance(error, ClusterError):
+                raise error from None
             raise
         finally:
             self.store.close()
@@ -220,8 +225,8 @@ class Cluster:
 
     async def _remember_index(self, furthest: FurthestIndex) -> None:
         while True:
-            await self.wait_for(lambda image: image.index > furthest.saved)
-            await furthest.save(self.image.index)
+            await self.wait_for(lambda image: image.index > furthest.saved.index)
+            await furthest.save(self.store.latest)
             await trio.sleep(_SAVE_PAUSE_SECONDS)
 
     async def _keep_registered(self) -> None:
@@ -270,6 +275,11 @@ class Cluster:
                 await changed.wait()
 
     def _publish(self, image: Image) -> None:
+        if self.image.cluster_id not in ("", image.cluster_id):
+            raise MetadataLost(
+                f"{self.store.location} has lost metadata that this broker has seen: it now holds "
+                f"cluster {image.cluster_id}."
+            )
         if own := self._own_broker(image):
             self.broker_epoch = own.epoch
         elif self.broker_epoch != -1 and self.node_id in image.brokers:

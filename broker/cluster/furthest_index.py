@@ -8,11 +8,14 @@ from contextlib import suppress
 from functools import partial
 from os.path import join
 
+import trio
+
 from ...storage.data_dir import DataDirectory
 from ..host import Host, Pool
-from .store import ClusterError
+from .store import ClusterError, Mark, Store, Unavailable
 
 _FILE = ".metadata-index"
+_RETRY_SECONDS = 0.1
 
 
 class FurthestIndex:
@@ -21,20 +24,36 @@ class FurthestIndex:
     def __init__(self, host: Host, directory: DataDirectory) -> None:
         self._host = host
         self._path = join(directory.path, _FILE)
-        self.saved = 0
+        self.saved = Mark()
         with suppress(OSError, ValueError):
-            self.saved = int(host.disk.read_file(self._path))
+            index, _, checksum = host.disk.read_file(self._path).strip().partition(b" ")
+            self.saved = Mark(int(index), int(checksum) if checksum else None)
 
-    def check(self, index: int, location: str) -> None:
-        if index < self.saved:
-            raise ClusterError(
-                f"{location} has older metadata than this broker has seen (entry {index}, not "
-                f"{self.saved}). Restore its latest data. To go on with this, which may delete "
-                f"records, remove {self._path}."
+    async def check(self, index: int, store: Store) -> None:
+        if index < self.saved.index:
+            found = (
+                f"older metadata than this broker has seen (entry {index}, not {self.saved.index})"
             )
+        elif await self._is_contradicted(store):
+            found = f"other metadata than this broker has seen (at entry {self.saved.index})"
+        else:
+            return
+        raise ClusterError(
+            f"{store.location} has {found}. Restore its latest data. To go on with this, which "
+            f"may delete records, remove {self._path}."
+        )
 
-    async def save(self, index: int) -> None:
-        write = partial(self._host.disk.replace_file, self._path, b"%d\n" % index, durable=False)
+    async def _is_contradicted(self, store: Store) -> bool:
+        while True:
+            with suppress(Unavailable):
+                return await store.contradicts(self.saved)
+            await trio.sleep(_RETRY_SECONDS)
+
+    async def save(self, mark: Mark) -> None:
+        text = f"{mark.index}" if mark.checksum is None else f"{mark.index} {mark.checksum}"
+        write = partial(
+            self._host.disk.replace_file, self._path, f"{text}\n".encode(), durable=False
+        )
         with suppress(OSError):
             await self._host.workers.run(Pool.SYNC, write)
-            self.saved = index
+            self.saved = mark

@@ -22,6 +22,10 @@ class ClusterError(Exception):
     """Why this broker cannot be part of the cluster, in one line. It must stop."""
 
 
+class MetadataLost(ClusterError):
+    """The store no longer holds what this broker has read from it."""
+
+
 class Unavailable(Exception):
     """The store cannot be reached at the moment."""
 
@@ -51,6 +55,13 @@ class Tail(Struct, frozen=True):
     snapshot: bytes | None = None
 
 
+class Mark(Struct, frozen=True):
+    """Tells an entry from any other that a log with another history has in its place."""
+
+    index: int = 0
+    checksum: int | None = None
+
+
 class Members(Struct, frozen=True):
     ids: tuple[int, ...] = ()
     controller: int | None = None
@@ -61,6 +72,12 @@ class Store(ABC):
 
     location: str  # for messages
     changed: Signal  # fires when the log, the members or `connection` may have changed
+    #: The last entry read or appended, if others can replace this store's contents.
+    latest = Mark()
+
+    async def contradicts(self, mark: Mark) -> bool:
+        """Whether another entry is in the marked one's place."""
+        return False
 
     @property
     @abstractmethod

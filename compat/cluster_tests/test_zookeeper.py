@@ -1,6 +1,7 @@
 """The store's contract on a real ZooKeeper, and what a broker says when it cannot join."""
 
 import contextlib
+import shutil
 import sys
 import time
 
@@ -142,3 +143,28 @@ def test_a_broker_that_ran_alone_brings_its_topics_into_a_cluster(place):
             other.start()
         other.settings.clear()
         other.start()
+
+
+def test_brokers_say_that_zookeeper_was_wiped_and_start_anew_from_their_copy():
+    with Cluster(KLAMM, 2, {"zookeeper.session.timeout.ms": 2000}) as cluster:
+        topic = create_topic(cluster)
+        with Producer({"bootstrap.servers": cluster.bootstrap}) as producer:
+            producer.produce(topic, b"kept")
+            assert producer.flush(60) == 0
+        cluster.zookeeper.kill()
+        shutil.rmtree(cluster.zookeeper.data_dir)
+        cluster.zookeeper.start()
+        for node in cluster.nodes:
+            assert node.process.wait() != 0
+            assert "has lost metadata that this broker has seen: it was wiped" in node.log()
+            assert "Traceback" not in node.log()
+            (node.data_dir / ".metadata-index").unlink()
+
+        copies = cluster.directory.glob("*/data/cluster.metadata.*.rescued")
+        newest = max(copies, key=lambda path: int(path.suffixes[1][1:]))
+        newest.rename(newest.with_name("cluster.metadata"))
+        cluster.settings["zookeeper.connect"] = f"{cluster.zookeeper.address}/anew"
+        next(node for node in cluster.nodes if node.data_dir == newest.parent).start()
+        cluster.start()
+        with admin_client(cluster) as admin:
+            assert end_offsets(admin, topic) == [1]

@@ -8,6 +8,7 @@ from random import Random
 
 import trio
 from klamm.broker.cluster.client import Client
+from klamm.broker.cluster.moving_in import move_in
 from klamm.broker.cluster.stores import open_store
 from klamm.broker.cluster.zookeeper.simulated import SimulatedZooKeeper
 from klamm.broker.cluster.zookeeper.store import ZooKeeperStore
@@ -157,7 +158,9 @@ class SimulatedBroker:
         if self._cluster.zookeeper is None:
             return await open_store(settings, host, directory)
         session = self._cluster.zookeeper.session(self.name, settings)
-        return await ZooKeeperStore.open(session, settings)
+        store = await ZooKeeperStore.open(session, settings)
+        await move_in(store, host, directory)
+        return store
 
     async def stop(self):
         self.node.stop()

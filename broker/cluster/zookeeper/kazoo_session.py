@@ -179,7 +179,13 @@ class KazooSession(Session):
 
     def _supervise(self) -> None:
         """kazoo pings whether or not the broker works, so end the session of one that hangs."""
+        was_connected = True
         while not self._closed.wait(self.timeout / 2):
+            if not (was_connected or self._client.connected):
+                # A ZooKeeper that was wiped or restored hangs up on a client that has seen later
+                # transactions, and gives no reason. The store finds that out for itself.
+                self._client.last_zxid = 0
+            was_connected = self._client.connected
             alive = threading.Event()
             self._post(alive.set)
             if not alive.wait(self.timeout * _WEDGED_TIMEOUTS):

@@ -5,7 +5,7 @@ session = zookeeper.session("broker-1", settings)
 store = await ZooKeeperStore.open(session, settings)
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from random import Random
 from typing import TypeVar
@@ -64,6 +64,15 @@ class SimulatedZooKeeper:
         self._cut_off.clear()
         self.loss_chance = 0.0
         self.start()
+
+    def restore(self, znodes: Mapping[str, Znode]) -> None:
+        """Put an earlier copy of `znodes` in place, or with none wipe it. All sessions end."""
+        for session in list(self.sessions):
+            session.expire()
+        self.znodes, self._children = {"": Znode(b"")}, {}
+        for path, znode in znodes.items():
+            if path and not znode.owner:
+                self._set(path, znode)
 
     def reaches(self, name: str) -> bool:
         return self._up and name not in self._cut_off

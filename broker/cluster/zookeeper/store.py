@@ -19,7 +19,9 @@ from ..store import (
     MAX_ENTRY_BYTES,
     TRIM_MARGIN,
     ClusterError,
+    Mark,
     Members,
+    MetadataLost,
     OutcomeUnknown,
     Signal,
     Store,
@@ -51,6 +53,7 @@ class ZooKeeperStore(Store):
         self._presence = Presence(session, settings)
         self._head = 0
         self._head_is_current = False
+        self._checked_connection: int | None = None
         session.listeners.append(self._on_event)
 
     @classmethod
@@ -76,6 +79,7 @@ class ZooKeeperStore(Store):
     async def read(self, after: int, *, fresh: bool = False) -> Tail:
         if fresh:
             await self.session.sync()
+        await self._check_history()
         if fresh or not self._head_is_current:
             await self._read_head(after)
         if self._head <= after:
@@ -83,14 +87,29 @@ class ZooKeeperStore(Store):
         # The first entry alone tells whether it is worth asking for the others.
         entries = await self._read_entries(after, after + 1)
         if entries and (rest := await self._read_entries(after + 1, self._head)) is not None:
-            return Tail(entries + rest)
-        return await self._read_from_snapshot()
+            tail, last = Tail(entries + rest), self._head
+        else:
+            tail, last = await self._read_from_snapshot()
+        self.latest = Mark(last, zlib.crc32(tail.entries[-1]) if tail.entries else None)
+        return tail
+
+    async def contradicts(self, mark: Mark) -> bool:
+        if mark.checksum is None:
+            return False
+        found = await self.session.get(f"{_LOG}/{mark.index}")
+        return found is not None and zlib.crc32(found.data) != mark.checksum
 
     async def append(self, index: int, entry: bytes) -> bool:
+        if appended := await self._append(index, entry):
+            self.latest = Mark(index, zlib.crc32(entry))
+        return appended
+
+    async def _append(self, index: int, entry: bytes) -> bool:
         path = f"{_LOG}/{index}"
         in_doubt = False
         while True:
             try:
+                await self._check_history()
                 if await self.session.commit(Put(_HEAD, b"", index - 1), Create(path, entry)):
                     return True
                 if not in_doubt:
@@ -171,15 +190,27 @@ class ZooKeeperStore(Store):
             pointer = Create(_SNAPSHOT, json.encode(_Snapshot()))
             await session.commit(Create(_HEAD), Create(_LOG), Create(_CHUNKS), pointer)
 
+    async def _check_history(self) -> None:
+        """Between two connections ZooKeeper may have been replaced, and written to by others."""
+        connection = self.connection
+        if connection != self._checked_connection:
+            if await self.contradicts(self.latest):
+                raise self._loss("it was wiped or restored, and has been written to since")
+            self._checked_connection = connection
+
+    def _loss(self, cause: str) -> MetadataLost:
+        return MetadataLost(
+            f"{self.location} has lost metadata that this broker has seen: {cause}."
+        )
+
     async def _read_head(self, known: int) -> None:
         self._head_is_current = True  # first, as the watch may fire before the answer is handled
         try:
             head = await self.session.get(_HEAD, watch=True)
-            if head is None or head.version < known:
-                raise ClusterError(
-                    f"{self.location} has lost metadata that this broker has seen. "
-                    "Restore ZooKeeper's data."
-                )
+            if head is None:
+                raise self._loss("it was wiped")
+            if head.version < known:
+                raise self._loss(f"it was wiped or restored, and ends at entry {head.version}")
         except BaseException:
             self._head_is_current = False
             raise
@@ -192,19 +223,20 @@ class ZooKeeperStore(Store):
         entries = [znode.data for znode in found if znode is not None]
         return entries if len(entries) == len(paths) else None
 
-    async def _read_from_snapshot(self) -> Tail:
-        """A newer snapshot may replace this one at any point, so that is tried again."""
+    async def _read_from_snapshot(self) -> tuple[Tail, int]:
+        """With its last index. A newer snapshot may replace this one, so that is tried again."""
         pointer = await self.session.get(_SNAPSHOT)
         while pointer is not None:
             snapshot = json.decode(pointer.data, type=_Snapshot)
             chunks = await self.session.read([f"{_CHUNKS}/{name}" for name in snapshot.chunks])
             entries = await self._read_entries(snapshot.index, self._head)
             if chunks and all(chunks) and entries is not None:
-                return Tail(entries, b"".join(chunk.data for chunk in chunks if chunk))
+                tail = Tail(entries, b"".join(chunk.data for chunk in chunks if chunk))
+                return tail, snapshot.index + len(entries)
             tried, pointer = pointer, await self.session.get(_SNAPSHOT)
             if pointer == tried:
                 break
-        raise ClusterError(f"Part of the metadata in {self.location} has been deleted.")
+        raise MetadataLost(f"Part of the metadata in {self.location} has been deleted.")
 
     async def _trim(self, parent: str, below: int) -> None:
         names = await self.session.children(parent)
