@@ -20,6 +20,7 @@ from .config import ConfigError, Listener, Settings
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
 from .controller.internal_topics import ensure_internal_topic
+from .controller.topics import ensure_topic
 from .coordinators.groups.coordinator import GroupCoordinator
 from .coordinators.transactions.coordinator import TransactionCoordinator
 from .host import Host
@@ -152,7 +153,10 @@ class Node:
             from .coordinators.shares.service import ShareService
 
             create = partial(ensure_internal_topic, cluster, settings, host.random)
-            return ShareService(settings, host, cluster, replicas, peers, groups, create, nursery)
+            create_own = partial(ensure_topic, cluster, settings, host.random)
+            return ShareService(
+                settings, host, cluster, replicas, peers, groups, create, create_own, nursery
+            )
 
         self.services = Services(
             settings=settings,

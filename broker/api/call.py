@@ -8,6 +8,7 @@ import trio
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.network import Address
+from ..metadata.features import level_of
 from ..metadata.image import Endpoint
 from ..security.quotas import MUTATION_RATE, Bucket, Mutations
 from .sequence_gaps import SequenceGaps
@@ -80,6 +81,13 @@ class Call:
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""
         return sum(1 << each for each in _OPERATIONS[kind] if self.may(each, kind, name))
+
+    def feature_level(self, name: str) -> int:
+        return level_of(self.broker.cluster.image, self.broker.settings.release.features, name)
+
+    def check_feature(self, name: str) -> None:
+        if not self.feature_level(name):
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, "The version of API is not supported.")
 
     def quota(self, key: str) -> Bucket | None:
         user = self.principal.partition(":")[2]

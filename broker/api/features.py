@@ -1,35 +1,36 @@
-"""Feature levels (KIP-584). Ours are fixed, at those of the release that the broker is like."""
+"""UpdateFeatures."""
 
 from ...protocol.acl import Operation
-from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.update_features import (
     UPDATE_FEATURES,
     UpdatableFeatureResult,
     UpdateFeaturesRequest,
     UpdateFeaturesResponse,
 )
+from ..metadata.features import update_levels
+from ..metadata.image import Image
+from ..metadata.records import Decision
 from .access import OnCluster
 from .call import Call
 from .registry import handles
 
-
-def feature_levels(call: Call) -> dict[str, int]:
-    return {name: level for name, (_, level) in call.broker.settings.release.features.items()}
+# Kafka's tools name these when they set every feature for a release. Here they are always off.
+_ABSENT = {"kraft.version": (0, 0), "streams.version": (0, 0)}
 
 
 @handles(UPDATE_FEATURES, needs=OnCluster(Operation.ALTER))
-def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse:
-    levels = feature_levels(call)
-    for update in request.feature_updates:
-        level = levels.get(update.feature, 0)
-        if update.max_version_level != level:
-            raise KafkaError(
-                ErrorCode.INVALID_UPDATE_VERSION,
-                f"Invalid update version {update.max_version_level} for feature"
-                f" {update.feature[:100]!r}. This broker supports only level {level}.",
-            )
-    results = [
-        UpdatableFeatureResult(feature=update.feature, error_message=None)
-        for update in request.feature_updates
-    ]
+async def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateFeaturesResponse:
+    # As on Kafka's controller, version 0's allow_downgrade counts for nothing.
+    updates = {
+        each.feature: (each.max_version_level, each.upgrade_type)
+        for each in request.feature_updates
+    }
+    supported = {**_ABSENT, **call.broker.settings.release.features}
+
+    def decide(image: Image) -> Decision[None]:
+        decision = update_levels(image, supported, updates)
+        return Decision(None) if request.validate_only else decision
+
+    await call.broker.cluster.propose(decide, request.timeout_ms)
+    results = [UpdatableFeatureResult(feature=name, error_message=None) for name in updates]
     return UpdateFeaturesResponse(error_message=None, results=results)

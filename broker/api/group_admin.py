@@ -22,6 +22,7 @@ from ...protocol.messages.list_groups import LIST_GROUPS, ListGroupsRequest, Lis
 from ..coordinators.groups import describe
 from ..coordinators.groups.group import named
 from ..coordinators.groups.state import Groups
+from ..metadata.features import GROUP_VERSION
 from .access import PER_ITEM
 from .call import Call
 from .registry import handles
@@ -72,6 +73,7 @@ async def consumer_group_describe(
     groups = []
     for group_id in dict.fromkeys(request.group_ids):
         try:
+            call.check_feature(GROUP_VERSION)
             call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
             group = await call.broker.groups.ask(
                 named(group_id), describe.describe_consumer, group_id

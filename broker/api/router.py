@@ -10,10 +10,14 @@ from ...protocol.errors import KafkaError
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
 from ..config.releases import KLAMM, Release
+from ..metadata.features import GROUP_VERSION, SHARE_VERSION
 from .access import Unchecked
 from .call import Call
 from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
 from .versions import refuse_newer_version
+
+# The APIs that are refused as a whole while a feature is off. Others refuse each of their items.
+_FEATURE_OF = {68: GROUP_VERSION} | dict.fromkeys((76, 78, 79, 91, 92), SHARE_VERSION)
 
 Encoder = Callable[[int, Any], list[bytes | Payload]]
 
@@ -85,10 +89,13 @@ def _for_peers(api: Api[Any, Any], route: Route) -> Route:
 
 
 def _guarded(handler: Handler[Any, Any]) -> Callable[[Call, Any], Answer[Any]]:
-    if isinstance(handler.needs, Unchecked):
+    feature = _FEATURE_OF.get(handler.api.key)
+    if isinstance(handler.needs, Unchecked) and not feature:
         return handler.answer
 
     def answer(call: Call, request: Any) -> Answer[Any]:
+        if feature:
+            call.check_feature(feature)
         handler.needs.check(call, request)
         return handler.answer(call, request)
 

@@ -17,6 +17,7 @@ from ...protocol.messages.share_group_heartbeat import (
 )
 from ..coordinators.groups import share_commands as commands
 from ..coordinators.groups.group import named
+from ..metadata.features import SHARE_VERSION
 from .access import PER_ITEM, OnGroup
 from .call import Call
 from .group_admin import check_assigned_topics
@@ -48,6 +49,7 @@ async def share_group_describe(
     groups = []
     for group_id in dict.fromkeys(request.group_ids):
         try:
+            call.check_feature(SHARE_VERSION)
             call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
             group = await call.broker.groups.ask(named(group_id), commands.describe, group_id)
             check_assigned_topics(call, (member.assignment for member in group.members))

@@ -13,6 +13,7 @@ from ..coordinators.groups.partitions import Partition, by_topic
 from ..coordinators.groups.state import Groups
 from ..coordinators.shares.coordinator import SUMMARIZE
 from ..coordinators.shares.records import NO_OFFSET
+from ..metadata.features import SHARE_VERSION
 from .access import PER_ITEM, OnGroup
 from .call import Call
 from .registry import handles
@@ -29,6 +30,7 @@ async def describe_share_group_offsets(
     for asked in request.groups:
         group = describe.DescribeShareGroupOffsetsResponseGroup(group_id=asked.group_id)
         try:
+            call.check_feature(SHARE_VERSION)
             call.check(Operation.DESCRIBE, ResourceType.GROUP, asked.group_id)
             if asked.topics is None:
                 wanted = await _stateful_topics(call, asked.group_id)

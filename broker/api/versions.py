@@ -14,7 +14,6 @@ from ...protocol.messages.api_versions import (
 from ..config.releases import KLAMM
 from .access import ANYONE
 from .call import Call
-from .features import feature_levels
 from .registry import handles, peer_of, served_versions
 
 _SOFTWARE = re.compile(r"[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?")
@@ -27,18 +26,19 @@ def api_versions(call: Call, request: ApiVersionsRequest) -> ApiVersionsResponse
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     _check_addressee(call, request)
     release = call.broker.settings.release
-    levels = feature_levels(call).items()
     served = served_versions(release if peer_of(call) is None else KLAMM)
     return ApiVersionsResponse(
         api_keys=[_range(key, versions) for key, versions in served.items()],
         supported_features=[
             SupportedFeatureKey(name=name, min_version=lowest, max_version=highest)
             for name, (lowest, highest) in release.features.items()
+            if lowest or call.version >= 4  # Older clients cannot read a lowest level of 0.
         ],
         finalized_features_epoch=call.broker.cluster.image.index,
         finalized_features=[
             FinalizedFeatureKey(name=name, min_version_level=level, max_version_level=level)
-            for name, level in levels
+            for name in release.features
+            if (level := call.feature_level(name))
         ],
     )
 

@@ -433,6 +433,12 @@ class ShareGroupKeys(Table):
     )
     group_share_max_size = integer(200, "Members of a group.", between(1, 1000))
     group_share_max_share_sessions = integer(2000, "Share sessions on one broker.", POSITIVE)
+    errors_deadletterqueue_auto_create_topics_enable = dynamic(
+        flag(False, "Create a group's dead-letter topic when it is first needed.")
+    )
+    errors_deadletterqueue_topic_name_prefix = dynamic(
+        text("dlq.", "How the names of dead-letter topics must begin.")
+    )
     share_coordinator_write_timeout_ms = integer(
         5 * SECOND, "How long a write of share state waits for its replicas.", POSITIVE
     )

@@ -5,7 +5,7 @@ import re
 from .broker_keys import DAY, HOUR, MINUTE, SECOND, BrokerKeys
 from .overrides import Overrides, from_broker
 from .table import flag, text
-from .values import ConfigError, at_least, one_of
+from .values import ConfigError, at_least, matching, one_of
 
 _BY_DURATION = (
     r"by_duration:(?i:P(?=.)(?:(\d{1,9})D)?"
@@ -58,6 +58,12 @@ class GroupSettings(Overrides):
         one_of("read_committed", "read_uncommitted"),
     )
     share_renew_acknowledge_enable = flag(True, "Let members renew their locks.")
+    errors_deadletterqueue_topic_name = text(
+        "",
+        "The topic that learns of the records that a share group gives up.",
+        matching("(?s)(?!__).*", "a name that does not begin with __"),
+    )
+    errors_deadletterqueue_copy_record_enable = flag(False, "Copy their keys and values there.")
 
     def check(self, broker: BrokerKeys) -> None:
         super().check(broker)

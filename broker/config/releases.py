@@ -43,9 +43,10 @@ class Release(msgspec.Struct, frozen=True, kw_only=True):
 # User interfaces read metadata.version to learn which release a broker matches.
 _FEATURES = {
     "metadata.version": (33, 33),
-    "transaction.version": (2, 2),
-    "group.version": (1, 1),
-    "share.version": (1, 1),  # Level 2 would promise dead-letter queues.
+    "transaction.version": (0, 2),
+    "group.version": (0, 1),
+    "share.version": (0, 2),
+    "eligible.leader.replicas.version": (1, 1),
 }
 
 _DEFAULTS = {

@@ -43,7 +43,8 @@ class Settings(BrokerKeys):
         self.given = {
             name: text.strip()
             for name, text in given.items()
-            if text.strip() or name.endswith(("log.cleanup.policy", EMPTY_COUNTS))
+            if text.strip()
+            or name.endswith(("log.cleanup.policy", "topic.name.prefix", EMPTY_COUNTS))
         }
         """What the broker was started with, unknown keys included."""
         spelt_out = self.given | implied_settings(self.given)

@@ -51,7 +51,7 @@ class TopicSettings(Overrides):
     follower_replication_throttled_replicas = items(
         "", "Replicas under the follower rate: PARTITION:BROKER,... or *.", _REPLICAS
     )
-    errors_deadletterqueue_group_enable = flag(False, _NO_EFFECT)
+    errors_deadletterqueue_group_enable = flag(False, "Let share groups write dead letters here.")
     remote_storage_enable = flag(False, "Must be false: there is no tiered storage.")
     local_retention_ms: int = from_broker("log.local.retention.ms")
     local_retention_bytes: int = from_broker("log.local.retention.bytes")

@@ -130,6 +130,14 @@ async def ensure_topics(
     }
 
 
+async def ensure_topic(
+    cluster: Cluster, settings: Settings, random: Random, name: str, configs: Mapping[str, str]
+) -> None:
+    topic = NewTopic(name, configs=configs)
+    if error := (await ensure_topics(cluster, settings, random, [topic])).get(name):
+        raise error
+
+
 async def auto_create(
     cluster: Cluster,
     settings: Settings,

@@ -115,6 +115,8 @@ class Draft:
                     self._scram_credentials[user, mechanism] = credential
             case r.QuotasChanged(entity, changes):
                 _merge(self._quotas, entity, changes)
+            case r.FeaturesChanged(levels):
+                self._image = replace(self._image, features={**self._image.features, **levels})
             case r.ClusterCreated(cluster_id):
                 self._image = replace(self._image, cluster_id=cluster_id)
             case r.ClusterMovedIn(snapshot):

@@ -93,6 +93,7 @@ class Image(Struct, frozen=True, forbid_unknown_fields=True):
     acls: tuple[Acl, ...] = ()
     scram_credentials: Mapping[tuple[str, str], ScramCredential] = {}  # by user and mechanism
     quotas: Mapping[QuotaEntity, Mapping[str, float]] = {}
+    features: Mapping[str, int] = {}  # only the levels that have been changed
 
     def topic_configs(self, name: str) -> Mapping[str, str]:
         return self.configs.get((ConfigKind.TOPIC, name), _NO_CONFIGS)

@@ -102,6 +102,10 @@ class QuotasChanged(_Record, frozen=True):
     changes: Mapping[str, float | None]  # None removes the key
 
 
+class FeaturesChanged(_Record, frozen=True):
+    levels: Mapping[str, int]
+
+
 Record = (
     ClusterCreated
     | ClusterMovedIn
@@ -118,6 +122,7 @@ Record = (
     | AclsChanged
     | ScramCredentialChanged
     | QuotasChanged
+    | FeaturesChanged
 )
 
 

@@ -66,7 +66,7 @@ def test_feature_levels(wires):
         {each.name: each.max_version_level for each in reply.finalized_features}
         for reply in map(versions_of, wires)
     )
-    for name in ("metadata.version", "transaction.version", "group.version"):
+    for name in ("metadata.version", "transaction.version", "group.version", "share.version"):
         assert ours.get(name) == theirs.get(name)
 
 

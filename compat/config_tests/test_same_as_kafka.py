@@ -53,4 +53,4 @@ def test_group_settings(wire, group):
     entries = described(wire, 32, group)
     assert differences(GroupSettings, entries) - DOCUMENTED == set()
     missing = entries.keys() - GroupSettings.KEYS.keys()
-    assert all(name.startswith(("streams.", "errors.deadletterqueue.")) for name in missing)
+    assert all(name.startswith("streams.") for name in missing)

@@ -12,6 +12,7 @@ from klamm.protocol.messages import initialize_share_group_state as initializati
 from klamm.protocol.messages import read_share_group_state as reading
 from klamm.protocol.messages import write_share_group_state as writing
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
+from klamm.protocol.records import iter_batches, iter_records
 from simulation.scene import TOPIC, A, B, C, hole, promise, scenario
 from simulation.shares import STATE_TOPIC, Member
 from simulation.transactions import Transactor, create_internal_topics
@@ -298,3 +299,51 @@ def test_a_broker_starts_without_the_modules_of_share_delivery():
     script = "import sys, klamm.broker.node; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not [name for name in loaded if ".shares" in name or "messages.share_" in name]
+
+
+DEAD_LETTERS = FROM_THE_START | {
+    "errors.deadletterqueue.topic.name": "dlq.jobs",
+    "errors.deadletterqueue.copy.record.enable": "true",
+}
+FOR_DEAD_LETTERS = {"errors.deadletterqueue.group.enable": "true", "max.message.bytes": "1000"}
+
+
+def letters(scene, node):
+    log = scene.services(node).replicas.leader("dlq.jobs", 0).log
+    region = log.read(0, 1 << 20, log.high_watermark, True)
+    batches = iter_batches(region.read() if region else b"")
+    found = [record for _, batch in batches for record in iter_records(batch)]
+    return [(int(dict(each.headers)["__dlq.errors.offset"]), each.value) for each in found]
+
+
+@scenario()
+async def test_dead_letters_outlive_a_power_cut_and_fit_their_topic_on_another_broker(scene):
+    await set_up(scene, A, settings=DEAD_LETTERS)
+    await scene.world.create_topic("dlq.jobs", replicas=[B], configs=FOR_DEAD_LETTERS)
+    values = [bytes([size // 10]) * size for size in (10, 2000, 600, 600, 20)]
+    for value in values:
+        await scene.write(A, value)
+    member = await join(scene)
+    assert len(counts_in(await poll(member))) == 5
+    await scene.world.cluster.brokers[B].stop()
+    assert await acknowledge(member, (0, 4, build.REJECT)) == ErrorCode.NONE
+    assert stored(scene)[0].start_offset == 0
+    await scene.world.cluster.brokers[A].power_cut()
+    for node in (B, A):
+        await scene.world.cluster.brokers[node].start()
+    assert not counts_in(await poll(await join(scene, "next")))
+    await scene.world.cluster.until(lambda: stored(scene)[0].start_offset == 5)
+    values[1] = None  # It would not fit.
+    assert letters(scene, B) == list(enumerate(values))
+
+
+@scenario({"errors.deadletterqueue.auto.create.topics.enable": "true"})
+async def test_a_dead_letter_topic_is_made_on_demand_if_that_is_allowed(scene):
+    await set_up(scene, A, settings=DEAD_LETTERS)
+    await write(scene, 1)
+    member = await join(scene)
+    await poll(member)
+    await acknowledge(member, (0, 0, build.REJECT))
+    await scene.world.cluster.until(lambda: stored(scene)[0].start_offset == 1)
+    leader = scene.world.cluster.image.topics["dlq.jobs"].partitions[0].leader
+    assert letters(scene, leader) == [(0, b"value")]

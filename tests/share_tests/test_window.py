@@ -27,6 +27,7 @@ def rules(limit=5, locks=20):
     return SimpleNamespace(
         share_record_lock_duration_ms=LOCK_MS,
         share_delivery_count_limit=limit,
+        errors_deadletterqueue_topic_name="",
         share_partition_max_record_locks=locks,
         share_renew_acknowledge_enable=True,
     )

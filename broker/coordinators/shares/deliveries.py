@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TypeVar
 
 import trio
 
@@ -9,27 +10,33 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages import read_share_group_state as reading
 from ...cluster.cluster import Cluster
 from ...config import GroupSettings, Settings
+from ...metadata.features import SHARE_VERSION, WITH_DEAD_LETTERS, level_of
 from ...replication.replica import Replica
 from ..groups.partitions import Partition
 from .coordinator import READ, WRITE
+from .dead_letters import DeadLetters
 from .partition import SharePartition
 from .ranges import Status
 from .store import StateStore
 
+T = TypeVar("T")
+
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 1.0
 # Locks that run out this close together end in one pass over the partitions.
 _EXPIRY_STEP_MS = 10
+_DEAD_LETTER_TOPIC = "errors.deadletterqueue.topic.name"
 _UNKNOWN_OUTCOME = ErrorCode.COORDINATOR_NOT_AVAILABLE
 
 
 class Deliveries:
-    """A partition is kept while a session uses it, a lock is held or a change is unsaved."""
+    """A partition is kept while a session uses it, a lock is held, or something is unwritten."""
 
     def __init__(
         self,
         settings: Settings,
         cluster: Cluster,
         store: StateStore,
+        dead_letters: DeadLetters,
         now: Callable[[], int],
         nursery: trio.Nursery,
     ) -> None:
@@ -37,6 +44,7 @@ class Deliveries:
         self._settings = settings
         self._cluster = cluster
         self._store = store
+        self._dead_letters = dead_letters
         self._nursery = nursery
         self._partitions: dict[tuple[str, Partition], SharePartition] = {}
         # By group, what a task of that group has yet to take up.
@@ -46,7 +54,13 @@ class Deliveries:
         self._sleep = trio.CancelScope()
 
     def rules(self, group_id: str) -> GroupSettings:
-        return self._settings.group(self._cluster.image.group_configs(group_id))
+        configs = self._cluster.image.group_configs(group_id)
+        if _DEAD_LETTER_TOPIC in configs and self.level() < WITH_DEAD_LETTERS:
+            configs = {**configs, _DEAD_LETTER_TOPIC: ""}
+        return self._settings.group(configs)
+
+    def level(self) -> int:
+        return level_of(self._cluster.image, self._settings.release.features, SHARE_VERSION)
 
     def find(self, group_id: str, partition: Partition) -> SharePartition | None:
         found = self._partitions.get((group_id, partition))
@@ -79,7 +93,7 @@ class Deliveries:
         self._close_if_idle(partition)
 
     def _close_if_idle(self, partition: SharePartition) -> None:
-        if partition.sessions:
+        if partition.sessions or partition.sends_dead_letters:
             return
         if not (partition.loaded and partition.is_current) or (
             partition.is_saved and partition.window.next_deadline() is None
@@ -92,9 +106,9 @@ class Deliveries:
             del self._partitions[partition.group_id, partition.id]
             partition.notify()
 
-    def _start(self, task: Callable[[str], Awaitable[None]], group_id: str) -> None:
+    def _start(self, task: Callable[[T], Awaitable[None]], argument: T) -> None:
         if not self._nursery.cancel_scope.cancel_called:  # Sessions end as the broker stops.
-            self._nursery.start_soon(task, group_id)
+            self._nursery.start_soon(task, argument)
 
     # Stored state
 
@@ -119,6 +133,7 @@ class Deliveries:
         elif not stored.error_code:
             try:
                 partition.load(stored, self.now(), self.rules(partition.group_id))
+                self._send_dead_letters_soon(partition)
             except KafkaError as error:
                 partition.refusal = error
             self.save_soon(partition)
@@ -140,6 +155,7 @@ class Deliveries:
             code = results[partition.id].error_code
             if not code and not partition.closed:
                 partition.saved_version = max(partition.saved_version, version)
+                self._send_dead_letters_soon(partition)
                 self._close_if_idle(partition)
             elif code == _UNKNOWN_OUTCOME:
                 failed[partition] = code
@@ -164,6 +180,27 @@ class Deliveries:
                     self._close(partition)
             await self.save(group_id, partitions)
         del self._to_save[group_id]
+
+    # Dead letters
+
+    def _send_dead_letters_soon(self, partition: SharePartition) -> None:
+        if not partition.sends_dead_letters and partition.window.dead_letters():
+            partition.sends_dead_letters = True
+            self._start(self._send_dead_letters, partition)
+
+    async def _send_dead_letters(self, partition: SharePartition) -> None:
+        """Each is stored as pending first, so whoever leads next sends what this broker has not."""
+        group_id = partition.group_id
+        while partition.is_current and (spans := partition.window.dead_letters()):
+            if await self.save(group_id, [partition]):
+                break  # The write that succeeds begins this again.
+            below = await self._dead_letters.send(partition, spans, self.rules(group_id))
+            partition.window.bury(spans, below)
+            partition.changed()
+        partition.sends_dead_letters = False
+        if partition.is_current:
+            self.save_soon(partition)
+        self._close_if_idle(partition)
 
     # Locks
 

@@ -47,6 +47,7 @@ class SharePartition:
         self.sessions = 0
         self.loaded = False
         self.closed = False
+        self.sends_dead_letters = False
         #: Why the coordinator would not give the state, when last asked.
         self.refusal: KafkaError | None = None
         #: Called, and kept, when there may be more to acquire.

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
 # Kafka's numbers for the states of a record.
-AVAILABLE, ACQUIRED, ACKNOWLEDGED, ARCHIVED = 0, 1, 2, 4
+AVAILABLE, ACQUIRED, ACKNOWLEDGED, ARCHIVING, ARCHIVED = range(5)
 
 _STOP = itemgetter(1)
 
@@ -22,10 +22,11 @@ class Status(NamedTuple):
     deliveries: int = 0  # Not kept once the record is done, so that such spans join.
     owner: str = ""
     deadline: int = 0
+    rejected: bool = False  # While it waits to be written to the dead-letter topic.
 
     @property
     def is_done(self) -> bool:
-        return self.state >= ACKNOWLEDGED
+        return self.state in (ACKNOWLEDGED, ARCHIVED)
 
 
 FRESH = Status(AVAILABLE)

@@ -18,6 +18,7 @@ from ..groups.coordinator import GroupCoordinator
 from ..groups.partitions import Partition
 from ..transactions.leaders import Leaders
 from .coordinator import DELETE, INITIALIZE, ShareCoordinator
+from .dead_letters import ConfiguredTopicMaker, DeadLetters
 from .deliveries import Deliveries
 from .records import NO_OFFSET
 from .sessions import Sessions
@@ -38,6 +39,7 @@ class ShareService:
         peers: Peers,
         groups: GroupCoordinator,
         create_topic: TopicMaker,
+        create_dead_letter_topic: ConfiguredTopicMaker,
         nursery: trio.Nursery,
     ) -> None:
         self._cluster = cluster
@@ -46,11 +48,20 @@ class ShareService:
         self._leaders = Leaders(cluster, peers)
         self.coordinator = ShareCoordinator(settings, host, cluster, replicas)
         self.store = StateStore(settings, cluster, self._leaders, self.coordinator, create_topic)
+        letters = DeadLetters(
+            settings, host, cluster, replicas, self._leaders, create_dead_letter_topic
+        )
         # Locks run on the clock of the groups' sessions.
-        self.deliveries = Deliveries(settings, cluster, self.store, groups.now, nursery)
+        self.deliveries = Deliveries(settings, cluster, self.store, letters, groups.now, nursery)
         self.sessions = Sessions(settings, self.deliveries)
         nursery.start_soon(self.coordinator.run)
         nursery.start_soon(self.deliveries.run)
+        cluster.subscribe(self._end_sessions_if_off)
+
+    def _end_sessions_if_off(self, *images: object) -> None:
+        if not self.deliveries.level():
+            for session in list(self.sessions.by_member.values()):
+                session.close()
 
     async def prepare(self, group_id: str, partitions: Iterable[Partition]) -> None:
         """See that partitions have stored state. The next heartbeat tries again where not."""

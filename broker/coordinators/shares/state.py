@@ -14,7 +14,17 @@ from ....protocol.messages import read_share_group_state_summary as summary
 from ....protocol.messages import write_share_group_state as writing
 from ..groups.group import Metadata
 from ..machine import Machine, Turn
-from .ranges import ACKNOWLEDGED, ARCHIVED, AVAILABLE, Span, Status, count_done, repaint, skip_done
+from .ranges import (
+    ACKNOWLEDGED,
+    ARCHIVED,
+    ARCHIVING,
+    AVAILABLE,
+    Span,
+    Status,
+    count_done,
+    repaint,
+    skip_done,
+)
 from .records import NO_LEADER_EPOCH, NO_OFFSET, Snapshot, SnapshotKey, to_batches, to_spans
 
 _INT32_MAX = 2**31 - 1
@@ -138,7 +148,10 @@ class ShareStates(Machine):
 def _checked(data: writing.PartitionData) -> list[Span]:
     spans, previous = to_spans(data.state_batches), 0
     for first, stop, status in spans:
-        known = status.state in (AVAILABLE, ACKNOWLEDGED, ARCHIVED) and status.deliveries >= 0
+        known = (
+            status.state in (AVAILABLE, ACKNOWLEDGED, ARCHIVING, ARCHIVED)
+            and status.deliveries >= 0
+        )
         if not (known and previous <= first < stop <= _LAST_OFFSET):
             raise KafkaError(
                 ErrorCode.INVALID_REQUEST, "State batches must be in order, and in a stored state."

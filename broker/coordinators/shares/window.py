@@ -8,6 +8,7 @@ from ....protocol.errors import ErrorCode, KafkaError
 from .ranges import (
     ACCEPTED,
     ACQUIRED,
+    ARCHIVING,
     AVAILABLE,
     FRESH,
     GIVEN_UP,
@@ -44,6 +45,9 @@ class Rules(Protocol):
 
     @property
     def share_renew_acknowledge_enable(self) -> bool: ...
+
+    @property
+    def errors_deadletterqueue_topic_name(self) -> str: ...
 
 
 class Window:
@@ -120,6 +124,8 @@ class Window:
                 return ACCEPTED
             if verdict == Verdict.RELEASE:
                 return _released(status, rules)
+            if verdict == Verdict.REJECT and rules.errors_deadletterqueue_topic_name:
+                return Status(ARCHIVING, status.deliveries, rejected=True)
             if verdict != Verdict.RENEW:
                 return GIVEN_UP
             if not rules.share_renew_acknowledge_enable:
@@ -145,6 +151,14 @@ class Window:
         strokes = [(first, stop, None) for first, stop in ranges]
         self._repaint(strokes, lambda old, _: GIVEN_UP if old.state == AVAILABLE else old)
 
+    def dead_letters(self) -> list[Span]:
+        """What is given up, but not done until it is in the dead-letter topic."""
+        return [span for span in self.spans if span[2].state == ARCHIVING]
+
+    def bury(self, sent: Iterable[Span], below: int) -> None:
+        strokes = [(first, min(stop, below), None) for first, stop, _ in sent if first < below]
+        self._repaint(strokes, lambda old, _: GIVEN_UP)
+
     def advance(self, start: int) -> None:
         """Forget the records below an offset, since the log has."""
         self.start = start
@@ -159,6 +173,8 @@ class Window:
 
 def _released(status: Status, rules: Rules) -> Status:
     if status.deliveries >= rules.share_delivery_count_limit:
+        if rules.errors_deadletterqueue_topic_name:
+            return Status(ARCHIVING, status.deliveries)
         return GIVEN_UP
     return Status(AVAILABLE, status.deliveries)
 
