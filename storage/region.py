@@ -25,10 +25,10 @@ class Region:
         "_log",
         "_pins",
         "_position",
-        "_size",
         "_to_check",
         "next_offset",
         "segment",
+        "size",
         "stale",
         "unchecked",
     )
@@ -39,7 +39,7 @@ class Region:
         self.stale = False
         """A truncation or a deletion has hit it, so what was sent of it may be wrong."""
         self._log = log
-        self._position, self._size = start, end - start
+        self._position, self.size = start, end - start
         self._pins = 0
         self._holds_file = False
         self.unchecked = _NO_SLOTS
@@ -48,11 +48,11 @@ class Region:
             self.unchecked = slots
             self._to_check = segment.slot_start(slots.start), segment.slot_start(slots.stop)
             self._damage: Damage | None = None
-            if self._size <= _CHECK_AT_ONCE_BYTES:
+            if self.size <= _CHECK_AT_ONCE_BYTES:
                 self.check()
 
     def __len__(self) -> int:
-        return self._size
+        return self.size
 
     @property
     def can_sendfile(self) -> bool:
@@ -68,7 +68,7 @@ class Region:
             segment.end_offset == self._log.end_offset
         ):
             return False
-        return not self._open().is_cached(self._position + self._size - 1)
+        return not self._open().is_cached(self._position + self.size - 1)
 
     def warm(self) -> None:
         """Reads it into the page cache. Blocks, and leaves any error for `check` to raise."""
@@ -76,7 +76,7 @@ class Region:
         disk = segment.folder.volume.disk
         with suppress(OSError), closing(disk.open(segment.path, writable=False)) as file:
             if not self.unchecked:
-                end = self._position + self._size
+                end = self._position + self.size
                 for position in range(self._position, end, _WARM_STEP_BYTES):
                     file.read_at(position, min(_WARM_STEP_BYTES, end - position))
                 return
@@ -101,11 +101,13 @@ class Region:
             self.unchecked = _NO_SLOTS
 
     def read(self) -> bytes:
-        return self.read_at(0, self._size)
+        return self.read_at(0, self.size)
 
     def read_at(self, skip: int, size: int) -> bytes:
-        self.check()
-        size = min(size, self._size - skip)
+        if self.unchecked:
+            self.check()
+        if size > self.size - skip:
+            size = self.size - skip
         try:
             data = self._open().read_at(self._position + skip, size)
         except OSError as error:
@@ -117,8 +119,8 @@ class Region:
     def send(self, socket_fd: int, skip: int) -> int:
         """Sends some of what follows the first `skip` bytes. Raises the socket's errors too."""
         self.check()
-        sent = self._open().send(socket_fd, self._position + skip, self._size - skip)
-        if not sent and skip < self._size:
+        sent = self._open().send(socket_fd, self._position + skip, self.size - skip)
+        if not sent and skip < self.size:
             raise self._cut_short(skip)
         return sent
 

@@ -6,6 +6,7 @@ from random import Random
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.fetch import FetchPartition, FetchRequest
 from ..config import Settings
+from ..host.clock import Clock
 from ..replication.replica import Replica
 
 NO_SESSION = 0
@@ -22,33 +23,34 @@ _CURSOR_BYTES = 400
 class Cursor:
     """A client's place in one partition, and what it was last told of it."""
 
-    __slots__ = ("_resting_on", "_session", "high_watermark", "log_start_offset", "topic", "wanted")
+    __slots__ = ("_resting", "high_watermark", "log_start_offset", "topic", "wanted")
 
-    def __init__(self, session: "Session", topic: str | bytes, wanted: FetchPartition) -> None:
+    def __init__(self, topic: str | bytes, wanted: FetchPartition) -> None:
         #: The topic's name, or its id from version 13 on.
         self.topic = topic
         self.wanted = wanted
         self.high_watermark = self.log_start_offset = -1
-        self._session = session
-        self._resting_on: Replica | None = None
+        # Only now does it refer to its session, so that one with no id makes no garbage cycle.
+        self._resting: tuple[Session, Replica] | None = None
 
-    def rest(self, replica: Replica) -> None:
+    def rest(self, session: "Session", replica: Replica) -> None:
         """Stay out of requests until the replica or the client's wish changes."""
-        del self._session.awake[self]
-        self._resting_on = replica
+        del session.awake[self]
+        self._resting = session, replica
         replica.watch(self.wake)
 
     def wake(self) -> None:
-        if self._resting_on is not None:
+        if self._resting is not None:
+            session = self._resting[0]
             self.detach()
-            self._session.awake[self] = None
-            if self._session.on_wake is not None:
-                self._session.on_wake()
+            session.awake[self] = None
+            if session.on_wake is not None:
+                session.on_wake()
 
     def detach(self) -> None:
-        if self._resting_on is not None:
-            self._resting_on.unwatch(self.wake)
-            self._resting_on = None
+        if self._resting is not None:
+            self._resting[1].unwatch(self.wake)
+            self._resting = None
 
 
 class Session:
@@ -73,7 +75,7 @@ class Session:
             for wanted in topic.partitions:
                 cursor = cursors.get((name, wanted.partition))
                 if cursor is None:
-                    cursor = cursors[name, wanted.partition] = Cursor(self, name, wanted)
+                    cursor = cursors[name, wanted.partition] = Cursor(name, wanted)
                     self.awake[cursor] = None
                     self.size += _CURSOR_BYTES + len(name)
                 else:
@@ -95,7 +97,7 @@ class Session:
 
     def served(self, cursor: Cursor) -> None:
         """Move a partition to the back, so that a busy one cannot take every reply's bytes."""
-        if cursor in self.awake:
+        if self.id != NO_SESSION and cursor in self.awake:
             del self.awake[cursor]
             self.awake[cursor] = None
 
@@ -112,20 +114,20 @@ class FetchSessions:
         self._sessions: dict[int, Session] = {}
         self._size = 0
 
-    def resolve(self, request: FetchRequest, by_id: bool, now: int) -> Session:
+    def resolve(self, request: FetchRequest, by_id: bool, clock: Clock) -> Session:
         """The session that `request` opens or continues; one with no id if it has none."""
         if request.session_epoch in (_OPEN, _CLOSE):
             if request.session_id in self._sessions:
                 self._take(request.session_id).close()
             session = Session(by_id)
             session.update(request)
-            if request.session_epoch == _OPEN and self._make_room(session, now):
+            if request.session_epoch == _OPEN and self._make_room(session, clock.now()):
                 while session.id == NO_SESSION or session.id in self._sessions:
                     session.id = self._random.randint(1, _LARGEST)
         else:
-            session = self._continue(request, by_id, now)
+            session = self._continue(request, by_id, clock.now())
         if session.id != NO_SESSION:
-            session.last_used = now
+            session.last_used = clock.now()
             self._sessions[session.id] = session
             self._size += session.size
         return session

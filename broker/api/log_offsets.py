@@ -31,7 +31,7 @@ from ...protocol.messages.offset_for_leader_epoch import (
 )
 from .access import PER_ITEM
 from .call import Call
-from .fetch import READ_COMMITTED
+from .fetch_read import READ_COMMITTED
 from .registry import handles
 
 _CONSUMER, _DEBUGGER = -1, -2

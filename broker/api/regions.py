@@ -1,7 +1,10 @@
 """Putting regions of a log into a reply."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import outcome
+import trio
 
 from ...protocol.errors import KafkaError
 from ...protocol.records import HEADER_SIZE, iter_batches
@@ -21,8 +24,7 @@ def past_empty_batches(log: Log, region: Region, room: int, below: int, oversize
     Some consumers ask for such a reply again for ever. Kafka adds the start of the next batch,
     which has them raise their limit; we send only whole batches.
     """
-    count, rest = divmod(len(region), HEADER_SIZE)
-    if rest or count > _MOST_EMPTY_BATCHES:
+    if region.size % HEADER_SIZE or region.size > _MOST_EMPTY_BATCHES * HEADER_SIZE:
         return region
     if any(header.count for header, _ in iter_batches(region.read())):
         return region
@@ -31,24 +33,32 @@ def past_empty_batches(log: Log, region: Region, room: int, below: int, oversize
 
 def for_reply(region: Region) -> bytes | Region:
     """Its bytes; or itself, pinned until the connection has sent it."""
-    if len(region) >= _SENDFILE_SIZE or region.cold:
+    if region.size >= _SENDFILE_SIZE or region.cold:
         region.pin()
         return region
-    return region.read()
+    return region.read_at(0, region.size)
 
 
-async def check_regions(workers: Workers, regions: Sequence[Region]) -> None:
+def start_checking(workers: Workers, regions: Sequence[Region], done: Callable[[], None]) -> None:
     """Damage must be found before the reply begins, while it can still be an error code."""
 
     def warm() -> None:
         for region in regions:
             region.warm()
 
-    with ExitStack() as pins:
-        for region in regions:
-            region.pin()
-            pins.callback(region.release)
-        await workers.run(Pool.READ, warm)
+    def finish(_: outcome.Outcome[None]) -> None:
         for region in regions:
             with suppress(KafkaError):  # The log is offline now, as the next look will find.
                 region.check()
+            region.release()
+        done()
+
+    for region in regions:
+        region.pin()
+    workers.submit(Pool.READ, warm, finish)
+
+
+async def check_regions(workers: Workers, regions: Sequence[Region]) -> None:
+    checked = trio.Event()
+    start_checking(workers, regions, checked.set)
+    await checked.wait()

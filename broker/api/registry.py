@@ -1,7 +1,7 @@
 """The table of handlers. ApiVersions advertises exactly those of Kafka's APIs that are in it."""
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Coroutine
 from importlib import import_module
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -23,7 +23,7 @@ class Hangup(Exception):
     """Closes the caller's connection in place of a reply. The message says why."""
 
 
-class Pending(ABC, Generic[Resp]):
+class Pending(Generic[Resp]):  # Not an ABC, whose `isinstance` is slow.
     """A reply that waits for syncs, replicas or records, without a task or a timer of its own.
 
     After a Produce the connection meanwhile goes on with the next Produce, which is how one client
