@@ -35,11 +35,17 @@ def identify(call: Call, request: Request) -> tuple[str, str]:
 
 
 def readable_leader(call: Call, key: Partition) -> Replica:
+    return call.broker.replicas.leader(_readable_topic(call, key), key[1])
+
+
+def _readable_topic(call: Call, key: Partition) -> str:
     topic = call.broker.cluster.image.topics_by_id.get(key[0])
     if topic is None:
         raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
     call.check(Operation.READ, ResourceType.TOPIC, topic.name)
-    return call.broker.replicas.leader(topic.name, key[1])
+    if not 0 <= key[1] < len(topic.partitions):
+        raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+    return topic.name
 
 
 def hint_leader(call: Call, hints: LeaderHints[Any, Any], key: Partition, data: Any) -> None:
@@ -51,7 +57,7 @@ class Acknowledgements:
     """Those of one request. They take effect at once, and are confirmed only after `save`."""
 
     def __init__(self, call: Call, request: Request, session: Session) -> None:
-        #: For each partition that the request acknowledges in: None, or why that failed.
+        #: For each partition that the request has an answer for: None, or why that failed.
         self.outcomes: dict[Partition, KafkaError | None] = {}
         self._unconfirmed: list[SharePartition] = []
         self._group_id = session.group_id
@@ -59,14 +65,21 @@ class Acknowledgements:
         batches: dict[Partition, list[Any]] = {}
         for topic in request.topics:
             for item in topic.partitions:
-                if item.acknowledgement_batches:
-                    key = topic.topic_id, item.partition_index
-                    batches.setdefault(key, []).extend(item.acknowledgement_batches)
+                key = topic.topic_id, item.partition_index
+                batches.setdefault(key, []).extend(item.acknowledgement_batches)
+        if isinstance(request, ShareFetchRequest) and not any(batches.values()):
+            batches = {}
+        idle, is_any_tried = [], False
         now, rules = deliveries.now(), session.rules
         for key, own in batches.items():
             try:
                 ranges = list(_ranges(own, request.is_renew_ack))
-                readable_leader(call, key)
+                name = _readable_topic(call, key)
+                if not own:
+                    idle.append(key)
+                    continue
+                is_any_tried = True
+                call.broker.replicas.leader(name, key[1])
                 partition = deliveries.find(session.group_id, key)
                 if partition is None or not partition.loaded:
                     raise KafkaError(ErrorCode.INVALID_RECORD_STATE, "No record is acquired.")
@@ -77,6 +90,8 @@ class Acknowledgements:
                 self.outcomes[key] = None
                 self._unconfirmed.append(partition)
                 partition.changed()
+        if is_any_tried:  # Only then does Kafka answer for partitions with nothing to acknowledge.
+            self.outcomes.update(dict.fromkeys(idle))
         if request.is_renew_ack:  # The lock duration may have been lowered.
             deliveries.wake_at(now + rules.share_record_lock_duration_ms)
 
@@ -126,8 +141,7 @@ async def share_acknowledge(
     response = wire.ShareAcknowledgeResponse(
         acquisition_lock_timeout_ms=session.rules.share_record_lock_duration_ms
     )
-    named = {(t.topic_id, each.partition_index) for t in request.topics for each in t.partitions}
-    for topic_id, indexes in by_topic(named).items():
+    for topic_id, indexes in by_topic(acknowledgements.outcomes).items():
         topic = wire.ShareAcknowledgeTopicResponse(topic_id=topic_id)
         response.responses.append(topic)
         for index in indexes:

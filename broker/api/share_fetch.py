@@ -197,7 +197,10 @@ class _Fetch:
                 )
                 for first, stop, lock in spans
             ]
-        self._session.failing = set(self._errors)
+        session = self._session
+        for key in session.new | session.failing:  # Their state is news, even with no records.
+            self._answer(key)
+        session.new, session.failing = set(), set(self._errors)
         for key, error in self._errors.items():
             answer = self._answer(key)
             answer.error_code, answer.error_message = error.code, error.message

@@ -88,7 +88,7 @@ async def _describe(
         if isinstance(end, ErrorCode):
             described.error_code = end
         else:
-            described.lag = max(end - summary.start_offset - summary.delivery_complete_count, 0)
+            described.lag = end - summary.start_offset - summary.delivery_complete_count
     return topics
 
 

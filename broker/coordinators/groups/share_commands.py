@@ -71,6 +71,7 @@ def heartbeat(
         subscribed_topic_names=old.subscribed_topic_names if names is None else sorted(set(names)),
     )
     member = group.update(turn, member_id, profile)
+    before = member.current.assigned_partitions
     group.step(turn, member)
     wanted = group.wanted(member)
     if epoch == JOIN_EPOCH:  # A deletion that timed out may have landed since.
@@ -84,7 +85,7 @@ def heartbeat(
     response.heartbeat_interval_ms = group.heartbeat_interval_ms(
         turn.now, group.settings.share_heartbeat_interval_ms
     )
-    if names is not None or epoch != response.member_epoch:
+    if names is not None or member.current.assigned_partitions != before:
         response.assignment = wire.Assignment(
             topic_partitions=[
                 wire.TopicPartitions(topic_id=topic.topic_id, partitions=topic.partitions)

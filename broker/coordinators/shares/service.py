@@ -86,10 +86,11 @@ class ShareService:
         """Delete the stored state of partitions, and then the group's note of it."""
         items = {key: deletion.PartitionData(partition=key[1]) for key in partitions}
         results = await self.store.ask(DELETE, group_id, items)
-        erased = {key: not result.error_code for key, result in results.items()}
+        gone = (ErrorCode.NONE, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+        erased = {key: result.error_code in gone for key, result in results.items()}
         await self._groups.ask(group_id, commands.mark_erased, group_id, erased)
         for result in results.values():
-            if result.error_code:
+            if result.error_code not in gone:
                 raise KafkaError(result.error_code, result.error_message)
 
     async def erase_group(self, group_id: str) -> None:

@@ -26,6 +26,8 @@ class Session:
         self.partitions: dict[Partition, SharePartition | None] = {}
         #: Those whose last answer was an error.
         self.failing: set[Partition] = set()
+        #: Those that have had no answer yet.
+        self.new: set[Partition] = set()
         #: The group's settings as of the latest request. Holding them keeps them cached.
         self.rules = table.deliveries.rules(group_id)
         self._table = table
@@ -35,9 +37,12 @@ class Session:
 
     def update(self, added: Iterable[Partition], forgotten: Iterable[Partition]) -> None:
         for key in added:
-            self.partitions.setdefault(key)
+            if key not in self.partitions:
+                self.partitions[key] = None
+                self.new.add(key)
         for key in forgotten:
             self.failing.discard(key)
+            self.new.discard(key)
             if partition := self.partitions.pop(key, None):
                 self._deliveries.detach(partition)
         if len(self.partitions) > self._table.settings.max_partitions:

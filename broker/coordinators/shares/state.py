@@ -90,6 +90,8 @@ class ShareStates(Machine):
     def write(
         self, turn: Turn, key: SnapshotKey, data: writing.PartitionData
     ) -> writing.PartitionResult:
+        if data.state_epoch < 0:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, "The state epoch is negative.")
         stored = self._for_leader(key, data.leader_epoch)
         # A leader that has not read this state is writing about an earlier one.
         if data.state_epoch != stored.state_epoch or data.leader_epoch != stored.leader_epoch:
@@ -124,6 +126,8 @@ class ShareStates(Machine):
     ) -> deletion.PartitionResult:
         if key in self.snapshots:
             turn.write([(key, None)])
+        else:
+            self._check_partition(key)
         return deletion.PartitionResult(partition=key.partition)
 
     def _check_partition(self, key: SnapshotKey, epoch: int = 0) -> None:
@@ -134,14 +138,15 @@ class ShareStates(Machine):
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
 
     def _for_leader(self, key: SnapshotKey, leader_epoch: int) -> Snapshot:
-        self._check_partition(key, leader_epoch)
         stored = self.snapshots.get(key)
-        if stored is None:
+        if stored is None or leader_epoch < 0:
             raise KafkaError(
-                ErrorCode.INVALID_REQUEST, "No member of the group has subscribed to the partition."
+                ErrorCode.INVALID_REQUEST,
+                "The partition has no state in the group, or its epoch is negative.",
             )
         if leader_epoch < stored.leader_epoch:
             raise KafkaError(ErrorCode.FENCED_LEADER_EPOCH)
+        self._check_partition(key)
         return stored
 
 

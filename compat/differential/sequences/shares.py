@@ -59,12 +59,12 @@ class Reader:
             "topics": [{"topic_id": self.topic_id, "partitions": [partition]}],
         }
 
-    def acknowledgements(self, p, seat: int) -> list[dict]:
+    def acknowledgements(self, p, seat: int, kinds=(1, 2, 2, 3)) -> list[dict]:
         if not self.held[seat]:
             return p.rarely([], [{"first_offset": 0, "last_offset": 0, "acknowledge_types": [1]}])
         held = self.held[seat].pop(0)
         count = p.pick(1, held.last_offset - held.first_offset + 1)
-        types = [p.pick(1, 2, 2, 3) for _ in range(count)]
+        types = [p.pick(*kinds) for _ in range(count)]
         return [
             {
                 "first_offset": held.first_offset,
@@ -75,7 +75,9 @@ class Reader:
 
     def send(self, p, api, seat: int, fields: dict) -> None:
         version = p.version(api)
-        request = p.prepare(api, version, fields, keep=["group_id", "member_id", "min_bytes"])
+        request = p.prepare(
+            api, version, fields, keep=["group_id", "member_id", "min_bytes", "batch_size"]
+        )
         reply = self.connections[seat].call(api, request, version)
         self.note(seat, request["share_session_epoch"], reply)
 
@@ -101,7 +103,9 @@ def _start_at(send, group: str, spread, offset: int):
 
 @move(apis.AlterShareGroupOffsets, 2)
 def set_offsets(p):
-    _start_at(p.send, p.name("sharers"), p.spread(), p.pick(0, 2))
+    """A reset raises a group's epoch on Klamm alone, so that group gets no member afterwards."""
+    has_member = p.memory(Membership, "sharers").epoch > 0
+    _start_at(p.send, p.name("sharers" if has_member else "reset"), p.spread(), p.pick(0, 2))
 
 
 @move(apis.ShareGroupHeartbeat, 4)
@@ -128,7 +132,10 @@ def fetch(p):
     if reader.open(p):
         if p.pick(True, False):
             reader.write(p)
-        acknowledged = p.pick([], reader.acknowledgements(p, seat)) if reader.epochs[seat] else []
+        # Whether Kafka's fetch finds what it has just released depends on which thread is first.
+        acknowledged = (
+            p.pick([], reader.acknowledgements(p, seat, (1, 3))) if reader.epochs[seat] else []
+        )
         limits = {"max_records": p.pick(500, 1, 2), "batch_size": p.pick(500, 1), "min_bytes": 1}
         mode = {"share_acquire_mode": p.pick(0, 0, 1)}
         reader.send(p, apis.ShareFetch, seat, reader.fields(seat, acknowledged) | limits | mode)
@@ -154,7 +161,7 @@ def describe(p):
 def describe_offsets(p):
     topics = [{"topic_name": topic.name, "partitions": indexes} for topic, indexes in p.spread()]
     group = {
-        "group_id": p.name(p.pick("sharers", "sharers", "plain")),
+        "group_id": p.name(p.pick("sharers", "reset", "plain")),
         "topics": p.pick(topics, None),
     }
     p.send(apis.DescribeShareGroupOffsets, groups=[group])
@@ -168,7 +175,7 @@ def leave(p):
 @move(apis.DeleteShareGroupOffsets)
 def delete_offsets(p):
     topics = [{"topic_name": topic.name} for topic in p.some(p.topics)]
-    p.send(apis.DeleteShareGroupOffsets, group_id=p.name("sharers"), topics=topics)
+    p.send(apis.DeleteShareGroupOffsets, group_id=p.name(p.pick("sharers", "reset")), topics=topics)
 
 
 def _ask_state(p, api, **fields) -> None:
