@@ -64,6 +64,6 @@ def _unserved(*keys: int):
     return lambda d: d.klamm is ABSENT and d.kafka["api_key"] in keys
 
 
-excuse("Cluster metadata", "ApiVersions.api_keys")(_unserved(55, 80, 81, 94))
+excuse("Cluster metadata", "ApiVersions.api_keys")(_unserved(4, 5, 6, 7, 55, 56, 80, 81, 94))
 excuse("Delegation tokens", "ApiVersions.api_keys")(_unserved(38, 39, 40, 41))
 excuse("Tiered storage", "ApiVersions.api_keys")(_unserved(88, 89, 93))

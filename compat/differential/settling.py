@@ -3,10 +3,14 @@
 import itertools
 
 from harness.names import unique
+from harness.requests import Topic, records
 from harness.waiting import wait_until
 from harness.wire import Wire
+from klamm.broker.coordinators.placement import partition_for
+from klamm.broker.coordinators.transactions.records import ENDING, FORMAT
 from klamm.protocol.errors import ErrorCode
 
+from .identities import MADE_UP_PRODUCERS
 from .messages import apis, declared, plain, shape_of
 
 #: Kafka's controller answers these before its broker has heard of the change.
@@ -28,7 +32,9 @@ class Aside:
     """A connection to one broker for requests that are not compared."""
 
     def __init__(self, node, pair):
-        self.wire = Wire(node, "aside")
+        self._is_klamm = node.cluster.is_klamm
+        # Klamm serves a fellow broker every API, whichever release it is like.
+        self.wire = Wire(node, "broker-1" if self._is_klamm else "aside")
         self._pair = pair
         self._mark = unique("mark")
 
@@ -69,10 +75,30 @@ class Aside:
 
     def await_markers(self, transactional_id: str) -> None:
         def has_ended():
-            described = self.ask(apis.DescribeTransactions, transactional_ids=[transactional_id])
+            described = self.ask(apis.DescribeTransactions, 0, transactional_ids=[transactional_id])
             return not described.transaction_states[0].transaction_state.startswith("Prepare")
 
-        self.until(has_ended, "the end of a transaction")
+        def has_ended_in_2_8():
+            status = self._logged_status(transactional_id)
+            if status is None or status in ENDING:
+                return status is None
+            # A stranger is refused, once the coordinator has caught up with its own log.
+            stranger = {"producer_id": MADE_UP_PRODUCERS, "producer_epoch": 0}
+            fields = {"transactional_id": transactional_id, "transaction_timeout_ms": 1}
+            reply = self.ask(apis.InitProducerId, **fields, **stranger)
+            return reply.error_code != ErrorCode.CONCURRENT_TRANSACTIONS
+
+        can_tell = self._is_klamm or self._pair.versions(apis.DescribeTransactions)
+        self.until(has_ended if can_tell else has_ended_in_2_8, "the end of a transaction")
+
+    def _logged_status(self, transactional_id: str) -> int | None:
+        """From the last records of Kafka's transaction log, since 2.8 has no call that tells."""
+        log = Topic(self.wire, "__transaction_state")
+        index = partition_for(transactional_id, 3)
+        tail = log.fetch(max(log.end(index) - 100, 0), partition=index)
+        entries = (FORMAT.decode(record) for record in reversed(records(tail)))
+        own = (value for key, value in entries if key.transactional_id == transactional_id)
+        return getattr(next(own, None), "status", None)
 
     def group_state(self, group: str) -> str:
         return self.ask(apis.DescribeGroups, groups=[group]).groups[0].group_state
