@@ -12,8 +12,9 @@ from klamm.broker.config.values import write_value
 
 pytestmark = pytest.mark.only("kafka")
 
-DIFFERENCES = (Path(__file__).parents[2] / "docs" / "differences.md").read_text()
-DOCUMENTED = set(re.findall(r"`([a-z.]+)`", DIFFERENCES))
+DOCS = Path(__file__).parents[2] / "docs"
+OWN_KEYS = (DOCS / "settings.md").read_text().partition("does not list\n")[2].partition("\n## ")[0]
+DOCUMENTED = set(re.findall(r"`([a-z.]+)`", (DOCS / "differences.md").read_text() + OWN_KEYS))
 
 # Kafka has these too, but DescribeConfigs leaves them out.
 HIDDEN = {"internal.segment.bytes", "producer.id.expiration.check.interval.ms"}
@@ -51,6 +52,9 @@ def test_topic_settings(wire, topic):
 
 def test_group_settings(wire, group):
     entries = described(wire, 32, group)
-    assert differences(GroupSettings, entries) - DOCUMENTED == set()
+    inherited = {
+        GroupSettings.KEYS[name].broker_key for name in differences(GroupSettings, entries)
+    }
+    assert inherited <= DOCUMENTED
     missing = entries.keys() - GroupSettings.KEYS.keys()
     assert all(name.startswith("streams.") for name in missing)
