@@ -51,6 +51,28 @@ async def test_small_and_large_records_survive_a_kill(nursery, tmp_path, portabl
     assert [record.value for batch in batches for record in iter_records(batch)] == values
 
 
+@pytest.mark.parametrize("portable", [False, True], ids=["native", "portable"])
+async def test_a_long_poll_holds_back_later_requests_until_records_or_its_time_come(
+    nursery, tmp_path, portable
+):
+    brokers, port = await start(nursery, tmp_path, portable=portable)
+    network, connections = real_host().network, brokers.nodes[1].server.connections
+    reader, writer = [await Client.connect(network, "127.0.0.1", port) for _ in range(2)]
+    with reader, writer, trio.fail_after(60):
+        poll = await reader.send(FETCH, fetch_request("t", 0, max_wait_ms=600_000, min_bytes=1), 12)
+        while not any(each.in_handler for each in connections):
+            await trio.sleep(0.001)
+        brief = await reader.send(FETCH, fetch_request("t", 1, max_wait_ms=5, min_bytes=1), 12)
+        await writer.request(
+            PRODUCE, produce_request("t", build_batch([Record(None, b"a")], 0)), 12
+        )
+
+        assert (await reader.receive(FETCH, 12, poll)).responses[0].partitions[0].records
+        last = (await reader.receive(FETCH, 12, brief)).responses[0].partitions[0]
+        assert (last.error_code, last.high_watermark, last.records) == (0, 1, b"")
+        assert (await reader.request(METADATA, MetadataRequest())).brokers
+
+
 async def test_on_every_interface_a_client_is_told_the_address_it_used(nursery, tmp_path):
     _, port = await start(nursery, tmp_path, listener="")
 
