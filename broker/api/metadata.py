@@ -1,6 +1,8 @@
 """Metadata: the brokers, and the topics that were asked for, created on demand."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
@@ -9,15 +11,15 @@ from ...protocol.messages.metadata import (
     MetadataRequest,
     MetadataResponse,
     MetadataResponseBroker,
-    MetadataResponsePartition,
     MetadataResponseTopic,
 )
 from ...protocol.types import NO_UUID
 from ..controller.topics import auto_create, check_topic_name
-from ..metadata.image import INTERNAL_TOPICS, NO_LEADER, Topic
+from ..metadata.image import INTERNAL_TOPICS
 from .access import PER_ITEM
 from .call import Call
 from .registry import Answer, handles
+from .topic_descriptions import descriptions
 
 _DESCRIBE, _TOPIC = Operation.DESCRIBE, ResourceType.TOPIC
 
@@ -39,7 +41,7 @@ def metadata(call: Call, request: MetadataRequest) -> Answer[MetadataResponse]:
     call.hang_up_if_cut_off()
     image = call.broker.cluster.image
     if request.topics is None or (call.version == 0 and not request.topics):
-        visible = [each for each in image.topics.values() if call.may(_DESCRIBE, _TOPIC, each.name)]
+        visible = [name for name in image.topics if call.may(_DESCRIBE, _TOPIC, name)]
         return _respond(call, request, visible, [])
     ids = {topic.topic_id: None for topic in request.topics if topic.topic_id != NO_UUID}
     if call.version < 12 and (ids or any(topic.name is None for topic in request.topics)):
@@ -55,7 +57,7 @@ def metadata(call: Call, request: MetadataRequest) -> Answer[MetadataResponse]:
         try:
             call.check(_DESCRIBE, _TOPIC, name)
             if name in image.topics:
-                found.append(image.topics[name])
+                found.append(name)
                 continue
             if may_create and not call.may(Operation.CREATE, ResourceType.CLUSTER, CLUSTER_NAME):
                 call.check(Operation.CREATE, _TOPIC, name)
@@ -87,7 +89,7 @@ def _by_id(call: Call, request: MetadataRequest, ids: Collection[bytes]) -> Meta
     for topic_id in ids:
         topic = call.broker.cluster.image.topics_by_id.get(topic_id)
         if topic is not None and call.may(_DESCRIBE, _TOPIC, topic.name):
-            found.append(topic)
+            found.append(topic.name)
         else:
             code = ErrorCode.TOPIC_AUTHORIZATION_FAILED if topic else ErrorCode.UNKNOWN_TOPIC_ID
             refused.append(MetadataResponseTopic(error_code=code, name=None, topic_id=topic_id))
@@ -97,7 +99,7 @@ def _by_id(call: Call, request: MetadataRequest, ids: Collection[bytes]) -> Meta
 def _respond(
     call: Call,
     request: MetadataRequest,
-    found: Sequence[Topic],
+    found: Iterable[str],
     refused: list[MetadataResponseTopic],
 ) -> MetadataResponse:
     cluster = call.broker.cluster
@@ -108,7 +110,7 @@ def _respond(
         for node in cluster.image.live_brokers()
         if (address := call.address_of(node.id)) is not None
     }
-    reachable = frozenset(brokers)
+    described = descriptions(call, frozenset(brokers))
     response = MetadataResponse(
         brokers=list(brokers.values()),
         cluster_id=cluster.image.cluster_id,
@@ -116,12 +118,13 @@ def _respond(
         controller_id=cluster.controller_id
         if cluster.controller_id in brokers
         else next(iter(brokers), -1),
-        topics=[_describe(call, topic, reachable) for topic in found] + refused,
+        topics=[described[name] for name in found] + refused,
     )
     if request.include_topic_authorized_operations:
-        for topic in response.topics:
+        for number, topic in enumerate(response.topics):
             if topic.name and topic.error_code is not ErrorCode.TOPIC_AUTHORIZATION_FAILED:
-                topic.topic_authorized_operations = call.authorized_operations(_TOPIC, topic.name)
+                operations = call.authorized_operations(_TOPIC, topic.name)
+                response.topics[number] = replace(topic, topic_authorized_operations=operations)
     if request.include_cluster_authorized_operations:
         response.cluster_authorized_operations = (
             call.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
@@ -129,37 +132,3 @@ def _respond(
             else 0
         )
     return response
-
-
-def _describe(call: Call, topic: Topic, reachable: frozenset[int]) -> MetadataResponseTopic:
-    partitions = []
-    for index, partition in enumerate(topic.partitions):
-        described = MetadataResponsePartition(
-            partition_index=index,
-            leader_id=partition.leader,
-            leader_epoch=partition.leader_epoch,
-            replica_nodes=list(partition.replicas),
-            isr_nodes=list(partition.isr),
-        )
-        if partition.leader == NO_LEADER or not reachable.issuperset(partition.replicas):
-            _describe_outage(call, described, reachable)
-        partitions.append(described)
-    return MetadataResponseTopic(
-        name=topic.name, topic_id=topic.id, is_internal=topic.internal, partitions=partitions
-    )
-
-
-def _describe_outage(
-    call: Call, partition: MetadataResponsePartition, reachable: frozenset[int]
-) -> None:
-    partition.offline_replicas = [node for node in partition.replica_nodes if node not in reachable]
-    if call.version == 0:
-        partition.error_code = ErrorCode.REPLICA_NOT_AVAILABLE
-        partition.replica_nodes = [node for node in partition.replica_nodes if node in reachable]
-        partition.isr_nodes = [node for node in partition.isr_nodes if node in reachable]
-    if partition.leader_id not in reachable:
-        no_listener = call.version >= 6 and call.broker.cluster.image.is_live(partition.leader_id)
-        partition.error_code = (
-            ErrorCode.LISTENER_NOT_FOUND if no_listener else ErrorCode.LEADER_NOT_AVAILABLE
-        )
-        partition.leader_id = NO_LEADER
