@@ -29,7 +29,8 @@ _SNAPPY_MAX_RATIO = 22
 _ZSTD_RUN_BLOCK = 1
 _ZSTD_IDLE_BYTES = 8 << 20
 
-# Making a zstd context costs more than decoding a small batch.
+# Making a context costs more than decoding a small batch.
+_idle_lz4: list[object] = []
 _idle_zstd: "list[ZstdDecompressor]" = []
 
 
@@ -43,12 +44,14 @@ class Codec(enum.IntEnum):
 
 def expand(codec: int, data: Buffer) -> Generator[Buffer, None, None]:
     """Decompresses piece by piece, trusting no size that the data declares."""
-    if codec == Codec.NONE:
+    if not codec:
         yield data
         return
     total = 0
     try:
-        for chunk in _EXPANDERS[Codec(codec)](memoryview(data)):
+        if codec not in _EXPANDERS:
+            raise ValueError(f"there is no codec {codec}")
+        for chunk in _EXPANDERS[codec](memoryview(data)):
             total += len(chunk)
             _check_expansion(total)
             yield chunk
@@ -127,7 +130,10 @@ def _expand_lz4(data: memoryview) -> Iterator[Buffer]:
 
     if len(data) > 4 and not data[4] & _LZ4_INDEPENDENT_BLOCKS:
         raise ValueError("Java clients cannot read lz4 blocks that depend on each other")
-    context = lz4.frame.create_decompression_context()
+    try:
+        context = _idle_lz4.pop()
+    except IndexError:
+        context = lz4.frame.create_decompression_context()
     finished = False
     while not finished:
         try:
@@ -140,6 +146,7 @@ def _expand_lz4(data: memoryview) -> Iterator[Buffer]:
         yield chunk
     if data:
         raise ValueError("there are bytes after the lz4 frame")
+    _idle_lz4.append(context)  # A frame's end has reset it.
 
 
 def _expand_zstd(data: memoryview) -> Iterator[Buffer]:
@@ -217,7 +224,7 @@ def _compress_zstd(chunks: Iterable[Buffer], level: int | None) -> Iterator[Buff
     yield stream.flush()
 
 
-_EXPANDERS: dict[Codec, Callable[[memoryview], Iterator[Buffer]]] = {
+_EXPANDERS: dict[int, Callable[[memoryview], Iterator[Buffer]]] = {
     Codec.GZIP: _expand_gzip,
     Codec.SNAPPY: _expand_snappy,
     Codec.LZ4: _expand_lz4,

@@ -30,8 +30,7 @@ CONTROL = 0x20
 DELETE_HORIZON = 0x40
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
-_INT32 = struct.Struct(">i")
-_INT64 = struct.Struct(">q")
+_STAMP = struct.Struct(">qii")
 _CRC = struct.Struct(">I")
 _MARKER_KEY = struct.Struct(">hh")
 _MARKER_VALUE = struct.Struct(">hi")
@@ -111,8 +110,8 @@ def crc_matches(batch: Buffer) -> bool:
 
 
 def stamp(batch: bytearray | memoryview, base_offset: int, leader_epoch: int) -> None:
-    _INT64.pack_into(batch, 0, base_offset)
-    _INT32.pack_into(batch, PREFIX_SIZE, leader_epoch)
+    """`batch` must be exactly one batch: its length lies between the two, and is written too."""
+    _STAMP.pack_into(batch, 0, base_offset, len(batch) - PREFIX_SIZE, leader_epoch)
 
 
 def seal(batch: bytearray | memoryview, header: BatchHeader) -> None:

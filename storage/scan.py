@@ -7,7 +7,9 @@ from ..protocol.records import CRC_FROM, HEADER_SIZE, MAGIC, PREFIX_SIZE, BatchH
 from .disk import File
 from .errors import Damage
 
-_CHUNK_BYTES = 256 << 10
+# Reads double in size, since a look-up wants only the first few batches.
+_FIRST_READ_BYTES = 4 << 10
+_LARGEST_READ_BYTES = 256 << 10
 
 
 def read_batches(
@@ -25,7 +27,8 @@ def read_batches(
     def fill(needed: int) -> None:
         nonlocal chunk, chunk_start, chunk_end
         if position + needed <= end:
-            size = min(max(needed + HEADER_SIZE, _CHUNK_BYTES), end - position)
+            ahead = min(position - start + _FIRST_READ_BYTES, _LARGEST_READ_BYTES)
+            size = min(max(needed + HEADER_SIZE, ahead), end - position)
             chunk = memoryview(file.read_at(position, size))
             chunk_start, chunk_end = position, position + len(chunk)
         if position + needed > chunk_end:

@@ -59,7 +59,7 @@ class Segment:
         self._recent_offsets = array("q", [base_offset])
         self._recent_positions = array("q", [0])
         # A read often ends in the slot where it began, and the next begins where it ended.
-        self._last_slot = [base_offset], [0]
+        self._last_slot = [base_offset] * 2, [0] * 2
 
     @property
     def last_modified(self) -> int:
@@ -108,7 +108,9 @@ class Segment:
         offsets: Sequence[int] = self._recent_offsets
         positions: Sequence[int] = self._recent_positions
         if offset < offsets[0]:
-            offsets, positions = self._boundaries(self.slot_before(offset))
+            offsets, positions = self._last_slot
+            if not offsets[1] <= offset <= offsets[-1]:
+                offsets, positions = self._boundaries(self.slot_before(offset))
         found = bisect_right(offsets, offset) - 1
         return offsets[found], positions[found]
 
@@ -117,15 +119,21 @@ class Segment:
         offsets: Sequence[int] = self._recent_offsets
         positions: Sequence[int] = self._recent_positions
         if position < positions[0]:
-            offsets, positions = self._boundaries(bisect_right(self.index.positions, position) - 1)
+            offsets, positions = self._boundaries_around(position)
         found = bisect_right(positions, position) - 1
         return offsets[found], positions[found]
 
     def boundary_after(self, position: int) -> tuple[int, int]:
         """The end of the batch that begins at `position`."""
-        offsets, positions = self._boundaries(bisect_right(self.index.positions, position) - 1)
+        offsets, positions = self._boundaries_around(position)
         found = bisect_right(positions, position)
         return offsets[found], positions[found]
+
+    def _boundaries_around(self, position: int) -> tuple[list[int], list[int]]:
+        positions = self._last_slot[1]
+        if positions[0] <= position < positions[-1]:
+            return self._last_slot
+        return self._boundaries(bisect_right(self.index.positions, position) - 1)
 
     def slot_before(self, offset: int) -> int:
         """The last slot whose first batch is wholly below `offset`."""
