@@ -30,6 +30,9 @@ from .starting import (
 if TYPE_CHECKING:
     from ..console.port import Port
 
+# Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
+_YOUNG_OBJECTS = 20_000
+
 
 @click.command()
 @click.argument("file", required=False, metavar="[FILE.properties]")
@@ -171,6 +174,7 @@ async def _serve_until_signal(
         async with trio.open_nursery() as running:
             await running.start(brokers.run)
             gc.freeze()  # What the start made stays, so no collection need look at it again.
+            gc.set_threshold(_YOUNG_OBJECTS)
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             ready.set()
             if console is not None:

@@ -59,9 +59,12 @@ class SocketTransport:
 
     def send(self, parts: Sequence[Bytes], more: bool = False) -> int:
         try:
+            flags = _MSG_MORE if more else 0
+            if len(parts) == 1:
+                return self._socket.send(parts[0], flags)
             if self._portable:
                 return self._socket.send(b"".join(parts[:_MOST_PARTS]))
-            return self._socket.sendmsg(parts[:_MOST_PARTS], (), _MSG_MORE if more else 0)
+            return self._socket.sendmsg(parts[:_MOST_PARTS], (), flags)
         except BlockingIOError:
             return 0
 

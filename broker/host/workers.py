@@ -1,6 +1,7 @@
 """Threads for the work that must not block the event loop."""
 
 import enum
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -38,7 +39,8 @@ class Workers(Protocol):
         """Wait for the work that has begun and drop the rest. `submit` reports nothing more."""
 
 
-_Job = tuple[Callable[[], Any], Callable[[outcome.Outcome[Any]], object]]
+_Done = Callable[[outcome.Outcome[Any]], object]
+_Job = tuple[Callable[[], Any], _Done]
 
 
 class _Threads:
@@ -50,6 +52,8 @@ class _Threads:
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._threads: list[Thread] = []
         self._unreported = 0
+        self._finished: deque[tuple[_Done, outcome.Outcome[Any]]] = deque()
+        self._report_is_due = False
         self._closed = False
         self._token = trio.lowlevel.current_trio_token()
 
@@ -64,15 +68,19 @@ class _Threads:
 
     def _serve(self) -> None:
         while (job := self._jobs.get()) and not self._closed:
-            with suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(self._report, job[1], outcome.capture(job[0]))
+            self._finished.append((job[1], outcome.capture(job[0])))
             del job  # It may hold a large buffer.
+            if not self._report_is_due:
+                self._report_is_due = True
+                with suppress(trio.RunFinishedError):
+                    self._token.run_sync_soon(self._report)
 
-    def _report(
-        self, done: Callable[[outcome.Outcome[T]], object], result: outcome.Outcome[T]
-    ) -> None:
-        self._unreported -= 1
-        if not self._closed:
+    def _report(self) -> None:
+        """One wake-up of the loop serves all the jobs that have ended by then."""
+        self._report_is_due = False
+        while self._finished and not self._closed:
+            done, result = self._finished.popleft()
+            self._unreported -= 1
             done(result)
 
     def close(self) -> None:
