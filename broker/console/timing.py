@@ -13,6 +13,7 @@ from ..host.workers import ThreadWorkers
 T = TypeVar("T")
 
 BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0)
+_SHORTEST = BOUNDS[0]
 
 
 class Durations:
@@ -26,7 +27,7 @@ class Durations:
 
     def add_since(self, started: float) -> None:
         seconds = perf_counter() - started
-        self.counts[bisect_left(BOUNDS, seconds)] += 1
+        self.counts[0 if seconds <= _SHORTEST else bisect_left(BOUNDS, seconds)] += 1
         self.seconds += seconds
 
 

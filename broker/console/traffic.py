@@ -15,6 +15,7 @@ from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ...protocol.messages.fetch import FetchResponse
 from ...protocol.messages.list_offsets import ListOffsetsRequest
+from ...protocol.messages.metadata import MetadataResponse
 from ...protocol.messages.produce import ProduceResponse
 from ...protocol.messages.share_fetch import ShareFetchResponse
 from ..api.call import Call
@@ -79,9 +80,12 @@ class Traffic:
                 del counter[name]
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
-        inner, count = route.answer, self.requests[api.name].add_since
+        inner, count, response = route.answer, self.requests[api.name].add_since, api.response
+        if api.request is ListOffsetsRequest:
+            inner = partial(self._note_seek, inner)
         special: dict[str, Callable[[Call, Any], None]] = {
             "Produce": self._inspect_produce,
+            "Metadata": self._inspect_metadata,
             "Fetch": partial(self._inspect_fetch, api.name),
             "ShareFetch": partial(self._inspect_fetch, api.name),
         }
@@ -109,12 +113,10 @@ class Traffic:
                 reply = inner(call, request)
             except KafkaError as error:
                 reply = route.refuse(call, request, error)
-            if type(reply) is ProduceResponse:  # The commonest by far.
+            if type(reply) is response:
                 count(started)
                 inspect(call, reply)
                 return reply
-            if type(request) is ListOffsetsRequest:
-                self._note_seek(call, request)
             if type(reply) is not CoroutineType:
                 return finish(call, started, reply)
             waiting = wait(call, started, request, reply)
@@ -130,18 +132,31 @@ class Traffic:
                     self._note_errors("Produce", call, response)
                     return
 
+    def _inspect_metadata(self, call: Call, response: MetadataResponse) -> None:
+        """The general walk would take many times as long as the answer did."""
+        failed = response.error_code
+        for topic in response.topics:
+            failed = failed or topic.error_code
+            for partition in topic.partitions:
+                failed = failed or partition.error_code
+        if failed:
+            self._note_errors("Metadata", call, response)
+
     def _inspect_fetch(
         self, api: str, call: Call, response: FetchResponse | ShareFetchResponse
     ) -> None:
-        if peer_of(call) is not None:
-            return
-        reading, failed = self._reading(call), bool(response.error_code)
-        reading.fetches = True
+        reading = self.readers.get(call)
+        if reading is None or not reading.fetches:
+            if peer_of(call) is not None:
+                return
+            reading = self._reading(call)
+            reading.fetches = True
+        failed = response.error_code
         for topic in response.responses:
             size = 0
             for partition in topic.partitions:
                 size += len(partition.records or b"")
-                failed = failed or bool(partition.error_code)
+                failed = failed or partition.error_code
             if size:
                 known = call.broker.cluster.image.topics_by_id.get(topic.topic_id)
                 name = known.name if known else getattr(topic, "topic", "")
@@ -150,12 +165,15 @@ class Traffic:
         if failed:
             self._note_errors(api, call, response)
 
-    def _note_seek(self, call: Call, request: ListOffsetsRequest) -> None:
+    def _note_seek(
+        self, answer: Callable[[Call, Any], Answer[Any]], call: Call, request: ListOffsetsRequest
+    ) -> Answer[Any]:
         for topic in request.topics:
             if topic.name in call.broker.cluster.image.topics and topic.partitions:
                 asked = self._reading(call).asked_end
                 at_end = topic.partitions[0].timestamp == LATEST
                 (asked.add if at_end else asked.discard)(topic.name)
+        return answer(call, request)
 
     def _reading(self, call: Call) -> Reading:
         if call not in self.readers:
