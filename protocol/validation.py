@@ -18,6 +18,7 @@ from .records import (
     LOG_APPEND_TIME,
     MAGIC,
     PREFIX_SIZE,
+    TRANSACTIONAL,
     BatchHeader,
     crc_matches,
     read_header,
@@ -72,6 +73,21 @@ class InvalidRecords(KafkaError):
         self.record_errors = record_errors
 
 
+class Unframed(KafkaError):
+    """A partition's data is not one batch that the request's version may carry."""
+
+
+def is_transactional(data: Buffer) -> bool:
+    """Of the first batch, if that is whole. Raises for bytes that are no batch of any format."""
+    if (
+        len(data) >= HEADER_SIZE
+        and data[_MAGIC_AT] == MAGIC
+        and not data[_CODEC_AT] & TRANSACTIONAL
+    ):
+        return False
+    return _starts_with_batch(data) and len(data) >= HEADER_SIZE and data[_MAGIC_AT] == MAGIC
+
+
 def is_heavy(batch: Buffer) -> bool:
     """Whether validating this batch is worth a thread."""
     size = len(batch)
@@ -82,7 +98,7 @@ def validate(
     batch: memoryview, rules: BatchRules, now: int, produce_version: int
 ) -> tuple[memoryview, BatchHeader]:
     """Returns the batch to append: this one, patched in place, or one encoded anew."""
-    header = _only_batch(batch, produce_version)
+    header = only_batch(batch, produce_version)
     size = header.length + PREFIX_SIZE
     if size < len(batch):
         batch = batch[:size]
@@ -120,7 +136,7 @@ def validate(
     return batch, header
 
 
-def _only_batch(data: memoryview, produce_version: int) -> BatchHeader:
+def only_batch(data: memoryview, produce_version: int) -> BatchHeader:
     """Finds the one batch that a Produce may carry for a partition."""
     if len(data) >= HEADER_SIZE:
         header = read_header(data)
@@ -128,28 +144,33 @@ def _only_batch(data: memoryview, produce_version: int) -> BatchHeader:
             if header.attributes & CODEC_MASK == Codec.ZSTD and (
                 produce_version < _ZSTD_FROM_VERSION
             ):
-                raise KafkaError(
+                raise Unframed(
                     ErrorCode.UNSUPPORTED_COMPRESSION_TYPE,
                     f"Produce version {produce_version} cannot carry zstd.",
                 )
             end = header.length + PREFIX_SIZE
             if end < len(data) and _starts_with_batch(data[end:]):
-                raise _invalid("A Produce may carry only one batch for each partition.")
+                raise Unframed(
+                    ErrorCode.INVALID_RECORD,
+                    "A Produce may carry only one batch for each partition.",
+                )
             return header
     if not _starts_with_batch(data):
-        raise _invalid("A Produce must carry a whole batch for each partition.")
+        raise Unframed(
+            ErrorCode.INVALID_RECORD, "A Produce must carry a whole batch for each partition."
+        )
     if data[_MAGIC_AT] != MAGIC:
-        raise _invalid(f"Only batches of magic {MAGIC} are accepted.")
-    raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
+        raise Unframed(ErrorCode.INVALID_RECORD, f"Only batches of magic {MAGIC} are accepted.")
+    raise Unframed(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
 
 
-def _starts_with_batch(data: memoryview) -> bool:
+def _starts_with_batch(data: Buffer) -> bool:
     """Whether a whole batch of any format is there. One that is cut short does not count."""
     if len(data) < PREFIX_SIZE:
         return False
     length = int.from_bytes(data[PREFIX_SIZE - 4 : PREFIX_SIZE], signed=True)
     if length < _MIN_LENGTH or (len(data) > _MAGIC_AT and data[_MAGIC_AT] > MAGIC):
-        raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch has an impossible length or magic.")
+        raise Unframed(ErrorCode.CORRUPT_MESSAGE, "The batch has an impossible length or magic.")
     return length + PREFIX_SIZE <= len(data)
 
 

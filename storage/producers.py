@@ -29,13 +29,22 @@ class Producer(msgspec.Struct, gc=False):
     coordinator_epoch: int = -1
     transaction_start: int = -1
     """The first offset of its open transaction, or -1."""
-    batches: list[tuple[int, int, int]] = []
-    """The base sequence, base offset and last offset delta of its latest batches."""
+    batches: list[tuple[int, int, int, int]] = []
+    """The base sequence, base offset, last offset delta and time of its latest batches."""
 
     @property
     def last_offset(self) -> int:
         """The last offset of its latest batch of data in this epoch, or -1."""
         return self.batches[-1][1] + self.batches[-1][2] if self.batches else -1
+
+
+class _Attempt(msgspec.Struct, gc=False):
+    """A producer's tries to open a transaction, until one of its batches or markers is stored."""
+
+    epoch: int
+    lowest_sequence: int
+    starts_at_zero: bool
+    began_at: int
 
 
 class Producers:
@@ -44,6 +53,7 @@ class Producers:
         """The first offset and marker of ended transactions, until the marker is committed."""
         self._limit = limit
         self._by_id: dict[int, Producer] = {}
+        self._attempts: dict[int, _Attempt] = {}
         self._open: dict[int, int] = {}
         """Each open transaction's first offset, in rising order, by producer id."""
 
@@ -69,6 +79,12 @@ class Producers:
         for producer in self._idle():
             if now - producer.seen_at >= after_ms:
                 del self._by_id[producer.id]
+        attempts = self._attempts.items()
+        self._attempts = {id: each for id, each in attempts if now - each.began_at < after_ms}
+
+    def time_of(self, producer_id: int, base_offset: int) -> int:
+        """The timestamp of the batch that `check` has found to be a duplicate's original."""
+        return next(each[3] for each in self._by_id[producer_id].batches if each[1] == base_offset)
 
     def _idle(self) -> list[Producer]:
         return [producer for producer in self._by_id.values() if producer.transaction_start < 0]
@@ -79,6 +95,7 @@ class Producers:
         """Raises if the batch may not be appended. For a duplicate, returns the first's offset."""
         producer = self._by_id.get(header.producer_id)
         if producer is None:
+            self._check_attempt(header, True)
             return None  # Its state may have expired, so any sequence will do (KIP-360).
         epoch, sequence = header.producer_epoch, header.base_sequence
         if epoch < producer.epoch:
@@ -94,10 +111,11 @@ class Producers:
         expected = (producer.last_sequence + 1) & _MAX_SEQUENCE if same_epoch else 0
         # What a coordinator writes in a producer's name has no sequence.
         if sequence != expected and sequence >= 0:
-            for earlier, base_offset, delta in producer.batches if same_epoch else ():
+            for earlier, base_offset, delta, _ in producer.batches if same_epoch else ():
                 if earlier == sequence and delta == header.last_offset_delta:
                     return base_offset
             raise _out_of_order(header, expected)
+        self._check_attempt(header, not producer.batches)
         if producer.transaction_start >= 0 and not header.attributes & TRANSACTIONAL:
             raise KafkaError(
                 ErrorCode.INVALID_TXN_STATE, f"Producer {producer.id} has a transaction open."
@@ -110,10 +128,35 @@ class Producers:
         if self.has_open_transaction(producer_id, epoch) and epoch != _MAX_EPOCH:
             raise _stale_epoch(self._by_id[producer_id], epoch)
 
-    def check_first_sequence(self, header: BatchHeader) -> None:
-        """Where each transaction bumps the epoch, an unknown producer starts at 0 (KIP-890)."""
-        if header.base_sequence > 0 and header.producer_id not in self._by_id:
-            raise _out_of_order(header, 0)
+    def note_attempt(self, header: BatchHeader, bumps_epochs: bool, now: int) -> None:
+        """A batch is to open a transaction, once the coordinator agrees. Later ones wait for it.
+
+        Where each transaction bumps the epoch, an unknown producer starts at 0 (KIP-890).
+        """
+        producer_id, epoch, sequence = (
+            header.producer_id,
+            header.producer_epoch,
+            header.base_sequence,
+        )
+        producer = self._by_id.get(producer_id)
+        if producer is not None and epoch < producer.epoch:
+            raise _stale_epoch(producer, epoch)
+        attempt = self._attempts.setdefault(
+            producer_id, _Attempt(epoch, sequence, bumps_epochs, now)
+        )
+        if epoch > attempt.epoch or (epoch == attempt.epoch and sequence < attempt.lowest_sequence):
+            attempt.epoch, attempt.lowest_sequence = epoch, sequence
+        if len(self._attempts) > self._limit:
+            del self._attempts[next(iter(self._attempts))]
+
+    def _check_attempt(self, header: BatchHeader, is_first: bool) -> None:
+        if attempt := self._attempts.get(header.producer_id):
+            highest = 0 if is_first and attempt.starts_at_zero else attempt.lowest_sequence
+            # A marker, and what a coordinator writes, have no sequence.
+            if header.base_sequence >= 0 and header.base_sequence > min(
+                highest, attempt.lowest_sequence
+            ):
+                raise _out_of_order(header, highest)
 
     def await_retry(self, header: BatchHeader, now: int) -> None:
         """A batch was refused for now. Its successors, already in flight, must not overtake it."""
@@ -130,6 +173,8 @@ class Producers:
             producer.epoch, producer.last_sequence = header.producer_epoch, -1
             producer.batches = []
         producer.seen_at, producer.last_timestamp = now, header.max_timestamp
+        if self._attempts and header.attributes & TRANSACTIONAL:
+            self._attempts.pop(producer.id, None)
         if header.attributes & CONTROL:
             marker = _read_marker(batch)
             return marker and self._end_transaction(producer, header.base_offset, *marker)
@@ -137,7 +182,7 @@ class Producers:
         if sequence >= 0:
             producer.last_sequence = (sequence + delta) & _MAX_SEQUENCE
             batches = producer.batches
-            batches.append((sequence, header.base_offset, delta))
+            batches.append((sequence, header.base_offset, delta, header.max_timestamp))
             if len(batches) > _REMEMBERED_BATCHES:
                 del batches[0]
         # A batch that the cleaner emptied may have outlived its marker.
@@ -176,12 +221,12 @@ class Producers:
                 (sequence + delta) & _MAX_SEQUENCE if offset >= 0 else producer.last_sequence,
                 offset + delta,
                 delta,
-                producer.last_timestamp,
+                producer.last_timestamp if offset == producer.last_offset - delta else time,
                 producer.coordinator_epoch,
                 producer.transaction_start,
             )
             for producer in self._by_id.values()
-            for sequence, offset, delta in producer.batches or [(-1, -1, 0)]
+            for sequence, offset, delta, time in producer.batches or [(-1, -1, 0, -1)]
         ]
         body = _SNAPSHOT_COUNT.pack(len(entries)) + b"".join(entries)
         return _SNAPSHOT_HEAD.pack(1, crc32c(body)) + body if entries else b""
@@ -199,7 +244,7 @@ class Producers:
             id, epoch, sequence, offset, delta, time, coordinator_epoch, start = entry
             batches = producers._by_id[id].batches if id in producers._by_id else []
             if offset >= 0:
-                batches.append(((sequence - delta) & _MAX_SEQUENCE, offset - delta, delta))
+                batches.append(((sequence - delta) & _MAX_SEQUENCE, offset - delta, delta, time))
             producers._by_id[id] = Producer(
                 id, epoch, time, sequence, time, coordinator_epoch, start, batches
             )

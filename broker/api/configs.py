@@ -45,11 +45,15 @@ def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeCon
     results = []
     # User interfaces ask for every topic at once, and most topics are set alike.
     shared: dict[object, list[DescribeConfigsResourceResult]] = {}
+    types = {resource.resource_type for resource in request.resources}
+    unknown = types - {*ConfigKind, _BROKER_LOGGER, _CLIENT_METRICS}
     for resource in request.resources:
         name, wanted = resource.resource_name, frozenset(resource.configuration_keys or ())
         result = DescribeConfigsResult(resource_type=resource.resource_type, resource_name=name)
         results.append(result)
         try:
+            if unknown:  # As in Kafka, that refuses the others too.
+                raise KafkaError(ErrorCode.INVALID_REQUEST, f"Unknown resource type {min(unknown)}")
             if resource.resource_type == _BROKER_LOGGER:
                 result.configs = _describe_loggers(call, name, wanted)
                 continue

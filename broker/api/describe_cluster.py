@@ -23,7 +23,7 @@ from ...protocol.messages.unregister_broker import (
 )
 from ..controller.topics import check_topic_name
 from ..metadata.decisions import unregister
-from ..metadata.image import NO_LEADER, Image, Partition, Topic
+from ..metadata.image import INTERNAL_TOPICS, NO_LEADER, Image, Partition
 from .access import ANYONE, PER_ITEM, OnCluster
 from .call import Call
 from .registry import handles
@@ -99,38 +99,37 @@ def describe_topic_partitions(
     limit = call.broker.settings.max_request_partition_size_limit
     room = max(1, min(limit, request.response_partition_limit))
     response = DescribeTopicPartitionsResponse()
-    for name in sorted(name for name in asked or image.topics if name >= cursor.topic_name):
+    names = sorted(name for name in asked or image.topics if name >= cursor.topic_name)
+    denied = {name for name in names if not call.may(Operation.DESCRIBE, ResourceType.TOPIC, name)}
+    for name in names:
+        if name in denied:
+            continue
+        if not room:
+            response.next_cursor = Cursor(topic_name=name, partition_index=0)
+            break
+        described = DescribeTopicPartitionsResponseTopic(
+            name=name,
+            is_internal=name in INTERNAL_TOPICS,
+            topic_authorized_operations=call.authorized_operations(ResourceType.TOPIC, name),
+        )
+        response.topics.append(described)
         try:
-            topic = _describable(call, image, name)
+            check_topic_name(name)
+            topic = image.topic(name)
         except KafkaError as error:
-            if asked:
-                response.topics.append(_failed(name, error))
+            described.error_code = error.code
             continue
         start = cursor.partition_index if name == cursor.topic_name else 0
         page = range(len(topic.partitions))[start : start + room]
-        if room:
-            response.topics.append(
-                DescribeTopicPartitionsResponseTopic(
-                    name=name,
-                    topic_id=topic.id,
-                    is_internal=topic.internal,
-                    partitions=[_partition(image, i, topic.partitions[i]) for i in page],
-                    topic_authorized_operations=call.authorized_operations(
-                        ResourceType.TOPIC, name
-                    ),
-                )
-            )
+        described.topic_id = topic.id
+        described.partitions = [_partition(image, i, topic.partitions[i]) for i in page]
         if page.stop < len(topic.partitions):
             response.next_cursor = Cursor(topic_name=name, partition_index=page.stop)
             break
         room -= len(page)
+    denial = KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+    response.topics += [_failed(name, denial) for name in sorted(denied & asked)]
     return response
-
-
-def _describable(call: Call, image: Image, name: str) -> Topic:
-    call.check(Operation.DESCRIBE, ResourceType.TOPIC, name)
-    check_topic_name(name)
-    return image.topic(name)
 
 
 def _failed(name: str, error: KafkaError) -> DescribeTopicPartitionsResponseTopic:

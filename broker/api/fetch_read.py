@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import attrgetter
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
@@ -18,7 +19,7 @@ from ...protocol.messages.fetch import (
 from ...storage.region import Region
 from ..replication.replica import Replica
 from .call import Call
-from .fetch_sessions import Cursor
+from .fetch_sessions import Cursor, next_turn
 from .leader_hints import LeaderHints
 from .read_replicas import nearer_follower
 from .regions import for_reply, past_empty_batches
@@ -28,10 +29,22 @@ READ_COMMITTED = 1
 # Where consumers are sent to followers, it learns at once.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
+#: Refusals that Kafka makes before it turns to its logs. They do not cut a consumer's wait short.
+_NOT_LOOKED_AT = (
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+)
+_TURN = attrgetter("turn")
 _READ, _TOPIC = Operation.READ, ResourceType.TOPIC
 
 #: One partition's part of a reply. Its region is good only until the next await.
 _Found = tuple[Cursor, PartitionData, Region | None]
+
+
+def check_isolation(level: int) -> None:
+    if not 0 <= level <= READ_COMMITTED:
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
 
 
 class Read:
@@ -39,6 +52,7 @@ class Read:
 
     def __init__(self, call: Call, request: FetchRequest) -> None:
         broker = call.broker
+        check_isolation(request.isolation_level)
         self._call = call
         self._request = request
         self._session = broker.fetch_sessions.resolve(
@@ -58,6 +72,7 @@ class Read:
         self.unchecked: list[Region] = []
 
     def look(self, first: bool) -> list[_Found]:
+        self._passed_over: set[Cursor] = set()
         """What the reply would hold if it were sent now."""
         request, session = self._request, self._session
         limit = min(request.max_bytes, self._call.broker.settings.fetch_max_bytes)
@@ -66,12 +81,12 @@ class Read:
         self._replicas = []
         self.unchecked = []
         self.ready = not session.cursors
-        for cursor in list(session.awake):
+        for cursor in sorted(session.awake, key=_TURN):
             try:
                 part = self._look_at(cursor, max(limit - size, 0), size == 0, first)
             except KafkaError as error:
                 part = cursor, self._refusal(cursor, error.code), None
-                self.ready = True
+                self._note_refusal(cursor, error.code, first)
             if part is not None:
                 found.append(part)
                 if (region := part[2]) is not None:
@@ -93,6 +108,14 @@ class Read:
             self._session.on_wake = None
         for replica in self._replicas:
             replica.unwatch(on_change)
+
+    def _note_refusal(self, cursor: Cursor, code: ErrorCode, first: bool) -> None:
+        if first and code in _NOT_LOOKED_AT and self._follower < 0:
+            self._passed_over.add(cursor)
+            if not self._session.incremental:
+                cursor.turn = next_turn()
+        if cursor not in self._passed_over or len(self._passed_over) == len(self._session.cursors):
+            self.ready = True
 
     def _look_at(self, cursor: Cursor, room: int, oversize: bool, first: bool) -> _Found | None:
         wanted = cursor.wanted
@@ -173,6 +196,8 @@ class Read:
         )
         if diverging is not None:
             data.diverging_epoch = EpochEndOffset(epoch=diverging[0], end_offset=diverging[1])
+        if region is None and diverging is None and offset < below and room > 0:
+            data.aborted_transactions = None  # As from Kafka, when the next batch does not fit.
         if self._committed_only and region is not None:
             data.aborted_transactions = [
                 AbortedTransaction(producer_id=producer_id, first_offset=first_offset)
@@ -225,10 +250,14 @@ class Read:
     def _name(self, cursor: Cursor) -> str:
         if isinstance(cursor.topic, str):
             return cursor.topic
-        topic = self._call.broker.cluster.image.topics_by_id.get(cursor.topic)
-        if topic is None:
+        image = self._call.broker.cluster.image
+        if topic := image.topics_by_id.get(cursor.topic):
+            cursor.name = topic.name
+        elif cursor.name is None or self._follower >= 0:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
-        return topic.name
+        elif cursor.name in image.topics:  # It has been deleted and made again.
+            raise KafkaError(ErrorCode.INCONSISTENT_TOPIC_ID)
+        return cursor.name
 
     def _refusal(self, cursor: Cursor, code: ErrorCode) -> PartitionData:
         if code is ErrorCode.KAFKA_STORAGE_ERROR and self._call.version < 6:
@@ -237,7 +266,7 @@ class Read:
             partition_index=cursor.wanted.partition,
             error_code=code,
             high_watermark=-1,
-            aborted_transactions=None,
+            aborted_transactions=[] if code in _NOT_LOOKED_AT else None,
             records=b"",  # Never null: librdkafka could not parse the reply.
         )
 

@@ -1,6 +1,7 @@
 """Fetch sessions (KIP-227): the broker remembers what a client reads, and sends what changed."""
 
 from collections.abc import Callable
+from itertools import count
 from random import Random
 
 from ...protocol.errors import ErrorCode, KafkaError
@@ -19,15 +20,29 @@ _STALE_MS = 120_000
 _MOST_BYTES = 256 << 20
 _CURSOR_BYTES = 400
 
+next_turn = count().__next__
+
 
 class Cursor:
     """A client's place in one partition, and what it was last told of it."""
 
-    __slots__ = ("_resting", "high_watermark", "log_start_offset", "topic", "wanted")
+    __slots__ = (
+        "_resting",
+        "high_watermark",
+        "log_start_offset",
+        "name",
+        "topic",
+        "turn",
+        "wanted",
+    )
 
-    def __init__(self, topic: str | bytes, wanted: FetchPartition) -> None:
+    def __init__(self, topic: str | bytes, wanted: FetchPartition, turn: int) -> None:
         #: The topic's name, or its id from version 13 on.
         self.topic = topic
+        #: The name that its id has been found to have.
+        self.name: str | None = None
+        #: Cursors get a reply's bytes in this order.
+        self.turn = turn
         self.wanted = wanted
         self.high_watermark = self.log_start_offset = -1
         # Only now does it refer to its session, so that one with no id makes no garbage cycle.
@@ -75,7 +90,7 @@ class Session:
             for wanted in topic.partitions:
                 cursor = cursors.get((name, wanted.partition))
                 if cursor is None:
-                    cursor = cursors[name, wanted.partition] = Cursor(name, wanted)
+                    cursor = cursors[name, wanted.partition] = Cursor(name, wanted, next_turn())
                     self.awake[cursor] = None
                     self.size += _CURSOR_BYTES + len(name)
                 else:
@@ -97,9 +112,8 @@ class Session:
 
     def served(self, cursor: Cursor) -> None:
         """Move a partition to the back, so that a busy one cannot take every reply's bytes."""
-        if self.id != NO_SESSION and cursor in self.awake:
-            del self.awake[cursor]
-            self.awake[cursor] = None
+        if self.incremental:
+            cursor.turn = next_turn()
 
     def close(self) -> None:
         for cursor in self.cursors.values():
@@ -148,8 +162,9 @@ class FetchSessions:
             raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         session.epoch = session.epoch % _LARGEST + 1
         session.incremental = True
-        if not session.cursors:
-            session.id = NO_SESSION
+        if not session.cursors:  # That ends it, and the request stands alone.
+            session = Session(by_id)
+            session.update(request)
         return session
 
     def _take(self, session_id: int) -> Session:

@@ -42,7 +42,7 @@ async def find_coordinator(call: Call, request: FindCoordinatorRequest) -> FindC
     (only,) = found
     return FindCoordinatorResponse(
         error_code=only.error_code,
-        error_message=only.error_message,
+        error_message=only.error_message if only.error_code else "NONE",  # as Kafka spells it
         node_id=only.node_id,
         host=only.host,
         port=only.port,

@@ -26,6 +26,7 @@ from ..metadata.features import GROUP_VERSION
 from .access import PER_ITEM
 from .call import Call
 from .registry import handles
+from .repeats import Repeats
 
 
 @handles(LIST_GROUPS, needs=PER_ITEM)
@@ -48,7 +49,7 @@ async def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsRespo
 @handles(DESCRIBE_GROUPS, needs=PER_ITEM)
 async def describe_groups(call: Call, request: DescribeGroupsRequest) -> DescribeGroupsResponse:
     groups = []
-    for group_id in dict.fromkeys(request.groups):
+    for group_id in filter(Repeats().is_answered, request.groups):
         try:
             call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
             group = await call.broker.groups.ask(group_id, describe.describe_classic, group_id)
@@ -71,7 +72,7 @@ async def consumer_group_describe(
     call: Call, request: consumer.ConsumerGroupDescribeRequest
 ) -> consumer.ConsumerGroupDescribeResponse:
     groups = []
-    for group_id in dict.fromkeys(request.group_ids):
+    for group_id in filter(Repeats().is_answered, request.group_ids):
         try:
             call.check_feature(GROUP_VERSION)
             call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)

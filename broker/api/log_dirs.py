@@ -87,5 +87,6 @@ def _outcomes(
         )
         for directory in request.dirs
         for topic in directory.topics
+        if topic.partitions
     ]
     return AlterReplicaLogDirsResponse(results=results)

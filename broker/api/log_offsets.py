@@ -1,6 +1,7 @@
 """Questions about where a log starts and ends: ListOffsets, OffsetForLeaderEpoch, DeleteRecords."""
 
 from collections import Counter
+from operator import attrgetter
 
 import trio
 
@@ -31,7 +32,7 @@ from ...protocol.messages.offset_for_leader_epoch import (
 )
 from .access import PER_ITEM
 from .call import Call
-from .fetch_read import READ_COMMITTED
+from .fetch_read import READ_COMMITTED, check_isolation
 from .registry import handles
 
 _CONSUMER, _DEBUGGER = -1, -2
@@ -78,6 +79,7 @@ def _look_up(
     call: Call, request: ListOffsetsRequest, topic: str, item: ListOffsetsPartition
 ) -> tuple[int, int, int]:
     time = item.timestamp
+    check_isolation(request.isolation_level)
     if time < 0 and call.version < _FIRST_VERSION_OF.get(time, call.version + 1):
         raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
     replica = call.broker.replicas.leader(
@@ -157,7 +159,7 @@ async def delete_records(call: Call, request: DeleteRecordsRequest) -> DeleteRec
 
     response = DeleteRecordsResponse()
     async with trio.open_nursery() as nursery:
-        for topic in request.topics:
+        for topic in filter(attrgetter("partitions"), request.topics):
             results = []
             for item in topic.partitions:
                 results.append(

@@ -46,7 +46,7 @@ def _largest_batch(call: Call) -> int:
 class _Sifted:
     """The offsets of a commit that can go to the coordinator, and the answer to all of them."""
 
-    __slots__ = ("commits", "topics")
+    __slots__ = ("commits", "needs_group", "topics")
 
     def __init__(
         self,
@@ -58,6 +58,8 @@ class _Sifted:
     ) -> None:
         self.commits: list[Commit] = []
         self.topics: list[Any] = []
+        #: The group checks the committer even if every note is too long.
+        self.needs_group = False
         group_id, size = request.group_id, 0
         longest = call.broker.settings.offset_metadata_max_bytes
         allowed = call.may(_READ, _GROUP, group_id)
@@ -77,6 +79,8 @@ class _Sifted:
                         partition_result(partition_index=each.partition_index, error_code=topic)
                     )
                 continue
+            if not asked.partitions:
+                self.topics.pop()
             name, count = topic.name, len(topic.partitions)
             record_size = _RECORD_BYTES + len(group_id) + len(name)
             for each in asked.partitions:
@@ -85,7 +89,9 @@ class _Sifted:
                 results.append(result)
                 if not 0 <= index < count:
                     result.error_code = _UNKNOWN
-                elif len(note) > longest:
+                    continue
+                self.needs_group = True
+                if len(note) > longest:
                     result.error_code = ErrorCode.OFFSET_METADATA_TOO_LARGE
                 else:
                     value = OffsetCommitValue(
@@ -99,12 +105,13 @@ class _Sifted:
             self.refuse_accepted(
                 ErrorCode.INVALID_COMMIT_OFFSET_SIZE if old else ErrorCode.UNKNOWN_SERVER_ERROR
             )
-            self.commits = []
+            self.needs_group = False
 
     def refuse_accepted(self, code: ErrorCode) -> None:
         for topic in self.topics:
             for result in topic.partitions:
-                result.error_code = result.error_code or code
+                if result.error_code in (ErrorCode.NONE, ErrorCode.OFFSET_METADATA_TOO_LARGE):
+                    result.error_code = code
 
     def refuse_all(self, code: ErrorCode) -> None:
         for topic in self.topics:
@@ -139,7 +146,7 @@ def offset_commit(
             sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else refusal.code)
         return plain.OffsetCommitResponse(topics=sifted.topics)
 
-    if not sifted.commits:
+    if not sifted.needs_group:
         return respond(None)
     group_id, committer = request.group_id, _committer(call, request, False)
     result = call.broker.groups.submit(
@@ -167,7 +174,7 @@ async def txn_offset_commit(
     )
     if not call.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id):
         sifted.refuse_all(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-    elif sifted.commits:
+    elif sifted.needs_group:
         try:
             await _commit_in_transaction(call, request, sifted.commits)
         except KafkaError as error:

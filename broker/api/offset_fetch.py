@@ -1,7 +1,5 @@
 """OffsetFetch. Versions before 8 ask about one group, and are answered as a batch of one."""
 
-from itertools import count
-
 from msgspec.structs import asdict
 
 from ...protocol.acl import Operation, ResourceType
@@ -23,8 +21,7 @@ from ..coordinators.groups.state import Fetched, Groups
 from .access import PER_ITEM
 from .call import Call
 from .registry import handles
-
-_REPEATS_ANSWERED = 16
+from .repeats import Repeats
 
 
 @handles(OFFSET_FETCH, needs=PER_ITEM)
@@ -57,21 +54,13 @@ async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchRe
 
 
 def _with_few_repeats(groups: list[OffsetFetchRequestGroup]) -> list[OffsetFetchRequestGroup]:
-    """All but the first few go: four bytes ask for an offset and its note, so repeats could fill
-    the broker's memory."""
-    seen: set[object] = set()
-    repeats = count(1)
-
-    def is_answered(*asked: object) -> bool:
-        if asked in seen:
-            return next(repeats) <= _REPEATS_ANSWERED
-        seen.add(asked)
-        return True
-
+    is_answered = Repeats().is_answered
     for group in groups:
         for topic in group.topics or ():
             place = group.group_id, topic.name, topic.topic_id
-            topic.partition_indexes = [n for n in topic.partition_indexes if is_answered(place, n)]
+            topic.partition_indexes = [
+                n for n in topic.partition_indexes if is_answered((place, n))
+            ]
     return [group for group in groups if group.topics is not None or is_answered(group.group_id)]
 
 

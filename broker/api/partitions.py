@@ -1,6 +1,6 @@
 """Elections and reassignments that an operator asks for."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from ...protocol.acl import Operation
@@ -48,7 +48,7 @@ _ELECTIONS = {0: elect_preferred, 1: elect_any}
 def _refuse_elections(
     call: Call, request: ElectLeadersRequest, error: KafkaError
 ) -> ElectLeadersResponse:
-    response = _elections(dict.fromkeys(_asked(request), error))
+    response = _elections(request, dict.fromkeys(_asked(request), error))
     response.error_code = error.code
     return response
 
@@ -68,15 +68,26 @@ async def elect_leaders(call: Call, request: ElectLeadersRequest) -> ElectLeader
 
     errors = await call.broker.cluster.propose(decide, request.timeout_ms)
     return _elections(
+        request,
         {
             key: error
             for key, error in errors.items()
             if not (everywhere and error and error.code == ErrorCode.ELECTION_NOT_NEEDED)
-        }
+        },
     )
 
 
-@handles(ALTER_PARTITION_REASSIGNMENTS, needs=OnCluster(Operation.ALTER))
+def _refuse_reassignments(
+    call: Call, request: AlterPartitionReassignmentsRequest, error: KafkaError
+) -> AlterPartitionReassignmentsResponse:
+    response = _reassignments(request, lambda name, index: error)
+    response.error_code, response.error_message = error.code, error.message
+    return response
+
+
+@handles(
+    ALTER_PARTITION_REASSIGNMENTS, needs=OnCluster(Operation.ALTER), refuse=_refuse_reassignments
+)
 async def alter_reassignments(
     call: Call, request: AlterPartitionReassignmentsRequest
 ) -> AlterPartitionReassignmentsResponse:
@@ -97,25 +108,51 @@ async def alter_reassignments(
         lambda image: for_each(targets, lambda name, index: decide(image, name, index)),
         request.timeout_ms,
     )
-    results = _by_topic(
-        (
-            name,
-            ReassignablePartitionResponse(
-                partition_index=index,
-                error_code=error.code if error else ErrorCode.NONE,
-                error_message=error.message if error else None,
-            ),
+    response = _reassignments(request, lambda name, index: errors[name, index])
+    response.allow_replication_factor_change = may_resize
+    response.error_message = None if request.topics else ""
+    return response
+
+
+def _reassignments(
+    request: AlterPartitionReassignmentsRequest, outcome: Callable[[str, int], KafkaError | None]
+) -> AlterPartitionReassignmentsResponse:
+    def result(name: str, index: int) -> ReassignablePartitionResponse:
+        error = outcome(name, index)
+        return ReassignablePartitionResponse(
+            partition_index=index,
+            error_code=error.code if error else ErrorCode.NONE,
+            error_message=error.message if error else None,
         )
-        for (name, index), error in errors.items()
-    )
-    return AlterPartitionReassignmentsResponse(
-        allow_replication_factor_change=may_resize,
-        error_message=None,
-        responses=[ReassignableTopicResponse(name=name, partitions=each) for name, each in results],
+
+    topics = [
+        ReassignableTopicResponse(
+            name=topic.name,
+            partitions=[result(topic.name, each.partition_index) for each in topic.partitions],
+        )
+        for topic in request.topics
+    ]
+    return AlterPartitionReassignmentsResponse(responses=topics)
+
+
+def _refuse_listing(
+    call: Call, request: ListPartitionReassignmentsRequest, error: KafkaError
+) -> ListPartitionReassignmentsResponse:
+    topics = [
+        OngoingTopicReassignment(
+            name=topic.name,
+            partitions=[
+                OngoingPartitionReassignment(partition_index=n) for n in topic.partition_indexes
+            ],
+        )
+        for topic in request.topics or ()
+    ]
+    return ListPartitionReassignmentsResponse(
+        error_code=error.code, error_message=error.message, topics=topics
     )
 
 
-@handles(LIST_PARTITION_REASSIGNMENTS, needs=OnCluster(Operation.DESCRIBE))
+@handles(LIST_PARTITION_REASSIGNMENTS, needs=OnCluster(Operation.DESCRIBE), refuse=_refuse_listing)
 def list_reassignments(
     call: Call, request: ListPartitionReassignmentsRequest
 ) -> ListPartitionReassignmentsResponse:
@@ -149,21 +186,22 @@ def _all_keys(image: Image) -> list[Key]:
     return [(topic.name, index) for topic, index, _ in image.partitions()]
 
 
-def _elections(errors: dict[Key, KafkaError | None]) -> ElectLeadersResponse:
-    results = _by_topic(
-        (
-            name,
-            PartitionResult(
-                partition_id=index,
-                error_code=error.code if error else ErrorCode.NONE,
-                error_message=error.message if error else None,
-            ),
+def _elections(
+    request: ElectLeadersRequest, errors: dict[Key, KafkaError | None]
+) -> ElectLeadersResponse:
+    def result(name: str, index: int) -> PartitionResult:
+        error = errors[name, index]
+        return PartitionResult(
+            partition_id=index,
+            error_code=error.code if error else ErrorCode.NONE,
+            error_message=error.message if error else None,
         )
-        for (name, index), error in errors.items()
-    )
+
+    asked = [(each.topic, each.partitions) for each in request.topic_partitions or ()]
     return ElectLeadersResponse(
         replica_election_results=[
-            ReplicaElectionResult(topic=name, partition_result=each) for name, each in results
+            ReplicaElectionResult(topic=name, partition_result=[result(name, n) for n in indexes])
+            for name, indexes in asked or _by_topic(errors)
         ]
     )
 

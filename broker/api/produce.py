@@ -21,15 +21,16 @@ from ...protocol.messages.produce import (
     TopicProduceData,
     TopicProduceResponse,
 )
-from ...protocol.records import BatchHeader
-from ...protocol.validation import InvalidRecords, is_heavy, validate
+from ...protocol.records import BatchHeader, read_header
+from ...protocol.validation import InvalidRecords, Unframed, is_heavy, only_batch, validate
 from ..coordinators.later import Eventually, Later, settled, then
 from ..host import Pool
+from ..metadata.image import INTERNAL_TOPICS
 from ..replication.replica import Replica
 from .access import PER_ITEM
 from .call import Call
 from .leader_hints import LeaderHints
-from .produce_openings import Opening, clear_openings, opens_transaction
+from .produce_openings import Opening, check_transactional_id, clear_openings, opens_transaction
 from .registry import Answer, Hangup, Pending, handles
 from .sequence_gaps import PASSING
 
@@ -40,10 +41,20 @@ _NO_BATCH = memoryview(b"")
 # Looking a member up on its enum costs as much as a call.
 _NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
 
+#: Kafka says where the log starts with every refusal that comes from the log, except these.
+_WITHOUT_LOG_START = (
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.CORRUPT_MESSAGE,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+    ErrorCode.INVALID_REQUIRED_ACKS,
+    ErrorCode.INVALID_TOPIC_EXCEPTION,
+)
+
 #: An append that cannot be acknowledged yet: its end offset, and the epoch that wrote it.
 _Wait = tuple[PartitionProduceResponse, Replica, int, int]
 #: Work that must not run on the event loop, left for after the partitions that have none.
-_Deferred = tuple[PartitionProduceResponse, TopicProduceData, PartitionProduceData]
+_Deferred = tuple[PartitionProduceResponse, Replica, memoryview]
 
 
 @handles(PRODUCE, needs=PER_ITEM)
@@ -85,21 +96,36 @@ class _Write(Pending[ProduceResponse]):
     def append_light_batches(self) -> list[_Deferred]:
         now = self._call.broker.host.clock.now()
         deferred: list[_Deferred] = []
+        try:
+            check_transactional_id(self._call, self._request)
+            refusal = None
+        except KafkaError as error:
+            refusal = error
         for topic in self._request.topic_data:
+            if not topic.partition_data:
+                continue
             results = []
             for item in topic.partition_data:
                 result = PartitionProduceResponse(index=item.index)
                 results.append(result)
+                batch = cast(memoryview, item.records or _NO_BATCH)
                 try:
+                    if refusal is not None:
+                        raise refusal
                     replica = self._leader(topic, item)
-                    batch = cast(memoryview, item.records or _NO_BATCH)
-                    if is_heavy(batch):
-                        deferred.append((result, topic, item))
-                        continue
-                    batch, header = validate(batch, replica.config, now, self._version)
-                    self._append(result, replica, batch, header, now)
                 except KafkaError as error:
-                    self._refuse(result, error, topic, item)
+                    self._fail(result, error, self._name_if_known(topic), batch)
+                    continue
+                try:
+                    self._check_request(replica, batch)
+                    if is_heavy(batch):
+                        deferred.append((result, replica, batch))
+                        continue
+                    valid, header = validate(batch, replica.config, now, self._version)
+                except KafkaError as error:
+                    self._reject(result, replica, batch, error, now)
+                else:
+                    self._offer(result, replica, valid, header, now)
             self._response.responses.append(
                 TopicProduceResponse(
                     name=topic.name, topic_id=topic.topic_id, partition_responses=results
@@ -111,16 +137,15 @@ class _Write(Pending[ProduceResponse]):
         self, deferred: list[_Deferred]
     ) -> ProduceResponse | Pending[ProduceResponse] | None:
         host = self._call.broker.host
-        for result, topic, item in deferred:
+        for result, replica, batch in deferred:
+            now = host.clock.now()
+            check = partial(validate, batch, replica.config, now, self._version)
             try:
-                now = host.clock.now()
-                rules = self._leader(topic, item).config
-                check = partial(validate, cast(memoryview, item.records), rules, now, self._version)
-                batch, header = await host.workers.run(Pool.CPU, check)
-                # Leadership may have moved meanwhile.
-                self._append(result, self._leader(topic, item), batch, header, now)
+                valid, header = await host.workers.run(Pool.CPU, check)
             except KafkaError as error:
-                self._refuse(result, error, topic, item)
+                self._reject(result, replica, batch, error, now)
+            else:  # The replica refuses if leadership has moved meanwhile.
+                self._offer(result, replica, valid, header, now)
         return await self.answer_after(self.append_openings() if self.openings else None)
 
     async def answer_after(
@@ -134,26 +159,29 @@ class _Write(Pending[ProduceResponse]):
 
     def _append_cleared(self, refusals: list[KafkaError | None]) -> None:
         for opening, refusal in zip(self.openings, refusals, strict=True):
-            try:
-                if refusal is not None:
-                    raise refusal
-                self._append(*opening, admitted=True)
-            except KafkaError as error:
-                self._fail(opening.result, error, opening.replica.topic, opening.batch)
+            result, replica, batch, header, now, flaw = opening
+            if refusal is not None:
+                self._fail(result, refusal, replica.topic, batch)
+            elif flaw is not None:
+                self._fail_at_log(result, flaw, replica, batch)
+            else:
+                self._append(result, replica, batch, header, now)
         self.openings.clear()
 
     def _leader(self, topic: TopicProduceData, item: PartitionProduceData) -> Replica:
         call = self._call
         name = self._name(topic)
         call.check(_WRITE, _TOPIC, name)
-        replica = call.broker.replicas.leader(name, item.index)
+        return call.broker.replicas.leader(name, item.index)
+
+    def _check_request(self, replica: Replica, batch: memoryview) -> None:
         if self._request.acks not in _ACKS:
+            only_batch(batch, self._version)
             raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
-        if name.startswith("__") and call.broker.cluster.image.topics[name].internal:
-            raise KafkaError(
-                ErrorCode.INVALID_TOPIC_EXCEPTION, f"Cannot append to internal topic {name}"
-            )
-        return replica
+        if replica.topic in INTERNAL_TOPICS:
+            only_batch(batch, self._version)
+            message = f"Cannot append to internal topic {replica.topic}"
+            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, message)
 
     def _name(self, topic: TopicProduceData) -> str:
         if self._version < 13:
@@ -163,6 +191,47 @@ class _Write(Pending[ProduceResponse]):
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
         return known.name
 
+    def _offer(
+        self,
+        result: PartitionProduceResponse,
+        replica: Replica,
+        batch: memoryview,
+        header: BatchHeader,
+        now: int,
+    ) -> None:
+        """Append a valid batch, unless it must be cleared first."""
+        if not (
+            header.is_transactional
+            and self._set_aside(Opening(result, replica, batch, header, now))
+        ):
+            self._append(result, replica, batch, header, now)
+
+    def _reject(
+        self,
+        result: PartitionProduceResponse,
+        replica: Replica,
+        batch: memoryview,
+        flaw: KafkaError,
+        now: int,
+    ) -> None:
+        """Kafka asks the coordinator before it reads a batch, so a bad one is added too."""
+        if isinstance(flaw, Unframed):
+            self._fail(result, flaw, replica.topic, batch)
+            return
+        opening = Opening(result, replica, batch, read_header(batch), now, flaw)
+        if not (opening.header.is_transactional and self._set_aside(opening)):
+            self._fail_at_log(result, flaw, replica, batch)
+
+    def _set_aside(self, opening: Opening) -> bool:
+        """Whether a transactional batch now waits for its coordinator, or has been refused."""
+        try:
+            if not opens_transaction(self._call, opening, self.openings):
+                return False
+            self.openings.append(opening)
+        except KafkaError as error:
+            self._fail(opening.result, error, opening.replica.topic, opening.batch)
+        return True
+
     def _append(
         self,
         result: PartitionProduceResponse,
@@ -170,36 +239,35 @@ class _Write(Pending[ProduceResponse]):
         batch: memoryview,
         header: BatchHeader,
         now: int,
-        admitted: bool = False,
     ) -> None:
-        if (
-            header.is_transactional
-            and not admitted
-            and opens_transaction(self._call, self._request, replica, header, self.openings)
-        ):
-            self.openings.append(Opening(result, replica, batch, header, now))
+        gaps, acks, log = self._call.gaps, self._request.acks, replica.log
+        next_offset = log.end_offset
+        try:
+            if gaps.refused:
+                gaps.keep_order(replica, header, now)
+            result.base_offset = offset = replica.append(batch, header, now, acks == _ALL)
+        except KafkaError as error:
+            self._fail_at_log(result, error, replica, batch)
             return
-        gaps = self._call.gaps
-        if gaps.refused:
-            gaps.keep_order(replica, header, now)
-        acks = self._request.acks
-        result.base_offset = replica.append(batch, header, now, acks == _ALL)
-        result.log_start_offset = replica.log.start_offset
-        if replica.config.message_timestamp_type == "LogAppendTime":
+        result.log_start_offset = log.start_offset
+        if offset < next_offset:  # For a duplicate, Kafka gives the original's time of either type.
+            result.log_append_time_ms = log.producers.time_of(header.producer_id, offset)
+        elif header.has_append_time:
             result.log_append_time_ms = now
-        end = result.base_offset + header.last_offset_delta + 1
+        end = offset + header.last_offset_delta + 1
         if acks and replica.outcome(end, acks == _ALL, replica.leader_epoch) is not _NONE:
             self._waits.append((result, replica, end, replica.leader_epoch))
 
-    def _refuse(
+    def _fail_at_log(
         self,
         result: PartitionProduceResponse,
         error: KafkaError,
-        topic: TopicProduceData,
-        item: PartitionProduceData,
+        replica: Replica,
+        batch: memoryview,
     ) -> None:
-        batch = cast(memoryview, item.records or _NO_BATCH)
-        self._fail(result, error, self._name_if_known(topic), batch)
+        if error.code not in _WITHOUT_LOG_START:
+            result.log_start_offset = replica.log.start_offset
+        self._fail(result, error, replica.topic, batch)
 
     def _name_if_known(self, topic: TopicProduceData | TopicProduceResponse) -> str:
         known = self._call.broker.cluster.image.topics_by_id.get(topic.topic_id)

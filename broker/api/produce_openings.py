@@ -5,12 +5,13 @@ same transaction are appended like any other.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.produce import PartitionProduceResponse, ProduceRequest
 from ...protocol.records import BatchHeader
+from ...protocol.validation import is_transactional
 from ..coordinators.later import Eventually, then
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.admission import Writer
@@ -26,33 +27,44 @@ _RETRIED = (
 
 
 class Opening(NamedTuple):
-    """A valid batch that waits to be cleared."""
+    """A batch that waits to be cleared."""
 
     result: PartitionProduceResponse
     replica: Replica
     batch: memoryview
     header: BatchHeader
     now: int
+    #: Why it will not be written even then.
+    flaw: KafkaError | None = None
 
 
-def opens_transaction(
-    call: Call,
-    request: ProduceRequest,
-    replica: Replica,
-    header: BatchHeader,
-    others: Sequence[Opening],
-) -> bool:
+def check_transactional_id(call: Call, request: ProduceRequest) -> None:
+    """One transactional batch without the right to write it refuses the whole request."""
+    name = request.transactional_id
+    for topic in request.topic_data:
+        for item in topic.partition_data:
+            if item.records and is_transactional(cast(memoryview, item.records)):
+                if name is None:
+                    raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+                call.check(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name)
+                return
+
+
+def opens_transaction(call: Call, opening: Opening, others: Sequence[Opening]) -> bool:
     """Whether a transactional batch must join the `others`. Raises if it may not be written."""
-    if request.transactional_id is None:
-        raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-    call.check(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
+    replica, header = opening.replica, opening.header
+    if not replica.is_leader:
+        raise replica.refusal()
     producers = replica.log.producers
-    if producers.has_open_transaction(header.producer_id, header.producer_epoch):
+    if header.producer_id < 0 or producers.has_open_transaction(
+        header.producer_id, header.producer_epoch
+    ):
         return False
     if others and _producer_of(header) != _producer_of(others[0].header):
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
-    if call.version >= _ADDS_IMPLICITLY:
-        producers.check_first_sequence(header)
+    bumps_epochs = call.version >= _ADDS_IMPLICITLY
+    if bumps_epochs or call.broker.settings.transaction_partition_verification_enable:
+        producers.note_attempt(header, bumps_epochs, opening.now)
     return True
 
 
@@ -79,7 +91,7 @@ def _refusal(opening: Opening, code: ErrorCode | None) -> KafkaError | None:
         return opening.replica.refusal()
     if code is None:
         return None
-    if code in _RETRIED:
+    if code in _RETRIED and opening.flaw is None:
         opening.replica.log.producers.await_retry(opening.header, opening.now)
     return KafkaError(code, "The partition could not join the transaction.")
 

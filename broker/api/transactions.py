@@ -155,10 +155,11 @@ async def write_txn_markers(
                     markers.WritableTxnMarkerPartitionResult(
                         partition_index=index, error_code=failures.get((topic.name, index), _NONE)
                     )
-                    for index in topic.partition_indexes
+                    for index in dict.fromkeys(topic.partition_indexes)
                 ],
             )
             for topic in asked.topics
+            if topic.partition_indexes
         ]
         response.markers.append(
             markers.WritableTxnMarkerResult(producer_id=asked.producer_id, topics=topics)

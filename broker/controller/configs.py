@@ -43,8 +43,6 @@ def alter_configs(
         ConfigKind.GROUP: GroupSettings,
     }
     new = edited({} if replace_all else old, edits, tables.get(kind, Settings).KEYS)
-    if kind is ConfigKind.BROKER and settings.release.has_cluster_min_isr:
-        _check_min_isr(name, new, touched=replace_all or MIN_ISR in (key for key, _, _ in edits))
     if kind is not ConfigKind.BROKER:
         check_overrides(tables[kind], settings, new)
     elif name:
@@ -54,6 +52,8 @@ def alter_configs(
         check_broker_configs(settings, new, {})
         for per_broker in filter(None, map(image.broker_configs, image.brokers)):
             check_broker_configs(settings, new, per_broker)
+    if kind is ConfigKind.BROKER and settings.release.has_cluster_min_isr:
+        _check_min_isr(name, new, touched=replace_all or MIN_ISR in (key for key, _, _ in edits))
     if kind is ConfigKind.TOPIC:
         image.topic(name)
     changes = {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}

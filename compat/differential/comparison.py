@@ -138,6 +138,8 @@ class Comparison:
                 return any(self._scope in (each or "") or each in asked for each in names)
 
             kafka, klamm = list(filter(is_ours, kafka)), list(filter(is_ours, klamm))
+        if path == "Fetch.responses":
+            kafka, klamm = _by_topic(kafka), _by_topic(klamm)
         if path in _ORDERED or name in _ALWAYS_ORDERED:
             for index in range(max(len(kafka), len(klamm))):
                 yield tuple(side[index] if index < len(side) else ABSENT for side in (kafka, klamm))
@@ -156,7 +158,7 @@ class Comparison:
         if not isinstance(item, dict):
             return item
         # A topic's id names it only where its name is missing, so that a wrong id shows as such.
-        named = item.get("name") or item.get("topic_name") or item.get("transactional_id")
+        named = any(item.get(n) is not None for n in ("name", "topic_name", "transactional_id"))
         return tuple(
             self._identities.as_kafkas(name, value, from_klamm=from_klamm)
             if name in KINDS
@@ -164,6 +166,15 @@ class Comparison:
             for name, value in item.items()
             if name in _NAMING and not (named and name in KINDS)
         )
+
+
+def _by_topic(entries: list[dict]) -> list[dict]:
+    """A Fetch's reply names a topic again wherever the order of partitions comes back to it."""
+    topics = {}
+    for entry in entries:
+        key = entry.get("topic"), entry.get("topic_id")
+        topics.setdefault(key, entry | {"partitions": []})["partitions"] += entry["partitions"]
+    return list(topics.values())
 
 
 def _tie_break(item) -> str:

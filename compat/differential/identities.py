@@ -75,8 +75,10 @@ class Identities:
         header = records.read_header(data)
         own = self._klamms.get(("producer", header.producer_id), header.producer_id)
         first = bytearray(data[: header.size])
-        if own == header.producer_id or len(first) != header.size or not records.crc_matches(first):
+        if own == header.producer_id or len(first) != max(header.size, records.HEADER_SIZE):
             return data
+        was_sound = records.crc_matches(first)
         header.producer_id = own
         records.seal(first, header)
+        first[records.CRC_FROM - 1] ^= not was_sound
         return bytes(first) + data[len(first) :]

@@ -75,6 +75,9 @@ class Pair:
         )
         imitated = release if like_kafka else None
         self.klamm = Cluster(KLAMM, 1, _SETTINGS | settings, listeners=listeners, release=imitated)
+        # Kafka verifies writes of several transactions at once, and then picks the error codes of
+        # them all by the request version of the first.
+        self.one_verification = threading.Lock()
         self._running = contextlib.ExitStack()
 
     def __enter__(self):

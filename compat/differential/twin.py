@@ -141,7 +141,10 @@ class Twin:
 
     def call(self, api: Api, request, version: int | None = None):
         version = self.version(api) if version is None else version
-        return self.receive(api, version, self.send(api, request, version))
+        request = plain(shape_of(api.request, version), request)
+        verified = api in (apis.TxnOffsetCommit, apis.Produce) and request.get("transactional_id")
+        with self.pair.one_verification if verified else contextlib.nullcontext():
+            return self.receive(api, version, self.send(api, request, version))
 
     def send(self, api: Api, request, version: int) -> int:
         """For a request that is to be parked. Returns the ticket for `receive`."""

@@ -146,9 +146,18 @@ def test_where_epochs_are_bumped_a_repeated_marker_cannot_end_the_next_transacti
         log.producers.check_bumped_marker(1, 1)
     log.producers.check_bumped_marker(1, 2)
 
-    late = build_batch([Record(None, b"")], NOW, producer_id=9, producer_epoch=0, base_sequence=1)
+
+@pytest.mark.parametrize(("bumps_epochs", "tried", "refused_one"), [(True, 1, 1), (False, 3, 4)])
+def test_a_transaction_opens_with_the_earliest_batch_that_tried(
+    log, bumps_epochs, tried, refused_one
+):
+    first = build_batch(
+        [Record(None, b"")], NOW, producer_id=1, producer_epoch=0, base_sequence=tried
+    )
+    log.producers.note_attempt(read_header(first), bumps_epochs, NOW)
     with refused("OUT_OF_ORDER_SEQUENCE_NUMBER"):
-        log.producers.check_first_sequence(read_header(late))
+        send(log, refused_one, transactional=True)
+    assert [send(log, refused_one + n, transactional=True) for n in (-1, 0)] == [0, 1]
 
 
 def test_a_coordinators_batches_have_no_sequence(log):

@@ -19,7 +19,7 @@ from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknow
 from .membership import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
 from .partitions import Partition, Partitions, by_topic, flatten
 from .patterns import Search
-from .reconciliation import Holding, Progress, reconcile
+from .reconciliation import Holding, Progress, reconcile, unsubscribe
 
 _LONGEST_WAITING_HEARTBEAT_MS = 1000
 _KAFKAS_SEARCH_INTERVAL_MS = 10_000
@@ -32,8 +32,7 @@ class Consumer(Struct):
 
 
 def _wishes(profile: Profile) -> object:
-    """The part of a profile that bears on the assignment."""
-    return profile.subscribed_topic_names, profile.subscribed_topic_regex, profile.server_assignor
+    return profile.subscribed_topic_names, profile.subscribed_topic_regex or None
 
 
 class ConsumerGroup(AssignedGroup[Consumer]):
@@ -73,9 +72,11 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     @property
     def assignor(self) -> str:
         """The one that most members ask for."""
-        offered = self.context.settings.group_consumer_assignors
-        votes = Counter(member.profile.server_assignor for member in self.members.values())
-        return max(offered, key=votes.__getitem__)
+        return self._elected(member.profile for member in self.members.values())
+
+    def _elected(self, profiles: Iterable[Profile]) -> str:
+        votes = Counter(profile.server_assignor for profile in profiles)
+        return max(self.context.settings.group_consumer_assignors, key=votes.__getitem__)
 
     def assign(
         self, members: Sequence[Subscriber], sizes: Mapping[bytes, int]
@@ -174,8 +175,9 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             _check_epoch(member.held, epoch, reported)
         before = member.held.assigned
         profile = updated_profile(member.profile, request, caller)
+        resubscribed = profile.subscribed_topic_names != member.profile.subscribed_topic_names
         member = self.update(turn, member, profile, self._resolve(turn, profile, may_describe))
-        self.step(turn, member, reported)
+        self.step(turn, member, reported, resubscribed)
         longest = self.settings.consumer_heartbeat_interval_ms
         if member.held.progress != Progress.STABLE and self.context.settings.release.shortcuts:
             longest = min(longest, _LONGEST_WAITING_HEARTBEAT_MS)
@@ -246,10 +248,10 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         """Store what a member has said of itself, and what its pattern now matches."""
         entries = [matched] if matched else []
         cause = "the topics that match a pattern changed" if matched else None
-        if member.id not in self.members:
-            cause = f"{member.id} ({profile.client_id}) joined"
-        elif _wishes(profile) != _wishes(member.profile):
-            cause = f"{member.id} changed its subscription"
+        if _wishes(profile) != _wishes(member.profile) or self._changes_assignor(member, profile):
+            joins = member.id not in self.members
+            what = f"({profile.client_id}) joined" if joins else "changed its subscription"
+            cause = f"{member.id} {what}"
         if profile != member.profile or member.id not in self.members:
             entries.append((ProfileKey(self.id, member.id), profile))
         if cause:
@@ -260,6 +262,12 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         member = self.members[member.id]
         self.keep_alive(turn, member)
         return member
+
+    def _changes_assignor(self, member: Consumer, profile: Profile) -> bool:
+        if profile.server_assignor == member.profile.server_assignor:
+            return False
+        others = (each.profile for each in self.members.values() if each is not member)
+        return self._elected([profile, *others]) != self.assignor
 
     def _resolve(
         self, turn: Turn, profile: Profile, may_describe: Callable[[str], bool]
@@ -295,10 +303,16 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             unused = [pattern for pattern in self.patterns if pattern not in used]
             turn.write([(PatternKey(self.id, pattern), None) for pattern in unused])
 
-    def step(self, turn: Turn, member: Consumer, reported: Partitions | None) -> None:
+    def step(
+        self, turn: Turn, member: Consumer, reported: Partitions | None, resubscribed: bool = False
+    ) -> None:
         """Move a member as far towards its target as is safe."""
         self.update_target(turn)
         held = reconcile(member.held, self.target(member), self.target_epoch, self.owners, reported)
+        if held is member.held and resubscribed:
+            topics = self.context.metadata.image.topics
+            wanted = {topics[name].id for name in self.subscription(member) if name in topics}
+            held = unsubscribe(held, wanted, reported)
         if held is member.held:
             return
         turn.write([(CurrentKey(self.id, member.id), held.to_record())])

@@ -135,6 +135,9 @@ class Generations(Group):
         """Start a rebalance unless one is open, and end its join phase if nobody is missing."""
         if self._state != PREPARING:
             first = self.is_empty
+            if self._state == COMPLETING:  # Theirs are two generations old.
+                for member in self.members.by_id.values():
+                    member.assignment = b""
             self._state, self._since = PREPARING, turn.now
             self.note_rebalance(turn.now, self.generation + 1, cause)
             for member_id in list(self._syncs):

@@ -4,7 +4,7 @@ A member first gives up what is no longer its own, still at its old epoch. Only 
 that does it move to the target's epoch, and take those of its partitions that nobody else holds.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from enum import IntEnum
 
 from msgspec import Struct
@@ -79,6 +79,21 @@ def _from_topics(topics: list[HeldPartitions], member_epoch: int) -> dict[Partit
     }
 
 
+def unsubscribe(held: Holding, topic_ids: Container[bytes], reported: Partitions | None) -> Holding:
+    """One that cannot move on yet still gives up at once the topics that it no longer wants."""
+    kept = {each: epoch for each, epoch in held.assigned.items() if each[0] in topic_ids}
+    if len(kept) == len(held.assigned):
+        return held
+    lost = {each: epoch for each, epoch in held.assigned.items() if each not in kept}
+    if _still_has(revoking := {**held.revoking, **lost}, reported):
+        return Holding(held.epoch, held.epoch, Progress.REVOKING, kept, revoking)
+    return Holding(held.epoch, held.epoch, held.progress, kept, held.revoking)
+
+
+def _still_has(partitions: Mapping[Partition, int], reported: Partitions | None) -> bool:
+    return bool(partitions) and (reported is None or not reported.isdisjoint(partitions))
+
+
 def reconcile(
     held: Holding,
     target: Partitions,
@@ -87,15 +102,11 @@ def reconcile(
     reported: Partitions | None,
 ) -> Holding:
     """The next step, or `held` itself. `reported` is what the member says it has, if it says."""
-
-    def still_has(partitions: Mapping[Partition, int]) -> bool:
-        return bool(partitions) and (reported is None or not reported.isdisjoint(partitions))
-
-    if held.has_reached(target_epoch) or still_has(held.revoking):
+    if held.has_reached(target_epoch) or _still_has(held.revoking, reported):
         return held
     kept = {each: epoch for each, epoch in held.assigned.items() if each in target}
     lost = {each: epoch for each, epoch in held.assigned.items() if each not in target}
-    if still_has(lost):
+    if _still_has(lost, reported):
         return Holding(held.epoch, held.epoch, Progress.REVOKING, kept, lost)
     for partition in target.difference(kept):
         if partition not in owners or partition in held.revoking:

@@ -15,17 +15,23 @@ class Owned(list):
 def _heartbeat(p, joins: bool = False, leaves: bool = False):
     label, seat = p.pick(("consumers", 0), ("consumers", 0), ("consumers", 1), ("lone", 0))
     member, owned = p.memory(Membership, (label, seat)), p.memory(Owned, (label, seat))
-    fields = {"group_id": p.name(label), "member_id": f"member-{seat}"}
+    fields = {"group_id": p.name(label), "member_id": member.id or "stranger"}
+    keep = ["group_id", "member_id", "subscribed_topic_regex"]  # Kafka resolves patterns later.
+    instance = member.instance
     if joins or member.epoch <= 0:
-        member.instance = p.pick(None, None, f"instance-{seat}", "instance-0")
+        # As with a real client, a member id is always of one instance, or of none.
+        if member.epoch <= 0 and label != "lone":
+            instance = p.pick(None, None, f"instance-{seat}", "instance-0")
+        keep.append("instance_id")
         fields |= {
+            "member_id": f"member-{seat}-{instance}",
             "member_epoch": 0,
             "rebalance_timeout_ms": 600_000,
             "server_assignor": p.pick(None, "uniform", "range") if label == "lone" else "range",
             "subscribed_topic_names": [topic.name for topic in p.some(p.topics)],
             "subscribed_topic_regex": p.rarely(None, None, None, "(unclosed"),
             "topic_partitions": [],
-            "instance_id": member.instance,
+            "instance_id": instance,
             "rack_id": p.pick(None, "rack"),
         }
     elif leaves:
@@ -37,12 +43,11 @@ def _heartbeat(p, joins: bool = False, leaves: bool = False):
             "subscribed_topic_names": p.pick(None, None, [t.name for t in p.some(p.topics)]),
             "instance_id": p.pick(None, member.instance),
         }
-    # Kafka resolves a valid pattern in the background.
-    keep = ["group_id", "member_id", "subscribed_topic_regex"]
     keep += ["server_assignor"] if label == "consumers" else []
     reply = p.send(apis.ConsumerGroupHeartbeat, keep=keep, **fields)
     if reply and not reply.error_code:
         member.id, member.epoch = reply.member_id, reply.member_epoch
+        member.instance = instance
         if reply.assignment:
             owned[:] = reply.assignment.topic_partitions
 

@@ -4,16 +4,21 @@ import random
 from collections.abc import Iterator
 
 from klamm.protocol import layout
+from klamm.protocol.messages import alter_configs, incremental_alter_configs
 from klamm.protocol.types import NO_UUID
 
 from ..identities import MADE_UP_PRODUCERS
 from ..messages import fields_of
 
-#: A wrong value here would start a race with a timer, or make the caller a follower.
+#: A wrong value here would start a race with a timer, or make the caller a follower. A wrong
+#: isolation level makes Kafka throw or not, by whether it gets as far as a log.
 _NEVER = {
     *("timeout_ms", "max_wait_ms", "rebalance_timeout_ms", "retention_time_ms", "commit_timestamp"),
     *("replica_id", "replica_state", "replica_directory_id", "high_watermark", "records"),
+    "isolation_level",
 }
+#: Kafka never answers a request that has one of these twice.
+_NEVER_TWICE = (alter_configs.AlterConfigsResource, incremental_alter_configs.AlterConfigsResource)
 _WRONG_NUMBERS = {
     "session_timeout_ms": (-1, 0, 2**31 - 1),
     "transaction_timeout_ms": (-1, 0, 2**31 - 1),
@@ -56,6 +61,8 @@ def _wrong_values(name: str, shape: layout.Shape, value, rng: random.Random, sco
         case layout.Blob():
             return [*null, b"", b"\xff\xffnonsense"]
         case layout.Array():
+            if getattr(shape.item, "cls", None) in _NEVER_TWICE:
+                return [[]]
             return [*null, [], [*value, *value[:1]] if value else []]
         case layout.Fixed("?"):
             return [not value]

@@ -41,7 +41,8 @@ def batch(p, **options) -> bytearray:
     return build_batch(records, -1, codec=p.pick(Codec.NONE, Codec.NONE, *Codec), **options)
 
 
-def _damaged(p, data: bytearray) -> bytes | None:
+def _damaged(p, data: bytearray) -> bytes:
+    """Never null, to which Kafka sends no answer."""
     header = read_header(data)
     changes = (
         ("base_offset", 5),
@@ -54,7 +55,6 @@ def _damaged(p, data: bytearray) -> bytes | None:
         ("attributes", header.attributes | CONTROL),
         ("attributes", header.attributes ^ 0x08),
         ("attributes", header.attributes ^ 0x10),
-        ("attributes", header.attributes | 7),
         ("base_sequence", -1),
         ("magic", 3),
     )
@@ -62,9 +62,7 @@ def _damaged(p, data: bytearray) -> bytes | None:
     edited = bytearray(data)
     seal(edited, header)
     flipped = data[:-1] + bytes([data[-1] ^ 1])
-    return p.pick(
-        *[edited] * 8, flipped, data + data, data[:-1], data[:30], data + b"\0", b"", None
-    )
+    return p.pick(*[edited] * 8, flipped, data + data, data[:-1], data[:30], data + b"\0", b"")
 
 
 def write(p, version: int, batches: dict, transactional_id: str | None = None):
