@@ -63,6 +63,7 @@ class Read:
         self._replicas: list[Replica] = []
         #: The seconds after which a follower is answered, even with no records.
         self.patience = math.inf
+        self._passed_over: set[Cursor] = set()
         self._throttled: dict[Cursor, Replica] = {}
         # The room that whole batches left unused, in partitions that have more than fits.
         self._slack = 0
@@ -72,7 +73,6 @@ class Read:
         self.unchecked: list[Region] = []
 
     def look(self, first: bool) -> list[_Found]:
-        self._passed_over: set[Cursor] = set()
         """What the reply would hold if it were sent now."""
         request, session = self._request, self._session
         limit = min(request.max_bytes, self._call.broker.settings.fetch_max_bytes)
@@ -255,7 +255,9 @@ class Read:
             cursor.name = topic.name
         elif cursor.name is None or self._follower >= 0:
             raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
-        elif cursor.name in image.topics:  # It has been deleted and made again.
+        elif (new := image.topics.get(cursor.name)) and cursor.wanted.partition < len(
+            new.partitions
+        ):
             raise KafkaError(ErrorCode.INCONSISTENT_TOPIC_ID)
         return cursor.name
 

@@ -56,6 +56,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
     )
     answered: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
     for topic in request.topics:
+        of_topic = answered.setdefault(topic.name, {})
         for item in topic.partitions:
             result = ListOffsetsPartitionResponse(partition_index=item.partition_index)
             try:
@@ -66,7 +67,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
                 result.offset, result.timestamp, result.leader_epoch = match
             except KafkaError as error:
                 result.error_code = error.code
-            answered.setdefault(topic.name, {})[item.partition_index] = result
+            of_topic[item.partition_index] = result
     return ListOffsetsResponse(
         topics=[
             ListOffsetsTopicResponse(name=name, partitions=list(results.values()))

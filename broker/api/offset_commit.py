@@ -186,7 +186,7 @@ async def _commit_in_transaction(
     call: Call, request: txn.TxnOffsetCommitRequest, commits: Sequence[Commit]
 ) -> None:
     group_id = named(request.group_id)
-    if request.producer_id < 0 or request.producer_epoch < 0:
+    if request.producer_id < 0:
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
     producer = Producer(request.producer_id, request.producer_epoch)
     committer = _committer(call, request, True)
@@ -202,6 +202,8 @@ async def _commit_in_transaction(
         admit = call.broker.transactions.admission.admit
         if refused := await settled(admit(writer, [shard.replica])):
             raise KafkaError(refused[shard.replica])
+    if producer.epoch < 0:  # Only where writes are not verified.
+        raise KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH)
     await shard.run(Groups.commit, group_id, committer, commits, producer)
 
 

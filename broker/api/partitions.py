@@ -67,14 +67,15 @@ async def elect_leaders(call: Call, request: ElectLeadersRequest) -> ElectLeader
         return for_each(keys, lambda name, index: elect(image, name, index))
 
     errors = await call.broker.cluster.propose(decide, request.timeout_ms)
-    return _elections(
-        request,
-        {
-            key: error
-            for key, error in errors.items()
-            if not (everywhere and error and error.code == ErrorCode.ELECTION_NOT_NEEDED)
-        },
-    )
+    response = _elections(request, errors)
+    if everywhere:
+        for topic in response.replica_election_results:
+            topic.partition_result = [
+                each
+                for each in topic.partition_result
+                if each.error_code != ErrorCode.ELECTION_NOT_NEEDED
+            ]
+    return response
 
 
 def _refuse_reassignments(

@@ -19,11 +19,6 @@ from ..replication.replica import Replica
 from .call import Call
 
 _KNOWS_ABORTABLE, _ADDS_IMPLICITLY = 11, 12
-_RETRIED = (
-    ErrorCode.NOT_ENOUGH_REPLICAS,
-    ErrorCode.CONCURRENT_TRANSACTIONS,
-    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
-)
 
 
 class Opening(NamedTuple):
@@ -91,8 +86,6 @@ def _refusal(opening: Opening, code: ErrorCode | None) -> KafkaError | None:
         return opening.replica.refusal()
     if code is None:
         return None
-    if code in _RETRIED and opening.flaw is None:
-        opening.replica.log.producers.await_retry(opening.header, opening.now)
     return KafkaError(code, "The partition could not join the transaction.")
 
 

@@ -158,7 +158,7 @@ async def test_kip_890_a_late_copy_of_a_marker_is_refused(scene):
 
 
 def forget_refused_batches(monkeypatch):
-    monkeypatch.setattr(producers.Producers, "await_retry", lambda *arguments: None)
+    monkeypatch.setattr(producers.Producers, "note_attempt", lambda *arguments: None)
 
 
 @hole(forget_refused_batches)

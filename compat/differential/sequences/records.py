@@ -70,11 +70,14 @@ def write(p, version: int, batches: dict, transactional_id: str | None = None):
     topics = collections.defaultdict(list)
     for (number, index), data in batches.items():
         topics[number].append({"index": index, "records": p.rarely(data, data, _damaged(p, data))})
+    acks = p.pick(-1, -1, 1, 1, 0) if transactional_id is None else -1
     reply = p.send(
         apis.Produce,
         version,
+        # With no reply, a partition that is named twice would show only later.
+        keep=[] if acks else ["topic_data"],
         transactional_id=transactional_id,
-        acks=p.pick(-1, -1, 1, 1, 0) if transactional_id is None else -1,
+        acks=acks,
         timeout_ms=30_000,
         topic_data=[
             {"name": p.topics[n].name, "topic_id": p.topics[n].id, "partition_data": partitions}
