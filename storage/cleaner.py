@@ -11,7 +11,7 @@ from itertools import takewhile
 
 from ..protocol.errors import KafkaError
 from .cleaning.batch_table import BatchTable
-from .cleaning.chunk import AbortedRanges, Chunk, open_chunks
+from .cleaning.chunk import AbortedRanges, Chunk, give_way, open_chunks
 from .cleaning.keys import KeyMap
 from .cleaning.sieve import Sieve
 from .errors import Damage, StorageError
@@ -20,7 +20,8 @@ from .rewrite import Rewrite
 from .scan import read_batches
 from .segment import MAX_RELATIVE_OFFSET, Segment
 
-_READ_BYTES = 256 << 10
+# One step between pauses: about 0.2 ms of work, which is what a request may have to wait.
+_READ_BYTES = 128 << 10
 
 
 def plan_cleaning(log: Log, now: int, dedupe_bytes: int, delete_below: int) -> "CleaningJob | None":
@@ -201,6 +202,7 @@ class CleaningJob:
                 while position < segment.size:
                     if self._is_overtaken():
                         raise _Overtaken
+                    give_way()
                     data = file.read_at(position, min(_READ_BYTES, segment.size - position))
                     if not (table := BatchTable(data, offset)):
                         # The next batch is larger than one read, or else this raises Damage.

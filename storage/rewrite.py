@@ -16,7 +16,7 @@ from .segment import Segment
 if TYPE_CHECKING:
     from .log import Log
 
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 256 << 10
 
 
 def filler(offset: int, leader_epoch: int) -> bytearray:

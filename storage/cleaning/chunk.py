@@ -18,12 +18,20 @@ _EXPANDED_BYTES = 2 << 20
 _STEPS_WITH_GIL = 200
 
 
+def give_way() -> None:
+    """Offers the GIL and the core. The event loop would else wait 5 ms for the one, and a whole
+    time slice for the other whenever the system wakes it on this thread's core.
+
+    A low priority would not do: on a busy machine this thread would be left holding the GIL.
+    """
+    time.sleep(0)
+
+
 def politely(items: Iterable[T]) -> Iterator[T]:
-    """Offers the GIL now and then. The event loop would else wait 5 ms for it after each call."""
     for step, item in enumerate(items, 1):
         yield item
         if step % _STEPS_WITH_GIL == 0:
-            time.sleep(0)
+            give_way()
 
 
 class AbortedRanges:
