@@ -6,6 +6,8 @@ the next image, so `is` finds what changed.
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
+from itertools import compress
+from operator import is_not
 
 from msgspec import Struct
 
@@ -14,7 +16,8 @@ from .security import Acl, QuotaEntity, ScramCredential
 
 NO_LEADER = -1
 MIN_ISR = "min.insync.replicas"
-INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state", "__share_group_state")
+TRANSACTIONS_TOPIC = "__transaction_state"
+INTERNAL_TOPICS = ("__consumer_offsets", TRANSACTIONS_TOPIC, "__share_group_state")
 
 _NO_CONFIGS: Mapping[str, str] = {}
 
@@ -120,6 +123,11 @@ class Image(Struct, frozen=True, forbid_unknown_fields=True):
                 "This server does not host this topic-partition.",
             )
         return self.topics[name]
+
+    def topics_changed_since(self, old: "Image") -> Iterator[Topic]:
+        """New ones too. It takes no step of Python for those that are unchanged."""
+        topics = self.topics.values()
+        return compress(topics, map(is_not, topics, map(old.topics.get, self.topics)))
 
     def partitions(self) -> Iterator[tuple[Topic, int, Partition]]:
         for topic in self.topics.values():

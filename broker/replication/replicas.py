@@ -133,13 +133,15 @@ class Replicas:
         old, self._image = self._image or Image(), image
         may_lead, self._may_lead = self._may_lead, self._cluster.may_lead
         everything = may_lead != self._may_lead or _broker_configs(old) != _broker_configs(image)
-        for name, topic in old.topics.items():
-            if topic.id not in image.topics_by_id:
-                for replica in list(self._topics.get(name, {}).values()):
-                    self._delete(replica)
+        if image.deleted_topics is not old.deleted_topics:
+            for name, topic in old.topics.items():
+                if topic.id not in image.topics_by_id:
+                    for replica in list(self._topics.get(name, {}).values()):
+                        self._delete(replica)
         same_configs = old.configs == image.configs
-        for name, topic in image.topics.items():
-            before = old.topics.get(name)
+        only_topics = same_configs and not everything
+        for topic in image.topics_changed_since(old) if only_topics else image.topics.values():
+            name, before = topic.name, old.topics.get(topic.name)
             if everything or (
                 not same_configs and old.topic_configs(name) != image.topic_configs(name)
             ):
