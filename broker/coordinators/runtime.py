@@ -6,7 +6,6 @@ which sleeps until the earliest timer; a partition with no records costs no task
 """
 
 import logging
-import math
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
@@ -17,6 +16,7 @@ from ..cluster.cluster import Cluster
 from ..host import Host
 from ..replication.replica import Replica
 from ..replication.replicas import Replicas
+from .alarm import Alarm
 from .later import Eventually, InTask
 from .machine import Machine, Parked, Turn
 from .placement import partition_for
@@ -72,19 +72,14 @@ class Runtime(Generic[State]):
         self._shards: dict[int, Shard[State]] = {}
         self._changed = trio.Event()
         self._skipped_ms = 0
-        self._alarm: float = math.inf
-        self._sleep = trio.CancelScope()
+        self.alarm = Alarm(self.now, self._expire_timers, least_ms=1)
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with trio.open_nursery() as self._nursery:
             self._replicas.on_leadership(self.topic, self._on_leadership)
             task_status.started()
             try:
-                while True:
-                    with self._sleep:
-                        await trio.sleep_forever()
-                    self._sleep = trio.CancelScope()
-                    self._expire_timers()
+                await self.alarm.run()
             finally:
                 self._nursery.cancel_scope.cancel()
                 for shard in self._shards.values():
@@ -235,22 +230,16 @@ class Runtime(Generic[State]):
         if milliseconds < 0:
             raise ValueError("time cannot go back")
         self._skipped_ms += milliseconds
-        self._expire_timers()
-
-    def wake_at(self, deadline: int) -> None:
-        if deadline < self._alarm:
-            self._alarm = deadline
-            self._sleep.deadline = trio.current_time() + max(deadline - self.now(), 1) / 1000
+        self.alarm.ring()
 
     def _expire_timers(self) -> None:
-        self._alarm = math.inf
         now = self.now()
         for shard in self.loaded_shards():
             deadline = shard.state.timers.next_deadline
             if deadline is not None and deadline <= now:
                 self._execute_unattended(shard, _expire)
             elif deadline is not None:
-                self.wake_at(deadline)
+                self.alarm.wake_at(deadline)
 
     # Work that no client waits for
 

@@ -16,6 +16,7 @@ from ...protocol.records import (
 )
 from ..host.workers import Pool, Workers
 from ..replication.replica import Replica
+from .alarm import Alarm
 from .later import Eventually, Later, granted
 from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
 from .record_format import RecordFormat
@@ -51,11 +52,10 @@ class Owner(Protocol):
     """What a shard needs of its runtime."""
 
     format: RecordFormat
+    alarm: Alarm
     commit_timeout_ms: Callable[[], int]
 
     def now(self) -> int: ...
-
-    def wake_at(self, deadline: int) -> None: ...
 
     def start_job(self, shard: "Shard[Any]", job: Any) -> None: ...
 
@@ -149,7 +149,7 @@ class Shard(Generic[State]):
             raise
         finally:
             if (deadline := state.timers.next_deadline) is not None:
-                owner.wake_at(deadline)
+                owner.alarm.wake_at(deadline)
 
     def attempt(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> R | KafkaError:
         """Like `execute`, but returns a refusal. That too may rest on what is uncommitted."""

@@ -1,6 +1,7 @@
 """The share coordinator of one broker, and the five calls that it answers."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -101,6 +102,7 @@ DELETE = StateCall(
 )
 
 
+@lru_cache(maxsize=1024)
 def key_of(group_id: str, partition: Partition) -> str:
     """As FindCoordinator spells it."""
     return f"{group_id}:{uuid_text(partition[0])}:{partition[1]}"
@@ -121,6 +123,10 @@ class ShareCoordinator(Runtime[ShareStates]):
         )
         cluster.subscribe(self._on_image)
 
+    def index_of(self, group_id: str, partition: Partition) -> int:
+        """Which partition of the state topic holds its state."""
+        return self.partition_of(key_of(group_id, partition))
+
     async def answer(
         self, call: StateCall[Data, Result], group_id: str, items: Mapping[Partition, Data]
     ) -> dict[Partition, Result]:
@@ -129,9 +135,7 @@ class ShareCoordinator(Runtime[ShareStates]):
         touched: dict[Shard[ShareStates], list[Partition]] = {}
         by_index: dict[int, list[Partition]] = {}
         for partition in items:
-            by_index.setdefault(self.partition_of(key_of(group_id, partition)), []).append(
-                partition
-            )
+            by_index.setdefault(self.index_of(group_id, partition), []).append(partition)
         for index, partitions in by_index.items():
             try:
                 shard = await self.shard(index)

@@ -11,7 +11,7 @@ from ...cluster.cluster import Cluster
 from ...config import Settings
 from ..groups.partitions import Partition
 from ..transactions.leaders import UNREACHABLE, Leaders
-from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall, key_of, unnested
+from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall, unnested
 
 _RETRY_S = 0.05
 _UNAVAILABLE = KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, "No share coordinator answered.")
@@ -76,7 +76,7 @@ class StateStore:
                 await self._create_topic(STATE_TOPIC)
         by_node: dict[int | None, tuple[int, dict[Partition, Any]]] = {}
         for partition, data in items.items():
-            index = self._coordinator.partition_of(key_of(group_id, partition))
+            index = self._coordinator.index_of(group_id, partition)
             node = self._leaders.of((STATE_TOPIC, index))
             by_node.setdefault(node, (index, {}))[1][partition] = data
         if len(by_node) == 1:  # Usual, and worth no task.
