@@ -64,7 +64,7 @@ def main() -> None:
     if gaps:
         print(f"FAILED: no fixed case compares {', '.join(gaps)}\n")
     for subject, count in excused.most_common():
-        print(f"{count:7,} excused: {subject}")
+        print(f"{count:7,} excused: {subject.partition(':')[0]}")
     print(
         f"{len(cases)} fixed cases and {len(seeds):,} sequences: {requests.total():,} requests "
         f"in {len(requests)} versions of {len({key for key, _ in requests})} APIs, "

@@ -8,10 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from klamm.protocol.errors import ErrorCode
+from klamm.protocol.records import iter_batches
 
 from .comparison import ABSENT, Difference
 
 PAGE = Path(__file__).parents[2] / "docs" / "differences.md"
+#: Marks a row that `--like-kafka` takes away.
+_LIKE_KAFKA_ENDS = "\N{DAGGER}"
 
 
 def _subjects() -> list[str]:
@@ -35,18 +39,24 @@ class Excuse(msgspec.Struct):
 _EXCUSES: list[Excuse] = []
 
 
-def excuse(subject: str, paths: str, *, like_kafka: bool = True, parts_ways: bool = False):
-    """Declares where the row whose subject starts so may show. `paths` is a regular expression.
-
-    `like_kafka=False` is for a row that `--like-kafka` takes away. With `parts_ways`, the brokers
-    hold different states afterwards, so the case ends there.
-    """
+def row_on(subject: str) -> str:
     rows = [row for row in SUBJECTS if row.startswith(subject)]
     if len(rows) != 1:
         raise LookupError(f"{PAGE} has {len(rows)} rows on {subject!r}, which {__file__} excuses")
+    return rows[0]
+
+
+def excuse(subject: str, paths: str, *, parts_ways: bool = False):
+    """Declares where the row whose subject starts so may show. `paths` is a regular expression.
+
+    With `parts_ways`, the brokers hold different states afterwards, so the case ends there.
+    """
+    row = row_on(subject)
 
     def declare(applies):
-        _EXCUSES.append(Excuse(rows[0], re.compile(paths), applies, like_kafka, parts_ways))
+        _EXCUSES.append(
+            Excuse(row, re.compile(paths), applies, _LIKE_KAFKA_ENDS not in row, parts_ways)
+        )
         return applies
 
     return declare
@@ -67,3 +77,64 @@ def _unserved(*keys: int):
 excuse("Cluster metadata", "ApiVersions.api_keys")(_unserved(4, 5, 6, 7, 55, 56, 80, 81, 94))
 excuse("Delegation tokens", "ApiVersions.api_keys")(_unserved(38, 39, 40, 41))
 excuse("Tiered storage", "ApiVersions.api_keys")(_unserved(88, 89, 93))
+
+
+@excuse("Request versions", "ApiVersions.api_keys.min_version")
+def _older_versions(d):
+    return d.klamm < d.kafka
+
+
+@excuse("The end of a fetched range", r"Fetch.responses.partitions.records")
+def _cut_batch(d):
+    return d.klamm is ABSENT and "cut_batch" in d.kafka
+
+
+@excuse("The end of a fetched range", r"Fetch.responses.partitions.aborted_transactions")
+def _aborted_past_the_end(d):
+    batches = iter_batches(d.within[-1][1]["records"])
+    end = max((header.last_offset for header, _ in batches), default=-1)
+    return d.klamm is ABSENT and d.kafka["first_offset"] > end
+
+
+def _codes(reply) -> set[int]:
+    if isinstance(reply, list):
+        return {code for item in reply for code in _codes(item)}
+    if not isinstance(reply, dict):
+        return set()
+    own = {value for name, value in reply.items() if name.endswith("error_code") and value}
+    return own | _codes(list(reply.values()))
+
+
+@excuse("A request that makes Kafka throw", ".*", parts_ways=True)
+def _both_refuse(d):
+    kafka, klamm = d.within[0] if d.within else (d.kafka, d.klamm)
+    return ErrorCode.UNKNOWN_SERVER_ERROR in _codes(kafka) and _codes(klamm)
+
+
+def _name_of(item):
+    fields = ("name", "topic_id", "index", "partition_index")
+    return tuple(map(item.get, fields)) if isinstance(item, dict) else item
+
+
+def _has_repeats(value) -> bool:
+    if isinstance(value, dict):
+        return any(map(_has_repeats, value.values()))
+    if isinstance(value, list):
+        names = [_name_of(item) for item in value]
+        return len(set(names)) < len(names) or any(map(_has_repeats, value))
+    return False
+
+
+@excuse(
+    "A partition that one write names twice",
+    r"(Produce|OffsetCommit|TxnOffsetCommit|AddPartitionsToTxn|DeleteRecords|WriteTxnMarkers"
+    r"|OffsetDelete|ShareFetch|ShareAcknowledge|AlterReplicaLogDirs)\..*",
+    parts_ways=True,
+)
+def _named_twice(d):
+    return _has_repeats(d.request)
+
+
+@excuse("Heartbeats of consumer", r"(Consumer|Share)GroupHeartbeat.heartbeat_interval_ms")
+def _shorter(d):
+    return 0 < d.klamm < d.kafka

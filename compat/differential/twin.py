@@ -14,7 +14,7 @@ from klamm.protocol.errors import ErrorCode
 from support.security import PASSWORDS
 
 from .comparison import CLOSED, SILENT, STUCK, Comparison, Difference
-from .differences import excuse_for
+from .differences import excuse_for, row_on
 from .identities import Identities
 from .messages import apis, declared, plain, shape_of
 from .pair import SASL, Pair
@@ -211,8 +211,19 @@ class Twin:
                 self.ask(apis.SaslAuthenticate, auth_bytes=secret.encode())
         return self._wires
 
+    def _patiently(self, version: int, request: dict, kafkas):
+        """Klamm waits for the transaction that InitProducerId aborts. Kafka must be asked again."""
+        if getattr(kafkas, "error_code", None) != ErrorCode.CONCURRENT_TRANSACTIONS:
+            return kafkas
+        tally, aside = self.pair.tally, self.scene.asides[0]
+        tally.count(tally.excused, row_on("A coordinator that is not ready"))
+        aside.await_markers(request["transactional_id"])
+        return aside.ask(apis.InitProducerId, version, **request)
+
     def _conclude(self, api, version, request, read, settle=True):
         outcomes = [_outcome(read, wire) for wire in self._wires]
+        if api is apis.InitProducerId and settle and not self.pair.like_kafka:
+            outcomes[0] = self._patiently(version, request, outcomes[0])
         shape = shape_of(api.response, version)
         kafka, klamm = (each if isinstance(each, str) else plain(shape, each) for each in outcomes)
         if CLOSED in outcomes or STUCK in outcomes:

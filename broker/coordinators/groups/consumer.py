@@ -13,7 +13,7 @@ from ....protocol.types import uuid_text
 from ..machine import Entry, Turn
 from . import consumer_records as records
 from .assignors import ASSIGNORS, Subscriber
-from .consumer_heartbeat import PAUSE_EPOCH, has_subscription, updated_profile
+from .consumer_heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
 from .consumer_records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
 from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
 from .membership import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
@@ -173,6 +173,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         else:
             member = self.find(request.member_id, request.instance_id)
             _check_epoch(member.held, epoch, reported)
+            check_pattern(request)
         before = member.held.assigned
         profile = updated_profile(member.profile, request, caller)
         resubscribed = profile.subscribed_topic_names != member.profile.subscribed_topic_names

@@ -48,6 +48,11 @@ def check_heartbeat(
             f"ServerAssignor {request.server_assignor[:200]} is not supported."
             f" Supported assignors: {', '.join(offered)}.",
         )
+    if joining:  # Before its group is made. Any other member is looked up first.
+        check_pattern(request)
+
+
+def check_pattern(request: ConsumerGroupHeartbeatRequest) -> None:
     if request.subscribed_topic_regex:
         topic_pattern(request.subscribed_topic_regex)
 
