@@ -1,6 +1,7 @@
 """CreateAcls, DescribeAcls and DeleteAcls."""
 
 from ipaddress import ip_network
+from typing import Any
 
 import msgspec
 
@@ -14,7 +15,7 @@ from ..metadata.records import AclsChanged, Decision
 from ..metadata.security import Acl
 from .access import OnCluster
 from .call import Call
-from .registry import handles
+from .registry import Hangup, handles
 
 MOST_ACLS = 100_000
 # Each filter is held against every ACL.
@@ -22,6 +23,22 @@ _MOST_COMPARISONS = 2_000_000
 _ANY = 1  # in each of the four enumerations
 
 Filter = describe.DescribeAclsRequest | delete.DeleteAclsFilter
+
+
+class _OnAcls(OnCluster, frozen=True):
+    """Kafka fails to parse a request with an element that is 0, which stands for "unknown"."""
+
+    def check(self, call: Call, request: Any) -> None:
+        listed = getattr(request, "creations", getattr(request, "filters", [request]))
+        if any(0 in _elements(each) for each in listed):
+            raise Hangup("an ACL or its filter has an unknown element")
+        super().check(call, request)
+
+
+def _elements(acl: Filter | create.AclCreation) -> tuple[int, int, int, int]:
+    if isinstance(acl, create.AclCreation):
+        return acl.resource_type, acl.resource_pattern_type, acl.operation, acl.permission_type
+    return acl.resource_type_filter, acl.pattern_type_filter, acl.operation, acl.permission_type
 
 
 def _need_authorizer(call: Call) -> None:
@@ -39,13 +56,16 @@ def _created(error: KafkaError) -> create.AclCreationResult:
 
 @handles(
     create.CREATE_ACLS,
-    needs=OnCluster(Operation.ALTER),
+    needs=_OnAcls(Operation.ALTER),
     refuse=lambda call, request, error: create.CreateAclsResponse(
         results=[_created(error)] * len(request.creations)
     ),
 )
 async def create_acls(call: Call, request: create.CreateAclsRequest) -> create.CreateAclsResponse:
     _need_authorizer(call)
+    for creation in request.creations:
+        if _ANY in _elements(creation) or creation.resource_pattern_type == PatternType.MATCH:
+            raise _invalid("Only a filter can have ANY or MATCH")  # As on Kafka, none is made.
     wanted: dict[Acl, None] = {}
     results = []
     for creation in request.creations:
@@ -71,10 +91,6 @@ def _valid(creation: create.AclCreation) -> Acl:
         acl = msgspec.convert(msgspec.structs.astuple(creation), Acl)
     except msgspec.ValidationError:
         raise _invalid("The ACL has an unknown element") from None
-    if min(acl.resource_type, acl.operation, acl.permission) <= _ANY:
-        raise _invalid("An ACL needs a definite resource type, operation and permission")
-    if acl.pattern_type not in (PatternType.LITERAL, PatternType.PREFIXED):
-        raise _invalid(f"Invalid patternType {acl.pattern_type.name}")
     if acl.resource_type is ResourceType.CLUSTER and acl.name != CLUSTER_NAME:
         raise _invalid(f"The only valid name for the CLUSTER resource is {CLUSTER_NAME}")
     if not acl.name or not acl.host:
@@ -91,8 +107,6 @@ def _valid(creation: create.AclCreation) -> Acl:
 
 def _matching(acls: tuple[Acl, ...], wanted: Filter) -> list[Acl]:
     kind, pattern = wanted.resource_type_filter, wanted.pattern_type_filter
-    if min(kind, pattern, wanted.operation, wanted.permission_type) < _ANY:
-        raise _invalid("The filter has an unknown element")
     return [
         acl
         for acl in acls
@@ -114,7 +128,7 @@ def _names(acl: Acl, name: str | None, pattern: int) -> bool:
     return name.startswith(acl.name) if prefixed else acl.name in (name, WILDCARD)
 
 
-@handles(describe.DESCRIBE_ACLS, needs=OnCluster(Operation.DESCRIBE))
+@handles(describe.DESCRIBE_ACLS, needs=_OnAcls(Operation.DESCRIBE))
 def describe_acls(
     call: Call, request: describe.DescribeAclsRequest
 ) -> describe.DescribeAclsResponse:
@@ -139,12 +153,21 @@ def describe_acls(
     )
 
 
+def _check_known(wanted: Filter) -> None:
+    try:
+        msgspec.convert(_elements(wanted), tuple[ResourceType, PatternType, Operation, Permission])
+    except msgspec.ValidationError:
+        raise _invalid("The filter has an unknown element") from None
+
+
 def _deleted(outcome: list[Acl] | KafkaError) -> delete.DeleteAclsFilterResult:
     if isinstance(outcome, KafkaError):
         return delete.DeleteAclsFilterResult(error_code=outcome.code, error_message=outcome.message)
     return delete.DeleteAclsFilterResult(
+        error_message=None,
         matching_acls=[
             delete.DeleteAclsMatchingAcl(
+                error_message=None,
                 resource_type=acl.resource_type,
                 resource_name=acl.name,
                 pattern_type=acl.pattern_type,
@@ -154,13 +177,13 @@ def _deleted(outcome: list[Acl] | KafkaError) -> delete.DeleteAclsFilterResult:
                 permission_type=acl.permission,
             )
             for acl in outcome
-        ]
+        ],
     )
 
 
 @handles(
     delete.DELETE_ACLS,
-    needs=OnCluster(Operation.ALTER),
+    needs=_OnAcls(Operation.ALTER),
     refuse=lambda call, request, error: delete.DeleteAclsResponse(
         filter_results=[_deleted(error)] * len(request.filters)
     ),
@@ -175,6 +198,7 @@ async def delete_acls(call: Call, request: delete.DeleteAclsRequest) -> delete.D
         removed: dict[Acl, None] = {}
         for wanted in request.filters:
             try:
+                _check_known(wanted)
                 outcomes.append(found := _matching(image.acls, wanted))
                 removed |= dict.fromkeys(found)
             except KafkaError as error:

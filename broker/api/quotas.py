@@ -44,7 +44,7 @@ def _invalid(message: str) -> KafkaError:
 
 def _failed(entry: alter.EntryData, error: KafkaError) -> alter.ResponseEntryData:
     return alter.ResponseEntryData(
-        error_code=error.code, error_message=error.message, entity=entry.entity
+        error_code=error.code, error_message=error.message, entity=_named(_entity(entry))
     )
 
 
@@ -65,7 +65,9 @@ async def alter_quotas(
             if counts[entity] > 1:
                 raise _invalid("Ignoring duplicate entity")
             records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entity, entry.ops)))
-            response.entries.append(alter.ResponseEntryData(entity=entry.entity))
+            response.entries.append(
+                alter.ResponseEntryData(error_message=None, entity=_named(entity))
+            )
         except KafkaError as error:
             response.entries.append(_failed(entry, error))
 
@@ -80,8 +82,11 @@ async def alter_quotas(
 
 
 def _entity(entry: alter.EntryData) -> QuotaEntity:
-    pairs = ((each.entity_type, each.entity_name) for each in entry.entity)
-    return tuple(sorted(pairs, key=lambda pair: pair[0]))
+    return tuple(sorted({each.entity_type: each.entity_name for each in entry.entity}.items()))
+
+
+def _named(entity: QuotaEntity) -> list[alter.EntityData]:
+    return [alter.EntityData(entity_type=kind, entity_name=name) for kind, name in entity]
 
 
 def _valid_entity(entity: QuotaEntity) -> QuotaEntity:
@@ -117,7 +122,13 @@ def _valid_changes(entity: QuotaEntity, operations: list[alter.OpData]) -> dict[
     return changes
 
 
-@handles(describe.DESCRIBE_CLIENT_QUOTAS, needs=OnCluster(Operation.DESCRIBE_CONFIGS))
+@handles(
+    describe.DESCRIBE_CLIENT_QUOTAS,
+    needs=OnCluster(Operation.DESCRIBE_CONFIGS),
+    refuse=lambda call, request, error: describe.DescribeClientQuotasResponse(
+        error_code=error.code, error_message=error.message, entries=None
+    ),
+)
 def describe_quotas(
     call: Call, request: describe.DescribeClientQuotasRequest
 ) -> describe.DescribeClientQuotasResponse:

@@ -46,19 +46,21 @@ async def alter_credentials(
     def decide(image: Image) -> Decision[alter.AlterUserScramCredentialsResponse]:
         response, records = alter.AlterUserScramCredentialsResponse(), []
         room = MOST_CREDENTIALS - len(image.scram_credentials)
-        for user, change in {each.name: each for each in _changes(request)}.items():
+        for user, change in {each.name: each for each in reversed(_changes(request))}.items():
             try:
+                record = _record(image, change)  # As in Kafka, a fault in the first counts first.
                 if counts[user] > 1:
                     raise KafkaError(
                         ErrorCode.DUPLICATE_RESOURCE,
                         "A user credential cannot be altered twice in the same request",
                     )
-                record = _record(image, change)
                 room -= (user, record.mechanism) not in image.scram_credentials
                 if room < 0 and (user, record.mechanism) not in image.scram_credentials:
                     raise KafkaError(ErrorCode.POLICY_VIOLATION, "There are too many credentials")
                 records.append(record)
-                response.results.append(alter.AlterUserScramCredentialsResult(user=user))
+                response.results.append(
+                    alter.AlterUserScramCredentialsResult(user=user, error_message=None)
+                )
             except KafkaError as error:
                 response.results.append(_failed(user, error))
         return Decision(response, records)

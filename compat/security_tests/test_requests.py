@@ -153,3 +153,9 @@ def test_kafkas_configs_tool_makes_users_and_quotas_that_throttle(guarded, tool,
     log_in(door, "admin")
     topic = Topic.create(door)
     assert 180_000 < throttle_time() < 200_000
+
+
+def test_a_login_that_does_not_run_out_is_not_renewed_and_stays(door):
+    log_in(door, "bob")
+    assert shake(door).error_code is show(door, "x").error_code is ErrorCode.ILLEGAL_SASL_STATE
+    assert door.call(METADATA, MetadataRequest(topics=None)).topics == []

@@ -121,7 +121,7 @@ async def test_acls_survive_a_restart_and_filters_find_them(cluster):
         acl("bob", "ALL", "x"),
     ]
     created = await cluster.request(
-        CREATE_ACLS, CreateAclsRequest(creations=[*acls, acl("bob", "ANY", "t")])
+        CREATE_ACLS, CreateAclsRequest(creations=[*acls, acl("bob", "READ", "")])
     )
     assert [each.error_code for each in created.results] == [0, 0, 0, ErrorCode.INVALID_REQUEST]
     await cluster.brokers[1].restart()
