@@ -17,6 +17,7 @@ from .cluster.peers import Peers, own_credentials
 from .cluster.store import Store
 from .cluster.stores import open_store
 from .config import ConfigError, Listener, Settings
+from .config.listener_changes import of_listeners
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
 from .controller.internal_topics import ensure_internal_topic
@@ -33,6 +34,7 @@ from .server.server import Server
 if TYPE_CHECKING:
     from .coordinators.shares.service import ShareService
     from .security.listener import Guard
+    from .server.reconfiguration import Reconfiguration
 
 StoreOpener = Callable[[Settings, Host, DataDirectory], Awaitable[Store]]
 
@@ -97,9 +99,11 @@ class Node:
             cleanup.callback(host.workers.close)
             store = await self._open_store(settings, host, directory)
             async with trio.open_nursery() as nursery:
-                await self._start_services(nursery, directory, store)
+                await self._start_services(nursery, directory, store, cleanup)
                 cleanup.callback(self.services.peers.close)
                 self.server = Server(self.services, acceptors, guards)
+                if of_listeners(settings.per_broker):
+                    await self.services.listeners().follow()
                 nursery.start_soon(self._serve)
                 task_status.started()
                 await self._stopping.wait()
@@ -135,7 +139,7 @@ class Node:
         return acceptor
 
     async def _start_services(
-        self, nursery: trio.Nursery, directory: DataDirectory, store: Store
+        self, nursery: trio.Nursery, directory: DataDirectory, store: Store, cleanup: ExitStack
     ) -> None:
         settings, host = self.settings, self.host
         cluster = Cluster(settings, host, directory, store)
@@ -158,6 +162,15 @@ class Node:
                 settings, host, cluster, replicas, peers, groups, create, create_own, nursery
             )
 
+        @cache
+        def listeners() -> "Reconfiguration":
+            from .server.reconfiguration import Reconfiguration
+
+            bind = partial(self._bind, cleanup=cleanup)
+            live = Reconfiguration(self.services, self.server, bind, self.endpoint)
+            nursery.start_soon(live.run)
+            return live
+
         self.services = Services(
             settings=settings,
             host=host,
@@ -170,6 +183,7 @@ class Node:
             shares=shares,
             fetch_sessions=FetchSessions(settings, host.random),
             quotas=Quotas(settings, cluster.image),
+            listeners=listeners,
         )
         cluster.subscribe(self.services.quotas.follow)
         if settings.authorizer_class_name:

@@ -22,7 +22,8 @@ from ...protocol.messages.list_config_resources import (
     ListConfigResourcesResponse,
 )
 from ..config import Settings, describe
-from ..config.changes import Action, Edit
+from ..config.changes import Action, Edit, edited
+from ..config.listener_changes import of_listeners
 from ..controller.configs import alter_configs, check_resource_name
 from ..metadata.image import ConfigKind, Image
 from ..metadata.records import Decision
@@ -213,7 +214,19 @@ async def _alter(
             alter_loggers(name, call.broker.settings.node_id, edits, validate_only)
             return
         kind = _authorized_kind(call, Operation.ALTER_CONFIGS, resource_type, name)
-        await call.broker.cluster.propose(decide)
+        kept = {} if replace_all else call.broker.settings.per_broker
+        dropped = call.broker.settings.per_broker if replace_all else {}
+        named = {key: "" for key, _, _ in edits}
+        if kind is not ConfigKind.BROKER or not name or not of_listeners({**dropped, **named}):
+            await call.broker.cluster.propose(decide)
+            return
+        listeners = call.broker.listeners()
+        edits = listeners.sealed(edits)
+        decide(call.broker.cluster.image)  # The plainer refusals come first.
+        await listeners.check(edited(kept, edits, Settings.KEYS))
+        if not validate_only:
+            await call.broker.cluster.propose(decide)
+            await listeners.follow()
 
     mentions = Counter((resource_type, name) for resource_type, name, _ in changes)
     outcomes: list[tuple[int, str, ErrorCode, str | None]] = []

@@ -1,6 +1,6 @@
 """The parts of a broker that handlers use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import msgspec
@@ -10,6 +10,7 @@ from ...storage.data_dir import DataDirectory
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
+from ..config.changes import Edit
 from ..coordinators.groups.coordinator import GroupCoordinator
 from ..coordinators.transactions.coordinator import TransactionCoordinator
 from ..host import Host
@@ -28,6 +29,19 @@ class Authorizer(Protocol):
         """With no name: on any resource of that kind."""
 
 
+class LiveListeners(Protocol):
+    """Puts this broker's dynamic settings of listeners into effect."""
+
+    def sealed(self, edits: Sequence[Edit]) -> list[Edit]:
+        """The edits with their secrets encrypted, as they are stored."""
+
+    async def check(self, per_broker: Mapping[str, str]) -> None:
+        """Raises INVALID_REQUEST unless the listeners could follow these."""
+
+    async def follow(self) -> None:
+        """Follow what is stored, and read the key stores and trust stores again."""
+
+
 class Services(msgspec.Struct, kw_only=True):
     settings: Settings
     host: Host
@@ -41,5 +55,7 @@ class Services(msgspec.Struct, kw_only=True):
     shares: Callable[[], "ShareService"]
     fetch_sessions: FetchSessions
     quotas: Quotas
+    #: Starts it on first use.
+    listeners: Callable[[], LiveListeners]
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None

@@ -34,6 +34,11 @@ class Peers:
         self._cluster = cluster
         self._idle: dict[int, list[Client]] = {}
         self._credentials: Credentials | None = None
+        self._link_settings = settings
+
+    def log_in_with(self, settings: Settings) -> None:
+        """New connections use the stores that these name, read anew."""
+        self._link_settings, self._credentials = settings, None
 
     async def connect(self, node_id: int) -> Client:
         """A connection of the caller's own. All traffic between brokers starts here."""
@@ -43,7 +48,7 @@ class Peers:
         if endpoint is None:
             raise ConnectionError(f"Broker {node_id} has registered no {listener} listener.")
         try:
-            self._credentials = self._credentials or own_credentials(self._settings)
+            self._credentials = self._credentials or own_credentials(self._link_settings)
         except ConfigError as error:
             raise PermissionError(str(error)) from None
         with trio.move_on_after(self._settings.socket_connection_setup_timeout_ms / 1000):

@@ -64,14 +64,18 @@ class IdentityKeys(Table):
 class NetworkKeys(Table):
     """Network"""
 
-    listeners = items(
-        "PLAINTEXT://127.0.0.1:9092",
-        "Where to listen, as NAME://HOST:PORT. An empty host means every interface.",
+    listeners = dynamic(
+        items(
+            "PLAINTEXT://127.0.0.1:9092",
+            "Where to listen, as NAME://HOST:PORT. An empty host means every interface.",
+        )
     )
     advertised_listeners = unset(items("", "The address that clients are given, by listener."))
-    listener_security_protocol_map = text(
-        "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
-        "The security protocol of each listener, as NAME:PROTOCOL.",
+    listener_security_protocol_map = dynamic(
+        text(
+            "SASL_SSL:SASL_SSL,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT",
+            "The security protocol of each listener, as NAME:PROTOCOL.",
+        )
     )
     inter_broker_listener_name = unset(text("", "The listener that brokers reach each other on."))
     security_inter_broker_protocol = text(

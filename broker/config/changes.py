@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from enum import IntEnum
 
 from ...protocol.errors import ErrorCode, KafkaError
-from .protection import is_security_key, without_listener
-from .security_keys import LISTENER_LIMITS
+from .listener_changes import check_placement, listeners_key
+from .protection import is_security_key
 from .settings import Settings
 from .table import Key
 from .values import ConfigError, ValueType, split_list, write_value
@@ -73,9 +73,9 @@ def check_broker_configs(
     Unknown keys are let through: tools set Kafka's throttles and thread counts in passing.
     """
     try:
+        check_placement(cluster_wide, per_broker)
         for name, text in (*cluster_wide.items(), *per_broker.items()):
-            plain = without_listener(name)
-            key = settings.KEYS.get(plain if plain in LISTENER_LIMITS else name)
+            key = settings.KEYS.get(name) or listeners_key(name)
             if not key.dynamic if key else is_security_key(name):
                 raise ConfigError(f"Cannot update these configs dynamically: [{name[:200]!r}]")
             if key:

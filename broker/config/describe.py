@@ -7,6 +7,7 @@ from itertools import dropwhile
 
 import msgspec
 
+from .listener_changes import listeners_key
 from .overrides import Overrides
 from .settings import Settings
 from .table import Key
@@ -87,7 +88,11 @@ def _describe(settings: Settings, values: Overrides, source: Source) -> Iterator
 
 def _describe_broker_key(settings: Settings, name: str, layers: Layers) -> Described:
     # Nothing is known of an unknown key, so, as in Kafka, it is treated as a secret.
-    key = settings.KEYS.get(name) or Key(ValueType.PASSWORD, None, "Has no effect.", name=name)
+    key = (
+        settings.KEYS.get(name)
+        or listeners_key(name)
+        or Key(ValueType.PASSWORD, None, "Has no effect.", name=name)
+    )
     synonyms = _synonyms(key, layers)
     return Described(key, synonyms[0].value if synonyms else None, not key.dynamic, synonyms)
 

@@ -12,43 +12,59 @@ STANDARD_AUTHORIZER = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
 class TlsKeys(Table):
     """TLS"""
 
-    ssl_keystore_location = unset(text("", "A PEM or PKCS12 file with a key and its certificates."))
-    ssl_keystore_type = unset(text("", "Has no effect: the file's content decides."))
-    ssl_keystore_password = password("The password of a PKCS12 key store.")
-    ssl_key_password = password("The password of the key.")
-    ssl_keystore_key = password("The key in PEM, in place of a file.")
-    ssl_keystore_certificate_chain = password("Its certificates in PEM, its own first.")
-    ssl_truststore_location = unset(
-        text("", "A PEM or PKCS12 file with the authorities to trust, in place of the system's.")
+    ssl_keystore_location = dynamic(
+        unset(text("", "A PEM or PKCS12 file with a key and its certificates."))
     )
-    ssl_truststore_type = unset(text("", "Has no effect: the file's content decides."))
-    ssl_truststore_password = password("The password of a PKCS12 trust store.")
-    ssl_truststore_certificates = password("The authorities in PEM, in place of a file.")
+    ssl_keystore_type = dynamic(unset(text("", "Has no effect: the file's content decides.")))
+    ssl_keystore_password = dynamic(password("The password of a PKCS12 key store."))
+    ssl_key_password = dynamic(password("The password of the key."))
+    ssl_keystore_key = dynamic(password("The key in PEM, in place of a file."))
+    ssl_keystore_certificate_chain = dynamic(password("Its certificates in PEM, its own first."))
+    ssl_truststore_location = dynamic(
+        unset(
+            text(
+                "", "A PEM or PKCS12 file with the authorities to trust, in place of the system's."
+            )
+        )
+    )
+    ssl_truststore_type = dynamic(unset(text("", "Has no effect: the file's content decides.")))
+    ssl_truststore_password = dynamic(password("The password of a PKCS12 trust store."))
+    ssl_truststore_certificates = dynamic(password("The authorities in PEM, in place of a file."))
     ssl_keystore_filename = unset(text("", "The key store's name in /etc/kafka/secrets."))
     ssl_truststore_filename = unset(text("", "The trust store's name there."))
     ssl_keystore_credentials = password("A file there with the key store's password.")
     ssl_key_credentials = password("A file there with the key's password.")
     ssl_truststore_credentials = password("A file there with the trust store's password.")
-    ssl_client_auth = text(
-        "none",
-        "Whether clients show a certificate: required, requested or none.",
-        matching("(?i)required|requested|none", "required, requested or none"),
+    ssl_client_auth = dynamic(
+        text(
+            "none",
+            "Whether clients show a certificate: required, requested or none.",
+            matching("(?i)required|requested|none", "required, requested or none"),
+        )
     )
-    ssl_enabled_protocols = items("TLSv1.2,TLSv1.3", "Versions of TLS. Older ones stay off.")
-    ssl_endpoint_identification_algorithm = text(
-        "https",
-        "Empty: do not check that another broker's certificate names its host.",
-        matching("(?i)https|none|", "https or empty"),
+    ssl_enabled_protocols = dynamic(
+        items("TLSv1.2,TLSv1.3", "Versions of TLS. Older ones stay off.")
     )
+    ssl_endpoint_identification_algorithm = dynamic(
+        text(
+            "https",
+            "Empty: do not check that another broker's certificate names its host.",
+            matching("(?i)https|none|", "https or empty"),
+        )
+    )
+    ssl_allow_dn_changes = flag(False, "Let the admin API bring a certificate of another subject.")
+    ssl_allow_san_changes = flag(False, "Or one that lacks a host name of the old one.")
     ssl_principal_mapping_rules = text("DEFAULT", "How a certificate's subject becomes a user.")
 
 
 class SaslKeys(Table):
     """Logins"""
 
-    sasl_enabled_mechanisms = items("", f"Any of {', '.join(MECHANISMS)}.")
-    sasl_mechanism_inter_broker_protocol = unset(text("", "The one that brokers log in with."))
-    sasl_jaas_config = password("Users and passwords, as a JAAS entry.")
+    sasl_enabled_mechanisms = dynamic(items("", f"Any of {', '.join(MECHANISMS)}."))
+    sasl_mechanism_inter_broker_protocol = dynamic(
+        unset(text("", "The one that brokers log in with."))
+    )
+    sasl_jaas_config = dynamic(password("Users and passwords, as a JAAS entry."))
     java_security_auth_login_config = unset(
         text("", "A JAAS file, whose KafkaServer section serves where there is no such entry.")
     )

@@ -95,6 +95,8 @@ class Draft:
                 self._configure(record)
             case r.BrokerRegistered():
                 self._register(record)
+            case r.EndpointsChanged(node, endpoints):
+                self._brokers[node] = replace(self._brokers[node], endpoints=endpoints)
             case r.BrokerUnreachable(node, reporter):
                 reporters = (*self._brokers[node].unreachable_from, reporter)
                 self._brokers[node] = replace(self._brokers[node], unreachable_from=reporters)

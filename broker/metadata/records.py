@@ -38,6 +38,13 @@ class BrokerRegistered(_Record, frozen=True):
     folds_case: bool = False
 
 
+class EndpointsChanged(_Record, frozen=True):
+    """A running broker has opened or closed a listener."""
+
+    id: int
+    endpoints: Mapping[str, Endpoint]
+
+
 class BrokerUnreachable(_Record, frozen=True):
     """How a peer tells a broker that its registered address does not work."""
 
@@ -110,6 +117,7 @@ Record = (
     ClusterCreated
     | ClusterMovedIn
     | BrokerRegistered
+    | EndpointsChanged
     | BrokerUnreachable
     | BrokersFenced
     | BrokerUnregistered

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..config import ConfigError, Listener, Settings
 from ..config.protection import refusal
-from ..config.security_keys import MECHANISMS, listener_keys, under
+from ..config.security_keys import MECHANISMS, listener_keys
 from ..host.clock import Clock
 from ..host.network import Transport
 from ..metadata.image import Image
@@ -38,7 +38,7 @@ class Guard:
         self._uses_sasl = listener.security_protocol.startswith("SASL")
         self._uses_tls = listener.security_protocol.endswith("SSL")
         if self._uses_tls:
-            self._prepare_tls()
+            self._prepare_tls(listener)
         self._mechanisms = self._prepare_sasl() if self._uses_sasl else {}
 
     async def read_token_keys(self) -> None:
@@ -52,7 +52,7 @@ class Guard:
         from .subjects import subject_of
         from .tls import TlsTransport
 
-        secured = TlsTransport(transport, self._context, None)
+        secured = TlsTransport(transport, self.certificates.context, None)
         await secured.handshake()
         certificate = secured.peer_certificate()
         if certificate is None or self._uses_sasl:
@@ -68,15 +68,12 @@ class Guard:
     def new_login(self) -> Login | None:
         return Login(self._mechanisms, self._keys_of, self._clock) if self._uses_sasl else None
 
-    def _prepare_tls(self) -> None:
+    def _prepare_tls(self, listener: Listener) -> None:
+        from .certificates import Certificates
         from .subjects import SubjectRules
-        from .tls import server_context
 
-        # Beside SASL only the listener's own setting counts (KIP-684).
-        own = under(f"listener.name.{self._name}.", self._settings.given)
-        asks = not self._uses_sasl or "ssl.client.auth" in own
-        client_auth = self._keys.ssl_client_auth if asks else "none"
-        self._context = server_context(self._keys, client_auth, self._name)
+        #: New connections get whichever is here.
+        self.certificates = Certificates(self._settings, listener)
         self._subjects = SubjectRules(self._keys.ssl_principal_mapping_rules)
 
     def _prepare_sasl(self) -> dict[str, Callable[[], Exchange]]:

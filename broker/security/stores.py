@@ -1,6 +1,7 @@
 """Reads key stores and trust stores. As in Java, the content says what kind a file is."""
 
 import base64
+import os
 import re
 import shlex
 from collections.abc import Iterator
@@ -21,10 +22,13 @@ SECRETS = Path("/etc/kafka/secrets")
 _JAVA_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")
 # A properties file joins the lines of a PEM value, so blocks are not found by line.
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END", re.DOTALL)
+_LARGEST_STORE = 16 * 1024 * 1024
+
+#: A key, and its certificate before those of its issuers.
+KeyAndChain = tuple[PrivateKeyTypes, list[x509.Certificate]]
 
 
-def read_identity(keys: TlsKeys) -> tuple[PrivateKeyTypes, list[x509.Certificate]] | None:
-    """The key, and its certificate before those of its issuers."""
+def read_identity(keys: TlsKeys) -> KeyAndChain | None:
     path = _path(keys.ssl_keystore_location, keys.ssl_keystore_filename)
     if keys.ssl_keystore_key:
         source = "ssl.keystore.key"
@@ -83,6 +87,11 @@ def _password(given: str | None, secret: str | None) -> bytes | None:
 
 
 def _read_store(path: str) -> bytes:
+    # The admin API can name any path, and a device or a pipe would stop the broker.
+    if os.path.exists(path) and not (
+        os.path.isfile(path) and os.path.getsize(path) <= _LARGEST_STORE
+    ):
+        raise ConfigError(f"{path!r} is not a file of at most 16 MiB.")
     data = read_file(path, repr(path))
     if data.startswith(_JAVA_MAGIC):
         old, new = shlex.quote(path), shlex.quote(f"{path.removesuffix('.jks')}.p12")

@@ -14,7 +14,7 @@ from ...storage.region import Region
 from ..config import ConfigError
 from ..config.security_keys import TlsKeys
 from ..host.network import Bytes, Transport, send_all
-from .stores import read_authorities, read_identity
+from .stores import KeyAndChain, read_authorities, read_identity
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {"required": ssl.CERT_REQUIRED, "requested": ssl.CERT_OPTIONAL}
@@ -24,13 +24,9 @@ _CHUNKS_PER_TURN = 8
 _RECORD = 17 * 1024
 
 
-def server_context(keys: TlsKeys, client_auth: str, listener: str) -> ssl.SSLContext:
+def server_context(keys: TlsKeys, identity: KeyAndChain, client_auth: str) -> ssl.SSLContext:
     context = _context(ssl.PROTOCOL_TLS_SERVER, keys)
-    if not _load_identity(context, keys):
-        raise ConfigError(
-            f"The listener {listener} needs ssl.keystore.location, or ssl.keystore.key and"
-            " ssl.keystore.certificate.chain; Klamm will not start unprotected."
-        )
+    _load_identity(context, identity)
     context.num_tickets = 0
     if mode := _CLIENT_AUTH.get(client_auth.lower()):
         context.verify_mode = mode
@@ -41,7 +37,8 @@ def server_context(keys: TlsKeys, client_auth: str, listener: str) -> ssl.SSLCon
 def client_context(keys: TlsKeys) -> ssl.SSLContext:
     context = _context(ssl.PROTOCOL_TLS_CLIENT, keys)
     context.check_hostname = keys.ssl_endpoint_identification_algorithm.lower() == "https"
-    _load_identity(context, keys)
+    if identity := read_identity(keys):
+        _load_identity(context, identity)
     _load_authorities(context, keys, ssl.Purpose.SERVER_AUTH)
     return context
 
@@ -58,10 +55,7 @@ def _context(side: int, keys: TlsKeys) -> ssl.SSLContext:
     return context
 
 
-def _load_identity(context: ssl.SSLContext, keys: TlsKeys) -> bool:
-    identity = read_identity(keys)
-    if identity is None:
-        return False
+def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
     key, chain = identity
     # The ssl module takes a key only from a file, so it gets one under a password of the moment.
     password = secrets.token_hex().encode()
@@ -77,7 +71,6 @@ def _load_identity(context: ssl.SSLContext, keys: TlsKeys) -> bool:
             context.load_cert_chain(path, password=password)
         except ssl.SSLError as error:
             raise ConfigError(f"Cannot use the key store: {error.reason}.") from None
-    return True
 
 
 def _load_authorities(context: ssl.SSLContext, keys: TlsKeys, purpose: ssl.Purpose) -> None:

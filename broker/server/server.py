@@ -38,18 +38,43 @@ class Server:
         self._admission = Admission(broker.settings, broker.quotas)
         self._warned_at = -math.inf
         self._broker = broker
-        self._acceptors = acceptors
-        self._guards = guards
+        self.guards = dict(guards)
+        self._acceptors = dict(acceptors)
+        # Each holds a listener's task and those of its connections.
+        self._scopes: dict[str, trio.CancelScope] = {}
+        self._nursery: trio.Nursery | None = None
         self._spare_buffers: list[memoryview] = []
 
     async def run(self) -> None:
         with closing(self._broker.host.network.new_poller()) as self._poller:
             async with trio.open_nursery() as nursery:
+                self._nursery = nursery
                 for listener, acceptor in self._acceptors.items():
-                    nursery.start_soon(self._accept, nursery, listener, acceptor)
+                    self.open_listener(listener, acceptor, self.guards.get(listener))
                 nursery.start_soon(self._poller.run)
                 nursery.start_soon(self.budget.close_stalled)
                 await self._close_idle_connections()
+
+    def open_listener(self, listener: str, acceptor: Acceptor, guard: "Guard | None") -> None:
+        async def listen(scope: trio.CancelScope) -> None:
+            with scope:
+                async with trio.open_nursery() as nursery:
+                    await self._accept(nursery, listener, acceptor)
+
+        self._acceptors[listener] = acceptor
+        if guard is None:
+            self.guards.pop(listener, None)
+        else:
+            self.guards[listener] = guard
+        if self._nursery is not None:
+            self._scopes[listener] = trio.CancelScope()
+            self._nursery.start_soon(listen, self._scopes[listener])
+
+    def close_listener(self, listener: str) -> None:
+        """With its connections. Its guard stays, for any that has just been accepted."""
+        if scope := self._scopes.pop(listener, None):
+            scope.cancel()
+        self._acceptors.pop(listener).close()
 
     async def _accept(self, nursery: trio.Nursery, listener: str, acceptor: Acceptor) -> None:
         while True:
@@ -86,7 +111,7 @@ class Server:
     async def _serve(self, listener: str, transport: Transport) -> None:
         call = Call(self._broker, listener, transport.local_address, transport.peer_address)
         try:
-            guard = self._guards.get(listener)
+            guard = self.guards.get(listener)
             if entered := (transport if guard is None else await enter(guard, transport, call)):
                 await self._serve_entered(entered, call)
         finally:

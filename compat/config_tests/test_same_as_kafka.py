@@ -7,7 +7,6 @@ import pytest
 from harness.settings import default_of, described
 from klamm.broker.config import GroupSettings, Settings, TopicSettings
 from klamm.broker.config.broker_keys import RemovedKeys
-from klamm.broker.config.security_keys import LinkKeys
 from klamm.broker.config.values import write_value
 
 pytestmark = pytest.mark.only("kafka")
@@ -34,11 +33,9 @@ def differences(table, entries):
 def test_broker_settings(wire):
     entries = described(wire, 4, "1")
     assert sorted(differences(Settings, entries) - DOCUMENTED) == []
-    # Those of TLS and SASL are all set at the start, which the list of differences says.
-    assert not any(key.dynamic for key in LinkKeys.KEYS.values())
-    shared = entries.keys() & Settings.KEYS.keys() - LinkKeys.KEYS.keys()
+    shared = entries.keys() & Settings.KEYS.keys()
     other_mode = {name for name in shared if Settings.KEYS[name].dynamic == entries[name].read_only}
-    assert other_mode == {"listeners", "listener.security.protocol.map"}
+    assert other_mode == set()
 
 
 def test_topic_settings(wire, topic):

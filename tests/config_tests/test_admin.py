@@ -1,5 +1,7 @@
 """What the config calls do that a comparison with Kafka cannot show."""
 
+import logging
+
 import trio
 from klamm.protocol.acl import ResourceType
 from klamm.protocol.errors import ErrorCode
@@ -7,9 +9,10 @@ from klamm.protocol.messages import describe_configs as describing
 from klamm.protocol.messages import incremental_alter_configs as altering
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.records import Record, build_batch
+from support.security import ACLS_ON
 from support.simulated import PRODUCE_BY_NAME, produce_request, simulated
 
-TOPIC, BROKER, GROUP = 2, 4, 32
+TOPIC, BROKER, LOGGERS, GROUP = 2, 4, 8, 32
 
 
 async def describe(broker, kind, name, version=None):
@@ -139,3 +142,20 @@ async def test_a_shorter_pause_of_the_cleaner_ends_the_one_under_way(cluster):
     assert log.size == size
     assert await alter(broker, BROKER, "", {"log.cleaner.backoff.ms": "100"}) == ErrorCode.NONE
     await cluster.until(lambda: log.size < size, timeout=5)
+
+
+@simulated()
+async def test_a_log_level_takes_effect_and_leaves_the_programs_own_logging(cluster, caplog):
+    caplog.set_level(logging.WARNING, "klamm")  # It is put back after the test.
+    outer = logging.root.level
+    assert not await alter(cluster.brokers[1], LOGGERS, "1", {"root": "DEBUG"})
+    assert logging.getLogger("klamm.storage.log").isEnabledFor(logging.DEBUG)
+    assert logging.root.level == outer
+
+
+@simulated(settings=ACLS_ON)
+async def test_loggers_and_listeners_need_rights_on_the_cluster(cluster):
+    broker, denied = cluster.brokers[1], ErrorCode.CLUSTER_AUTHORIZATION_FAILED
+    assert (await describe(broker, LOGGERS, "1")).error_code is denied
+    assert await alter(broker, LOGGERS, "1", {"root": "DEBUG"}) is denied
+    assert await alter(broker, BROKER, "1", {"listeners": "PLAINTEXT://:1"}) is denied

@@ -10,6 +10,7 @@ from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import delete_records
 from klamm.protocol.messages import initialize_share_group_state as initialization
 from klamm.protocol.messages import read_share_group_state as reading
+from klamm.protocol.messages import update_features as features
 from klamm.protocol.messages import write_share_group_state as writing
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
 from klamm.protocol.records import iter_batches, iter_records
@@ -347,3 +348,27 @@ async def test_a_dead_letter_topic_is_made_on_demand_if_that_is_allowed(scene):
     await scene.world.cluster.until(lambda: stored(scene)[0].start_offset == 1)
     leader = scene.world.cluster.image.topics["dlq.jobs"].partitions[0].leader
     assert letters(scene, leader) == [(0, b"value")]
+
+
+@scenario()
+async def test_a_lower_share_version_survives_a_restart_and_ends_letters_then_sessions(scene):
+    async def lower(level):
+        update = features.FeatureUpdateKey(
+            feature="share.version", max_version_level=level, upgrade_type=2
+        )
+        request = features.UpdateFeaturesRequest(feature_updates=[update])
+        assert not (await scene.client.call(C, features.UPDATE_FEATURES, request)).error_code
+
+    await lower(1)
+    await scene.world.cluster.brokers[A].restart()
+    await set_up(scene, A, settings=DEAD_LETTERS)
+    await scene.world.create_topic("dlq.jobs", replicas=[B], configs=FOR_DEAD_LETTERS)
+    await write(scene, 1)
+    member = await join(scene)
+    await poll(member)
+    await acknowledge(member, (0, 0, build.REJECT))
+    assert (stored(scene)[0].start_offset, letters(scene, B)) == (1, [])
+    sessions = scene.services(A).shares().sessions.by_member
+    assert sessions
+    await lower(0)
+    await scene.world.cluster.until(lambda: not sessions)

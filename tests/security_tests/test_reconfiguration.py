@@ -1,0 +1,126 @@
+"""Stores and listeners that change while brokers run."""
+
+import pytest
+import trio
+from klamm.broker.cluster.client import Client
+from klamm.broker.security.credentials import Credentials
+from klamm.protocol.errors import ErrorCode
+from klamm.protocol.messages import incremental_alter_configs as altering
+from klamm.protocol.messages.metadata import METADATA, MetadataRequest
+from support.security import as_user, authority, jaas, protected, showing, trusting
+from support.simulated import PORT, simulated
+
+OWN = "listener.name.plaintext."
+TLS = {"security.protocol": "SSL"}
+
+
+async def alter(broker, values, properties=None, name=None):
+    configs = [
+        altering.AlterableConfig(name=key, config_operation=int(text is None), value=text)
+        for key, text in values.items()
+    ]
+    name = str(broker.id) if name is None else name
+    resource = altering.AlterConfigsResource(resource_type=4, resource_name=name, configs=configs)
+    request = altering.IncrementalAlterConfigsRequest(resources=[resource])
+    with await broker.connect(properties=properties) as client:
+        response = await client.request(altering.INCREMENTAL_ALTER_CONFIGS, request)
+    return response.responses[0].error_code
+
+
+def own(settings):
+    return {OWN + name: text for name, text in settings.items()}
+
+
+@simulated(brokers=2, settings=protected("SSL") | {"ssl.client.auth": "required"})
+async def test_a_cluster_moves_to_a_new_authority_in_the_right_order_only(cluster):
+    pems = (authority(name).cert_pem.bytes().decode() for name in ("trusted", "next"))
+    both = {"ssl.truststore.certificates": "".join(pems)}
+    old, new = (TLS | trusting(name) | showing("alice", name) for name in ("trusted", "next"))
+    first, second = cluster.brokers.values()
+    kept = await first.connect(properties=old)
+    assert await alter(first, own(showing("broker", "next")), old) is ErrorCode.INVALID_REQUEST
+    for broker in (first, second):
+        assert not await alter(broker, own(both), old)
+    assert await alter(first, own(showing("other", "next")), old) is ErrorCode.INVALID_REQUEST
+    for broker in (first, second):
+        assert not await alter(broker, own(showing("broker", "next")), old)
+    for broker in (first, second):
+        assert not await alter(broker, own(trusting("next")), new)
+    await kept.request(METADATA, MetadataRequest())
+    assert "PRIVATE KEY" not in repr(cluster.image)
+
+    await second.restart()
+    for broker, peer in ((first, 2), (second, 1)):
+        with pytest.raises(OSError):
+            await broker.connect(properties=old)
+        with await broker.services.peers.connect(peer) as client:
+            await client.request(METADATA, MetadataRequest())
+
+
+def one_more(broker):
+    started = broker.services.settings.static["listeners"]
+    return {
+        "listeners": f"{started},MORE://{broker.name}:{PORT + 1}",
+        "listener.security.protocol.map": "MORE:SASL_PLAINTEXT",
+        "listener.name.more.sasl.enabled.mechanisms": "PLAIN",
+        "listener.name.more.plain.sasl.jaas.config": jaas("PLAIN", user_bob="bob-s3cret"),
+    }
+
+
+async def connect_to_it(cluster, broker):
+    credentials = Credentials.from_properties(as_user("bob"))
+    network = cluster.network.interface("client")
+    return await Client.connect(network, broker.name, PORT + 1, "test", credentials)
+
+
+@simulated(brokers=2)
+async def test_an_added_listener_is_advertised_survives_a_restart_and_can_be_removed(cluster):
+    for broker in cluster.brokers.values():
+        assert not await alter(broker, one_more(broker))
+    assert "s3cret" not in repr(cluster.image)
+    await broker.restart()
+    client = await connect_to_it(cluster, broker)
+    told = await client.request(METADATA, MetadataRequest())
+    assert [each.port for each in told.brokers] == [PORT + 1] * 2
+    changed = {"listener.name.more.plain.sasl.jaas.config": jaas("PLAIN", user_eve="x")}
+    assert await alter(broker, changed) is ErrorCode.INVALID_REQUEST
+
+    assert not await alter(broker, dict.fromkeys(one_more(broker)))
+    assert list(broker.image.brokers[broker.id].endpoints) == ["PLAINTEXT"]
+    for attempt in (client.request(METADATA, MetadataRequest()), connect_to_it(cluster, broker)):
+        with pytest.raises(OSError):
+            await attempt
+
+
+@simulated(brokers=2)
+async def test_a_broker_that_has_lost_its_key_starts_and_takes_the_secret_again(cluster, caplog):
+    broker = cluster.brokers[2]
+    assert not await alter(broker, one_more(broker))
+    await broker.stop()
+    broker.wipe()
+    await broker.start()
+    assert "Set it again" in caplog.text
+    with pytest.raises(OSError):
+        await connect_to_it(cluster, broker)
+    assert not await alter(broker, one_more(broker))
+    await connect_to_it(cluster, broker)
+
+
+@simulated(settings=protected("SSL"))
+async def test_what_could_not_take_effect_is_refused_and_not_stored(cluster, tmp_path):
+    cluster.properties, broker = TLS | trusting(), cluster.brokers[1]
+    started = broker.services.settings.static["listeners"]
+    for values in (
+        own({"ssl.keystore.key": "junk"}),
+        own({"ssl.client.auth": "required"}),
+        own({"sasl.oauthbearer.jwks.endpoint.url": tmp_path.as_uri()}),
+        {"ssl.keystore.location": str(tmp_path)},
+        {"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT"},
+        {"listeners": started.replace("PLAINTEXT", "SSL")},
+        {"listeners": f"{started},{started.replace('PLAINTEXT', 'SSL')}"},
+        {"listeners": f"{started},SASL_SSL://{broker.name}:{PORT + 1}"},
+    ):
+        assert await alter(broker, values) is ErrorCode.INVALID_REQUEST, values
+    assert await alter(broker, own(showing("broker")), name="") is ErrorCode.INVALID_REQUEST
+    await trio.sleep(5)
+    assert not cluster.image.configs
