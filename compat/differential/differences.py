@@ -138,3 +138,8 @@ def _named_twice(d):
 @excuse("Heartbeats of consumer", r"(Consumer|Share)GroupHeartbeat.heartbeat_interval_ms")
 def _shorter(d):
     return 0 < d.klamm < d.kafka
+
+
+@excuse("Request versions", "DescribeConfigs.results.configs.is_default")
+def _says_which_are_defaults(d):
+    return d.klamm

@@ -73,6 +73,28 @@ class Aside:
 
         self.until(is_decided, f"the topic {name}")
 
+    def await_syncs(self, scope: str) -> None:
+        """Klamm shows only what is on disk. After acks=0 nothing has waited for that."""
+        topics = [
+            {
+                "name": topic.name,
+                "partitions": [
+                    {"partition_index": each.partition_index, "timestamp": -1}
+                    for each in topic.partitions
+                ],
+            }
+            for topic in self.ask(apis.Metadata, topics=None).topics
+            if scope in topic.name
+        ]
+
+        def all_shows():
+            consumer, debugger = (
+                self.ask(apis.ListOffsets, replica_id=n, topics=topics) for n in (-1, -2)
+            )
+            return consumer == debugger
+
+        self.until(all_shows, "a sync")
+
     def await_markers(self, transactional_id: str) -> None:
         def has_ended():
             described = self.ask(apis.DescribeTransactions, 0, transactional_ids=[transactional_id])

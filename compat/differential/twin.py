@@ -162,7 +162,8 @@ class Twin:
     def receive(self, api: Api, version: int, ticket: int):
         request = self._sent.pop(ticket)
         if api is apis.Produce and request["acks"] == 0:
-            return self._conclude(api, version, request, _after_silence)
+            self._conclude(api, version, request, _after_silence)
+            return self.scene.asides[1].await_syncs(self.scene.scope)
         return self._conclude(api, version, request, lambda w: w.receive(api, version, ticket))
 
     def send_bytes(self, data: bytes, api: Api = apis.ApiVersions, version: int = 0):

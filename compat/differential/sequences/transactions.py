@@ -40,6 +40,18 @@ def _initialise(p, producer: Transactor, name: str, known: dict) -> None:
         producer.become(reply.producer_id, reply.producer_epoch)
 
 
+@move(apis.WriteTxnMarkers)
+def write_markers(p):
+    marker = {
+        "producer_id": MADE_UP_PRODUCERS + 1,
+        "producer_epoch": p.pick(0, 1),
+        "transaction_result": p.pick(False, True),
+        "coordinator_epoch": p.pick(0, 1),
+        "topics": [{"name": topic.name, "partition_indexes": some} for topic, some in p.spread()],
+    }
+    p.send(apis.WriteTxnMarkers, markers=[marker])
+
+
 @move(apis.InitProducerId, 2)
 def initialise(p):
     producer, who = _transactor(p)
@@ -109,15 +121,3 @@ def end(p):
 @move(apis.Fetch, 3)
 def read(p):
     p.pick(fetch, fetch, fetch_offsets)(p)
-
-
-@move(apis.WriteTxnMarkers)
-def write_markers(p):
-    marker = {
-        "producer_id": MADE_UP_PRODUCERS + 1,
-        "producer_epoch": p.pick(0, 1),
-        "transaction_result": p.pick(False, True),
-        "coordinator_epoch": p.pick(0, 1),
-        "topics": [{"name": topic.name, "partition_indexes": some} for topic, some in p.spread()],
-    }
-    p.send(apis.WriteTxnMarkers, markers=[marker])
