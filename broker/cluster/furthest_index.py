@@ -26,8 +26,10 @@ class FurthestIndex:
         self._path = join(directory.path, _FILE)
         self.saved = Mark()
         with suppress(OSError, ValueError):
-            index, _, checksum = host.disk.read_file(self._path).strip().partition(b" ")
-            self.saved = Mark(int(index), int(checksum) if checksum else None)
+            line = host.disk.read_file(self._path)
+            index, _, checksum = line.partition(b" ")
+            # A power cut may leave only the first digits: a lower index, but a wrong checksum.
+            self.saved = Mark(int(index), int(checksum) if checksum.endswith(b"\n") else None)
 
     async def check(self, index: int, store: Store) -> None:
         if index < self.saved.index:

@@ -70,7 +70,7 @@ def check_broker_configs(
 ) -> None:
     """Raises INVALID_REQUEST, as Kafka does, unless the broker can run with these.
 
-    Unknown keys are let through: tools set Kafka's throttles and thread counts in passing.
+    Unknown keys are let through: tools set Kafka's thread counts in passing.
     """
     try:
         check_placement(cluster_wide, per_broker)

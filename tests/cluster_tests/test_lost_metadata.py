@@ -114,3 +114,16 @@ async def test_a_cluster_starts_anew_from_a_rescued_copy(cluster):
     for index in range(3):
         await cluster.produce("t", b"later", index=index)
         assert await cluster.values("t", index) == [b"kept", b"later"]
+
+
+@simulated(1, zookeeper=True)
+async def test_a_torn_or_older_index_file_does_not_keep_a_broker_from_starting(cluster):
+    broker, path = cluster.brokers[1], "/data/.metadata-index"
+    await write_entries(broker, 12)
+    whole = broker.disk.read_file(path)
+    torn = [whole[:size].ljust(pad, b"\0") for size in range(len(whole)) for pad in (0, len(whole))]
+    for text in (*torn, b"12\n"):
+        await broker.stop()
+        broker.disk.write_file(path, text)
+        await broker.start()
+        assert broker.ready
