@@ -1,32 +1,25 @@
-"""Cuts a connection's bytes into frames, in place, in buffers that connections take turns with."""
+"""Cuts a connection's bytes into frames, in place."""
 
-import mmap
 import struct
 
 from ...protocol.errors import MalformedMessage
 from ..host.network import Transport
 from .budget import READ_SIZE, Budget
+from .buffers import USUAL_SIZE, Buffers
 
 _LENGTH = struct.Struct(">i")
-_BUFFER_SIZE = 2 * 1024 * 1024
-_SPARE_BUFFERS = 8
 _NO_BUFFER = memoryview(b"")
-
-
-def _allocate(size: int) -> memoryview:
-    # Unlike a bytearray's, these pages cost nothing until bytes arrive in them.
-    return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 class Inbox:
     """A frame is valid until the next `receive` or `rest`."""
 
     def __init__(
-        self, transport: Transport, spare: list[memoryview], budget: Budget, largest_frame: int
+        self, transport: Transport, buffers: Buffers, budget: Budget, largest_frame: int
     ) -> None:
         self.largest_frame = largest_frame
         self._transport = transport
-        self._spare = spare
+        self._buffers = buffers
         self._budget = budget
         self._buffer = _NO_BUFFER
         self._start = self._end = 0
@@ -46,10 +39,10 @@ class Inbox:
             self._make_room(held)
         else:
             if self._buffer is _NO_BUFFER:
-                self._buffer = self._spare.pop() if self._spare else _allocate(_BUFFER_SIZE)
+                self._buffer = self._buffers.take()
             self._start = self._end = self.awaited = 0
-        stop = self._start + max(self.awaited, self._budget.read_size)
-        room = self._buffer[self._end : stop]
+        size = self._budget.read_size if self._budget.read_size > self.awaited else self.awaited
+        room = self._buffer[self._end : self._start + size]
         count = self._transport.recv_into(room)
         self.readable = count == len(room)
         if count:
@@ -57,14 +50,15 @@ class Inbox:
         return count
 
     def _make_room(self, held: int) -> None:
-        target = self._buffer
-        if held == len(target):
-            # Growing only when full makes memory follow the bytes, not the declared length.
-            target = _allocate(max(_BUFFER_SIZE, min(self.awaited, 4 * held)))
-        elif self._start == 0 or self._start + max(self.awaited, READ_SIZE) <= len(target):
+        source = target = self._buffer
+        if held == len(source):
+            target = self._buffers.take_larger(held, self.awaited)
+        elif self._start == 0 or self._start + max(self.awaited, READ_SIZE) <= len(source):
             return
-        target[:held] = self._buffer[self._start : self._end]
+        target[:held] = source[self._start : self._end]
         self._buffer, self._start, self._end = target, 0, held
+        if len(source) == USUAL_SIZE < len(target):
+            self._buffers.give_back(source)
 
     def next_frame(self) -> memoryview | None:
         """The next whole frame, without its length."""
@@ -91,17 +85,16 @@ class Inbox:
     def shrink(self) -> None:
         """Before a long wait: keep the bytes, and not the pages that earlier frames touched."""
         held = self.held
-        if 0 < held < min(len(self._buffer), _BUFFER_SIZE):
+        if 0 < held < min(len(self._buffer), USUAL_SIZE):
             kept = memoryview(bytearray(self._buffer[self._start : self._end]))
             self._buffer, self._start, self._end = kept, 0, held
 
     def discard(self) -> None:
-        self._start = self._end
-        self.rest()
+        """Nobody else gets its buffer: a Produce that was cut off may still refer to it."""
+        self._buffer, self._start = _NO_BUFFER, self._end
 
     def rest(self) -> None:
         """Give the buffer back if it is used up, so that a waiting connection holds none."""
-        if self._start == self._end:
-            if len(self._buffer) == _BUFFER_SIZE and len(self._spare) < _SPARE_BUFFERS:
-                self._spare.append(self._buffer)
+        if self._start == self._end and self._buffer is not _NO_BUFFER:
+            self._buffers.give_back(self._buffer)
             self._buffer = _NO_BUFFER

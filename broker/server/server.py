@@ -14,6 +14,7 @@ from ..api.services import Services
 from ..host.network import Acceptor, Transport
 from .admission import Admission
 from .budget import Budget
+from .buffers import Buffers
 from .connection import Connection
 from .entry import enter
 
@@ -43,7 +44,7 @@ class Server:
         # Each holds a listener's task and those of its connections.
         self._scopes: dict[str, trio.CancelScope] = {}
         self._nursery: trio.Nursery | None = None
-        self._spare_buffers: list[memoryview] = []
+        self._buffers = Buffers(broker.settings)
 
     async def run(self) -> None:
         with closing(self._broker.host.network.new_poller()) as self._poller:
@@ -53,6 +54,7 @@ class Server:
                     self.open_listener(listener, acceptor, self.guards.get(listener))
                 nursery.start_soon(self._poller.run)
                 nursery.start_soon(self.budget.close_stalled)
+                nursery.start_soon(self._buffers.drop_large)
                 await self._close_idle_connections()
 
     def open_listener(self, listener: str, acceptor: Acceptor, guard: "Guard | None") -> None:
@@ -119,7 +121,7 @@ class Server:
 
     async def _serve_entered(self, transport: Transport, call: Call) -> None:
         connection = Connection(
-            transport, call, self.router, self._poller, self._spare_buffers, self.budget
+            transport, call, self.router, self._poller, self._buffers, self.budget
         )
         self.connections[connection] = None
         try:

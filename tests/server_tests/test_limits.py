@@ -90,6 +90,20 @@ async def test_a_large_request_that_has_arrived_keeps_neither_its_turn_nor_its_b
     assert cluster.brokers[1].node.server.budget.used == 0
 
 
+@simulated(settings={"message.max.bytes": "10000000"})
+async def test_large_requests_share_a_buffer_that_goes_when_they_stop(cluster):
+    await cluster.create_topic("t")
+    buffers = cluster.brokers[1].node.server._buffers
+    values = [cluster.random.randbytes(size * MIB) for size in (4, 3)]
+    await cluster.produce("t", values[0])
+    kept = weakref.ref(buffers._large)
+    await cluster.produce("t", values[1])
+    assert buffers._large is kept()
+
+    await cluster.until(lambda: buffers._large is None)
+    assert await cluster.values("t") == values
+
+
 @simulated()
 async def test_a_closed_connection_frees_its_buffer_without_the_garbage_collector(cluster):
     client = await begin_frame(cluster, 50 * MIB, 3 * MIB)
