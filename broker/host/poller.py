@@ -2,7 +2,7 @@
 
 import select
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -24,6 +24,7 @@ class Poller:
         self._errands: dict[Callback, None] = {}
         self._in_pass = False
         self._runner = trio.lowlevel.ParkingLot()
+        self._endings: dict[Transport, Callback] = {}
 
     async def run(self) -> None:
         """Runs the errands that come from outside a pass, or from another errand."""
@@ -37,16 +38,23 @@ class Poller:
         if not self._in_pass:
             self._runner.unpark()
 
-    async def watch(self, transport: "Transport", on_input: Callback) -> NoReturn:
-        """Call `on_input` in each pass in which there is input, until cancelled."""
-        while True:
-            await transport.wait_readable()
-            self._in_pass = True
-            on_input()
-            self._finish_pass()
+    async def watch(self, transport: "Transport", on_input: Callback) -> None:
+        """Call `on_input` in each pass in which there is input, until `end_watch`."""
+        with trio.CancelScope() as scope:
+            self._endings[transport] = scope.cancel
+            while True:
+                await transport.wait_readable()
+                self._in_pass = True
+                on_input()
+                self._finish_pass()
+
+    def end_watch(self, transport: "Transport") -> None:
+        """`on_input` may still be called until the watching task has woken."""
+        self._endings[transport]()
 
     def forget(self, transport: "Transport") -> None:
         """Before closing a transport that has been watched."""
+        self._endings.pop(transport, None)
 
     def close(self) -> None:
         """Once nothing runs or watches."""
@@ -84,17 +92,21 @@ class EpollPoller(Poller):
                         self._unregister(ready)
                 self._finish_pass()
 
-    async def watch(self, transport: "Transport", on_input: Callback) -> NoReturn:
+    async def watch(self, transport: "Transport", on_input: Callback) -> None:
         descriptor = transport.fileno()
         if descriptor not in self._registered:
             self._epoll.register(descriptor, select.EPOLLIN)
         self._registered[descriptor] = on_input
+        # Cancelling a scope would cost several times as much, for every handler that is awaited.
+        watcher = trio.lowlevel.ParkingLot()
+        self._endings[transport] = watcher.unpark
         try:
-            await trio.sleep_forever()
+            await watcher.park()
         finally:
             self._registered[descriptor] = None
 
     def forget(self, transport: "Transport") -> None:
+        super().forget(transport)
         self._unregister(transport.fileno())
 
     def close(self) -> None:

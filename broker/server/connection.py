@@ -17,6 +17,7 @@ from ..api.router import Router
 from ..host.network import Transport
 from ..host.poller import Poller
 from .budget import SMALL, Account, Budget
+from .buffers import Buffers
 from .entry import Gate, answer_before_login
 from .inbox import Inbox
 from .outbox import Outbox
@@ -35,7 +36,7 @@ class Connection:
         call: Call,
         router: Router,
         poller: Poller,
-        spare: list[memoryview],
+        buffers: Buffers,
         budget: Budget,
     ) -> None:
         self.call = call
@@ -46,7 +47,8 @@ class Connection:
         self._transport = transport
         self._poller = poller
         self._router = router if call.login is None else Gate(router, call.login)
-        self._inbox = Inbox(transport, spare, budget, call.broker.settings.socket_request_max_bytes)
+        largest_frame = call.broker.settings.socket_request_max_bytes
+        self._inbox = Inbox(transport, buffers, budget, largest_frame)
         self._outbox = Outbox(transport, call.broker.host.workers)
         self._budget = budget
         self._account = Account(self._inbox.shrink, self._close)
@@ -151,7 +153,8 @@ class Connection:
             with trio.move_on_at(self._alarm) as self._sleep:
                 if need is Need.INPUT:
                     await self._poller.watch(self._transport, self._on_input)
-                await trio.sleep_forever()
+                else:
+                    await trio.sleep_forever()
         finally:
             self._need, self._account.reading = None, False
         self._pipeline.now = trio.current_time()
@@ -176,8 +179,11 @@ class Connection:
                 return
         except Exception as error:
             self._failure = error
-        self._need = None
-        self._sleep.cancel()
+        need, self._need = self._need, None
+        if need is Need.INPUT:
+            self._poller.end_watch(self._transport)
+        else:
+            self._sleep.cancel()
 
     async def _wait_for_room(self) -> None:
         account = self._account
