@@ -8,11 +8,13 @@ build compiles this module: `validate` runs for each partition of each Produce.
 from collections.abc import Iterable
 from typing import Protocol
 
+from .checksum import crc32c
 from .compression import Buffer, Codec, compress, expand
 from .errors import ErrorCode, KafkaError
 from .records import (
     CODEC_MASK,
     CONTROL,
+    CRC_FROM,
     DELETE_HORIZON,
     HEADER_SIZE,
     LOG_APPEND_TIME,
@@ -20,7 +22,6 @@ from .records import (
     PREFIX_SIZE,
     TRANSACTIONAL,
     BatchHeader,
-    crc_matches,
     read_header,
     seal,
     walk_whole,
@@ -32,6 +33,8 @@ _CODEC_AT = 22
 # The smallest message of the oldest format.
 _MIN_LENGTH = 14
 _ZSTD_FROM_VERSION = 7
+# A client does not get to say when the cleaner may drop its tombstones.
+_CLIENTS_ATTRIBUTES = ~(LOG_APPEND_TIME | DELETE_HORIZON)
 _LONG_MIN = -(1 << 63)
 _LONG_MAX = (1 << 63) - 1
 _TARGET_CODECS = {"uncompressed": Codec.NONE} | {codec.name.lower(): codec for codec in Codec}
@@ -104,7 +107,8 @@ def validate(
         batch = batch[:size]
     _check_header(batch, header, rules)
 
-    codec = header.attributes & CODEC_MASK
+    attributes = header.attributes
+    codec = attributes & CODEC_MASK
     if codec:
         pieces = expand(codec, batch[HEADER_SIZE:])
         walk = Walk(b"", pieces, header.count, header.base_timestamp)
@@ -112,16 +116,13 @@ def validate(
     else:
         walk = Walk(batch[HEADER_SIZE:], None, header.count, header.base_timestamp)
 
-    # A client does not get to say when the cleaner may drop its tombstones.
-    attributes = header.attributes & ~(LOG_APPEND_TIME | DELETE_HORIZON)
     append_time = rules.message_timestamp_type == "LogAppendTime"
     _check_records(walk, header, rules, now, append_time)
-    if append_time:
-        attributes |= LOG_APPEND_TIME
     max_timestamp = now if append_time else walk.max_timestamp
-    patched = attributes != header.attributes or max_timestamp != header.max_timestamp
-    header.attributes = attributes
-    header.max_timestamp = max_timestamp
+    wanted = attributes & _CLIENTS_ATTRIBUTES | (LOG_APPEND_TIME if append_time else 0)
+    patched = wanted != attributes or max_timestamp != header.max_timestamp
+    if patched:
+        header.attributes, header.max_timestamp = wanted, max_timestamp
 
     target = _TARGET_CODECS.get(rules.compression_type, codec)
     if not walk.numbered_in_order:
@@ -140,15 +141,13 @@ def only_batch(data: memoryview, produce_version: int) -> BatchHeader:
     """Finds the one batch that a Produce may carry for a partition."""
     if len(data) >= HEADER_SIZE:
         header = read_header(data)
-        if header.magic == MAGIC and HEADER_SIZE <= header.length + PREFIX_SIZE <= len(data):
-            if header.attributes & CODEC_MASK == Codec.ZSTD and (
-                produce_version < _ZSTD_FROM_VERSION
-            ):
+        end = header.length + PREFIX_SIZE
+        if header.magic == MAGIC and HEADER_SIZE <= end <= len(data):
+            if produce_version < _ZSTD_FROM_VERSION and header.codec == Codec.ZSTD:
                 raise Unframed(
                     ErrorCode.UNSUPPORTED_COMPRESSION_TYPE,
                     f"Produce version {produce_version} cannot carry zstd.",
                 )
-            end = header.length + PREFIX_SIZE
             if end < len(data) and _starts_with_batch(data[end:]):
                 raise Unframed(
                     ErrorCode.INVALID_RECORD,
@@ -178,7 +177,7 @@ def _check_header(batch: memoryview, header: BatchHeader, rules: BatchRules) -> 
     if header.base_offset != 0:
         raise _invalid(f"The batch's base offset must be 0, but is {header.base_offset}.")
     _check_size(batch, rules)
-    if not crc_matches(batch):
+    if crc32c(batch[CRC_FROM:]) != header.crc:
         raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
     if header.count <= 0 or header.count != header.last_offset_delta + 1:
         raise _invalid(

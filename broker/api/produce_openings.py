@@ -5,7 +5,7 @@ same transaction are appended like any other.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
@@ -38,7 +38,7 @@ def check_transactional_id(call: Call, request: ProduceRequest) -> None:
     name = request.transactional_id
     for topic in request.topic_data:
         for item in topic.partition_data:
-            if item.records and is_transactional(cast(memoryview, item.records)):
+            if item.records and is_transactional(item.records):  # type: ignore[arg-type]
                 if name is None:
                     raise KafkaError(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
                 call.check(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name)
