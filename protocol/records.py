@@ -135,8 +135,8 @@ def iter_batches(buffer: Buffer) -> Iterator[tuple[BatchHeader, memoryview]]:
     start = 0
     while start + HEADER_SIZE <= len(view):
         header = read_header(view, start)
-        end = start + header.size
-        if header.size < HEADER_SIZE:
+        end = start + header.length + PREFIX_SIZE
+        if end < start + HEADER_SIZE:
             raise KafkaError(
                 ErrorCode.CORRUPT_MESSAGE, f"A batch declares a length of {header.length}."
             )

@@ -61,7 +61,7 @@ class Log(LogState):
             if header.base_offset < offset or header.last_offset_delta < 0:
                 message = f"A batch begins at offset {header.base_offset}, below {offset}."
                 raise KafkaError(ErrorCode.CORRUPT_MESSAGE, message)
-            offset = header.last_offset + 1
+            offset = header.base_offset + header.last_offset_delta + 1
         rest, config = memoryview(data), self.config
         while batches:
             # One write for as many as fit in the segment, or else for one that begins the next.
@@ -153,7 +153,8 @@ class Log(LogState):
             if end <= start:
                 return None
             if end - start > max_bytes:
-                next_offset, end = segment.boundary_within(start + max(max_bytes, 0))
+                limit = start + max_bytes if max_bytes > 0 else start
+                next_offset, end = segment.boundary_within(limit)
                 if end == start:
                     if not at_least_one:
                         return None

@@ -58,7 +58,8 @@ class Read:
         self._session = broker.fetch_sessions.resolve(
             request, call.version >= 13, broker.host.clock
         )
-        self._follower = max(request.replica_id, request.replica_state.replica_id)
+        by_state = call.version >= 15  # KIP-903
+        self._follower = request.replica_state.replica_id if by_state else request.replica_id
         self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED
         self._replicas: list[Replica] = []
         #: The seconds after which a follower is answered, even with no records.
@@ -83,7 +84,7 @@ class Read:
         self.ready = not session.cursors
         for cursor in sorted(session.awake, key=_TURN):
             try:
-                part = self._look_at(cursor, max(limit - size, 0), size == 0, first)
+                part = self._look_at(cursor, limit - size if size < limit else 0, size == 0, first)
             except KafkaError as error:
                 part = cursor, self._refusal(cursor, error.code), None
                 self._note_refusal(cursor, error.code, first)
@@ -93,7 +94,8 @@ class Read:
                     size += region.size
                     if region.unchecked:
                         self.unchecked.append(region)
-        if size + (self._slack if size else 0) >= min(request.min_bytes, limit):
+        size += self._slack if size else 0
+        if size >= request.min_bytes or size >= limit:
             self.ready = True
         return found
 
@@ -101,7 +103,7 @@ class Read:
         """Call back when another look might find more than the last."""
         self._session.on_wake = on_change
         for replica in self._replicas:
-            replica.watch(on_change)
+            replica.watch(on_change, appends=self._follower >= 0)
 
     def unwatch(self, on_change: Callable[[], None]) -> None:
         if self._session.on_wake == on_change:
@@ -158,9 +160,10 @@ class Read:
             elif self._committed_only:
                 below = replica.last_stable_offset
             else:
-                below = replica.high_watermark
+                below = log.high_watermark
             if offset != below or offset < log.start_offset:
-                room = min(wanted.partition_max_bytes, room)
+                if room > wanted.partition_max_bytes:
+                    room = wanted.partition_max_bytes
                 region = log.read(offset, room, below, oversize)
                 if region is not None and region.next_offset < below and self._follower < 0:
                     region = past_empty_batches(log, region, room, below, oversize)
@@ -168,13 +171,13 @@ class Read:
                     self._note_backlog(region, room, below)
 
         moved = (
-            replica.high_watermark != cursor.high_watermark
+            log.high_watermark != cursor.high_watermark
             or log.start_offset != cursor.log_start_offset
         )
         if self._session.incremental and not moved and region is None and diverging is None:
             # Records that did not fit in the reply are news for the next one.
             if may_rest and offset >= below:
-                cursor.rest(self._session, replica)
+                cursor.rest(self._session, replica, self._follower >= 0)
             else:
                 self._replicas.append(replica)
             return None
@@ -188,7 +191,7 @@ class Read:
                 self.ready = True
         data = PartitionData(
             partition_index=wanted.partition,
-            high_watermark=replica.high_watermark,
+            high_watermark=log.high_watermark,
             last_stable_offset=replica.last_stable_offset,
             log_start_offset=log.start_offset,
             aborted_transactions=[] if self._committed_only else None,
@@ -231,7 +234,8 @@ class Read:
 
         Kafka fills the room with part of a batch, and answers at once from a closed segment.
         """
-        self._slack += max(room - (0 if region is None else region.size), 0)
+        if (unused := room if region is None else room - region.size) > 0:
+            self._slack += unused
         if region is not None and region.segment.end_offset < below:
             self.ready = True
 

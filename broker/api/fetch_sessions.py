@@ -48,11 +48,11 @@ class Cursor:
         # Only now does it refer to its session, so that one with no id makes no garbage cycle.
         self._resting: tuple[Session, Replica] | None = None
 
-    def rest(self, session: "Session", replica: Replica) -> None:
+    def rest(self, session: "Session", replica: Replica, follows: bool) -> None:
         """Stay out of requests until the replica or the client's wish changes."""
         del session.awake[self]
         self._resting = session, replica
-        replica.watch(self.wake)
+        replica.watch(self.wake, appends=follows)
 
     def wake(self) -> None:
         if self._resting is not None:

@@ -48,6 +48,7 @@ class Replica:
     config: TopicSettings
 
     __slots__ = (
+        "_append_watchers",
         "_shared",
         "_watchers",
         "config",
@@ -91,6 +92,7 @@ class Replica:
         """Where no acknowledgement waits for a sync: the log end at which the syncer is told."""
         self._shared = shared
         self._watchers: dict[Watcher, None] | None = None
+        self._append_watchers: dict[Watcher, None] | None = None
 
     def __str__(self) -> str:
         return f"{self.topic}-{self.index}"
@@ -129,6 +131,7 @@ class Replica:
                 f"{self} has {len(self.state.isr)} replicas in sync, under min.insync.replicas.",
             )
         log = self.log
+        committed = log.high_watermark
         try:
             base_offset = log.append(batch, header, self.leader_epoch, now)
         except StorageError:
@@ -143,8 +146,10 @@ class Replica:
                 log.high_watermark = log.end_offset
             elif not self.followers.awaited:
                 self._commit()
-        if self._watchers:
+        if self._watchers and log.high_watermark != committed:
             self.notify()
+        elif self._append_watchers:
+            self._notify_of_append()
         return base_offset
 
     def outcome(self, end_offset: int, acks_all: bool, leader_epoch: int) -> ErrorCode | None:
@@ -202,18 +207,33 @@ class Replica:
 
     # Watchers
 
-    def watch(self, callback: Watcher) -> None:
-        """Call back once, when an offset or the role changes. It should only wake a task."""
-        if self._watchers is None:
-            self._watchers = {}
-        self._watchers[callback] = None
+    def watch(self, callback: Watcher, appends: bool = False) -> None:
+        """Call back once, when an offset or the role changes. It should only wake its owner.
+
+        An append that commits nothing counts only with `appends`: it is news only to followers.
+        """
+        if appends:
+            self._append_watchers = self._append_watchers or {}
+            self._append_watchers[callback] = None
+        else:
+            self._watchers = self._watchers or {}
+            self._watchers[callback] = None
 
     def unwatch(self, callback: Watcher) -> None:
         if self._watchers:
             self._watchers.pop(callback, None)
+        if self._append_watchers:
+            self._append_watchers.pop(callback, None)
 
     def notify(self) -> None:
         watchers, self._watchers = self._watchers, None
+        for callback in watchers or ():
+            callback()
+        if self._append_watchers:
+            self._notify_of_append()
+
+    def _notify_of_append(self) -> None:
+        watchers, self._append_watchers = self._append_watchers, None
         for callback in watchers or ():
             callback()
 
