@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 # Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
 _YOUNG_OBJECTS = 20_000
+# After each system call, the loop may wait this long for a thread that is running Python.
+_LONGEST_LOCK_WAIT_SECONDS = 0.0005
 
 
 @click.command()
@@ -175,6 +177,7 @@ async def _serve_until_signal(
             await running.start(brokers.run)
             gc.freeze()  # What the start made stays, so no collection need look at it again.
             gc.set_threshold(_YOUNG_OBJECTS)
+            sys.setswitchinterval(_LONGEST_LOCK_WAIT_SECONDS)
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             ready.set()
             if console is not None:
