@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ...protocol.messages.fetch import FetchResponse
-from ...protocol.messages.list_offsets import ListOffsetsRequest
+from ...protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
 from ...protocol.messages.metadata import MetadataResponse
 from ...protocol.messages.produce import ProduceResponse
 from ...protocol.messages.share_fetch import ShareFetchResponse
@@ -49,7 +49,7 @@ class Traffic:
         #: By topic. What came in is as of the last `measure_logs`.
         self.records_in: Counter[str] = Counter()
         self.bytes_in: Counter[str] = Counter()
-        self.bytes_out: Counter[str] = Counter()
+        self.bytes_out: dict[str, int] = defaultdict(int)  # A Counter is slower to add to.
         self.readers: dict[Call, Reading] = {}
         self._view = view
         self._interceptor = interceptor
@@ -85,9 +85,10 @@ class Traffic:
             inner = partial(self._note_seek, inner)
         special: dict[str, Callable[[Call, Any], None]] = {
             "Produce": self._inspect_produce,
-            "Metadata": self._inspect_metadata,
-            "Fetch": partial(self._inspect_fetch, api.name),
-            "ShareFetch": partial(self._inspect_fetch, api.name),
+            "ListOffsets": partial(self._inspect_partitions, api.name),
+            "Metadata": partial(self._inspect_partitions, api.name),
+            "Fetch": self._inspect_fetch,
+            "ShareFetch": self._inspect_fetch,
         }
         inspect = special.get(api.name, partial(self._note_errors, api.name))
 
@@ -132,19 +133,19 @@ class Traffic:
                     self._note_errors("Produce", call, response)
                     return
 
-    def _inspect_metadata(self, call: Call, response: MetadataResponse) -> None:
-        """The general walk would take many times as long as the answer did."""
-        failed = response.error_code
+    def _inspect_partitions(
+        self, api: str, call: Call, response: MetadataResponse | ListOffsetsResponse
+    ) -> None:
+        """The general walk would take longer than the answer did."""
+        failed = getattr(response, "error_code", 0)
         for topic in response.topics:
-            failed = failed or topic.error_code
+            failed = failed or getattr(topic, "error_code", 0)
             for partition in topic.partitions:
                 failed = failed or partition.error_code
         if failed:
-            self._note_errors("Metadata", call, response)
+            self._note_errors(api, call, response)
 
-    def _inspect_fetch(
-        self, api: str, call: Call, response: FetchResponse | ShareFetchResponse
-    ) -> None:
+    def _inspect_fetch(self, call: Call, response: FetchResponse | ShareFetchResponse) -> None:
         reading = self.readers.get(call)
         if reading is None or not reading.fetches:
             if peer_of(call) is not None:
@@ -163,7 +164,7 @@ class Traffic:
                 self.bytes_out[name] += size
                 reading.served.add(name)
         if failed:
-            self._note_errors(api, call, response)
+            self._note_errors(type(response).__name__.removesuffix("Response"), call, response)
 
     def _note_seek(
         self, answer: Callable[[Call, Any], Answer[Any]], call: Call, request: ListOffsetsRequest
