@@ -1,13 +1,14 @@
 """UpdateFeatures."""
 
 from ...protocol.acl import Operation
+from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.update_features import (
     UPDATE_FEATURES,
     UpdatableFeatureResult,
     UpdateFeaturesRequest,
     UpdateFeaturesResponse,
 )
-from ..metadata.features import update_levels
+from ..metadata.features import Supported, update_levels
 from ..metadata.image import Image
 from ..metadata.records import Decision
 from .access import OnCluster
@@ -25,7 +26,13 @@ async def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateF
         each.feature: (each.max_version_level, each.upgrade_type)
         for each in request.feature_updates
     }
-    supported = {**_ABSENT, **call.broker.settings.release.features}
+    release = call.broker.settings.release
+    supported = {**_ABSENT, **release.features}
+    if release.number < (4, 0):
+        return UpdateFeaturesResponse(
+            error_message=None,
+            results=[_judge_alone(call, supported, *each) for each in updates.items()],
+        )
 
     def decide(image: Image) -> Decision[None]:
         decision = update_levels(image, supported, updates)
@@ -34,3 +41,17 @@ async def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateF
     await call.broker.cluster.propose(decide, request.timeout_ms)
     results = [UpdatableFeatureResult(feature=name, error_message=None) for name in updates]
     return UpdateFeaturesResponse(error_message=None, results=results)
+
+
+def _judge_alone(
+    call: Call, supported: Supported, name: str, update: tuple[int, int]
+) -> UpdatableFeatureResult:
+    """Before 4.0 each feature has its own answer. None of those releases' levels can change."""
+    result = UpdatableFeatureResult(feature=name, error_message=None)
+    try:
+        if call.broker.settings.release.on_zookeeper:
+            raise KafkaError(ErrorCode.INVALID_REQUEST, "The feature is not supported.")
+        update_levels(call.broker.cluster.image, supported, {name: update})
+    except KafkaError as error:
+        result.error_code, result.error_message = error.code, error.message
+    return result

@@ -113,10 +113,13 @@ class _Fetch:
         keys = list(session.partitions)
         turn = session.epoch % len(keys) if keys else 0  # So that a busy one starves no other.
         for key in keys[turn:] + keys[:turn]:
-            if wanted <= 0:
-                break
+            if wanted <= 0 and key not in session.new and key not in session.failing:
+                continue
             try:
-                partition = session.use(key, readable_leader(call, key))
+                replica = readable_leader(call, key)
+                if wanted <= 0:
+                    continue
+                partition = session.use(key, replica)
                 self._looked_at.append(partition)
                 if partition.skip_deleted():
                     self._deliveries.save_soon(partition)

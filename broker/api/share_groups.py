@@ -22,6 +22,7 @@ from .access import PER_ITEM, OnGroup
 from .call import Call
 from .group_admin import check_assigned_topics
 from .registry import handles
+from .repeats import Repeats
 
 # A member's other partitions should not wait long for one whose share coordinator is away.
 _PREPARATION_WAIT_S = 1.0
@@ -47,7 +48,7 @@ async def share_group_describe(
     call: Call, request: ShareGroupDescribeRequest
 ) -> ShareGroupDescribeResponse:
     groups = []
-    for group_id in dict.fromkeys(request.group_ids):
+    for group_id in filter(Repeats().is_answered, request.group_ids):
         try:
             call.check_feature(SHARE_VERSION)
             call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)

@@ -69,6 +69,8 @@ async def _describe(
         topic_id = topic.id if topic else NO_UUID
         topics.append(_DescribedTopic(topic_name=name, topic_id=topic_id, partitions=partitions))
         if topic:
+            if min(indexes, default=0) < 0:
+                raise KafkaError(ErrorCode.INVALID_REQUEST, "A partition's index is negative.")
             known += [(name, (topic_id, each.partition_index), each) for each in partitions]
 
     shares = call.broker.shares()

@@ -228,7 +228,7 @@ def _describe_configs(call: Call, configs: Mapping[str, str | None]) -> list[Cre
     return [
         CreatableTopicConfigs(
             name=each.name,
-            value=each.value,
+            value=overrides.get(each.name, each.value),  # As it was spelt.
             read_only=each.read_only,
             config_source=each.source,
             is_sensitive=each.sensitive,

@@ -14,6 +14,8 @@ class Release(msgspec.Struct, frozen=True, kw_only=True):
     number: tuple[int, int]
     #: Answer sooner than Kafka would, and wait where it would send the client away to retry.
     shortcuts: bool = False
+    #: Its controller is the one that Kafka had before KRaft, which answers otherwise in places.
+    on_zookeeper: bool = False
     #: The first and last version of each API, by key, where Klamm itself serves more.
     apis: Mapping[int, tuple[int, int]] = {}
     absent_apis: frozenset[int] = frozenset()
@@ -148,6 +150,7 @@ _3_9 = Release(
 
 _2_8 = Release(
     number=(2, 8),
+    on_zookeeper=True,
     apis={
         **_3_9.apis,
         0: (0, 9),  # Produce

@@ -138,6 +138,17 @@ def both_share_requests_count_in_one_session(twin):
 
 
 @case(releases=NEWEST)
+def a_missing_partition_is_reported_beside_a_full_one(twin):
+    topic = new_topic(twin)
+    topic.append(batch(b"a", b"b"))
+    member = sharer(twin, topic)
+    member.indexes = (0, 7)
+    reply = twin.call(*member.fetch(max_wait_ms=20_000, max_records=1))
+    assert shares.answer_in(reply, 7).error_code == E.UNKNOWN_TOPIC_OR_PARTITION
+    twin.call(*member.acknowledge())
+
+
+@case(releases=NEWEST)
 def a_share_session_ends_with_its_connection(twin):
     topic = new_topic(twin)
     topic.append(batch(b"a"))

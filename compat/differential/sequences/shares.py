@@ -9,6 +9,8 @@ from .player import move
 from .topics import GROUP
 
 CLOSE = -1
+# With other values Kafka's answer depends on a background load, or has ranges that run backwards.
+_KEPT = ["group_id", "member_id", "partition_index", "min_bytes", "max_bytes", "batch_size"]
 
 
 class Reader:
@@ -75,9 +77,7 @@ class Reader:
 
     def send(self, p, api, seat: int, fields: dict) -> None:
         version = p.version(api)
-        request = p.prepare(
-            api, version, fields, keep=["group_id", "member_id", "min_bytes", "batch_size"]
-        )
+        request = p.prepare(api, version, fields, keep=_KEPT)
         reply = self.connections[seat].call(api, request, version)
         self.note(seat, request["share_session_epoch"], reply)
 
@@ -106,24 +106,6 @@ def set_offsets(p):
     """A reset raises a group's epoch on Klamm alone, so that group gets no member afterwards."""
     has_member = p.memory(Membership, "sharers").epoch > 0
     _start_at(p.send, p.name("sharers" if has_member else "reset"), p.spread(), p.pick(0, 2))
-
-
-@move(apis.ShareGroupHeartbeat, 4)
-def heartbeat(p, leaves: bool = False):
-    """Of the group's one member: Kafka's assignor goes by the hashes of ids."""
-    member = p.memory(Membership, "sharers")
-    topics = [topic.name for topic in p.some(p.topics)]
-    joined = member.epoch > 0
-    reply = p.send(
-        apis.ShareGroupHeartbeat,
-        keep=["group_id", "member_id"],
-        group_id=p.name("sharers"),
-        member_id="member",
-        member_epoch=-1 if leaves else max(member.epoch, 0),
-        subscribed_topic_names=p.pick(None, None, topics) if joined else topics,
-    )
-    if reply and not reply.error_code:
-        member.epoch = reply.member_epoch
 
 
 @move(apis.ShareFetch, 6)
@@ -165,11 +147,6 @@ def describe_offsets(p):
         "topics": p.pick(topics, None),
     }
     p.send(apis.DescribeShareGroupOffsets, groups=[group])
-
-
-@move(apis.ShareGroupHeartbeat)
-def leave(p):
-    heartbeat(p, leaves=True)
 
 
 @move(apis.DeleteShareGroupOffsets)
@@ -214,3 +191,48 @@ def read_state(p):
 @move(apis.DeleteShareGroupState)
 def delete_state(p):
     _ask_state(p, apis.DeleteShareGroupState)
+
+
+def _await_state(p) -> None:
+    """Kafka makes the state of a group's partitions after it has answered the heartbeat."""
+    group = p.name("sharers")
+    [member] = p.kafka.ask(apis.ShareGroupDescribe, group_ids=[group]).groups[0].members
+    asked = [{"name": name} for name in member.subscribed_topic_names]
+    topics = p.kafka.ask(apis.Metadata, topics=asked, allow_auto_topic_creation=False).topics
+    wanted = {(each.name, part.partition_index) for each in topics for part in each.partitions}
+
+    def is_made():
+        everything = [{"group_id": group, "topics": None}]
+        [found] = p.kafka.ask(apis.DescribeShareGroupOffsets, groups=everything).groups
+        made = ((t.topic_name, each.partition_index) for t in found.topics for each in t.partitions)
+        return wanted.issubset(made)
+
+    p.kafka.until(is_made, "a share group's state")
+
+
+# These come last, since without --like-kafka the first heartbeat's partitions end a sequence.
+
+
+@move(apis.ShareGroupHeartbeat, 4)
+def heartbeat(p, leaves: bool = False):
+    """Of the group's one member: Kafka's assignor goes by the hashes of ids."""
+    member = p.memory(Membership, "sharers")
+    topics = [topic.name for topic in p.some(p.topics)]
+    joined = member.epoch > 0
+    reply = p.send(
+        apis.ShareGroupHeartbeat,
+        keep=["group_id", "member_id"],
+        group_id=p.name("sharers"),
+        member_id="member",
+        member_epoch=-1 if leaves else max(member.epoch, 0),
+        subscribed_topic_names=p.pick(None, None, topics) if joined else topics,
+    )
+    if reply and not reply.error_code:
+        member.epoch = reply.member_epoch
+        if member.epoch > 0:
+            _await_state(p)
+
+
+@move(apis.ShareGroupHeartbeat)
+def leave(p):
+    heartbeat(p, leaves=True)
