@@ -90,7 +90,7 @@ class Pipeline:
         return self._handler is not None or (bool(self._pending) and self._last_key != _PRODUCE)
 
     def advance(self) -> Need:
-        """Read once, handle every whole frame and send the replies. Calling again is harmless."""
+        """Read, handle every whole frame and send the replies. Calling again is harmless."""
         if self._pending:
             self._collect()
         need = self._take_requests()
@@ -120,10 +120,11 @@ class Pipeline:
                     return _REPLIES
             elif (inbox.awaited or self._account.size) and not self.charge():
                 return _REPLIES if self._pending else Need.BUDGET
-            elif inbox.readable and not has_read:
+            elif inbox.readable and (inbox.awaited or not has_read):
                 count, has_read = inbox.receive(), True
                 self.ended = count == 0
                 self._received = count or 0
+                self._work += self._received
             else:
                 if inbox.readable:
                     self._wake()
@@ -162,7 +163,7 @@ class Pipeline:
             route = self.throttle.measured(call, route, key, len(frame))
         request = route.decode(frame, body)
         cost = len(frame) + _FRAME_COST
-        self._work += cost
+        self._work += _FRAME_COST
         try:
             reply = route.answer(call, request)
         except KafkaError as error:
