@@ -8,6 +8,7 @@ from .table import (
     dynamic,
     flag,
     integer,
+    internal,
     items,
     long,
     or_else,
@@ -291,11 +292,17 @@ class ReplicationKeys(Table):
             one_of(RACK_AWARE_SELECTOR),
         )
     )
-    leader_replication_throttled_rate = dynamic(
-        long(LONG_MAX, "Bytes a second that throttled replicas send as leaders.", NOT_NEGATIVE)
+    leader_replication_throttled_rate = internal(
+        dynamic(
+            long(LONG_MAX, "Bytes a second that throttled replicas send as leaders.", NOT_NEGATIVE)
+        )
     )
-    follower_replication_throttled_rate = dynamic(
-        long(LONG_MAX, "Bytes a second that throttled replicas copy as followers.", NOT_NEGATIVE)
+    follower_replication_throttled_rate = internal(
+        dynamic(
+            long(
+                LONG_MAX, "Bytes a second that throttled replicas copy as followers.", NOT_NEGATIVE
+            )
+        )
     )
     replica_socket_timeout_ms = integer(30 * SECOND, "How long a follower waits for its leader.")
     replica_high_watermark_checkpoint_interval_ms = long(

@@ -63,7 +63,8 @@ def describe_group_configs(settings: Settings, overrides: Mapping[str, str]) -> 
 
 def describe_broker_configs(settings: Settings) -> list[Described]:
     """Every setting of this broker, and the unknown keys that the admin API has stored."""
-    known, layers = filter(settings.release.has_key, settings.KEYS), _layers(settings)
+    listed = (n for n, key in settings.KEYS.items() if not key.internal or n in settings.static)
+    known, layers = filter(settings.release.has_key, listed), _layers(settings)
     names = dict.fromkeys((*known, *settings.cluster_wide, *settings.per_broker))
     return [_describe_broker_key(settings, name, layers) for name in names]
 

@@ -10,6 +10,7 @@ from harness.java import tool
 from harness.names import unique
 from harness.processes import run
 from harness.requests import Topic, batch
+from harness.settings import described
 from harness.waiting import wait_until
 from harness.wire import Wire
 
@@ -59,7 +60,10 @@ def test_a_throttled_move_waits_until_the_throttle_is_raised(cluster, tmp_path):
         topic = Topic.find(wire, name)
         for _ in range(20):
             topic.append(batch(bytes(900_000)))
+        rate = "leader.replication.throttled.rate"
+        assert rate not in described(wire, 4, "1")
         assert "throttle limit was set to 1000 B/s" in reassign("--execute", "--throttle", 1000)
+        assert wait_until(lambda: described(wire, 4, "1").get(rate), "the rate").value == "1000"
         topic.append(batch(bytes(900_000)))  # The replicas in sync are listed too, and keep up.
     assert "is still in progress" in reassign("--verify")
     reassign("--execute", "--additional", "--throttle", 10**9)
