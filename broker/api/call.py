@@ -80,7 +80,10 @@ class Call:
 
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""
-        return sum(1 << each for each in _OPERATIONS[kind] if self.may(each, kind, name))
+        operations: tuple[Operation, ...] = _OPERATIONS[kind]
+        if kind is ResourceType.GROUP and self.broker.settings.release.is_before_4:
+            operations = operations[: -len(_CONFIGS)]  # Groups had no settings.
+        return sum(1 << each for each in operations if self.may(each, kind, name))
 
     def feature_level(self, name: str) -> int:
         return level_of(self.broker.cluster.image, self.broker.settings.release.features, name)

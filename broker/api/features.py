@@ -28,9 +28,9 @@ async def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateF
     }
     release = call.broker.settings.release
     supported = {**_ABSENT, **release.features}
-    if release.number < (4, 0):
+    if release.is_before_4:
         return UpdateFeaturesResponse(
-            error_message=None,
+            error_message="",
             results=[_judge_alone(call, supported, *each) for each in updates.items()],
         )
 

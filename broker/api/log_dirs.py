@@ -29,6 +29,8 @@ def describe_log_dirs(call: Call, request: DescribeLogDirsRequest) -> DescribeLo
     wanted = {(each.topic, index) for each in request.topics or () for index in each.partitions}
     topics: dict[str, list[DescribeLogDirsPartition]] = {}
     for replica in call.broker.replicas.all():
+        if call.broker.settings.release.on_zookeeper:  # It also lists topics with nothing to show.
+            topics.setdefault(replica.topic, [])
         if request.topics is None or (replica.topic, replica.index) in wanted:
             topics.setdefault(replica.topic, []).append(
                 DescribeLogDirsPartition(

@@ -55,7 +55,8 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
         (topic.name, item.partition_index) for topic in request.topics for item in topic.partitions
     )
     answered: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
-    for topic in request.topics:
+    entries = [ListOffsetsTopicResponse(name=topic.name) for topic in request.topics]
+    for topic, entry in zip(request.topics, entries, strict=True):
         of_topic = answered.setdefault(topic.name, {})
         for item in topic.partitions:
             result = ListOffsetsPartitionResponse(partition_index=item.partition_index)
@@ -68,6 +69,9 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
             except KafkaError as error:
                 result.error_code = error.code
             of_topic[item.partition_index] = result
+            entry.partitions.append(result)
+    if call.broker.settings.release.is_before_4:  # They answer a repeat twice.
+        return ListOffsetsResponse(topics=entries)
     return ListOffsetsResponse(
         topics=[
             ListOffsetsTopicResponse(name=name, partitions=list(results.values()))
@@ -82,7 +86,9 @@ def _look_up(
     time = item.timestamp
     check_isolation(request.isolation_level)
     if time < 0 and call.version < _FIRST_VERSION_OF.get(time, call.version + 1):
-        raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+        if not call.broker.settings.release.on_zookeeper:
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
+        time = 0  # To Kafka 2.8 it is just a time long ago.
     replica = call.broker.replicas.leader(
         topic, item.partition_index, item.current_leader_epoch, request.replica_id == _DEBUGGER
     )

@@ -63,7 +63,12 @@ def metadata(call: Call, request: MetadataRequest) -> Answer[MetadataResponse]:
                 call.check(Operation.CREATE, _TOPIC, name)
             check_topic_name(name)
             missing.append(name)
-            code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+            is_coming = may_create and call.broker.settings.release.on_zookeeper
+            code = (
+                ErrorCode.LEADER_NOT_AVAILABLE
+                if is_coming
+                else ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+            )
         except KafkaError as error:
             code = error.code
         refused.append(

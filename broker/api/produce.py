@@ -198,6 +198,8 @@ class _Write(ProduceReply):
         try:
             if gaps.refused:
                 gaps.keep_order(replica, header, now)
+            if replica.config.min_insync_replicas > 1 and acks == ALL:
+                _check_replica_count(self._call, replica)
             result.base_offset = offset = replica.append(batch, header, now, acks == ALL)
         except KafkaError as error:
             self._fail_at_log(result, error, replica, batch)
@@ -217,3 +219,10 @@ def _name_of(image: Image, topic_id: bytes) -> str:
     if known is None:
         raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
     return known.name
+
+
+def _check_replica_count(call: Call, replica: Replica) -> None:
+    """Releases after 2.8 ask for no more replicas in sync than the partition has."""
+    too_few = len(replica.state.replicas) < replica.config.min_insync_replicas
+    if too_few and call.broker.settings.release.on_zookeeper:
+        raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS)

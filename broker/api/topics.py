@@ -145,7 +145,8 @@ async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsRespon
                 results.append(_deleted(name, topic_id, error))
             else:
                 records[topic.id] = TopicDeleted(topic.id)
-                results.append(DeletableTopicResult(name=topic.name, topic_id=topic.id))
+                told = topic_id if call.broker.settings.release.on_zookeeper else topic.id
+                results.append(DeletableTopicResult(name=topic.name, topic_id=told))
         return Decision(results, list(records.values()))
 
     results = await _commit(call, decide, request.timeout_ms)

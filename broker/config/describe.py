@@ -78,7 +78,7 @@ def describe_cluster_configs(settings: Settings) -> list[Described]:
 def _describe(settings: Settings, values: Overrides, source: Source) -> Iterator[Described]:
     layers = _layers(settings)
     for name, key in values.KEYS.items():
-        value = write_value(getattr(values, key.attribute))
+        value = write_value(values.described(name))
         synonyms = _synonyms(settings.KEYS[key.broker_key], layers) if key.broker_key else []
         if name in values.overrides:
             synonyms.insert(0, Synonym(name, value, source))

@@ -30,6 +30,10 @@ class Overrides(Table):
             elif key.broker_key:
                 setattr(self, key.attribute, broker.value_of(key.broker_key))
 
+    def described(self, name: str) -> Any:
+        """The value that DescribeConfigs shows."""
+        return self.value_of(name)
+
     def check(self, broker: BrokerKeys) -> None:
         """Raises ConfigError for overrides that must not be stored."""
         for name, text in self.overrides.items():

@@ -34,6 +34,11 @@ class Release(msgspec.Struct, frozen=True, kw_only=True):
         return range(max(first, versions.start), min(last + 1, versions.stop))
 
     @property
+    def is_before_4(self) -> bool:
+        """Kafka 4.0 brought a new group coordinator, and changed many small answers."""
+        return self.number < (4, 0)
+
+    @property
     def has_cluster_min_isr(self) -> bool:
         """Whether min.insync.replicas is always set for the cluster, and never for one broker."""
         return self.number >= (4, 1)

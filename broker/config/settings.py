@@ -53,7 +53,7 @@ class Settings(BrokerKeys):
         self.per_broker: Mapping[str, str] = {}
         like = self.resolve(self.KEYS["like.kafka"], [self.static])
         self.release = RELEASES[like] if like else KLAMM
-        self.topic_kind = OlderTopicSettings if self.release.number < (4, 0) else TopicSettings
+        self.topic_kind = OlderTopicSettings if self.release.is_before_4 else TopicSettings
         self._refresh({**self.release.defaults, **self.static})
         refuse_quorum(self, self.given)
         if not self.data_dir:

@@ -6,6 +6,7 @@ from .table import flag, integer, internal, items, unset
 from .values import LONG_MAX, POSITIVE, ConfigError, at_least, each, matching
 
 _NO_EFFECT = "Accepted, and has no effect."
+_BOUNDS = ("message.timestamp.before.max.ms", "message.timestamp.after.max.ms")
 _REPLICAS = each(matching(r"\*|([0-9]+:[0-9]+)?", "* or a list of PARTITION:BROKER"))
 
 
@@ -85,7 +86,10 @@ class OlderTopicSettings(TopicSettings):
 
     def refresh(self, broker: BrokerKeys) -> None:
         super().refresh(broker)
-        if self.message_timestamp_before_max_ms == LONG_MAX:
-            self.message_timestamp_before_max_ms = self.message_timestamp_difference_max_ms
-        if self.message_timestamp_after_max_ms == LONG_MAX:
-            self.message_timestamp_after_max_ms = self.message_timestamp_difference_max_ms
+        # The older key stands in for either bound that is unset.
+        self._unset_bounds = [name for name in _BOUNDS if self.value_of(name) == LONG_MAX]
+        for name in self._unset_bounds:
+            setattr(self, self.KEYS[name].attribute, self.message_timestamp_difference_max_ms)
+
+    def described(self, name: str) -> object:
+        return LONG_MAX if name in self._unset_bounds else super().described(name)

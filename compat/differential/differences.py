@@ -10,8 +10,9 @@ from pathlib import Path
 import msgspec
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import iter_batches
+from klamm.protocol.types import NO_UUID
 
-from .comparison import ABSENT, Difference
+from .comparison import ABSENT, CLOSED, Difference
 
 PAGE = Path(__file__).parents[2] / "docs" / "differences.md"
 #: Marks a row that `--like-kafka` takes away.
@@ -143,3 +144,62 @@ def _shorter(d):
 @excuse("Request versions", "DescribeConfigs.results.configs.is_default")
 def _says_which_are_defaults(d):
     return d.klamm
+
+
+def _feature(d) -> str:
+    return (d.kafka if d.klamm is ABSENT else d.within[-1][0])["name"]
+
+
+@excuse("Cluster metadata", r"ApiVersions.supported_features(.min_version)?")
+def _fixed_levels(d):
+    fixed = ("kraft.version", "metadata.version", "eligible.leader.replicas.version")
+    return d.kafka is not ABSENT and _feature(d) in fixed
+
+
+@excuse("Cluster metadata", "ApiVersions.supported_features")
+def _level_that_cannot_be_off(d):
+    return d.kafka is ABSENT and d.klamm["name"] == "eligible.leader.replicas.version"
+
+
+@excuse("Tiered storage", r"ApiVersions.(supported|finalized)_features")
+def _streams_groups(d):
+    return d.klamm is ABSENT and _feature(d) == "streams.version"
+
+
+@excuse("Clients older than", "ApiVersions.api_keys.min_version")
+def _older_record_formats(d):
+    return (d.within[-1][0]["api_key"], d.klamm) in ((1, 4), (2, 1))  # Fetch, ListOffsets
+
+
+@excuse("Clients older than", "Produce", parts_ways=True)
+def _older_produce(d):
+    return d.version < 3 and d.klamm == CLOSED
+
+
+@excuse("Heartbeats of consumer", r"ShareGroupHeartbeat.assignment.*", parts_ways=True)
+def _shares_at_once(d):
+    return d.kafka in (ABSENT, None)
+
+
+@excuse(
+    "A share group's stored", r"WriteShareGroupState\..*\.error_(code|message)", parts_ways=True
+)
+def _write_without_a_read(d):
+    kafka, klamm = d.within[-1]
+    return not kafka["error_code"] and klamm["error_code"] == ErrorCode.FENCED_STATE_EPOCH
+
+
+@excuse(
+    "The end of a fetched range",
+    r"ShareFetch.responses.partitions.(acquired_records|records).*",
+    parts_ways=True,
+)
+def _redelivery(d):
+    kafka, klamm = (partition["acquired_records"][:1] for partition in d.within[2])
+    starts = {(each["first_offset"], each["delivery_count"]) for each in (*kafka, *klamm)}
+    return kafka and klamm and len(starts) == 1 and kafka[0]["delivery_count"] > 1
+
+
+@excuse("Unsigned OAUTHBEARER", "AlterShareGroupOffsets.responses.topic_id")
+def _denied_topics_id(d):
+    return d.klamm == NO_UUID and _codes(d.within[-1][1]) == {ErrorCode.TOPIC_AUTHORIZATION_FAILED}

@@ -57,7 +57,8 @@ class Run(contextlib.ExitStack):
         super().__init__()
         self.like_kafka = like_kafka
         self.release = like_kafka or CURRENT
-        self.jobs = jobs
+        # Before 4.0, deleting any topic drops every idle group, those of other cases too.
+        self.jobs = jobs if like_kafka in (None, CURRENT) else 1
         self.theme = theme
         self.tally = Tally()
         self._pairs: dict[str, Pair] = {}

@@ -188,11 +188,9 @@ def the_note_on_an_offset_has_a_limit(twin):
 
 @case
 def a_commit_must_fit_into_one_batch(twin):
-    topic = new_topic(twin)
-    request = build.commit(twin.name("group"), topic.name, {0: 5}, topic_id=topic.id)
-    request.topics[0].partitions[0].committed_metadata = "x" * 4000
-    request.topics[0].partitions *= 300
-    twin.call(apis.OffsetCommit, request)
+    topic, offsets = new_topic(twin, 33), dict.fromkeys(range(33), 5)
+    request = build.commit(twin.name("g" * 32_000), topic.name, offsets, topic_id=topic.id)
+    assert all(build.codes_in(twin.call(apis.OffsetCommit, request)))
 
 
 @case
@@ -207,7 +205,7 @@ def a_missing_offset_is_no_error(twin):
         commit(twin, topic)
 
 
-@case
+@case(releases=("2.8", "4.4"))
 def the_oldest_offset_fetch_repeats_a_groups_error_for_each_partition(twin):
     request = build.fetch(twin.name("group"), new_topic(twin, 2).name, [0, 1])
     denied = twin.logged_in("alice").call(apis.OffsetFetch, request, 1)

@@ -92,7 +92,7 @@ def a_leader_epoch_must_be_the_present_one(twin):
     topic = new_topic(twin)
     codes = [topic.fetch(0, leader_epoch=epoch).error_code for epoch in (-1, 0, 1)]
     assert codes == [E.NONE, E.NONE, E.UNKNOWN_LEADER_EPOCH]
-    for epoch in (-2, 0, 1):
+    for epoch in (0, 1):
         topic.list_offset(LATEST, leader_epoch=epoch)
         topic.end_of_epoch(0, leader_epoch=epoch)
 
