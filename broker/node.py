@@ -23,16 +23,16 @@ from .controller.controller import Controller
 from .controller.internal_topics import ensure_internal_topic
 from .controller.topics import ensure_topic
 from .coordinators.groups.coordinator import GroupCoordinator
-from .coordinators.transactions.coordinator import TransactionCoordinator
 from .host import Host
 from .host.network import Acceptor
-from .metadata.image import Endpoint
+from .metadata.image import TRANSACTIONS_TOPIC, Endpoint
 from .replication.replicas import Replicas
 from .security.quotas import Quotas
 from .server.server import Server
 
 if TYPE_CHECKING:
     from .coordinators.shares.service import ShareService
+    from .coordinators.transactions.coordinator import TransactionCoordinator
     from .security.listener import Guard
     from .server.reconfiguration import Reconfiguration
 
@@ -149,8 +149,17 @@ class Node:
         await nursery.start(replicas.run)
         groups = GroupCoordinator(settings, host, cluster, replicas)
         await nursery.start(groups.run)
-        transactions = TransactionCoordinator(settings, host, cluster, replicas, peers, groups)
-        await nursery.start(transactions.run)
+
+        @cache
+        def transactions() -> "TransactionCoordinator":
+            from .coordinators.transactions.coordinator import TransactionCoordinator
+
+            coordinator = TransactionCoordinator(settings, host, cluster, replicas, peers, groups)
+            nursery.start_soon(coordinator.run)
+            return coordinator
+
+        # Transactions time out, and get their markers, with no request to ask for it.
+        replicas.on_leadership(TRANSACTIONS_TOPIC, lambda index, replica: transactions())
 
         @cache
         def shares() -> "ShareService":
@@ -179,7 +188,7 @@ class Node:
             peers=peers,
             replicas=replicas,
             groups=groups,
-            transactions=transactions,
+            start_transactions=transactions,
             shares=shares,
             fetch_sessions=FetchSessions(settings, host.random),
             quotas=Quotas(settings, cluster.image),

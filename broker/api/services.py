@@ -12,7 +12,6 @@ from ..cluster.peers import Peers
 from ..config import Settings
 from ..config.changes import Edit
 from ..coordinators.groups.coordinator import GroupCoordinator
-from ..coordinators.transactions.coordinator import TransactionCoordinator
 from ..host import Host
 from ..replication.replicas import Replicas
 from ..security.quotas import Quotas
@@ -20,6 +19,7 @@ from .fetch_sessions import FetchSessions
 
 if TYPE_CHECKING:
     from ..coordinators.shares.service import ShareService
+    from ..coordinators.transactions.coordinator import TransactionCoordinator
 
 
 class Authorizer(Protocol):
@@ -50,8 +50,8 @@ class Services(msgspec.Struct, kw_only=True):
     peers: Peers
     replicas: Replicas
     groups: GroupCoordinator
-    transactions: TransactionCoordinator
-    #: Starts it on first use.
+    #: Each of these two starts on first use.
+    start_transactions: Callable[[], "TransactionCoordinator"]
     shares: Callable[[], "ShareService"]
     fetch_sessions: FetchSessions
     quotas: Quotas
@@ -59,3 +59,7 @@ class Services(msgspec.Struct, kw_only=True):
     listeners: Callable[[], LiveListeners]
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None
+
+    @property
+    def transactions(self) -> "TransactionCoordinator":
+        return self.start_transactions()

@@ -9,10 +9,9 @@ from ...protocol.client_rules import partition_of_key
 from ...protocol.errors import ErrorCode, KafkaError
 from ..controller.internal_topics import ensure_internal_topic
 from ..controller.topics import NewTopic, auto_create, create_topics
-from ..coordinators.transactions.coordinator import TRANSACTIONS_TOPIC
 from ..interception.interceptor import Injected, Interceptor
 from ..launch import Brokers
-from ..metadata.image import INTERNAL_TOPICS, ConfigKind, Image
+from ..metadata.image import INTERNAL_TOPICS, TRANSACTIONS_TOPIC, ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision, TopicDeleted
 from . import groups, records
 from .ageing import Ageing

@@ -9,9 +9,12 @@ derives them afresh after a load.
 
 import heapq
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, TypeVarTuple
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from .record_format import RecordFormat
 
 R = TypeVar("R")
 Args = TypeVarTuple("Args")
@@ -122,6 +125,8 @@ class Parked(Generic[R]):
 
 class Machine:
     """The state that one partition of an internal topic holds."""
+
+    format: ClassVar["RecordFormat"]
 
     def __init__(self) -> None:
         self.timers = Timers()

@@ -20,7 +20,6 @@ from .alarm import Alarm
 from .later import Eventually, InTask
 from .machine import Machine, Parked, Turn
 from .placement import partition_for
-from .record_format import RecordFormat
 from .shard import Shard
 
 log = logging.getLogger(__name__)
@@ -51,7 +50,6 @@ class Runtime(Generic[State]):
     def __init__(
         self,
         topic: str,
-        format: RecordFormat,
         new_state: Callable[[], State],
         host: Host,
         cluster: Cluster,
@@ -62,7 +60,6 @@ class Runtime(Generic[State]):
     ) -> None:
         self.topic = topic
         self._load_wait_s = _LOAD_WAIT_S if waits_for_load else 0.0
-        self.format = format
         self.commit_timeout_ms = commit_timeout_ms
         self._new_state = new_state
         self._host = host
@@ -70,6 +67,7 @@ class Runtime(Generic[State]):
         self._replicas = replicas
         self._worker = worker
         self._shards: dict[int, Shard[State]] = {}
+        self._started = False
         self._changed = trio.Event()
         self._skipped_ms = 0
         self.alarm = Alarm(self.now, self._expire_timers, least_ms=1)
@@ -77,6 +75,7 @@ class Runtime(Generic[State]):
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with trio.open_nursery() as self._nursery:
             self._replicas.on_leadership(self.topic, self._on_leadership)
+            self._started = True
             task_status.started()
             try:
                 await self.alarm.run()
@@ -129,7 +128,7 @@ class Runtime(Generic[State]):
 
     @property
     def loading(self) -> bool:
-        return not all(shard.loaded for shard in self._shards.values())
+        return not (self._started and all(shard.loaded for shard in self._shards.values()))
 
     def loaded_shards(self) -> list[Shard[State]]:
         return [shard for shard in self._shards.values() if shard.loaded]

@@ -19,7 +19,6 @@ from ..replication.replica import Replica
 from .alarm import Alarm
 from .later import Eventually, Later, granted
 from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
-from .record_format import RecordFormat
 
 State = TypeVar("State", bound=Machine)
 R = TypeVar("R")
@@ -51,7 +50,6 @@ def _for_client(error: KafkaError) -> KafkaError:
 class Owner(Protocol):
     """What a shard needs of its runtime."""
 
-    format: RecordFormat
     alarm: Alarm
     commit_timeout_ms: Callable[[], int]
 
@@ -112,7 +110,7 @@ class Shard(Generic[State]):
                 continue
             producer_id = header.producer_id if header.is_transactional else NO_PRODUCER_ID
             for record in iter_records(batch):
-                if entry := self._owner.format.decode(record):
+                if entry := self.state.format.decode(record):
                     self.state.apply(*entry, producer_id)
 
     def close(self) -> None:
@@ -190,7 +188,7 @@ class Shard(Generic[State]):
     def write(self, entries: Sequence[Entry], producer: Producer | None = None) -> None:
         if not entries:
             return
-        encode, records, size = self._owner.format.encode, [], 0
+        encode, records, size = self.state.format.encode, [], 0
         try:
             for key, value in entries:
                 record = encode(key, value)

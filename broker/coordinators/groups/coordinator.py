@@ -1,26 +1,34 @@
 """The group coordinator of one broker."""
 
+from typing import TYPE_CHECKING
+
 from ...cluster.cluster import Cluster
 from ...config import Settings
 from ...host import Host
 from ...metadata.image import Image
 from ...replication.replicas import Replicas
 from ..runtime import Runtime
-from .state import FORMAT, Groups
+
+if TYPE_CHECKING:
+    from .state import Groups
 
 OFFSETS_TOPIC = "__consumer_offsets"
 
 
-class GroupCoordinator(Runtime[Groups]):
+class GroupCoordinator(Runtime["Groups"]):
     """Commands are the methods of `Groups`: `await ask(group_id, Groups.delete, group_id)`."""
 
     def __init__(
         self, settings: Settings, host: Host, cluster: Cluster, replicas: Replicas
     ) -> None:
+        def new_state() -> "Groups":
+            from .state import Groups  # Twenty modules, which a broker with no groups never needs.
+
+            return Groups(settings, cluster, host.random, self._census)
+
         super().__init__(
             OFFSETS_TOPIC,
-            FORMAT,
-            lambda: Groups(settings, cluster, host.random, self._census),
+            new_state,
             host,
             cluster,
             replicas,
@@ -34,4 +42,4 @@ class GroupCoordinator(Runtime[Groups]):
 
     def _on_image(self, old: Image, new: Image) -> None:
         if new.deleted_topics is not old.deleted_topics:
-            self.tell_all(Groups.topics_were_deleted)
+            self.tell_all(lambda groups, turn: groups.topics_were_deleted(turn))

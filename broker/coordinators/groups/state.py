@@ -43,6 +43,8 @@ Fetched = dict[OffsetCommitKey, OffsetCommitValue | ErrorCode | None]
 class Groups(Machine):
     """`census` counts the groups of the whole broker."""
 
+    format = FORMAT
+
     def __init__(
         self, settings: Settings, metadata: Metadata, random: Random, census: Callable[[], int]
     ) -> None:

@@ -23,7 +23,7 @@ from ..groups.partitions import Partition, by_topic
 from ..machine import Turn
 from ..runtime import Runtime
 from ..shard import Shard
-from .records import FORMAT, SnapshotKey
+from .records import SnapshotKey
 from .state import ShareStates
 
 STATE_TOPIC = "__share_group_state"
@@ -114,7 +114,6 @@ class ShareCoordinator(Runtime[ShareStates]):
     ) -> None:
         super().__init__(
             STATE_TOPIC,
-            FORMAT,
             lambda: ShareStates(cluster),
             host,
             cluster,

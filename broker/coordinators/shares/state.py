@@ -25,13 +25,15 @@ from .ranges import (
     repaint,
     skip_done,
 )
-from .records import NO_LEADER_EPOCH, NO_OFFSET, Snapshot, SnapshotKey, to_batches, to_spans
+from .records import FORMAT, NO_LEADER_EPOCH, NO_OFFSET, Snapshot, SnapshotKey, to_batches, to_spans
 
 _INT32_MAX = 2**31 - 1
 _LAST_OFFSET = 2**63 - 1
 
 
 class ShareStates(Machine):
+    format = FORMAT
+
     def __init__(self, metadata: Metadata) -> None:
         super().__init__()
         self.snapshots: dict[SnapshotKey, Snapshot] = {}

@@ -5,6 +5,7 @@ every read_committed consumer of the partition for good.
 """
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from msgspec import Struct
@@ -15,8 +16,10 @@ from ...replication.replica import Replica
 from ..later import Eventually, Later, then
 from ..machine import Producer
 from .leaders import UNREACHABLE
-from .markers import Marker
 from .partitions import Failures, Partition
+
+if TYPE_CHECKING:
+    from .markers import Marker
 
 
 class Writer(Struct, frozen=True):
@@ -46,7 +49,7 @@ class Admission:
         self._ask_coordinator = ask_coordinator
         self._guards: WeakValueDictionary[int, _Guard] = WeakValueDictionary()
 
-    def on_marker(self, marker: Marker) -> None:
+    def on_marker(self, marker: "Marker") -> None:
         if not marker.bumped:  # Or else the log itself refuses the epoch before it.
             self._guards.pop(marker.producer.id, None)
 

@@ -17,6 +17,7 @@ from ...cluster.cluster import Cluster
 from ...cluster.peers import Peers
 from ...config import Settings
 from ...host import Host
+from ...metadata.image import TRANSACTIONS_TOPIC
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
 from ..later import Eventually, InTask, granted, then
@@ -27,13 +28,12 @@ from .admission import Admission, Writer
 from .leaders import Leaders
 from .markers import Marker, Markers
 from .partitions import Failures, Partition, by_topic
-from .records import BUMPING_VERSION, COMMITTED, FORMAT, MAX_EPOCH, Transaction
+from .records import BUMPING_VERSION, COMMITTED, MAX_EPOCH, Transaction
 from .state import AskAgain, Transactions
 
 R = TypeVar("R")
 Args = TypeVarTuple("Args")
 
-TRANSACTIONS_TOPIC = "__transaction_state"
 # Markers take about a millisecond, and a client told CONCURRENT_TRANSACTIONS sleeps 20 to 100.
 _PATIENCE_S = 1.0
 # Without shortcuts a transaction takes this long to end, so that a client's next request meets it.
@@ -61,7 +61,6 @@ class TransactionCoordinator(Runtime[Transactions]):
     ) -> None:
         super().__init__(
             TRANSACTIONS_TOPIC,
-            FORMAT,
             lambda: Transactions(settings),
             host,
             cluster,

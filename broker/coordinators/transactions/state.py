@@ -19,6 +19,7 @@ from .records import (
     BUMPING_VERSION,
     COMMITTED,
     ENDING,
+    FORMAT,
     MAX_EPOCH,
     NO_EPOCH,
     Status,
@@ -44,6 +45,8 @@ class AskAgain(KafkaError):
 
 
 class Transactions(Machine):
+    format = FORMAT
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._settings = settings
