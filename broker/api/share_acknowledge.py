@@ -93,7 +93,7 @@ class Acknowledgements:
         if is_any_tried:  # Only then does Kafka answer for partitions with nothing to acknowledge.
             self.outcomes.update(dict.fromkeys(idle))
         if request.is_renew_ack:  # The lock duration may have been lowered.
-            deliveries.wake_at(now + rules.share_record_lock_duration_ms)
+            deliveries.alarm.wake_at(now + rules.share_record_lock_duration_ms)
 
     async def save(
         self, others: Sequence[SharePartition] = ()

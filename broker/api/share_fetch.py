@@ -173,7 +173,7 @@ class _Fetch:
                 partition.window.take_back(spans)
                 self._errors[partition.id] = error
         if taken:
-            self._deliveries.wake_at(now + self._rules.share_record_lock_duration_ms)
+            self._deliveries.alarm.wake_at(now + self._rules.share_record_lock_duration_ms)
         return taken
 
     async def _hand_over(

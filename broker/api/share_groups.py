@@ -16,6 +16,7 @@ from ...protocol.messages.share_group_heartbeat import (
     ShareGroupHeartbeatResponse,
 )
 from ..coordinators.groups import share_commands as commands
+from ..coordinators.groups.describe import describe_share
 from ..coordinators.groups.group import named
 from ..metadata.features import SHARE_VERSION
 from .access import PER_ITEM, OnGroup
@@ -52,7 +53,7 @@ async def share_group_describe(
         try:
             call.check_feature(SHARE_VERSION)
             call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
-            group = await call.broker.groups.ask(named(group_id), commands.describe, group_id)
+            group = await call.broker.groups.ask(named(group_id), describe_share, group_id)
             check_assigned_topics(call, (member.assignment for member in group.members))
         except KafkaError as error:
             group = DescribedGroup(

@@ -44,7 +44,7 @@ class Ageing:
             for broker in self._view.running():
                 _RUNTIMES[name](broker).skip(milliseconds)
         for service in shares.services(self._view):  # Their locks keep the groups' time.
-            service.deliveries.expire_locks()
+            service.deliveries.alarm.ring()
         await wait("transactions that timed out to end", self._ending_transaction)
         await self._maintain()
 

@@ -17,7 +17,7 @@ from .consumer_heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, up
 from .consumer_records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
 from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
 from .membership import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
-from .partitions import Partition, Partitions, by_topic, flatten
+from .partitions import Partition, Partitions, flatten, nested
 from .patterns import Search
 from .reconciliation import Holding, Progress, reconcile, unsubscribe
 
@@ -38,19 +38,8 @@ def _wishes(profile: Profile) -> object:
 class ConsumerGroup(AssignedGroup[Consumer]):
     type = "consumer"
     protocol_type = CONSUMER_PROTOCOL
-    epoch_record = records.EPOCH
-    profile_record = records.PROFILE
-    target_epoch_record = records.TARGET_EPOCH
-    target_record = records.TARGET
-    current_record = records.CURRENT
-    record_types = (
-        epoch_record,
-        profile_record,
-        target_epoch_record,
-        target_record,
-        current_record,
-        records.PATTERN,
-    )
+    kinds = records.ASSIGNED
+    record_types = (*kinds, records.PATTERN)
 
     def __init__(self, id: str, context: Context) -> None:
         super().__init__(id, context)
@@ -195,12 +184,8 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         )
         assigned = member.held.assigned
         if is_full or (assigned is not before and assigned.keys() != before.keys()):
-            response.assignment = wire.Assignment(
-                topic_partitions=[
-                    wire.TopicPartitions(topic_id=topic_id, partitions=indexes)
-                    for topic_id, indexes in by_topic(assigned).items()
-                ]
-            )
+            topics = nested(wire.TopicPartitions, assigned)
+            response.assignment = wire.Assignment(topic_partitions=topics)
         return response
 
     def find(self, member_id: str, instance_id: str | None) -> Consumer:

@@ -6,15 +6,7 @@ from msgspec import Struct
 
 from ....protocol.types import NO_UUID, Int8, Int32, Int64, Tag, Uuid
 from ..record_format import RecordType
-
-
-class GroupKey(Struct, frozen=True):
-    group_id: str = ""
-
-
-class MemberKey(Struct, frozen=True):
-    group_id: str = ""
-    member_id: str = ""
+from .assigned_records import AssignedRecords, GroupKey, MemberKey, TargetEpochValue, TargetValue
 
 
 class EpochKey(GroupKey, frozen=True):
@@ -58,22 +50,8 @@ class TargetEpochKey(GroupKey, frozen=True):
     pass
 
 
-class TargetEpochValue(Struct, kw_only=True):
-    assignment_epoch: Int32 = 0
-    assignment_timestamp: Annotated[Int64, Tag(0)] = 0
-
-
 class TargetKey(MemberKey, frozen=True):
     pass
-
-
-class TopicPartitions(Struct, kw_only=True):
-    topic_id: Uuid = NO_UUID
-    partitions: list[Int32] = []
-
-
-class TargetValue(Struct, kw_only=True):
-    topic_partitions: list[TopicPartitions] = []
 
 
 class CurrentKey(MemberKey, frozen=True):
@@ -105,9 +83,11 @@ class PatternValue(Struct, kw_only=True):
     timestamp: Int64 = 0
 
 
-EPOCH = RecordType(3, EpochKey, EpochValue)
-PROFILE = RecordType(5, ProfileKey, Profile)
-TARGET_EPOCH = RecordType(6, TargetEpochKey, TargetEpochValue)
-TARGET = RecordType(7, TargetKey, TargetValue)
-CURRENT = RecordType(8, CurrentKey, CurrentValue)
+ASSIGNED = AssignedRecords(
+    epoch=RecordType(3, EpochKey, EpochValue),
+    profile=RecordType(5, ProfileKey, Profile),
+    target_epoch=RecordType(6, TargetEpochKey, TargetEpochValue),
+    target=RecordType(7, TargetKey, TargetValue),
+    current=RecordType(8, CurrentKey, CurrentValue),
+)
 PATTERN = RecordType(16, PatternKey, PatternValue)

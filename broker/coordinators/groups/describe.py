@@ -1,16 +1,19 @@
 """Commands that show groups to the admin API."""
 
 from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
 
 from ....protocol.messages import consumer_group_describe as consumer
 from ....protocol.messages import describe_groups as classic
+from ....protocol.messages import share_group_describe as share
 from ....protocol.messages.list_groups import ListedGroup
-from ...metadata.image import Image
 from ..machine import Turn
 from .classic import ClassicGroup
-from .consumer import ConsumerGroup
+from .consumer import Consumer, ConsumerGroup
 from .generations import STABLE
-from .partitions import Partition, by_topic
+from .partitions import Partition, by_topic, flatten
+from .share import ShareGroup, Sharer
 from .state import Groups
 
 
@@ -51,37 +54,60 @@ def describe_classic(groups: Groups, turn: Turn, group_id: str) -> classic.Descr
 
 def describe_consumer(groups: Groups, turn: Turn, group_id: str) -> consumer.DescribedGroup:
     group = groups.get_as(ConsumerGroup, group_id)
-    image = groups.context.metadata.image
-    return consumer.DescribedGroup(
-        group_id=group_id,
-        group_state=group.state,
-        group_epoch=group.epoch,
-        assignment_epoch=group.target_epoch,
-        assignor_name=group.assignor,
-        members=[
-            consumer.Member(
-                member_id=member.id,
-                instance_id=member.profile.instance_id,
-                rack_id=member.profile.rack_id,
-                member_epoch=member.held.epoch,
-                client_id=member.profile.client_id,
-                client_host=member.profile.client_host,
-                subscribed_topic_names=member.profile.subscribed_topic_names,
-                subscribed_topic_regex=member.profile.subscribed_topic_regex,
-                assignment=_assignment(member.held.partitions, image),
-                target_assignment=_assignment(group.target(member), image),
-                member_type=0 if member.profile.classic else 1,
-            )
-            for member in group.members.values()
-        ],
-    )
+    members = [
+        consumer.Member(
+            **_identity(member),
+            instance_id=member.profile.instance_id,
+            member_epoch=member.held.epoch,
+            subscribed_topic_regex=member.profile.subscribed_topic_regex,
+            assignment=_assignment(consumer, groups, member.held.partitions),
+            target_assignment=_assignment(consumer, groups, group.target(member)),
+            member_type=0 if member.profile.classic else 1,
+        )
+        for member in group.members.values()
+    ]
+    return consumer.DescribedGroup(**_progress(group), members=members)
 
 
-def _assignment(partitions: Iterable[Partition], image: Image) -> consumer.Assignment:
-    return consumer.Assignment(
+def describe_share(groups: Groups, turn: Turn, group_id: str) -> share.DescribedGroup:
+    group = groups.get_as(ShareGroup, group_id)
+    members = [
+        share.Member(
+            **_identity(member),
+            member_epoch=member.current.member_epoch,
+            assignment=_assignment(share, groups, flatten(member.current.assigned_partitions)),
+        )
+        for member in group.members.values()
+    ]
+    return share.DescribedGroup(**_progress(group), members=members)
+
+
+def _progress(group: ConsumerGroup | ShareGroup) -> dict[str, Any]:
+    return {
+        "group_id": group.id,
+        "group_state": group.state,
+        "group_epoch": group.epoch,
+        "assignment_epoch": group.target_epoch,
+        "assignor_name": group.assignor,
+    }
+
+
+def _identity(member: Consumer | Sharer) -> dict[str, Any]:
+    return {
+        "member_id": member.id,
+        "rack_id": member.profile.rack_id,
+        "client_id": member.profile.client_id,
+        "client_host": member.profile.client_host,
+        "subscribed_topic_names": member.profile.subscribed_topic_names,
+    }
+
+
+def _assignment(messages: ModuleType, groups: Groups, partitions: Iterable[Partition]) -> Any:
+    topics = groups.context.metadata.image.topics_by_id
+    return messages.Assignment(
         topic_partitions=[
-            consumer.TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=indexes)
+            messages.TopicPartitions(topic_id=topic.id, topic_name=topic.name, partitions=indexes)
             for topic_id, indexes in by_topic(partitions).items()
-            if (topic := image.topics_by_id.get(topic_id))
+            if (topic := topics.get(topic_id))
         ]
     )

@@ -13,11 +13,10 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ...config import GroupSettings
 from ...metadata.image import Topic
 from ..machine import Entry, Turn
-from ..record_format import RecordType
+from .assigned_records import AssignedRecords, TargetEpochValue, TargetValue, TopicPartitions
 from .assignors import Subscriber
-from .consumer_records import TargetEpochValue, TargetValue, TopicPartitions
 from .group import Context, Group, unknown_member
-from .partitions import NO_PARTITIONS, Partitions, by_topic, flatten
+from .partitions import NO_PARTITIONS, Partitions, flatten, nested
 
 JOIN_EPOCH = 0
 LEAVE_EPOCH = -1
@@ -44,17 +43,9 @@ M = TypeVar("M", bound=Member)
 
 
 class AssignedGroup(Group, Generic[M]):
-    """A kind names its five record types, and fills in the methods that are not implemented.
+    """A kind of group names its records, and fills in the methods that are not implemented."""
 
-    Keys are built as `key(group_id)` or `key(group_id, member_id)`. The epoch's value has the
-    fields `epoch` and `metadata_hash`; the target's are `TargetEpochValue` and `TargetValue`.
-    """
-
-    epoch_record: ClassVar[RecordType]
-    profile_record: ClassVar[RecordType]
-    target_epoch_record: ClassVar[RecordType]
-    target_record: ClassVar[RecordType]
-    current_record: ClassVar[RecordType]
+    kinds: ClassVar[AssignedRecords]
 
     def __init__(self, id: str, context: Context) -> None:
         super().__init__(id, context)
@@ -123,13 +114,13 @@ class AssignedGroup(Group, Generic[M]):
 
     def apply(self, key: Any, value: Any) -> None:
         kind = type(key)
-        if kind is self.epoch_record.key:
+        if kind is self.kinds.epoch.key:
             if value is not None:
                 self.epoch, self.metadata_hash = value.epoch, value.metadata_hash
-        elif kind is self.target_epoch_record.key:
+        elif kind is self.kinds.target_epoch.key:
             self.target_epoch = -1 if value is None else value.assignment_epoch
             self.assigned_at = 0 if value is None else value.assignment_timestamp
-        elif kind is not self.target_record.key:
+        elif kind is not self.kinds.target.key:
             self.apply_member(key, value)
         elif value is None:
             self.targets.pop(key.member_id, None)
@@ -137,29 +128,26 @@ class AssignedGroup(Group, Generic[M]):
             self.targets[key.member_id] = flatten(value.topic_partitions)
 
     def epoch_entry(self, epoch: int, metadata_hash: int) -> Entry:
-        record = self.epoch_record
+        record = self.kinds.epoch
         return record.key(self.id), record.value(epoch=epoch, metadata_hash=metadata_hash)
 
     def target_epoch_entry(self, epoch: int, now: int) -> Entry:
         value = TargetEpochValue(assignment_epoch=epoch, assignment_timestamp=now)
-        return self.target_epoch_record.key(self.id), value
+        return self.kinds.target_epoch.key(self.id), value
 
     def target_entry(self, member_id: str, partitions: Partitions) -> Entry:
-        topics = [
-            TopicPartitions(topic_id=topic_id, partitions=indexes)
-            for topic_id, indexes in by_topic(partitions).items()
-        ]
-        return self.target_record.key(self.id, member_id), TargetValue(topic_partitions=topics)
+        topics = nested(TopicPartitions, partitions)
+        return self.kinds.target.key(self.id, member_id), TargetValue(topic_partitions=topics)
 
     def member_tombstones(self, member_ids: Iterable[str]) -> list[Entry]:
-        records = (self.current_record, self.target_record, self.profile_record)
+        records = (self.kinds.current, self.kinds.target, self.kinds.profile)
         return [(record.key(self.id, id), None) for id in member_ids for record in records]
 
     def tombstones(self) -> list[Entry]:
         return [
             *self.member_tombstones(self.members),
-            (self.target_epoch_record.key(self.id), None),
-            (self.epoch_record.key(self.id), None),
+            (self.kinds.target_epoch.key(self.id), None),
+            (self.kinds.epoch.key(self.id), None),
         ]
 
     # Epochs

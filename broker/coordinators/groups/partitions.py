@@ -1,7 +1,9 @@
 """Sets of partitions, and their form in messages and records: a list by topic."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 # A topic id and an index.
 Partition = tuple[bytes, int]
@@ -15,6 +17,11 @@ def by_topic(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
     for topic_id, index in sorted(partitions):
         topics.setdefault(topic_id, []).append(index)
     return topics
+
+
+def nested(topic_type: Callable[..., T], partitions: Iterable[Partition]) -> list[T]:
+    """The inverse of `flatten`."""
+    return [topic_type(topic_id=id, partitions=own) for id, own in by_topic(partitions).items()]
 
 
 def flatten(topics: Iterable[Any]) -> Partitions:

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from ..machine import Entry, Turn
 from . import share_records as records
+from .assigned_records import TopicPartitions
 from .assignors import Subscriber, assign_uniformly
-from .consumer_records import TopicPartitions
 from .group import Context
 from .membership import AssignedGroup
-from .partitions import Partition, Partitions, by_topic, flatten
+from .partitions import Partition, Partitions, by_topic, flatten, nested
 from .share_records import Current, CurrentKey, Profile, ProfileKey, StatefulTopic, TopicsKey
 
 
@@ -26,19 +26,8 @@ class ShareGroup(AssignedGroup[Sharer]):
     type = "share"
     protocol_type = "share"
     assignor = "simple"
-    epoch_record = records.EPOCH
-    profile_record = records.PROFILE
-    target_epoch_record = records.TARGET_EPOCH
-    target_record = records.TARGET
-    current_record = records.CURRENT
-    record_types = (
-        epoch_record,
-        profile_record,
-        target_epoch_record,
-        target_record,
-        current_record,
-        records.TOPICS,
-    )
+    kinds = records.ASSIGNED
+    record_types = (*kinds, records.TOPICS)
 
     def __init__(self, id: str, context: Context) -> None:
         super().__init__(id, context)
@@ -151,10 +140,7 @@ class ShareGroup(AssignedGroup[Sharer]):
         current = Current(
             member_epoch=self.target_epoch,
             previous_member_epoch=member.current.member_epoch,
-            assigned_partitions=[
-                TopicPartitions(topic_id=topic_id, partitions=indexes)
-                for topic_id, indexes in by_topic(self.target(member)).items()
-            ],
+            assigned_partitions=nested(TopicPartitions, self.target(member)),
         )
         turn.write([(CurrentKey(self.id, member.id), current)])
         if self.is_settled:

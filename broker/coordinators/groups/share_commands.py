@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.messages import share_group_describe as described
 from ....protocol.messages import share_group_heartbeat as wire
 from ..machine import Turn
 from .group import Caller, host_of
@@ -93,38 +92,6 @@ def heartbeat(
             ]
         )
     return response, unready
-
-
-def describe(groups: Groups, turn: Turn, group_id: str) -> described.DescribedGroup:
-    group = groups.get_as(ShareGroup, group_id)
-    topics = groups.context.metadata.image.topics_by_id
-    return described.DescribedGroup(
-        group_id=group_id,
-        group_state=group.state,
-        group_epoch=group.epoch,
-        assignment_epoch=group.target_epoch,
-        assignor_name=group.assignor,
-        members=[
-            described.Member(
-                member_id=member.id,
-                rack_id=member.profile.rack_id,
-                member_epoch=member.current.member_epoch,
-                client_id=member.profile.client_id,
-                client_host=member.profile.client_host,
-                subscribed_topic_names=member.profile.subscribed_topic_names,
-                assignment=described.Assignment(
-                    topic_partitions=[
-                        described.TopicPartitions(
-                            topic_id=topic.id, topic_name=topic.name, partitions=each.partitions
-                        )
-                        for each in member.current.assigned_partitions
-                        if (topic := topics.get(each.topic_id))
-                    ]
-                ),
-            )
-            for member in group.members.values()
-        ],
-    )
 
 
 # Stored state

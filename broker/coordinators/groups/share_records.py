@@ -4,7 +4,14 @@ from msgspec import Struct
 
 from ....protocol.types import NO_UUID, Int8, Int32, Int64, Uuid
 from ..record_format import RecordType
-from .consumer_records import GroupKey, MemberKey, TargetEpochValue, TargetValue, TopicPartitions
+from .assigned_records import (
+    AssignedRecords,
+    GroupKey,
+    MemberKey,
+    TargetEpochValue,
+    TargetValue,
+    TopicPartitions,
+)
 
 
 class ProfileKey(MemberKey, frozen=True):
@@ -67,9 +74,11 @@ class Topics(Struct, kw_only=True):
     deleting: list[Topic] = []
 
 
-PROFILE = RecordType(10, ProfileKey, Profile)
-EPOCH = RecordType(11, EpochKey, EpochValue)
-TARGET_EPOCH = RecordType(12, TargetEpochKey, TargetEpochValue)
-TARGET = RecordType(13, TargetKey, TargetValue)
-CURRENT = RecordType(14, CurrentKey, Current)
+ASSIGNED = AssignedRecords(
+    profile=RecordType(10, ProfileKey, Profile),
+    epoch=RecordType(11, EpochKey, EpochValue),
+    target_epoch=RecordType(12, TargetEpochKey, TargetEpochValue),
+    target=RecordType(13, TargetKey, TargetValue),
+    current=RecordType(14, CurrentKey, Current),
+)
 TOPICS = RecordType(15, TopicsKey, Topics)

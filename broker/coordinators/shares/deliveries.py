@@ -1,6 +1,5 @@
 """The share partitions that this broker leads: loads them, saves them, and ends overdue locks."""
 
-import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from ...cluster.cluster import Cluster
 from ...config import GroupSettings, Settings
 from ...metadata.features import SHARE_VERSION, WITH_DEAD_LETTERS, level_of
 from ...replication.replica import Replica
+from ..alarm import Alarm
 from ..groups.partitions import Partition
 from .coordinator import READ, WRITE
 from .dead_letters import DeadLetters
@@ -50,8 +50,8 @@ class Deliveries:
         # By group, what a task of that group has yet to take up.
         self._to_load: dict[str, list[SharePartition]] = {}
         self._to_save: dict[str, dict[SharePartition, None]] = {}
-        self._alarm: float = math.inf
-        self._sleep = trio.CancelScope()
+        #: Set for when the next lock runs out.
+        self.alarm = Alarm(now, self._expire_locks, _EXPIRY_STEP_MS)
 
     def rules(self, group_id: str) -> GroupSettings:
         configs = self._cluster.image.group_configs(group_id)
@@ -215,23 +215,9 @@ class Deliveries:
                     partition.changed()
                 self.save_soon(partition)
 
-    def wake_at(self, deadline: int) -> None:
-        """A lock runs out then."""
-        if deadline < self._alarm:
-            self._alarm = deadline
-            delay_ms = max(deadline - self.now(), _EXPIRY_STEP_MS)
-            self._sleep.deadline = trio.current_time() + delay_ms / 1000
-
-    def expire_locks(self) -> None:
-        self._alarm, now = math.inf, self.now()
+    def _expire_locks(self) -> None:
+        now = self.now()
         self.release(list(self._partitions.values()), lambda lock: lock.deadline <= now)
         for partition in self._partitions.values():
             if partition.loaded and (deadline := partition.window.next_deadline()) is not None:
-                self.wake_at(deadline)
-
-    async def run(self) -> None:
-        while True:
-            with self._sleep:
-                await trio.sleep_forever()
-            self._sleep = trio.CancelScope()
-            self.expire_locks()
+                self.alarm.wake_at(deadline)

@@ -55,7 +55,7 @@ class ShareService:
         self.deliveries = Deliveries(settings, cluster, self.store, letters, groups.now, nursery)
         self.sessions = Sessions(settings, self.deliveries)
         nursery.start_soon(self.coordinator.run)
-        nursery.start_soon(self.deliveries.run)
+        nursery.start_soon(self.deliveries.alarm.run)
         cluster.subscribe(self._end_sessions_if_off)
 
     def _end_sessions_if_off(self, *images: object) -> None:
