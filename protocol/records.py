@@ -6,6 +6,7 @@ the base offset and the leader epoch can be stamped without touching it.
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -225,8 +226,15 @@ def read_marker(batch: Buffer) -> tuple[bool, int]:
 
     The cleaner can leave a control batch with a count of 0, which holds no marker.
     """
-    match list(iter_records(batch)):
-        case [Record(bytes(key), bytes(value))] if (
+    header = read_header(batch)
+    return _marker_in(header.codec, header.count, bytes(batch[HEADER_SIZE : header.size]))
+
+
+@lru_cache(maxsize=32)  # A coordinator writes only two different ones, and each is read twice.
+def _marker_in(codec: int, count: int, body: bytes) -> tuple[bool, int]:
+    walk = Walk(decompress(codec, memoryview(body)), None, count, 0)
+    match list(iter(walk.read, None)):
+        case [(bytes(key), bytes(value), *_)] if (
             len(key) >= _MARKER_KEY.size and len(value) >= _MARKER_VALUE.size
         ):
             kind = _MARKER_KEY.unpack_from(key)[1]
