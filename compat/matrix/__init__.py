@@ -1,0 +1,1 @@
+"""The client matrix: one set of scenarios, run by many clients."""

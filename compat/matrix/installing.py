@@ -1,0 +1,59 @@
+"""Each function installs a client into the cache, and returns the command of its driver."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from harness import java
+from harness.cache import cached
+from harness.install import install
+from harness.processes import run
+
+DRIVERS = Path(__file__).with_name("drivers")
+_JSON = "com.google.code.gson:gson:2.11.0"
+_CODECS = ("cramjam", "crc32c", "lz4", "python-snappy", "zstandard")
+
+
+def with_maven(version: str, release: str, *more: str) -> list[object]:
+    classpath = java.with_logger(f"org.apache.kafka:kafka-clients:{version}", _JSON, *more)
+    sources = (DRIVERS / "java" / "Driver.java", DRIVERS / "java" / release / "Release.java")
+    return java.program(*sources, classpath=classpath)
+
+
+def with_pip(driver: str, requirement: str, *, old: bool = False) -> list[object]:
+    """An `old` release has no wheel for a Python after 3.11, or does not import there."""
+    python = sys.executable
+    if old and sys.version_info >= (3, 12):
+        python = "python3.11"
+    requirements = [requirement, *([] if driver == "librdkafka" else _CODECS)]
+    base = run(python, "-c", "import sys; print(sys.base_prefix, sys.version)").stdout
+    directory = cached(
+        "pip", (base, requirements), lambda into: install(into, *requirements, python=python)
+    )
+    return [directory / "venv" / "bin" / "python", DRIVERS / "python" / f"with_{driver}.py"]
+
+
+def with_go(driver: str, *modules: str) -> list[object]:
+    folders = [DRIVERS / "go" / name for name in ("serving", driver)]
+
+    def build(directory: Path) -> None:
+        for folder in folders:
+            shutil.copytree(folder, directory / folder.name)
+        options = {"cwd": directory, "env": {"CGO_ENABLED": "0"}, "timeout": 900}
+        run("go", "mod", "init", "driver", **options)
+        run("go", "get", *modules, **options)
+        # Unoptimised code compiles sooner, and the drivers mostly wait.
+        flags = ("-mod=mod", "-gcflags=all=-N -l -dwarf=false")
+        run("go", "build", *flags, "-o", "program", f"./{driver}", **options)
+
+    sources = [path.read_bytes() for folder in folders for path in sorted(folder.iterdir())]
+    return [cached("go", (modules, sources), build) / "program"]
+
+
+def with_npm(driver: str, *packages: str) -> list[object]:
+    def download(directory: Path) -> None:
+        quiet = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
+        run("npm", "install", *quiet, "--prefix", directory, *packages, timeout=600)
+
+    modules = cached("npm", packages, download) / "node_modules"
+    return ["env", f"NODE_PATH={modules}", "node", DRIVERS / "node" / f"{driver}.js"]

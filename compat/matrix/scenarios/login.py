@@ -1,0 +1,34 @@
+"""The right password lets the client write and read, and a wrong one does not."""
+
+import re
+
+from ..scene import expect, numbered, refusal, values
+from ..targets import MECHANISMS, TLS
+from .registry import scenario
+
+_WRONG = {"password": "not-the-password", "connect_ms": 3000}
+
+
+def log_in(scene, way):
+    topic, endpoint = scene.topic(), scene.target.logins[way]._asdict()
+
+    def write(prefix: str, **changes) -> None:
+        producer = scene.client.producer(topic, **endpoint | changes)
+        producer.send(partition=0, records=numbered(prefix, 3))
+
+    write("right")
+    if endpoint["mechanism"]:
+        error = refusal(lambda: write("wrong", **_WRONG), "a wrong password")
+        if "login errors" not in scene.lacks:
+            assert re.search("authenticat", error, re.IGNORECASE), error
+    write("again")
+    found = scene.client.reader(topic, **endpoint).through("again-2")
+    expect(values(found), values(numbered("right", 3) + numbered("again", 3)), "the records")
+
+
+def _unless_offered(way: str):
+    return lambda target: None if way in target.logins else f"no {way} login was given"
+
+
+for name in (*MECHANISMS, TLS):
+    scenario(name, obstacle=_unless_offered(name), way=name)(log_in)
