@@ -39,6 +39,22 @@ def _targets(kinds, bootstrap, stop, start, ca_file, tls, **login) -> list:
     return [own, *map(targets.started, kinds)]
 
 
+def _play(waiting, clients, scenarios, jobs: int, logs: Path | None) -> list[report.Cell]:
+    print("Installing the clients", file=sys.stderr)
+    needed = list(dict.fromkeys((WITNESS, *clients)))
+    with ThreadPoolExecutor(3) as pool:
+        installed = pool.map(lambda client: client.install(client.version), needed)
+        commands = dict(zip(needed, installed, strict=True))
+    cells = []
+    for number, each in enumerate(waiting, 1):
+        with each as target, tempfile.TemporaryDirectory() as scratch:
+            print(f"Playing on {target.title}", file=sys.stderr)
+            folder = logs / str(number) if logs else Path(scratch)
+            folder.mkdir(parents=True, exist_ok=True)
+            cells += Run(target, commands, folder).play(clients, scenarios, jobs)
+    return cells
+
+
 @click.command()
 @click.option(
     "--broker",
@@ -77,18 +93,10 @@ def main(client_names, scenario_names, jobs, junit, logs, **where):
     clients = _chosen(CLIENTS, client_names, "--client")
     scenarios = _chosen(SCENARIOS, scenario_names, "--scenario")
     waiting = _targets(**where)
-    print("Installing the clients", file=sys.stderr)
-    needed = list(dict.fromkeys((WITNESS, *clients)))
-    with ThreadPoolExecutor(3) as pool:
-        installed = pool.map(lambda client: client.install(client.version), needed)
-        commands = dict(zip(needed, installed, strict=True))
-    cells = []
-    for number, each in enumerate(waiting, 1):
-        with each as target, tempfile.TemporaryDirectory() as scratch:
-            print(f"Playing on {target.title}", file=sys.stderr)
-            folder = logs / str(number) if logs else Path(scratch)
-            folder.mkdir(parents=True, exist_ok=True)
-            cells += Run(target, commands, folder).play(clients, scenarios, jobs)
+    try:
+        cells = _play(waiting, clients, scenarios, jobs, logs)
+    except (FileNotFoundError, ConnectionError) as error:
+        raise click.ClickException(str(error)) from None
     print(report.as_markdown(cells))
     if junit:
         junit.write(report.as_junit(cells))

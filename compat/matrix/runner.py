@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from .clients import WITNESS, Client
 from .driver import Driver
 from .report import FAILED, NOT_RUN, PASSED, UNSUPPORTED, Cell
 from .scenarios import Scenario
-from .scene import Scene, numbered, until
+from .scene import FAILURES, Scene, numbered, until
 from .targets import Target
 
 
@@ -34,6 +35,9 @@ class Run:
         outages = [pair for pair in playable if inspect.isgeneratorfunction(pair[1].play)]
         try:
             self._warm_up()
+            # First, because Kafka is slow to start again after hundreds of topics.
+            if outages:
+                self._play_through_outages(outages)
             pool = ThreadPoolExecutor(jobs)
             try:
                 list(pool.map(self._play_one, (pair for pair in playable if pair not in outages)))
@@ -42,8 +46,6 @@ class Run:
             # A crash ends all that its driver was playing. Alone, only its cause crashes again.
             for pair in [pair for pair in self._crashed if pair not in outages]:
                 self._play_one(pair)
-            if outages:
-                self._play_through_outages(outages)
         finally:
             for driver in (self._witness, *self._drivers.values()):
                 driver.close()
@@ -59,6 +61,8 @@ class Run:
     def _note(self, client, scenario, outcome: str, reason: str = "", seconds: float = 0) -> None:
         cell = Cell(self._target.title, client.name, scenario.name, outcome, reason, seconds)
         self._cells[client, scenario] = cell
+        if outcome == FAILED:
+            print(f"  {cell.client}, {cell.scenario}: {reason:.200}", file=sys.stderr)
 
     def _scene(self, client: Client):
         scene = Scene(self._target, self._drivers[client], self._witness, client.lacks)
@@ -66,7 +70,12 @@ class Run:
 
     def _warm_up(self) -> None:
         """librdkafka's admin client can crash while Kafka makes its offsets topic."""
-        with self._scene(WITNESS) as scene:
+        try:
+            opened = self._scene(WITNESS)
+        except FAILURES as error:
+            raise ConnectionError(f"cannot use {self._target.title}: {error}") from None
+        # A broker without groups still gets its other cells.
+        with opened as scene, contextlib.suppress(*FAILURES, RuntimeError):
             topic = scene.topic()
             scene.write(topic, numbered("first", 1))
             member = scene.witness.reader(topic)
@@ -105,17 +114,28 @@ class Run:
             with ThreadPoolExecutor(len(players)) as pool:
                 list(pool.map(resume, players, [goes_on] * len(players)))
 
+        resume_all(None)
+        try:
+            for _ in self._outages():
+                resume_all(True)
+        except Exception as error:
+            for player in players:
+                with contextlib.suppress(Exception):
+                    player.throw(RuntimeError(f"the outages could not go on: {error}"))
+        else:
+            resume_all(False)
+
+    def _outages(self) -> Iterator[None]:
+        """Yields while each broker in turn is down."""
         with self._scene(WITNESS) as scene:
             brokers = scene.observer.brokers()
-            resume_all(None)
             for node_id in brokers if len(brokers) >= 3 else ():
                 self._target.switch.stop(node_id)
                 try:
-                    resume_all(True)
+                    yield
                 finally:
                     self._target.switch.start(node_id)
                 until(
                     lambda: scene.observer.brokers() == brokers and scene.observer.is_in_sync(),
                     f"broker {node_id} to catch up",
                 )
-            resume_all(False)

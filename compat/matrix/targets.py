@@ -89,6 +89,7 @@ def given(endpoint: Endpoint, stop: str | None, start: str | None) -> Target:
             stdout=subprocess.DEVNULL,
             start_new_session=True,
             check=True,
+            timeout=300,
         )
 
     ways = (endpoint.mechanism, TLS if endpoint.tls else None)

@@ -6,8 +6,6 @@ from ..scene import expect, numbered, refusal, values
 from ..targets import MECHANISMS, TLS
 from .registry import scenario
 
-_WRONG = {"password": "not-the-password", "connect_ms": 3000}
-
 
 def log_in(scene, way):
     topic, endpoint = scene.topic(), scene.target.logins[way]._asdict()
@@ -18,9 +16,11 @@ def log_in(scene, way):
 
     write("right")
     if endpoint["mechanism"]:
-        error = refusal(lambda: write("wrong", **_WRONG), "a wrong password")
-        if "login errors" not in scene.lacks:
-            assert re.search("authenticat", error, re.IGNORECASE), error
+        wrong = {"password": "not-the-password"}
+        if only_logs := "login errors" in scene.lacks:
+            wrong["connect_ms"] = 3000
+        error = refusal(lambda: write("wrong", **wrong), "a wrong password")
+        assert only_logs or re.search("authenticat", error, re.IGNORECASE), error
     write("again")
     found = scene.client.reader(topic, **endpoint).through("again-2")
     expect(values(found), values(numbered("right", 3) + numbered("again", 3)), "the records")

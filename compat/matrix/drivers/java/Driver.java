@@ -94,10 +94,11 @@ public class Driver {
     }
 
     /** Releases before 2.7 do not read PEM. */
-    static String trustStore(String pem) throws Exception {
+    static synchronized String trustStore(String pem) throws Exception {
+        var file = new File("java-" + ProcessHandle.current().pid() + ".jks");
+        if (file.exists()) return file.getPath();
         var store = KeyStore.getInstance("JKS");
         store.load(null, null);
-        var file = File.createTempFile("trust", ".jks", new File("."));
         try (var in = new FileInputStream(pem); var out = new FileOutputStream(file)) {
             for (var each : CertificateFactory.getInstance("X.509").generateCertificates(in)) {
                 store.setCertificateEntry("authority-" + store.size(), each);
