@@ -24,11 +24,16 @@ def past_empty_batches(log: Log, region: Region, room: int, below: int, oversize
     Some consumers ask for such a reply again for ever. Kafka adds the start of the next batch,
     which has them raise their limit; we send only whole batches.
     """
-    if region.size % HEADER_SIZE or region.size > _MOST_EMPTY_BATCHES * HEADER_SIZE:
-        return region
-    if any(header.count for header, _ in iter_batches(region.read())):
-        return region
-    return log.read(region.next_offset, room, below, oversize) or region
+    left = _MOST_EMPTY_BATCHES * HEADER_SIZE
+    while region.size % HEADER_SIZE == 0 and region.size <= left:
+        if any(header.count for header, _ in iter_batches(region.read())):
+            break
+        following = log.read(region.next_offset, room, below, oversize)
+        if not following:
+            break
+        left -= region.size
+        region = following
+    return region
 
 
 def for_reply(region: Region) -> bytes | Region:

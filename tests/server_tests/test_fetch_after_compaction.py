@@ -13,12 +13,12 @@ COMPACTED = {
 
 
 @simulated()
-async def test_a_reply_is_not_only_an_empty_batch_when_records_follow(cluster):
+async def test_a_reply_is_not_only_empty_batches_when_records_follow(cluster):
     await cluster.create_topic("t", configs=COMPACTED)
     # The cleaner keeps a producer's last batch even when it has no record left.
-    idempotent = {"producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
+    idempotent = {"producer_epoch": 0, "base_sequence": 0}
     for key, value, producer in (
-        (b"a", b"old", idempotent),
+        *((b"a", b"old", idempotent | {"producer_id": each}) for each in (7, 8, 9)),
         (b"a", bytes(500), {}),
         (b"b", bytes(900), {}),
     ):
@@ -31,5 +31,6 @@ async def test_a_reply_is_not_only_an_empty_batch_when_records_follow(cluster):
         records = response.responses[0].partitions[0].records
         return [(header.base_offset, header.count) for header, _ in iter_batches(records)]
 
-    assert (await fetched(1000))[:2] == [(0, 0), (1, 1)]
-    assert await fetched(100) == [(1, 1)]
+    assert (await fetched(1000))[:4] == [(0, 0), (1, 0), (2, 0), (3, 1)]
+    for limit in (1, 100, 150, 200):
+        assert await fetched(limit) == [(3, 1)]
