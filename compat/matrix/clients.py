@@ -79,7 +79,8 @@ CLIENTS = (
         "kafka-go",
         "0.4.51",
         lambda v: with_go("kafkago", f"github.com/segmentio/kafka-go@v{v}"),
-        (*_NEWER_GROUPS, *_EXACTLY_ONCE, "delete records"),
+        # Its Reader panics on the empty batches that compaction leaves, Kafka's as well.
+        (*_NEWER_GROUPS, *_EXACTLY_ONCE, "delete records", "empty batches"),
     ),
     Client(
         "kafkajs",

@@ -182,9 +182,13 @@ class Scene:
 
     def topic(self, partitions: int = 1, configs: dict[str, str] | None = None) -> str:
         topic = self.topic_name()
-        self.observer.create_topic(
-            topic=topic, partitions=partitions, replicas=self.replicas, configs=configs or {}
-        )
+        shape = {"partitions": partitions, "replicas": self.replicas, "configs": configs or {}}
+        try:
+            self.observer.create_topic(topic=topic, **shape)
+        except ClientError as error:
+            # A busy Kafka broker can forward the request to its controller twice.
+            if "TOPIC_ALREADY_EXISTS" not in str(error):
+                raise
         self.await_topic(topic, partitions)
         return topic
 

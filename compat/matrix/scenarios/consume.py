@@ -57,5 +57,5 @@ def compacted(scene, fetch_bytes):
     expect([(each["offset"], each["value"]) for each in found], wanted, "the records")
 
 
-scenario("compacted", fetch_bytes=1 << 20)(compacted)
-scenario("compacted, small fetches", fetch_bytes=100)(compacted)
+scenario("compacted", "empty batches", fetch_bytes=1 << 20)(compacted)
+scenario("compacted, small fetches", "empty batches", fetch_bytes=100)(compacted)
