@@ -120,7 +120,7 @@ class Pipeline:
                     return _REPLIES
             elif (inbox.awaited or self._account.size) and not self.charge():
                 return _REPLIES if self._pending else Need.BUDGET
-            elif inbox.readable and (inbox.awaited or not has_read):
+            elif inbox.readable and (not has_read or (inbox.awaited and not outbox.size)):
                 count, has_read = inbox.receive(), True
                 self.ended = count == 0
                 self._received = count or 0
