@@ -70,7 +70,7 @@ async def create_acls(call: Call, request: create.CreateAclsRequest) -> create.C
     results = []
     for creation in request.creations:
         try:
-            wanted[_valid(creation)] = None
+            wanted[_valid(call, creation)] = None
             results.append(create.AclCreationResult())
         except KafkaError as error:
             results.append(_created(error))
@@ -86,15 +86,18 @@ async def create_acls(call: Call, request: create.CreateAclsRequest) -> create.C
     return create.CreateAclsResponse(results=results)
 
 
-def _valid(creation: create.AclCreation) -> Acl:
+def _valid(call: Call, creation: create.AclCreation) -> Acl:
     try:
         acl = msgspec.convert(msgspec.structs.astuple(creation), Acl)
     except msgspec.ValidationError:
         raise _invalid("The ACL has an unknown element") from None
     if acl.resource_type is ResourceType.CLUSTER and acl.name != CLUSTER_NAME:
         raise _invalid(f"The only valid name for the CLUSTER resource is {CLUSTER_NAME}")
-    if not acl.name or not acl.host:
-        raise _invalid("Invalid empty resource name or host")
+    if not acl.name:
+        raise _invalid("Invalid empty resource name")
+    # Kafka 3.9, the last to serve version 0, stores such an ACL, which then matches nobody.
+    if not acl.host and call.version > 0 and call.broker.settings.release.number >= (4, 0):
+        raise _invalid("Host pattern cannot be null or empty")
     if ":" not in acl.principal:
         raise _invalid("A principal has the form User:NAME")
     if "/" in acl.host:

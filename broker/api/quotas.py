@@ -42,9 +42,9 @@ def _invalid(message: str) -> KafkaError:
     return KafkaError(ErrorCode.INVALID_REQUEST, message)
 
 
-def _failed(entry: alter.EntryData, error: KafkaError) -> alter.ResponseEntryData:
+def _failed(entity: list[alter.EntityData], error: KafkaError) -> alter.ResponseEntryData:
     return alter.ResponseEntryData(
-        error_code=error.code, error_message=error.message, entity=_named(_entity(entry))
+        error_code=error.code, error_message=error.message, entity=entity
     )
 
 
@@ -52,7 +52,7 @@ def _failed(entry: alter.EntryData, error: KafkaError) -> alter.ResponseEntryDat
     alter.ALTER_CLIENT_QUOTAS,
     needs=OnCluster(Operation.ALTER_CONFIGS),
     refuse=lambda call, request, error: alter.AlterClientQuotasResponse(
-        entries=[_failed(entry, error) for entry in request.entries]
+        entries=[_failed(entry.entity, error) for entry in request.entries]
     ),
 )
 async def alter_quotas(
@@ -60,16 +60,18 @@ async def alter_quotas(
 ) -> alter.AlterClientQuotasResponse:
     counts = Counter(map(_entity, request.entries))
     response, records = alter.AlterClientQuotasResponse(), []
-    for entity, entry in {_entity(each): each for each in request.entries}.items():
+    firsts: dict[QuotaEntity, list[alter.OpData]] = {}
+    for each in request.entries:
+        firsts.setdefault(_entity(each), each.ops)
+    for entity, operations in firsts.items():
+        named = _named(entity)
         try:
-            if counts[entity] > 1:
+            records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entity, operations)))
+            if counts[entity] > 1:  # As on Kafka, the first is not ignored.
                 raise _invalid("Ignoring duplicate entity")
-            records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entity, entry.ops)))
-            response.entries.append(
-                alter.ResponseEntryData(error_message=None, entity=_named(entity))
-            )
+            response.entries.append(alter.ResponseEntryData(error_message=None, entity=named))
         except KafkaError as error:
-            response.entries.append(_failed(entry, error))
+            response.entries.append(_failed(named, error))
 
     def decide(image: Image) -> Decision[None]:
         new = sum(record.entity not in image.quotas for record in records)

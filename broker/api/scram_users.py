@@ -8,6 +8,7 @@ from ...protocol.messages import alter_user_scram_credentials as alter
 from ...protocol.messages import describe_user_scram_credentials as describe
 from ..metadata.image import Image
 from ..metadata.records import Decision, ScramCredentialChanged
+from ..metadata.security import ScramCredential
 from ..security.scram import ITERATIONS, credential_of
 from .access import OnCluster
 from .call import Call
@@ -48,12 +49,13 @@ async def alter_credentials(
         room = MOST_CREDENTIALS - len(image.scram_credentials)
         for user, change in {each.name: each for each in reversed(_changes(request))}.items():
             try:
-                record = _record(image, change)  # As in Kafka, a fault in the first counts first.
+                mechanism = _checked_mechanism(image, change)  # As in Kafka, before repeats.
                 if counts[user] > 1:
                     raise KafkaError(
                         ErrorCode.DUPLICATE_RESOURCE,
                         "A user credential cannot be altered twice in the same request",
                     )
+                record = ScramCredentialChanged(user, mechanism, _credential(mechanism, change))
                 room -= (user, record.mechanism) not in image.scram_credentials
                 if room < 0 and (user, record.mechanism) not in image.scram_credentials:
                     raise KafkaError(ErrorCode.POLICY_VIOLATION, "There are too many credentials")
@@ -68,7 +70,7 @@ async def alter_credentials(
     return await call.broker.cluster.propose(decide)
 
 
-def _record(image: Image, change: Change) -> ScramCredentialChanged:
+def _checked_mechanism(image: Image, change: Change) -> str:
     user, mechanism = change.name, _MECHANISMS.get(change.mechanism)
     if not user:
         raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "Username must not be empty")
@@ -80,17 +82,34 @@ def _record(image: Image, change: Change) -> ScramCredentialChanged:
                 ErrorCode.RESOURCE_NOT_FOUND,
                 "Attempt to delete a user credential that does not exist",
             )
-        return ScramCredentialChanged(user, mechanism, None)
-    if change.iterations not in ITERATIONS:
+    elif change.iterations not in ITERATIONS:
         amount = "few" if change.iterations < ITERATIONS[0] else "many"
         raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, f"Too {amount} iterations")
+    return mechanism
+
+
+def _credential(mechanism: str, change: Change) -> ScramCredential | None:
+    if isinstance(change, alter.ScramCredentialDeletion):
+        return None
     if not change.salted_password or len(change.salt) > _LONGEST_SALT:
         raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "No password, or too long a salt")
-    credential = credential_of(mechanism, change.salt, change.iterations, change.salted_password)
-    return ScramCredentialChanged(user, mechanism, credential)
+    return credential_of(mechanism, change.salt, change.iterations, change.salted_password)
 
 
-@handles(describe.DESCRIBE_USER_SCRAM_CREDENTIALS, needs=OnCluster(Operation.DESCRIBE))
+def _refuse_description(
+    call: Call, request: describe.DescribeUserScramCredentialsRequest, error: KafkaError
+) -> describe.DescribeUserScramCredentialsResponse:
+    nameless = describe.DescribeUserScramCredentialsResult(
+        error_code=error.code, error_message=error.message
+    )
+    return describe.DescribeUserScramCredentialsResponse(
+        error_code=error.code,
+        error_message=error.message,
+        results=[nameless] * len(request.users or ()),
+    )
+
+
+@handles(describe.DESCRIBE_USER_SCRAM_CREDENTIALS, needs=OnCluster(Operation.DESCRIBE), refuse=_refuse_description)
 def describe_credentials(
     call: Call, request: describe.DescribeUserScramCredentialsRequest
 ) -> describe.DescribeUserScramCredentialsResponse:
