@@ -109,7 +109,11 @@ def _refuse_description(
     )
 
 
-@handles(describe.DESCRIBE_USER_SCRAM_CREDENTIALS, needs=OnCluster(Operation.DESCRIBE), refuse=_refuse_description)
+@handles(
+    describe.DESCRIBE_USER_SCRAM_CREDENTIALS,
+    needs=OnCluster(Operation.DESCRIBE),
+    refuse=_refuse_description,
+)
 def describe_credentials(
     call: Call, request: describe.DescribeUserScramCredentialsRequest
 ) -> describe.DescribeUserScramCredentialsResponse:
