@@ -66,11 +66,13 @@ async def create_acls(call: Call, request: create.CreateAclsRequest) -> create.C
     for creation in request.creations:
         if _ANY in _elements(creation) or creation.resource_pattern_type == PatternType.MATCH:
             raise _invalid("Only a filter can have ANY or MATCH")  # As on Kafka, none is made.
+    # Kafka 3.9, the last to serve version 0, stores an ACL with no host, which matches nobody.
+    needs_host = call.version > 0 and call.broker.settings.release.number >= (4, 0)
     wanted: dict[Acl, None] = {}
     results = []
     for creation in request.creations:
         try:
-            wanted[_valid(call, creation)] = None
+            wanted[_valid(creation, needs_host)] = None
             results.append(create.AclCreationResult())
         except KafkaError as error:
             results.append(_created(error))
@@ -86,7 +88,7 @@ async def create_acls(call: Call, request: create.CreateAclsRequest) -> create.C
     return create.CreateAclsResponse(results=results)
 
 
-def _valid(call: Call, creation: create.AclCreation) -> Acl:
+def _valid(creation: create.AclCreation, needs_host: bool = True) -> Acl:
     try:
         acl = msgspec.convert(msgspec.structs.astuple(creation), Acl)
     except msgspec.ValidationError:
@@ -95,8 +97,7 @@ def _valid(call: Call, creation: create.AclCreation) -> Acl:
         raise _invalid(f"The only valid name for the CLUSTER resource is {CLUSTER_NAME}")
     if not acl.name:
         raise _invalid("Invalid empty resource name")
-    # Kafka 3.9, the last to serve version 0, stores such an ACL, which then matches nobody.
-    if not acl.host and call.version > 0 and call.broker.settings.release.number >= (4, 0):
+    if needs_host and not acl.host:
         raise _invalid("Host pattern cannot be null or empty")
     if ":" not in acl.principal:
         raise _invalid("A principal has the form User:NAME")
