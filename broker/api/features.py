@@ -30,7 +30,7 @@ async def update_features(call: Call, request: UpdateFeaturesRequest) -> UpdateF
     supported = {**_ABSENT, **release.features}
     if release.is_before_4:
         return UpdateFeaturesResponse(
-            error_message="",
+            error_message=None,
             results=[_judge_alone(call, supported, *each) for each in updates.items()],
         )
 

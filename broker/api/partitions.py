@@ -111,7 +111,7 @@ async def alter_reassignments(
     )
     response = _reassignments(request, lambda name, index: errors[name, index])
     response.allow_replication_factor_change = may_resize
-    response.error_message = _no_error(call) if request.topics else ""
+    response.error_message = None if request.topics else ""
     return response
 
 
@@ -174,7 +174,7 @@ def list_reassignments(
         if partition.is_moving and (request.topics is None or (topic.name, index) in asked)
     )
     return ListPartitionReassignmentsResponse(
-        error_message=_no_error(call),
+        error_message=None,
         topics=[OngoingTopicReassignment(name=name, partitions=each) for name, each in moving],
     )
 
@@ -212,7 +212,3 @@ def _by_topic(items: Iterable[tuple[str, Item]]) -> Iterable[tuple[str, list[Ite
     for name, item in items:
         topics.setdefault(name, []).append(item)
     return topics.items()
-
-
-def _no_error(call: Call) -> str | None:
-    return "" if call.broker.settings.release.on_zookeeper else None

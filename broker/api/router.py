@@ -56,7 +56,7 @@ class Router(dict[tuple[int, int], Route]):
                 api.request_decoder(version),
                 _guarded(handler),
                 handler.refuse,
-                api.response_encoder(version),
+                self._encoder(api, version),
             )
             route = self._wrap(api, route) if self._wrap else route
             self[wanted] = route if released else _for_peers(api, route)
@@ -70,6 +70,22 @@ class Router(dict[tuple[int, int], Route]):
                 api.response_encoder(0),
             )
         raise Hangup(f"version {version} of {api.name} is not served")
+
+    def _encoder(self, api: Api[Any, Any], version: int) -> Encoder:
+        encode = api.response_encoder(version)
+        if not self._release.is_before_4:
+            return encode
+        from .older_releases import mend_for
+
+        mend = mend_for(self._release, api.name)
+        if mend is None:
+            return encode
+
+        def mend_and_encode(correlation_id: int, response: Any) -> list[bytes | Payload]:
+            mend(response, version)
+            return encode(correlation_id, response)
+
+        return mend_and_encode
 
 
 def served_apis() -> list[str]:

@@ -117,4 +117,10 @@ class Guard:
             stored = self._image().scram_credentials.get((user, mechanism))
             return stored or (derive(user) if user in passwords else None)
 
-        return lambda: ScramExchange(mechanism, look_up, self._image().scram_credentials.values())
+        release = self._settings.release
+        return lambda: ScramExchange(
+            mechanism,
+            look_up,
+            self._image().scram_credentials.values(),
+            takes_doubled_nonce=release.shortcuts or release.is_before_4,
+        )

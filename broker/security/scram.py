@@ -55,7 +55,9 @@ class ScramExchange:
         mechanism: str,
         look_up: Callable[[str], ScramCredential | None],
         stored: Iterable[ScramCredential] = (),
+        takes_doubled_nonce: bool = True,
     ) -> None:
+        self._takes_doubled_nonce = takes_doubled_nonce
         self._digest = HASHES[mechanism]
         self._look_up = look_up
         # A stored user's salt is the same on every broker and after a restart, and so must an
@@ -91,7 +93,8 @@ class ScramExchange:
         if final is None or final[2] != _base64(self._header.encode()):
             raise BadCredentials("the final message is malformed")
         # librdkafka before 2.6.1 puts its own nonce in front once more.
-        if final[3] not in (self._nonce, self._client_nonce + self._nonce):
+        is_doubled = final[3] == self._client_nonce + self._nonce
+        if final[3] != self._nonce and not (is_doubled and self._takes_doubled_nonce):
             raise BadCredentials("the nonce is wrong")
         credential, digest = self._credential, self._digest
         transcript = f"{self._transcript},{final[1]}".encode()

@@ -231,7 +231,14 @@ class Groups(Machine):
         in_use = set(filter(group.is_subscribed_to, {key.topic for key in keys}))
         doomed = {key for key in keys if key.topic not in in_use}
         turn.write([(key, None) for key in self.offsets.keys(group_id) if key in doomed])
+        self._drop_if_idle(turn, group)
         return in_use
+
+    def _drop_if_idle(self, turn: Turn, group: Group) -> None:
+        """Before 4.0, Kafka did not leave a group with nothing in it until the next expiry."""
+        is_early = self.context.settings.release.is_before_4
+        if is_early and group.is_disposable and not self.offsets.keys(group.id):
+            turn.write(group.tombstones())
 
     # Expiry
 
@@ -241,11 +248,11 @@ class Groups(Machine):
         return topic is None or value.topic_id not in (topic.id, NO_UUID)
 
     def topics_were_deleted(self, turn: Turn) -> None:
-        if self.offsets.committed or self.offsets.pending:
+        if self.groups:
             self.timers.set(turn.now, self._delete_orphans)
 
     def _delete_orphans(self, turn: Turn) -> None:
-        for group_id in list(self.groups):
+        for group_id, group in list(self.groups.items()):
             turn.write(
                 [
                     (key, None)
@@ -253,6 +260,7 @@ class Groups(Machine):
                     if all(self._is_orphan(key, value) for value in self.offsets.values(key))
                 ]
             )
+            self._drop_if_idle(turn, group)
 
     def _schedule_expiry(self, turn: Turn) -> None:
         interval = self.context.settings.offsets_retention_check_interval_ms

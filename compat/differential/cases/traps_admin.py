@@ -12,7 +12,7 @@ from support.security import PASSWORDS
 
 from ..messages import apis
 from ..pair import SASL
-from ..steps import new_topic, versions
+from ..steps import new_topic, only_like_kafka, versions
 from . import case
 
 TOPIC, DEFAULT_SOURCE = 2, 5
@@ -135,8 +135,18 @@ def the_first_handshake_is_followed_by_bare_tokens(twin):
     assert twin.on_each(log_in) == (b"", True)
 
 
-@case(releases=("3.9", "4.4"))
+@case
 def scram_follows_the_first_handshake_too(twin):
+    assert _log_in_by_scram(twin, "")
+
+
+@case
+def a_doubled_scram_nonce_is_refused_since_kafka_4(twin):
+    only_like_kafka(twin)
+    assert _log_in_by_scram(twin, "nonce") == (twin.pair.release != "4.4")
+
+
+def _log_in_by_scram(twin, nonce_prefix):
     user, salt = twin.name("user"), secrets.token_bytes(16)
     salted = hashlib.pbkdf2_hmac("sha256", b"password", salt, 4096)
     credential = {"mechanism": 1, "iterations": 4096, "salt": salt, "salted_password": salted}
@@ -148,15 +158,17 @@ def scram_follows_the_first_handshake_too(twin):
             first = f"n={user},r=nonce"
             wire.send_frame(f"n,,{first}".encode())
             challenge = bytes(wire.receive_frame()).decode()
-            final = f"c=biws,{challenge.split(',')[0]}"
+            final = f"c=biws,r={nonce_prefix}{challenge.split(',')[0][2:]}"
             key = hmac.digest(salted, b"Client Key", "sha256")
             said = f"{first},{challenge},{final}".encode()
             signature = hmac.digest(hashlib.sha256(key).digest(), said, "sha256")
             proof = base64.b64encode(bytes(a ^ b for a, b in zip(key, signature, strict=True)))
             wire.send_frame(final.encode() + b",p=" + proof)
-            return bytes(wire.receive_frame()[:2]), _is_served(wire)
+            if wire.closes_without_reply():
+                return False
+            return wire.receive_frame()[:2] == b"v=" and _is_served(wire)
 
-    assert twin.on_each(log_in) == (b"v=", True)
+    return twin.on_each(log_in)
 
 
 def _is_served(wire):

@@ -1,0 +1,86 @@
+"""The shapes that some replies had before Kafka 4.0. They are mended on the way out, so that the
+handlers know one shape, and a broker that is not like such a release pays nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...protocol.errors import ErrorCode
+from ..config.releases import Release
+
+#: Changes a response of that version in place.
+Mend = Callable[[Any, int], None]
+
+
+def _commit_to_unknown_group(response: Any, version: int) -> None:
+    for topic in response.topics:
+        for partition in topic.partitions:
+            if partition.error_code == ErrorCode.GROUP_ID_NOT_FOUND:
+                partition.error_code = ErrorCode.ILLEGAL_GENERATION
+
+
+def _each_offset_once(response: Any, version: int) -> None:
+    for holder in (response, *response.groups):
+        topics: dict[str, Any] = {}
+        for topic in holder.topics:
+            if topic.partitions:
+                first = topics.setdefault(topic.name, topic)
+                partitions = (*first.partitions, *topic.partitions)
+                first.partitions = list({p.partition_index: p for p in partitions}.values())
+        holder.topics = list(topics.values())
+
+
+def _offsets_of_3_9(response: Any, version: int) -> None:
+    _each_offset_once(response, version)
+    if version == 1 and response.error_code:  # It loses the error, which has no field there.
+        response.topics = []
+
+
+def _assignments_only_when_stable(response: Any, version: int) -> None:
+    for group in response.groups:
+        if group.group_state != "Stable":
+            for member in group.members:
+                member.member_assignment = b""
+
+
+def _no_mark_on_defaults(response: Any, version: int) -> None:
+    for result in response.results:
+        for config in result.configs:
+            config.is_default = False
+
+
+def _no_aborted_list_beside_an_error(response: Any, version: int) -> None:
+    for topic in response.responses:
+        for partition in topic.partitions:
+            if partition.error_code:
+                partition.aborted_transactions = None
+
+
+def _empty_message(response: Any, version: int) -> None:
+    response.error_message = response.error_message or ""
+
+
+def _empty_messages(response: Any, version: int) -> None:
+    for result in response.results:
+        _empty_message(result, version)
+
+
+_BOTH: dict[str, Mend] = {
+    "OffsetCommit": _commit_to_unknown_group,
+    "DescribeGroups": _assignments_only_when_stable,
+    "DescribeConfigs": _no_mark_on_defaults,
+}
+_MENDS: dict[tuple[int, int], dict[str, Mend]] = {
+    (3, 9): {**_BOTH, "OffsetFetch": _offsets_of_3_9, "UpdateFeatures": _empty_message},
+    (2, 8): {
+        **_BOTH,
+        "OffsetFetch": _each_offset_once,
+        "Fetch": _no_aborted_list_beside_an_error,
+        "AlterPartitionReassignments": _empty_message,
+        "ListPartitionReassignments": _empty_message,
+        "AlterUserScramCredentials": _empty_messages,
+    },
+}
+
+
+def mend_for(release: Release, api_name: str) -> Mend | None:
+    return _MENDS[release.number].get(api_name)
