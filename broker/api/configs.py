@@ -22,7 +22,7 @@ from ...protocol.messages.list_config_resources import (
     ListConfigResourcesResponse,
 )
 from ..config import Settings, describe
-from ..config.changes import Action, Edit, edited
+from ..config.changes import Action, Edit, check_edits, edited
 from ..config.listener_changes import of_listeners
 from ..controller.configs import alter_configs, check_resource_name
 from ..metadata.image import ConfigKind, Image
@@ -209,6 +209,7 @@ async def _alter(
 
         if mentions[resource_type, name] > 1:
             raise KafkaError(ErrorCode.INVALID_REQUEST, "Each resource must appear at most once.")
+        check_edits(edits)  # Before the caller's rights, as in Kafka.
         if resource_type == _BROKER_LOGGER and not replace_all:
             call.check(Operation.ALTER_CONFIGS, ResourceType.CLUSTER, CLUSTER_NAME)
             alter_loggers(name, call.broker.settings.node_id, edits, validate_only)

@@ -1,6 +1,6 @@
 """Changes through the admin API: how each edits what is stored, and which are allowed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from ...protocol.errors import ErrorCode, KafkaError
@@ -27,21 +27,24 @@ Edit = tuple[str, int, str | None]
 """A key, an Action and its operand."""
 
 
+def check_edits(edits: Sequence[Edit]) -> None:
+    if len({name for name, _, _ in edits}) < len(edits):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "Error due to duplicate config keys")
+    for name, action, operand in edits:
+        if operand is None and action != Action.DELETE:
+            message = f"Null value not supported for {name[:200]!r}"
+            raise KafkaError(ErrorCode.INVALID_REQUEST, message)
+
+
 def edited(
-    stored: Mapping[str, str], edits: Iterable[Edit], keys: Mapping[str, Key]
+    stored: Mapping[str, str], edits: Sequence[Edit], keys: Mapping[str, Key]
 ) -> dict[str, str]:
     """What is stored after `edits`. Raises KafkaError for an edit that makes no sense."""
-    result, seen = dict(stored), set()
+    check_edits(edits)
+    result = dict(stored)
     for name, action, operand in edits:
-        if name in seen:
-            raise KafkaError(ErrorCode.INVALID_REQUEST, "Error due to duplicate config keys")
-        seen.add(name)
-        if action == Action.DELETE:
+        if action == Action.DELETE or operand is None:
             result.pop(name, None)
-        elif operand is None:
-            raise KafkaError(
-                ErrorCode.INVALID_REQUEST, f"Null value not supported for {name[:200]!r}"
-            )
         elif action == Action.SET:
             result[name] = operand
         elif action in (Action.APPEND, Action.SUBTRACT):
