@@ -33,7 +33,6 @@ _ORDERED = {
     "CreateAcls.results",
     "DeleteAcls.filter_results",
     "DescribeConfigs.results.configs.synonyms",
-    "DescribeTopicPartitions.topics",
     "DescribeTopicPartitions.topics.partitions",
 }
 _ALWAYS_ORDERED = {"records", "headers", "replica_nodes", "acquired_records", "state_batches"}

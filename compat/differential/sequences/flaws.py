@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 
 from klamm.protocol import layout
-from klamm.protocol.messages import alter_configs, incremental_alter_configs
+from klamm.protocol.messages import add_partitions_to_txn, alter_configs, incremental_alter_configs
 from klamm.protocol.types import NO_UUID
 
 from ..identities import MADE_UP_PRODUCERS
@@ -17,11 +17,16 @@ _NEVER = {
     *("replica_id", "replica_state", "replica_directory_id", "high_watermark", "records"),
     "isolation_level",
 }
-#: Kafka never answers a request that has one of these twice.
-_NEVER_TWICE = (alter_configs.AlterConfigsResource, incremental_alter_configs.AlterConfigsResource)
+#: Kafka never answers a request that has one of these twice, or of the last, none.
+_LEFT_AS_LISTED = (
+    alter_configs.AlterConfigsResource,
+    incremental_alter_configs.AlterConfigsResource,
+    add_partitions_to_txn.AddPartitionsToTxnTransaction,
+)
 _WRONG_NUMBERS = {
     "session_timeout_ms": (-1, 0, 2**31 - 1),
     "transaction_timeout_ms": (-1, 0, 2**31 - 1),
+    "max_bytes": (0, 1, 200),
     "session_id": (0, 12345),
     "producer_id": (-1, MADE_UP_PRODUCERS),
     "v3_and_below_producer_id": (-1, MADE_UP_PRODUCERS),
@@ -61,8 +66,8 @@ def _wrong_values(name: str, shape: layout.Shape, value, rng: random.Random, sco
         case layout.Blob():
             return [*null, b"", b"\xff\xffnonsense"]
         case layout.Array():
-            if getattr(shape.item, "cls", None) in _NEVER_TWICE:
-                return [[]]
+            if getattr(shape.item, "cls", None) in _LEFT_AS_LISTED:
+                return [value]
             return [*null, [], [*value, *value[:1]] if value else []]
         case layout.Fixed("?"):
             return [not value]

@@ -21,12 +21,18 @@ def any_group(p) -> str:
 def commit_fields(p, label: str) -> dict:
     member = p.memory(Membership, (label, p.pick(0, 0, 1)))
 
+    def note():
+        text = p.rarely(p.pick("note", "", None), "x" * 4096, "x" * 4097)
+        # If a commit stores nothing, Kafka shows its new group only after some other write.
+        is_risky = len(text or "") > 4096 and p.kafka.group_state(p.name(label)) == "Dead"
+        return "" if is_risky else text
+
     def offset(index):
         return {
             "partition_index": index,
             "committed_offset": p.pick(1, 0, 5),
             "committed_leader_epoch": p.pick(0, -1),
-            "committed_metadata": p.rarely(p.pick("note", "", None), "x" * 4096, "x" * 4097),
+            "committed_metadata": note(),
         }
 
     return {
