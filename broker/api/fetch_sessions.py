@@ -82,6 +82,7 @@ class Session:
         #: Those that may have news. A request costs nothing for the idle rest.
         self.awake: dict[Cursor, None] = {}
         self.on_wake: Callable[[], object] | None = None
+        self._acls: object = None
 
     def update(self, request: FetchRequest) -> None:
         cursors = self.cursors
@@ -109,6 +110,13 @@ class Session:
                     cursor.detach()
                     self.awake.pop(cursor, None)
                     self.size -= _CURSOR_BYTES + len(name)
+
+    def note_acls(self, acls: object) -> None:
+        """An idle partition has news if the right to read it may have gone."""
+        if acls is not self._acls:
+            self._acls = acls
+            for cursor in self.cursors.values():
+                cursor.wake()
 
     def served(self, cursor: Cursor) -> None:
         """Move a partition to the back, so that a busy one cannot take every reply's bytes."""
