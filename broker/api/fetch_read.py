@@ -58,6 +58,8 @@ class Read:
         self._session = broker.fetch_sessions.resolve(
             request, call.version >= 13, broker.host.clock
         )
+        if self._session.incremental:
+            self._session.note_acls(broker.cluster.image.acls)
         by_state = call.version >= 15  # KIP-903
         self._follower = request.replica_state.replica_id if by_state else request.replica_id
         self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED
@@ -164,6 +166,8 @@ class Read:
             if offset != below or offset < log.start_offset:
                 if room > wanted.partition_max_bytes:
                     room = wanted.partition_max_bytes
+                if room < 0 or self._request.max_bytes < 0:
+                    raise KafkaError(ErrorCode.INVALID_REQUEST)
                 region = log.read(offset, room, below, oversize)
                 if region is not None and region.next_offset < below and self._follower < 0:
                     region = past_empty_batches(log, region, room, below, oversize)

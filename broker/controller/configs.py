@@ -36,13 +36,16 @@ def alter_configs(
 ) -> Decision[None]:
     if kind is ConfigKind.TOPIC and not name:
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Default topic resources are not allowed.")
-    check_resource_name(kind, name, settings.node_id)
+    if kind is not ConfigKind.TOPIC:
+        check_resource_name(kind, name, settings.node_id)
     old = image.configs.get((kind, name), {})
     tables: dict[ConfigKind, type[Overrides]] = {
         ConfigKind.TOPIC: settings.topic_kind,
         ConfigKind.GROUP: GroupSettings,
     }
     new = edited({} if replace_all else old, edits, tables.get(kind, Settings).KEYS)
+    if kind is ConfigKind.TOPIC:  # Kafka reads the edits first.
+        check_topic_name(name)
     if kind is not ConfigKind.BROKER:
         check_overrides(tables[kind], settings, new)
     elif name:
