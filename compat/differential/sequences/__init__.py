@@ -7,7 +7,18 @@ import random
 from collections.abc import Callable, Sequence
 
 from ..twin import Twin
-from . import classic, cluster, consumers, offsets, records, rights, shares, topics, transactions
+from . import (
+    classic,
+    cluster,
+    consumers,
+    migration,
+    offsets,
+    records,
+    rights,
+    shares,
+    topics,
+    transactions,
+)
 from .player import MOVES, Player
 
 __all__ = ["STEPS", "THEMES", "play", "shrink", "tour"]
@@ -21,6 +32,7 @@ THEMES = [
         transactions,
         classic,
         consumers,
+        migration,
         offsets,
         shares,
         rights,
