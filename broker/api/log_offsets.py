@@ -57,6 +57,8 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
     answered: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
     entries = [ListOffsetsTopicResponse(name=topic.name) for topic in request.topics]
     for topic, entry in zip(request.topics, entries, strict=True):
+        if not topic.partitions and call.may(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
+            continue
         of_topic = answered.setdefault(topic.name, {})
         for item in topic.partitions:
             result = ListOffsetsPartitionResponse(partition_index=item.partition_index)
@@ -92,6 +94,7 @@ def _look_up(
     replica = call.broker.replicas.leader(
         topic, item.partition_index, item.current_leader_epoch, request.replica_id == _DEBUGGER
     )
+    _check_epoch(item.current_leader_epoch)
     log = replica.log
     if time in (_EARLIEST, _EARLIEST_LOCAL):
         return log.start_offset, -1, log.epochs.epoch_at(log.start_offset)
@@ -119,6 +122,12 @@ def _look_up(
     return (below, -1, replica.leader_epoch) if time == _LATEST else _NO_MATCH
 
 
+def _check_epoch(leader_epoch: int) -> None:
+    """In a Fetch any negative epoch stands for none. Here only -1 does."""
+    if leader_epoch < -1:
+        raise KafkaError(ErrorCode.FENCED_LEADER_EPOCH)
+
+
 @handles(OFFSET_FOR_LEADER_EPOCH, needs=PER_ITEM)
 def offset_for_leader_epoch(
     call: Call, request: OffsetForLeaderEpochRequest
@@ -140,6 +149,7 @@ def _end_of_epoch(call: Call, topic: str, item: OffsetForLeaderPartition) -> Epo
         if not call.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME):
             call.check(Operation.DESCRIBE, ResourceType.TOPIC, topic)
         replica = call.broker.replicas.leader(topic, item.partition, item.current_leader_epoch)
+        _check_epoch(item.current_leader_epoch)
         result.leader_epoch, result.end_offset = replica.log.end_of_epoch(item.leader_epoch)
     except KafkaError as error:
         result.error_code = error.code
