@@ -48,15 +48,16 @@ def _by_id(topics: Iterable[embedded.TopicPartition], image: Image) -> Partition
     )
 
 
-def _assignment(partitions: Iterable[Partition], image: Image) -> bytes:
+def _assignment(partitions: Iterable[Partition], image: Image, subscription: bytes) -> bytes:
+    """In the version of the member's subscription."""
     topics = [
         embedded.TopicPartition(topic=image.topics_by_id[topic_id].name, partitions=indexes)
         for topic_id, indexes in by_topic(partitions).items()
         if topic_id in image.topics_by_id
     ]
-    # Every version has the same fields, and every client reads the first.
     return embedded.write_assignment(
-        embedded.ConsumerProtocolAssignment(assigned_partitions=topics), 0
+        embedded.ConsumerProtocolAssignment(assigned_partitions=topics),
+        embedded.read_version(subscription),
     )
 
 
@@ -95,8 +96,8 @@ def upgrade(turn: Turn, classic: ClassicGroup) -> None:
             f"Cannot upgrade classic group {classic.id:.500} to consumer group because {why}.",
         ) from None
     draft = MixedGroup(classic.id, context)
-    # One epoch ahead of its target, so that the broker's assignor takes over.
-    entries = [*classic.tombstones(), draft.epoch_entry(epoch + 1, 0)]
+    # It knows of no topics yet, so the next heartbeat has the broker's assignor take over.
+    entries = [*classic.tombstones(), draft.epoch_entry(epoch, 0)]
     entries.append(draft.target_epoch_entry(epoch, turn.now))
     for member in members:
         entries += draft.member_entries(member, frozenset(member.held.assigned))
@@ -213,7 +214,9 @@ class MixedGroup(ConsumerGroup):
         return SyncGroupResponse(
             protocol_type=CONSUMER_PROTOCOL,
             protocol_name=protocol,
-            assignment=_assignment(member.held.assigned, self.context.metadata.image),
+            assignment=_assignment(
+                member.held.assigned, self.context.metadata.image, _protocols(member)[protocol]
+            ),
         )
 
     def classic_heartbeat(self, turn: Turn, request: HeartbeatRequest) -> ErrorCode:
@@ -296,5 +299,7 @@ class MixedGroup(ConsumerGroup):
             rebalance_timeout=profile.rebalance_timeout_ms,
             session_timeout=self.session_timeout_ms(member),
             subscription=subscription,
-            assignment=_assignment(member.held.partitions, self.context.metadata.image),
+            assignment=_assignment(
+                member.held.partitions, self.context.metadata.image, subscription
+            ),
         )
