@@ -18,6 +18,7 @@ from ..metadata.image import Topic
 from .access import PER_ITEM, OnGroup
 from .call import Call
 from .coordinated import answer_with
+from .offset_fetch import means_zookeeper
 from .registry import Answer, handles
 
 _UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
@@ -148,6 +149,8 @@ def offset_commit(
 
     if not sifted.needs_group:
         return respond(None)
+    if means_zookeeper(call):
+        return respond(KafkaError(ErrorCode.UNSUPPORTED_VERSION))
     group_id, committer = request.group_id, _committer(call, request, False)
     result = call.broker.groups.submit(
         group_id,

@@ -53,6 +53,11 @@ async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchRe
     )
 
 
+def means_zookeeper(call: Call) -> bool:
+    """Version 0 is about offsets in ZooKeeper. Kafka has refused it since it did without."""
+    return call.version == 0 and call.broker.settings.release.number >= (3, 0)
+
+
 def _with_few_repeats(groups: list[OffsetFetchRequestGroup]) -> list[OffsetFetchRequestGroup]:
     is_answered = Repeats().is_answered
     for group in groups:
@@ -69,6 +74,8 @@ async def _answer(
 ) -> OffsetFetchResponseGroup:
     group_id = asked.group_id
     try:
+        if means_zookeeper(call):
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
         call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
         refusals = [_resolve(call, topic) for topic in asked.topics or ()]
         pairs = list(zip(asked.topics or (), refusals, strict=True))
