@@ -57,6 +57,7 @@ class AssignedGroup(Group, Generic[M]):
         self.members: dict[str, M] = {}
         self.changed_at = 0  # Soft: when the epoch or a member's assignment last moved.
         self._topics_seen: Mapping[str, Topic] | None = None
+        self._topics_at_epoch: Mapping[str, Topic] | None = None
 
     # What differs by kind
 
@@ -155,6 +156,7 @@ class AssignedGroup(Group, Generic[M]):
     def advance_epoch(self, turn: Turn, cause: str, entries: Sequence[Entry] = ()) -> None:
         """Write the entries together with a new group epoch."""
         turn.write([*entries, self.epoch_entry(self.epoch + 1, self.metadata_hash)])
+        self._topics_at_epoch = self.context.metadata.image.topics
         self.changed_at = turn.now
         self.note_rebalance(turn.now, self.epoch, cause)
 
@@ -171,7 +173,13 @@ class AssignedGroup(Group, Generic[M]):
         }
         sizes = {topic.id: len(topic.partitions) for each in existing.values() for topic in each}
         metadata_hash = _hash(sizes)
-        if metadata_hash != self.metadata_hash and self.target_epoch == self.epoch:
+        known_hash, earlier = self.metadata_hash, self._topics_at_epoch
+        if self.target_epoch != self.epoch:  # The new epoch covers the topics as they then were.
+            known_hash = metadata_hash
+            if earlier is not None and earlier is not topics:
+                then = (earlier[name] for names in existing for name in names if name in earlier)
+                known_hash = _hash({topic.id: len(topic.partitions) for topic in then})
+        if metadata_hash != known_hash:
             self.advance_epoch(turn, "the subscribed topics changed")
         if self.target_epoch != self.epoch:
             if (
@@ -241,5 +249,7 @@ def _topic_id(topic: Topic) -> bytes:
 
 
 def _hash(sizes: Mapping[bytes, int]) -> int:
+    if not sizes:
+        return 0  # as in a new group
     data = b"".join(topic_id + size.to_bytes(4) for topic_id, size in sorted(sizes.items()))
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
