@@ -38,6 +38,9 @@ def add_partitions_to_txn(
     name, topics = request.v3_and_below_transactional_id, request.v3_and_below_topics
     producer = Producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
     partitions = _listed(topics)
+    if not partitions and not call.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name):
+        # No partition can carry the denial, and adding none would still open a transaction.
+        return add.AddPartitionsToTxnResponse()
     enlist = call.broker.transactions.enlist
     return answer_with(
         _denials(call, name, partitions) or enlist(name, producer, partitions, 0),
