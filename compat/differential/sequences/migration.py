@@ -22,8 +22,7 @@ def _veteran(p) -> tuple[Membership, dict]:
 @move(apis.ConsumerGroupHeartbeat, 4)
 def join(p):
     member, who = _veteran(p)
-    owned = [(p.topics[0].name, index) for index in p.pick([], [0], [0, 1])]
-    metadata = subscription(p.topics[0].name, owned=owned)
+    metadata = subscription(p.topics[0].name)  # It is eager: it owns nothing while it joins.
     fields = {
         "session_timeout_ms": _LONG_MS,
         "rebalance_timeout_ms": _LONG_MS,
