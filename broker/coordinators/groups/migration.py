@@ -275,7 +275,9 @@ class MixedGroup(ConsumerGroup):
             protocol=protocol,
             leader=staying[0].id,
             current_state_timestamp=turn.now,
-            members=[self._as_classic(member, protocol) for member in self.members.values()],
+            members=[
+                self._as_classic(member, protocol, leaving) for member in self.members.values()
+            ],
         )
         turn.write([*self.tombstones(), (GroupMetadataKey(self.id), value)])
         for member in value.members:
@@ -286,8 +288,16 @@ class MixedGroup(ConsumerGroup):
         group.leave(turn, [MemberIdentity(member_id=member_id) for member_id in leaving])
         group.history[-1].cause = f"the group changed to the classic protocol: {cause[:200]}"
 
-    def _as_classic(self, member: Consumer, protocol: str) -> MemberMetadata:
+    def _as_classic(
+        self, member: Consumer, protocol: str, leaving: Sequence[str]
+    ) -> MemberMetadata:
+        """With its target, as in Kafka, but for what another member that stays still holds."""
         profile = member.profile
+        partitions = [
+            each
+            for each in self.target(member)
+            if (owner := self.owners.get(each, member.id)) == member.id or owner in leaving
+        ]
         subscription = _protocols(member).get(protocol) or embedded.write_subscription(
             embedded.ConsumerProtocolSubscription(topics=profile.subscribed_topic_names), 0
         )
@@ -299,7 +309,5 @@ class MixedGroup(ConsumerGroup):
             rebalance_timeout=profile.rebalance_timeout_ms,
             session_timeout=self.session_timeout_ms(member),
             subscription=subscription,
-            assignment=_assignment(
-                member.held.partitions, self.context.metadata.image, subscription
-            ),
+            assignment=_assignment(partitions, self.context.metadata.image, subscription),
         )

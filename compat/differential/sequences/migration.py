@@ -101,4 +101,7 @@ def leave_anew(p):
 @move(apis.ConsumerGroupHeartbeat)
 def leave(p):
     member, who = _veteran(p)
-    p.send(apis.LeaveGroup, members=[{"member_id": member.id}], **who)
+    p.twin.ask(
+        apis.LeaveGroup, p.version(apis.LeaveGroup), members=[{"member_id": member.id}], **who
+    )
+    member.id = ""
