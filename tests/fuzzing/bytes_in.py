@@ -6,6 +6,7 @@ from io import BytesIO
 from types import SimpleNamespace
 
 from klamm.broker.config import Settings
+from klamm.broker.server.buffers import Buffers
 from klamm.broker.server.inbox import Inbox
 from klamm.protocol.decoding import read_request_header
 from klamm.protocol.errors import KafkaError, MalformedMessage
@@ -46,7 +47,7 @@ def frames(random):
         recv_into=lambda view: stream.readinto(view[: random.choice((1, 3, 5000, len(data)))])
     )
     budget = SimpleNamespace(read_size=random.choice((16_384, 262_144)))
-    inbox = Inbox(transport, [], budget, _LARGEST)
+    inbox = Inbox(transport, Buffers(Settings({})), budget, _LARGEST)
     with suppress(MalformedMessage):
         while len(found) < 100 and inbox.receive():
             while len(found) < 100 and (frame := inbox.next_frame()) is not None:
