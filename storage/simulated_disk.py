@@ -8,6 +8,8 @@ concern one name.
 import errno
 import os
 from collections.abc import Callable
+from itertools import takewhile
+from operator import eq
 from random import Random
 from typing import TypeAlias
 
@@ -46,7 +48,9 @@ class _Contents:
             if random.random() < keep_chance:
                 _change(left, position, data)
             elif data and random.random() < keep_chance:
-                torn = data[: random.randrange(len(data))]
+                # A tear cannot spoil stored bytes that are only being written again.
+                same = takewhile(bool, map(eq, data, left[position:]))
+                torn = data[: max(random.randrange(len(data)), sum(same))]
                 # The new size can reach the disk without the bytes.
                 _change(left, position, random.choice((torn, torn.ljust(len(data), b"\0"))))
         return _Contents(left)
