@@ -163,7 +163,10 @@ def overlay(weaker: Mapping[str, str], stronger: Mapping[str, str]) -> dict[str,
 
 
 def check_overrides(
-    kind: type[Overrides], broker: Settings, overrides: Mapping[str, str | None]
+    kind: type[Overrides],
+    broker: Settings,
+    overrides: Mapping[str, str | None],
+    is_new: bool = False,
 ) -> None:
     """Raises INVALID_CONFIG unless a topic or group may be given `overrides`."""
     try:
@@ -174,9 +177,13 @@ def check_overrides(
                 raise ConfigError(f"Unknown {kind.KIND} config name: {name[:200]!r}")
         kind(broker, cast(Mapping[str, str], overrides)).check(broker)
     except ConfigError as error:
-        raise KafkaError(ErrorCode.INVALID_CONFIG, str(error)) from None
+        code = ErrorCode.INVALID_CONFIG
+        are_known = all(name in kind.KEYS and broker.release.has_key(name) for name in overrides)
+        if broker.release.on_zookeeper and are_known and not is_new:
+            code = ErrorCode.INVALID_REQUEST  # Kafka 2.8's word for a bad value in a change.
+        raise KafkaError(code, str(error)) from None
 
 
 def check_topic_overrides(broker: Settings, overrides: Mapping[str, str | None]) -> None:
     """Raises INVALID_CONFIG unless a topic may be given `overrides`."""
-    check_overrides(broker.topic_kind, broker, overrides)
+    check_overrides(broker.topic_kind, broker, overrides, is_new=True)

@@ -12,7 +12,7 @@ from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import iter_batches
 from klamm.protocol.types import NO_UUID
 
-from .comparison import ABSENT, CLOSED, Difference
+from .comparison import ABSENT, Difference
 
 PAGE = Path(__file__).parents[2] / "docs" / "differences.md"
 #: Marks a row that `--like-kafka` takes away.
@@ -169,11 +169,6 @@ def _streams_groups(d):
 @excuse("Clients older than", "ApiVersions.api_keys.min_version")
 def _older_record_formats(d):
     return (d.within[-1][0]["api_key"], d.klamm) in ((1, 4), (2, 1))  # Fetch, ListOffsets
-
-
-@excuse("Clients older than", "Produce", parts_ways=True)
-def _older_produce(d):
-    return d.version < 3 and d.klamm == CLOSED
 
 
 @excuse("Heartbeats of consumer", r"ShareGroupHeartbeat.assignment.*", parts_ways=True)

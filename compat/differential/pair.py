@@ -11,6 +11,7 @@ from harness.wire import Wire
 from klamm.protocol.api import Api
 from support.security import ACLS_ON, sasl_settings
 
+from .differences import row_on
 from .messages import BY_KEY, apis
 from .settling import warm_up
 
@@ -33,6 +34,14 @@ _KAFKA_SETTINGS = {
     "file.delete.delay.ms": 100,
 }
 _ZOOKEEPER_AUTHORIZER = {"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer"}
+
+
+def for_oldest_clients(release: str | None) -> set[tuple[int, int]]:
+    """What Klamm advertises when it is like that release, but does not serve as it does."""
+    row_on("Clients older than 0.11, or that talk to ZooKeeper")
+    old_formats = {(apis.Produce.key, version) for version in range(3)}
+    in_zookeeper = {(apis.OffsetCommit.key, 0), (apis.OffsetFetch.key, 0)}
+    return {"2.8": old_formats | in_zookeeper, OLD: old_formats}.get(release, set())
 
 
 class Tally:
@@ -68,6 +77,7 @@ class Pair:
         self.release = release
         self.like_kafka = like_kafka
         self.judged = judged
+        self.left_out = for_oldest_clients(release) if like_kafka else set()
         own = _KAFKA_SETTINGS | (_ZOOKEEPER_AUTHORIZER if release == "2.8" else {})
         listeners = {SASL: SASL}
         self.kafka = Cluster(
@@ -99,7 +109,7 @@ class Pair:
         self.kafka_serves = _advertised(self.kafka)
         self.klamm_serves = _advertised(self.klamm)
         self._versions = collections.defaultdict(list)
-        for key, version in sorted(self.kafka_serves & self.klamm_serves):
+        for key, version in sorted(self.kafka_serves & self.klamm_serves - self.left_out):
             self._versions[key].append(version)
         for cluster in (self.kafka, self.klamm):
             warm_up(cluster.node(), self)

@@ -12,7 +12,7 @@ from klamm.broker.config.releases import KLAMM, RELEASES
 
 from .cases import Case
 from .messages import BY_KEY
-from .pair import CURRENT, OLD, Pair, Tally
+from .pair import CURRENT, OLD, Pair, Tally, for_oldest_clients
 from .sequences import STEPS, play, shrink
 from .twin import Differs, Over, Scene, Twin
 
@@ -146,4 +146,5 @@ class Run(contextlib.ExitStack):
             for key, versions in served.items()
             for version in versions
             if not self.tally.requests[key, version]
+            and (key, version) not in for_oldest_clients(self.like_kafka)
         ]

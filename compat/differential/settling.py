@@ -52,6 +52,9 @@ class Aside:
         A change shows while its batch is still being applied, so only a second one proves that
         all before the first is in force.
         """
+        if self._pair.release == "2.8":
+            self._await_notifications()
+            return
         entity = [{"entity_type": "client-id", "entity_name": self._mark}]
         named = [{"entity_type": "client-id", "match": self._mark}]
         for rate in (float(next(_serial)), float(next(_serial))):
@@ -63,6 +66,21 @@ class Aside:
                 return entries and entries[0].values[0].value == rate
 
             self.until(shows, "a change of metadata")
+
+    def _await_notifications(self) -> None:
+        """On ZooKeeper, only a broker's own settings are described as far as they are in force."""
+        key, rate = "max.connection.creation.rate", str(next(_serial))
+        broker = {"resource_type": 4, "resource_name": "1"}
+        change = [{"name": key, "config_operation": 0, "value": rate}]
+        self.ask(apis.IncrementalAlterConfigs, resources=[broker | {"configs": change}])
+
+        def shows():
+            asked = [broker | {"configuration_keys": [key]}]
+            return (
+                self.ask(apis.DescribeConfigs, resources=asked).results[0].configs[0].value == rate
+            )
+
+        self.until(shows, "a change of settings")
 
     def await_topic(self, name: str) -> None:
         """Returns once the topic is made, or is known never to be."""
