@@ -102,8 +102,7 @@ class Node:
                 await self._start_services(nursery, directory, store, cleanup)
                 cleanup.callback(self.services.peers.close)
                 self.server = Server(self.services, acceptors, guards)
-                if of_listeners(settings.per_broker):
-                    await self.services.listeners().follow()
+                await self._join_cluster(nursery)
                 nursery.start_soon(self._serve)
                 task_status.started()
                 await self._stopping.wait()
@@ -200,10 +199,15 @@ class Node:
 
             authorizer = self.services.authorizer = AclAuthorizer(settings, cluster.image)
             cluster.subscribe(authorizer.follow)
-        await cluster.register(
-            {listener.name: self.endpoint(listener) for listener in settings.client_listeners}
-        )
-        nursery.start_soon(Controller(cluster, settings, host).run)
+
+    async def _join_cluster(self, nursery: trio.Nursery) -> None:
+        settings, cluster = self.settings, self.services.cluster
+        listeners = settings.client_listeners
+        # First, so that no peer or client is met with stores that have been replaced.
+        if of_listeners(settings.per_broker):
+            listeners = await self.services.listeners().resume()
+        await cluster.register({each.name: self.endpoint(each) for each in listeners})
+        nursery.start_soon(Controller(cluster, settings, self.host).run)
 
     async def _serve(self) -> None:
         if self._admit_clients is not None:

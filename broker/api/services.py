@@ -9,7 +9,7 @@ from ...protocol.acl import Operation, ResourceType
 from ...storage.data_dir import DataDirectory
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
-from ..config import Settings
+from ..config import Listener, Settings
 from ..config.changes import Edit
 from ..coordinators.groups.coordinator import GroupCoordinator
 from ..host import Host
@@ -38,8 +38,11 @@ class LiveListeners(Protocol):
     async def check(self, per_broker: Mapping[str, str]) -> None:
         """Raises INVALID_REQUEST unless the listeners could follow these."""
 
+    async def resume(self) -> list[Listener]:
+        """At a start: the listeners, with the stored changes in force. Raises ConfigError."""
+
     async def follow(self) -> None:
-        """Follow what is stored, and read the key stores and trust stores again."""
+        """Follow what is stored, and read the stores again. Raises INVALID_CONFIG."""
 
 
 class Services(msgspec.Struct, kw_only=True):

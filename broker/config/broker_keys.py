@@ -78,6 +78,9 @@ class NetworkKeys(Table):
             "The security protocol of each listener, as NAME:PROTOCOL.",
         )
     )
+    ignore_stored_listener_changes = flag(
+        False, "Start without the listeners and stores that the admin API has set."
+    )
     inter_broker_listener_name = unset(text("", "The listener that brokers reach each other on."))
     security_inter_broker_protocol = text(
         "PLAINTEXT", "The older way to name that listener.", one_of(*SECURITY_PROTOCOLS)

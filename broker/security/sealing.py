@@ -31,8 +31,7 @@ class Sealer:
             return self._cipher().decrypt(sealed).decode()
         except (OSError, ValueError, InvalidToken):
             raise ConfigError(
-                f"{name} was stored under a key that is no longer in {self._path}."
-                " Set it again, or delete it."
+                f"{name!r} was stored under a key that is no longer in {self._path}."
             ) from None
 
     def _cipher(self) -> Fernet:

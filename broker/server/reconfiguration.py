@@ -72,15 +72,42 @@ class Reconfiguration:
         except ConfigError as error:
             raise KafkaError(ErrorCode.INVALID_REQUEST, str(error)) from None
 
-    async def follow(self) -> None:
-        async with self._lock:
-            self._followed = of_listeners(self._broker.settings.per_broker)
+    async def resume(self) -> list[Listener]:
+        """At a start: the listeners, with the stored changes in force. Raises ConfigError."""
+        if self._started.ignore_stored_listener_changes:
+            self._followed = self._stored()
+            _log.warning(
+                "ignore.stored.listener.changes is set, so these are not in force: %s",
+                ", ".join(map(repr, self._followed)),
+            )
+        else:
             try:
-                self._carry_out(await self._plan(self._followed))
+                await self._follow()
             except ConfigError as error:
-                # To stop would leave no broker that could take the change back.
-                _log.error("The listeners do not follow their dynamic settings: %s", error)
+                # The settings file may trust what a change has since shut out.
+                raise ConfigError(
+                    "Klamm will not start without the changes that the admin API made to its"
+                    f" listeners: {str(error).rstrip('.')}. Mend that, or start once with"
+                    " ignore.stored.listener.changes=true to set them again or delete them."
+                ) from None
+        return self._in_force.client_listeners
+
+    async def follow(self) -> None:
+        try:
+            await self._follow()
+        except ConfigError as error:
+            told = f"The change to the listeners is stored, but is not in force: {error}"
+            _log.error("%s", told)
+            raise KafkaError(ErrorCode.INVALID_CONFIG, told) from None
         await self._publish_endpoints()
+
+    async def _follow(self) -> None:
+        async with self._lock:
+            self._followed = self._stored()
+            self._carry_out(await self._plan(self._followed))
+
+    def _stored(self) -> dict[str, str]:
+        return of_listeners(self._broker.settings.per_broker)
 
     async def _publish_endpoints(self) -> None:
         with suppress(KafkaError):  # `run` tries again.
@@ -90,14 +117,15 @@ class Reconfiguration:
         """For a change whose request timed out, and after each new registration."""
 
         def is_behind() -> bool:
-            return of_listeners(self._broker.settings.per_broker) != self._followed
+            return self._stored() != self._followed
 
         while True:
             await self._broker.cluster.wait_for(
                 lambda image: is_behind() or self._advertise(image).records
             )
             await trio.sleep(_RETRY_SECONDS)
-            await (self.follow() if is_behind() else self._publish_endpoints())
+            with suppress(KafkaError):  # It has been logged.
+                await (self.follow() if is_behind() else self._publish_endpoints())
 
     async def _plan(self, stored: Mapping[str, str]) -> _Plan:
         broker = self._broker
