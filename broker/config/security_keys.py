@@ -126,6 +126,11 @@ class LinkKeys(TlsKeys, SaslKeys):
         """For a key that is not in the table."""
         return next((layer[name] for layer in self._layers if name in layer), None)
 
+    def strongest(self, *names: str) -> dict[str, str]:
+        """Of keys that stand in for each other, those in the first layer that has any."""
+        given = ({name: each[name] for name in names if each.get(name)} for each in self._layers)
+        return next(filter(None, given), {})
+
 
 #: Limits of the broker that a listener may have besides, as `listener.name.LISTENER.KEY`.
 LISTENER_LIMITS = ("max.connections", "max.connection.creation.rate")

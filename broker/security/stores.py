@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import load_der_private_key, pkcs12
 
 from ..config import ConfigError
-from ..config.security_keys import TlsKeys
+from ..config.security_keys import LinkKeys
 from .files import read_file
 
 # Where Kafka's container images look for stores and their passwords.
@@ -28,15 +28,11 @@ _LARGEST_STORE = 16 * 1024 * 1024
 KeyAndChain = tuple[PrivateKeyTypes, list[x509.Certificate]]
 
 
-def read_identity(keys: TlsKeys) -> KeyAndChain | None:
-    path = _path(keys.ssl_keystore_location, keys.ssl_keystore_filename)
-    if keys.ssl_keystore_key:
-        source = "ssl.keystore.key"
-        data = f"{keys.ssl_keystore_key}{keys.ssl_keystore_certificate_chain or ''}".encode()
-    elif path:
-        source, data = repr(path), _read_store(path)
-    else:
+def read_identity(keys: LinkKeys) -> KeyAndChain | None:
+    store = _store(keys, "ssl.keystore", "key", keys.ssl_keystore_certificate_chain or "")
+    if store is None:
         return None
+    source, data = store
     of_key = _password(keys.ssl_key_password, keys.ssl_key_credentials)
     of_store = _password(keys.ssl_keystore_password, keys.ssl_keystore_credentials)
     key: PrivateKeyTypes | None = None
@@ -55,14 +51,11 @@ def read_identity(keys: TlsKeys) -> KeyAndChain | None:
     return key, chain
 
 
-def read_authorities(keys: TlsKeys) -> list[x509.Certificate] | None:
-    path = _path(keys.ssl_truststore_location, keys.ssl_truststore_filename)
-    if keys.ssl_truststore_certificates:
-        source, data = "ssl.truststore.certificates", keys.ssl_truststore_certificates.encode()
-    elif path:
-        source, data = repr(path), _read_store(path)
-    else:
+def read_authorities(keys: LinkKeys) -> list[x509.Certificate] | None:
+    store = _store(keys, "ssl.truststore", "certificates")
+    if store is None:
         return None
+    source, data = store
     password = _password(keys.ssl_truststore_password, keys.ssl_truststore_credentials)
     with _reading(source):
         if blocks := _pem_blocks(data):
@@ -75,8 +68,18 @@ def read_authorities(keys: TlsKeys) -> list[x509.Certificate] | None:
     return found
 
 
-def _path(location: str | None, secret: str | None) -> str | None:
-    return location or (secret and str(SECRETS / secret))
+def _store(keys: LinkKeys, kind: str, inline: str, more: str = "") -> tuple[str, bytes] | None:
+    """What to call it, and its bytes. A listener's own beats the broker's, in whichever form."""
+    in_pem, location, filename = (f"{kind}.{each}" for each in (inline, "location", "filename"))
+    given = keys.strongest(in_pem, location, filename)
+    if not given:
+        return None
+    if in_pem not in given:
+        path = given.get(location) or str(SECRETS / given[filename])
+        return repr(path), _read_store(path)
+    if len(given) > 1:
+        raise ConfigError(f"{' and '.join(given)} are set together, and only one can count.")
+    return in_pem, f"{given[in_pem]}{more}".encode()
 
 
 def _password(given: str | None, secret: str | None) -> bytes | None:

@@ -64,7 +64,8 @@ class Throwaway:
         certificate = leaf.cert_chain_pems[0].bytes()
         self._authority.write_bytes(authority.cert_pem.bytes())
         self._client_store.write_bytes(key + certificate)
-        return {
+        files = (f"ssl.{a}store.{b}" for a in ("key", "trust") for b in ("location", "filename"))
+        return dict.fromkeys(files, "") | {
             "ssl.keystore.key": key.decode(),
             "ssl.keystore.certificate.chain": certificate.decode(),
             "ssl.truststore.certificates": authority.cert_pem.bytes().decode(),

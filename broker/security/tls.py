@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from ...storage.region import Region
 from ..config import ConfigError
-from ..config.security_keys import TlsKeys
+from ..config.security_keys import LinkKeys
 from ..host.network import Bytes, Transport, send_all
 from .stores import KeyAndChain, read_authorities, read_identity
 
@@ -24,7 +24,7 @@ _CHUNKS_PER_TURN = 8
 _RECORD = 17 * 1024
 
 
-def server_context(keys: TlsKeys, identity: KeyAndChain, client_auth: str) -> ssl.SSLContext:
+def server_context(keys: LinkKeys, identity: KeyAndChain, client_auth: str) -> ssl.SSLContext:
     context = _context(ssl.PROTOCOL_TLS_SERVER, keys)
     _load_identity(context, identity)
     context.num_tickets = 0
@@ -34,7 +34,7 @@ def server_context(keys: TlsKeys, identity: KeyAndChain, client_auth: str) -> ss
     return context
 
 
-def client_context(keys: TlsKeys) -> ssl.SSLContext:
+def client_context(keys: LinkKeys) -> ssl.SSLContext:
     context = _context(ssl.PROTOCOL_TLS_CLIENT, keys)
     context.check_hostname = keys.ssl_endpoint_identification_algorithm.lower() == "https"
     if identity := read_identity(keys):
@@ -43,7 +43,7 @@ def client_context(keys: TlsKeys) -> ssl.SSLContext:
     return context
 
 
-def _context(side: int, keys: TlsKeys) -> ssl.SSLContext:
+def _context(side: int, keys: LinkKeys) -> ssl.SSLContext:
     versions = [_VERSIONS[name] for name in keys.ssl_enabled_protocols if name in _VERSIONS]
     if not versions:
         raise ConfigError("ssl.enabled.protocols must have TLSv1.2 or TLSv1.3.")
@@ -73,7 +73,7 @@ def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
             raise ConfigError(f"Cannot use the key store: {error.reason}.") from None
 
 
-def _load_authorities(context: ssl.SSLContext, keys: TlsKeys, purpose: ssl.Purpose) -> None:
+def _load_authorities(context: ssl.SSLContext, keys: LinkKeys, purpose: ssl.Purpose) -> None:
     if found := read_authorities(keys):
         context.load_verify_locations(cadata=b"".join(c.public_bytes(Encoding.DER) for c in found))
     else:

@@ -3,6 +3,7 @@
 import pytest
 import trio
 from klamm.broker.cluster.client import Client
+from klamm.broker.config import ConfigError
 from klamm.broker.security.credentials import Credentials
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import incremental_alter_configs as altering
@@ -11,6 +12,7 @@ from support.security import as_user, authority, jaas, protected, showing, trust
 from support.simulated import PORT, simulated
 
 OWN = "listener.name.plaintext."
+WAY_OUT = "ignore.stored.listener.changes"
 TLS = {"security.protocol": "SSL"}
 
 
@@ -92,17 +94,66 @@ async def test_an_added_listener_is_advertised_survives_a_restart_and_can_be_rem
             await attempt
 
 
+async def assert_stays_down(cluster, broker, cause):
+    epoch = cluster.image.brokers[broker.id].epoch
+    with pytest.raises(ExceptionGroup) as failure:
+        await broker.start()
+    assert failure.group_contains(ConfigError, match=f"{cause}.*{WAY_OUT}")
+    assert cluster.image.brokers[broker.id].epoch == epoch
+    broker.node = None
+
+
+@simulated(brokers=2, settings=protected("SSL") | {"ssl.client.auth": "required"})
+async def test_a_narrowed_trust_store_never_widens_by_itself(cluster, tmp_path):
+    narrow = trusting()["ssl.truststore.certificates"]
+    wide = narrow + trusting("shut out")["ssl.truststore.certificates"]
+    insider, outsider = (TLS | trusting() | showing("bob", by) for by in ("trusted", "shut out"))
+    broker, store = cluster.brokers[2], tmp_path / "ca.pem"
+    broker.settings["ssl.truststore.certificates"] = wide
+    await broker.restart()
+    await broker.connect(properties=outsider)
+    store.write_text(narrow)
+    assert not await alter(broker, own({"ssl.truststore.location": str(store)}), insider)
+    with pytest.raises(OSError):
+        await broker.connect(properties=outsider)
+
+    await broker.stop()
+    store.unlink()
+    await assert_stays_down(cluster, broker, "ca.pem")
+    store.write_text(narrow)
+    await broker.start()
+    await broker.connect(properties=insider)
+    with pytest.raises(OSError):
+        await broker.connect(properties=outsider)
+
+
+@simulated()
+async def test_a_change_that_is_stored_and_not_in_force_is_no_success(cluster, monkeypatch):
+    async def passes(per_broker):
+        """As when the port is taken just after the check."""
+
+    broker = cluster.brokers[1]
+    monkeypatch.setattr(broker.services.listeners(), "check", passes)
+    broker.services.host.network.listen(broker.name, PORT + 1)
+    assert await alter(broker, one_more(broker)) is ErrorCode.INVALID_CONFIG
+
+
 @simulated(brokers=2)
-async def test_a_broker_that_has_lost_its_key_starts_and_takes_the_secret_again(cluster, caplog):
+async def test_a_broker_that_has_lost_its_key_can_be_given_the_secret_again(cluster, caplog):
     broker = cluster.brokers[2]
     assert not await alter(broker, one_more(broker))
     await broker.stop()
     broker.wipe()
+    await assert_stays_down(cluster, broker, "settings-key")
+    broker.settings[WAY_OUT] = "true"
     await broker.start()
-    assert "Set it again" in caplog.text
+    assert "not in force: 'listener" in caplog.text
     with pytest.raises(OSError):
         await connect_to_it(cluster, broker)
     assert not await alter(broker, one_more(broker))
+    await connect_to_it(cluster, broker)
+    del broker.settings[WAY_OUT]
+    await broker.restart()
     await connect_to_it(cluster, broker)
 
 

@@ -96,6 +96,19 @@ def test_stores_are_read_by_their_content(tmp_path):
             stores.read_identity(LinkKeys([wrong]))
 
 
+def test_a_listeners_own_store_beats_the_brokers_and_two_at_once_are_refused(tmp_path):
+    own = tmp_path / "own.pem"
+    own.write_text("".join(text for text in showing("own", "next").values() if "--" in text))
+    files = {f"ssl.{kind}store.location": str(own) for kind in ("key", "trust")}
+    inline = showing("broker") | trusting()
+    keys = listener_keys(inline | {f"listener.name.a.{k}": text for k, text in files.items()}, "A")
+    expected = [security.identity("own", "next")[1]]
+    assert stores.read_identity(keys)[1] == stores.read_authorities(keys) == expected
+    for read in (stores.read_identity, stores.read_authorities):
+        with pytest.raises(ConfigError, match="location are set together"):
+            read(LinkKeys([inline | files]))
+
+
 def test_the_variables_of_kafkas_image_name_stores_and_password_files(tmp_path, monkeypatch):
     monkeypatch.setattr(stores, "SECRETS", tmp_path)
     certificate = security.identity("broker")[1]
