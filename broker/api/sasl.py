@@ -18,8 +18,7 @@ from .registry import handles
 
 @handles(SASL_HANDSHAKE, needs=ANYONE)
 async def sasl_handshake(call: Call, request: SaslHandshakeRequest) -> SaslHandshakeResponse:
-    # Only a login that runs out can be renewed.
-    if call.login is None or (call.login.is_in and not call.login.lifetime_ms):
+    if call.login is None or not call.login.may_begin:
         raise KafkaError(ErrorCode.ILLEGAL_SASL_STATE)
     response = SaslHandshakeResponse(mechanisms=list(call.login.mechanisms))
     try:

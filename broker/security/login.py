@@ -16,6 +16,8 @@ from .exchange import BadCredentials, Exchange, Identity, LoginFailed
 
 Mechanisms = Mapping[str, Callable[[], Exchange]]
 
+_SECONDS_BETWEEN_RENEWALS = 1
+
 
 class Stage(enum.Enum):
     NEW = enum.auto()
@@ -52,6 +54,7 @@ class Login:
         self.largest_frame = self._keys.sasl_server_max_receive_size
         self._clock = clock
         self._mechanism = ""
+        self._renewable_at = -math.inf
 
     @property
     def is_in(self) -> bool:
@@ -60,6 +63,13 @@ class Login:
     @property
     def expects_bare_token(self) -> bool:
         return self.stage is Stage.PROVING_BARE
+
+    @property
+    def may_begin(self) -> bool:
+        """As in Kafka, only a login that runs out can be renewed, and only once a second."""
+        return not self.is_in or (
+            self.lifetime_ms > 0 and trio.current_time() >= self._renewable_at
+        )
 
     def admits(self, key: int) -> bool:
         until = self.open_until
@@ -70,6 +80,8 @@ class Login:
     async def begin(self, mechanism: str, bare: bool) -> None:
         """Raises KafkaError."""
         self.open_until = -math.inf
+        if self.is_in:
+            self._renewable_at = trio.current_time() + _SECONDS_BETWEEN_RENEWALS
         if mechanism not in self.mechanisms:
             raise await self._fail(
                 ErrorCode.UNSUPPORTED_SASL_MECHANISM, f"{mechanism[:50]!r} is not enabled"

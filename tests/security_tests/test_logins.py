@@ -191,6 +191,18 @@ async def test_a_login_runs_out_unless_the_same_user_renews_it(cluster):
     assert served == [False, True, False, True]
 
 
+@simulated(settings=SASL | {"connections.max.reauth.ms": "60000"})
+async def test_a_login_is_renewed_at_most_once_a_second(cluster):
+    client, codes = await cluster.brokers[1].connect(properties=as_user("alice")), []
+    for pause in (0, 0.9, 0.2):
+        await trio.sleep(pause)
+        codes.append((await shake(client, "PLAIN")).error_code)
+        if not codes[-1]:
+            assert not (await show(client, plain("alice"))).error_code
+        assert await is_served(client)
+    assert codes == [ErrorCode.NONE, ErrorCode.ILLEGAL_SASL_STATE, ErrorCode.NONE]
+
+
 @simulated(settings=SASL)
 async def test_scram_users_are_kept_salted_and_beat_those_of_the_settings(cluster):
     broker, mechanism = cluster.brokers[1], "SCRAM-SHA-512"
