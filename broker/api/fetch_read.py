@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from operator import attrgetter
 
+import trio
+
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.fetch import (
@@ -18,6 +20,7 @@ from ...protocol.messages.fetch import (
 )
 from ...storage.region import Region
 from ..replication.replica import Replica
+from ..security.quotas import FETCH_RATE
 from .call import Call
 from .fetch_sessions import Cursor, next_turn
 from .leader_hints import LeaderHints
@@ -280,7 +283,21 @@ class Read:
             records=b"",  # Never null: librdkafka could not parse the reply.
         )
 
+    def _withheld(self, found: list[_Found]) -> FetchResponse | None:
+        """In place of a reply that would overdraw the client's quota: only how long to wait."""
+        bucket = self._call.quota(FETCH_RATE) if self._follower < 0 else None
+        size = sum(region.size for _, _, region in found if region is not None)
+        if bucket is None or not (pause := bucket.pause_before(size, trio.current_time())):
+            return None
+        if self._session.incremental:
+            return FetchResponse(session_id=self._session.id, throttle_time_ms=pause)
+        # A session begins with a reply that tells of every partition.
+        self._call.broker.fetch_sessions.end(self._session.id)
+        return FetchResponse(throttle_time_ms=pause)
+
     def respond(self, found: list[_Found]) -> FetchResponse:
+        if self._call.broker.quotas.table and (withheld := self._withheld(found)):
+            return withheld
         response = FetchResponse(session_id=self._session.id)
         hints = topic = None
         for cursor, data, region in found:

@@ -139,8 +139,7 @@ class FetchSessions:
     def resolve(self, request: FetchRequest, by_id: bool, clock: Clock) -> Session:
         """The session that `request` opens or continues; one with no id if it has none."""
         if request.session_epoch in (_OPEN, _CLOSE):
-            if request.session_id in self._sessions:
-                self._take(request.session_id).close()
+            self.end(request.session_id)
             session = Session(by_id)
             session.update(request)
             if request.session_epoch == _OPEN and self._make_room(session, clock.now()):
@@ -153,6 +152,10 @@ class FetchSessions:
             self._sessions[session.id] = session
             self._size += session.size
         return session
+
+    def end(self, session_id: int) -> None:
+        if session_id in self._sessions:
+            self._take(session_id).close()
 
     def _continue(self, request: FetchRequest, by_id: bool, now: int) -> Session:
         session = self._sessions.get(request.session_id)
@@ -186,5 +189,5 @@ class FetchSessions:
             oldest = next(iter(self._sessions.values()), None)
             if oldest is None or now - oldest.last_used < _STALE_MS:
                 return False
-            self._take(oldest.id).close()
+            self.end(oldest.id)
         return True

@@ -35,6 +35,13 @@ class Bucket:
         self._counted_at = now
         return round(min(max(-self._balance / self.rate * 1000, 0), _LONGEST_THROTTLE_MS))
 
+    def pause_before(self, size: float, now: float) -> int:
+        """The milliseconds until it holds `size`, or else all that it can."""
+        needed = min(size, self.burst)
+        pause = self.spend(needed, now)
+        self.spend(-needed, now)
+        return pause
+
 
 class Mutations:
     """What one request takes of a controller_mutation_rate, counted in partitions (KIP-599)."""

@@ -22,8 +22,8 @@ from ..security.quotas import FETCH_RATE, PRODUCE_RATE, REQUEST_TIME
 
 _WRITE_TXN_MARKERS, _SHARE_FETCH = 27, 78
 _QUOTA_OF = {PRODUCE.key: PRODUCE_RATE, FETCH.key: FETCH_RATE, _SHARE_FETCH: FETCH_RATE}
-# CreateTopics, DeleteTopics and CreatePartitions, whose handlers know what they have taken.
-_MUTATING = (19, 20, 37)
+# Fetch, CreateTopics, DeleteTopics and CreatePartitions, whose handlers may ask for a pause.
+_SELF_THROTTLING = (FETCH.key, 19, 20, 37)
 
 
 class Throttle:
@@ -62,6 +62,8 @@ class _Meter:
             pass
         elif self._key == PRODUCE.key:  # Now, since with acks=0 there is no reply.
             self._hold(self._bytes.spend(self._size, trio.current_time()))
+        elif self._key == _SHARE_FETCH and self._bytes.spend(0, trio.current_time()):
+            request.max_bytes = 0  # Records that were acquired and withheld would stay locked.
         else:
             request.max_bytes = min(request.max_bytes, int(self._bytes.burst))
         return request
@@ -75,7 +77,7 @@ class _Meter:
     def encode(self, correlation_id: int, response: Any) -> list[bytes | Payload]:
         if self._bytes and self._key != PRODUCE.key:
             self._hold(self._bytes.spend(_fetched(response), trio.current_time()))
-        if self._key in _MUTATING:
+        if self._key in _SELF_THROTTLING:
             self._hold(response.throttle_time_ms)
         self._hold(self._spend_time())
         if self._pause and hasattr(response, "throttle_time_ms"):

@@ -2,17 +2,22 @@
 
 import pytest
 import trio
+from klamm.broker.api.call import Call
+from klamm.broker.api.router import Route
 from klamm.broker.config import Settings
 from klamm.broker.metadata.encoding import decode_snapshot, encode_snapshot
 from klamm.broker.metadata.image import Image
 from klamm.broker.security.quotas import Quotas
+from klamm.broker.server.throttle import Throttle
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import alter_client_quotas as alter
 from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest, MetadataRequestTopic
 from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.messages.share_fetch import SHARE_FETCH, ShareFetchRequest
 from klamm.protocol.records import Record, build_batch
+from msgspec.structs import replace
 from support.simulated import fetch_request, produce_request, simulated
 
 
@@ -54,9 +59,47 @@ async def test_consumers_are_throttled_and_followers_are_not(cluster):
         for _ in range(20):
             await cluster.produce("t", bytes(10_000))
     client = await (await cluster.leader("t")).connect()
-    replies = [await client.request(FETCH, fetch_request("t", 0), 12) for _ in range(3)]
-    assert [len(each.responses[0].partitions[0].records) // 10_000 for each in replies] == [2] * 3
-    assert [round(each.throttle_time_ms / 1000) for each in replies] == [0, 6, 8]
+    replies = [await client.request(FETCH, fetch_request("t", 0), 12) for _ in range(5)]
+    assert [fetched(each) // 10_000 for each in replies] == [2, 0, 2, 0, 2]
+    assert [round(each.throttle_time_ms / 1000) for each in replies] == [0, 6, 0, 8, 0]
+
+
+def fetched(reply):
+    return sum(len(each.records) for topic in reply.responses for each in topic.partitions)
+
+
+@simulated()
+async def test_a_withheld_fetch_loses_nothing_and_a_new_connection_gains_nothing(cluster):
+    async def fetch(client, offset, **session):
+        return await client.request(FETCH, replace(fetch_request("t", offset), **session), 12)
+
+    await cluster.create_topic("t")
+    await limit(cluster, "consumer_byte_rate", 500)
+    for _ in range(2):
+        await cluster.produce("t", bytes(10_000))  # Twice what can be saved up.
+    broker = cluster.brokers[1]
+    client = await broker.connect()
+    first = await fetch(client, 0, session_epoch=0)
+    assert fetched(first) > 10_000
+    other = await fetch(await broker.connect(), 1, session_epoch=0)
+    assert (other.responses, other.session_id, other.throttle_time_ms > 0) == ([], 0, True)
+    assert list(broker.services.fetch_sessions._sessions) == [first.session_id]
+
+    held = await fetch(client, 1, session_id=first.session_id, session_epoch=1)
+    assert (held.responses, held.session_id) == ([], first.session_id)
+    last = await fetch(client, 1, session_id=first.session_id, session_epoch=2, topics=[])
+    assert fetched(last) > 10_000
+
+
+@simulated()
+async def test_a_share_fetch_past_its_quota_acquires_nothing(cluster):
+    await limit(cluster, "consumer_byte_rate", 500)
+    call = Call(cluster.brokers[1].services, "PLAINTEXT", ("broker", 1), ("client", 1))
+    route = Route(lambda *_: ShareFetchRequest(max_bytes=10**6), None, None, None)
+    for spent, allowed in ((0, 5000), (6000, 0)):
+        call.quota("consumer_byte_rate").spend(spent, trio.current_time())
+        measured = Throttle().measured(call, route, SHARE_FETCH.key, 0)
+        assert measured.decode(b"", 0).max_bytes == allowed
 
 
 @pytest.mark.parametrize(
