@@ -31,10 +31,13 @@ from .access import PER_ITEM, OnCluster
 from .call import Call
 from .loggers import alter_loggers, logger_levels
 from .registry import handles
+from .repeats import Repeats
 
 # Resource types that are not in the metadata. Of the second we have none.
 _BROKER_LOGGER, _CLIENT_METRICS = 8, 16
 _OF_LOGGER = 6  # as the source of a value
+# Any name has a group's settings, so what exists does not bound the reply.
+_MOST_GROUPS = 10_000
 
 Change = tuple[int, str, Sequence[Edit]]
 """A resource's type and name, and the edits to its settings."""
@@ -48,7 +51,10 @@ def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeCon
     shared: dict[object, list[DescribeConfigsResourceResult]] = {}
     types = {resource.resource_type for resource in request.resources}
     unknown = types - {*ConfigKind, _BROKER_LOGGER, _CLIENT_METRICS}
+    repeats, groups = Repeats(), 0
     for resource in request.resources:
+        if not repeats.is_answered((resource.resource_type, resource.resource_name)):
+            continue
         name, wanted = resource.resource_name, frozenset(resource.configuration_keys or ())
         result = DescribeConfigsResult(resource_type=resource.resource_type, resource_name=name)
         results.append(result)
@@ -62,18 +68,19 @@ def describe_configs(call: Call, request: DescribeConfigsRequest) -> DescribeCon
             check_resource_name(kind, name, settings.node_id)
             if kind is ConfigKind.TOPIC:
                 image.topic(name)
+            elif kind is ConfigKind.GROUP and (groups := groups + 1) > _MOST_GROUPS:
+                raise KafkaError(ErrorCode.INVALID_REQUEST, "The request names too many groups.")
         except KafkaError as error:
             result.error_code, result.error_message = error.code, error.message
             continue
         stored = image.configs.get((kind, name), {})
-        likeness = (kind, bool(name), wanted, *stored.items())
+        likeness = (kind, bool(name), *stored.items())
         if likeness not in shared:
             shared[likeness] = [
-                _entry(each, request)
-                for each in _describe(settings, kind, name, stored)
-                if not wanted or each.name in wanted
+                _entry(each, request) for each in _describe(settings, kind, name, stored)
             ]
-        result.configs = shared[likeness]
+        entries = shared[likeness]
+        result.configs = [each for each in entries if each.name in wanted] if wanted else entries
     return DescribeConfigsResponse(results=results)
 
 

@@ -94,9 +94,10 @@ class Budget:
     def _inspect(self, account: Account) -> None:
         if account.moved >= SMALL:
             account.moved = account.stalled_ms = 0
-        elif account.reading or account.writing:
-            if not account.stalled_ms:
-                account.shrink()
+            return
+        if not account.stalled_ms:
+            account.shrink()
+        if account.reading or account.writing:
             account.stalled_ms += _TICK_MS
             in_the_way = account.size > SMALL or account is self._favoured
             if self._full and in_the_way and account.stalled_ms >= _PATIENCE_WHEN_FULL_MS:

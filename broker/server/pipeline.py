@@ -102,7 +102,8 @@ class Pipeline:
             self._wake()
         if self._handler is None or self._last_key != _PRODUCE:
             self._inbox.rest()  # Only a Produce refers to the buffer.
-        if self._account.size:
+        # What has arrived behind a request that waits counts too: a fetch can wait for minutes.
+        if self._account.size or (need is not _INPUT and self._inbox.held):
             self._budget.charge(self._account, self._inbox.held)
         return need
 

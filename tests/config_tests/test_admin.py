@@ -46,6 +46,20 @@ async def test_secrets_are_never_described(cluster):
 
 
 @simulated()
+async def test_a_small_request_cannot_ask_for_a_description_without_end(cluster, monkeypatch):
+    monkeypatch.setattr("klamm.broker.api.configs._MOST_GROUPS", 3)
+    named = [(BROKER, "1")] * 1000 + [(GROUP, name) for name in "abcd"]
+    resources = [
+        describing.DescribeConfigsResource(resource_type=kind, resource_name=name)
+        for kind, name in named
+    ]
+    request = describing.DescribeConfigsRequest(resources=resources)
+    results = (await cluster.request(describing.DESCRIBE_CONFIGS, request)).results
+    assert [bool(each.configs) for each in results] == [True] * (17 + 3) + [False]
+    assert results[-1].error_code is ErrorCode.INVALID_REQUEST
+
+
+@simulated()
 async def test_resources_in_one_request_keep_their_own_values(cluster):
     for name, configs in {"a": {}, "b": {"retention.ms": "5"}, "c": {}}.items():
         await cluster.create_topic(name, configs=configs)

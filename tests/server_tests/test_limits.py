@@ -90,6 +90,22 @@ async def test_a_large_request_that_has_arrived_keeps_neither_its_turn_nor_its_b
     assert cluster.brokers[1].node.server.budget.used == 0
 
 
+@simulated(settings=TIGHT)
+async def test_what_arrives_behind_a_waiting_fetch_is_counted_and_bounded(cluster):
+    await cluster.create_topic("t")
+    poll = fetch_request("t", 0, max_wait_ms=600_000, min_bytes=1)
+    sent = FETCH.encode_request(11, 1, "x", poll) + struct.pack(">i", MIB) + bytes(60_000)
+    clients = [await cluster.brokers[1].connect() for _ in range(40)]
+    for client in clients:
+        await send_all(client._transport, sent)
+    await trio.sleep(1)
+    server = cluster.brokers[1].node.server
+    assert MIB < server.budget.used < 1.5 * MIB
+    assert sum(len(each._inbox._buffer) for each in server.connections) == server.budget.used
+    await cluster.produce("t", bytes(MIB))
+    assert (await clients[0].receive(FETCH, 11, 1)).responses[0].partitions[0].records
+
+
 @simulated(settings={"message.max.bytes": "10000000"})
 async def test_large_requests_share_a_buffer_that_goes_when_they_stop(cluster):
     await cluster.create_topic("t")
