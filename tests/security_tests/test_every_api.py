@@ -15,6 +15,8 @@ APIS = [handler_of(key).api for key in FAMILIES]
 GUARDED = protected("SASL_PLAINTEXT") | ACLS_ON | {"offsets.topic.num.partitions": "1"}
 # These need no right in Kafka either. The listings leave out what the caller may not see.
 OPEN = {"ApiVersions", "SaslHandshake", "SaslAuthenticate", "DescribeCluster"}
+#: Older versions of these are listed, and refused to everyone.
+OLDEST_SERVED = {"Produce": 3, "OffsetFetch": 1}
 LISTINGS = {"ListGroups", "ListTransactions"}
 
 
@@ -52,7 +54,7 @@ async def test_no_api_serves_a_client_without_the_right_or_tells_it_what_exists(
     faults = []
     for api in (each for each in APIS if each.name not in OPEN):
         # Both ends of each range: names gave way to ids, and single items to lists.
-        oldest = max(api.versions[0], 3 if api.name == "Produce" else 0)
+        oldest = max(api.versions[0], OLDEST_SERVED.get(api.name, 0))
         for version in {oldest, api.versions[-1]}:
             real, fake = [
                 await alice.request(api, probe(api, version, name, topic.id), version)
