@@ -95,17 +95,15 @@ class Producers:
         """Raises if the batch may not be appended. For a duplicate, returns the first's offset."""
         producer = self._by_id.get(header.producer_id)
         if producer is None:
+            if header.attributes & CONTROL:
+                _check_coordinator(batch, -1)
             self._check_attempt(header, True)
             return None  # Its state may have expired, so any sequence will do (KIP-360).
         epoch, sequence = header.producer_epoch, header.base_sequence
         if epoch < producer.epoch:
             raise _stale_epoch(producer, epoch)
         if header.attributes & CONTROL:
-            if (marker := _read_marker(batch)) and marker[1] < producer.coordinator_epoch:
-                raise KafkaError(
-                    ErrorCode.TRANSACTION_COORDINATOR_FENCED,
-                    f"Coordinator epoch {marker[1]} is older than {producer.coordinator_epoch}.",
-                )
+            _check_coordinator(batch, producer.coordinator_epoch)
             return None
         same_epoch = epoch == producer.epoch
         expected = (producer.last_sequence + 1) & _MAX_SEQUENCE if same_epoch else 0
@@ -260,6 +258,14 @@ def _read_marker(batch: Buffer) -> tuple[bool, int] | None:
         return read_marker(batch)
     except KafkaError:
         return None
+
+
+def _check_coordinator(batch: Buffer, latest_epoch: int) -> None:
+    if (marker := _read_marker(batch)) and marker[1] < latest_epoch:
+        raise KafkaError(
+            ErrorCode.TRANSACTION_COORDINATOR_FENCED,
+            f"Coordinator epoch {marker[1]} is older than {latest_epoch}.",
+        )
 
 
 def _stale_epoch(producer: Producer, epoch: int) -> KafkaError:

@@ -169,7 +169,8 @@ class Read:
             if offset != below or offset < log.start_offset:
                 if room > wanted.partition_max_bytes:
                     room = wanted.partition_max_bytes
-                if room < 0 or self._request.max_bytes < 0:
+                is_negative = room < 0 or self._request.max_bytes < 0
+                if is_negative and log.start_offset <= offset < below:
                     raise KafkaError(ErrorCode.INVALID_REQUEST)
                 region = log.read(offset, room, below, oversize)
                 if region is not None and region.next_offset < below and self._follower < 0:

@@ -55,11 +55,14 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
         (topic.name, item.partition_index) for topic in request.topics for item in topic.partitions
     )
     answered: dict[str, dict[int, ListOffsetsPartitionResponse]] = {}
+    denied = []
     entries = [ListOffsetsTopicResponse(name=topic.name) for topic in request.topics]
     for topic, entry in zip(request.topics, entries, strict=True):
-        if not topic.partitions and call.may(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
-            continue
-        of_topic = answered.setdefault(topic.name, {})
+        of_topic: dict[int, ListOffsetsPartitionResponse] = {}
+        if not call.may(Operation.DESCRIBE, ResourceType.TOPIC, topic.name):
+            denied.append(entry)
+        elif topic.partitions:
+            of_topic = answered.setdefault(topic.name, {})
         for item in topic.partitions:
             result = ListOffsetsPartitionResponse(partition_index=item.partition_index)
             try:
@@ -79,6 +82,7 @@ def list_offsets(call: Call, request: ListOffsetsRequest) -> ListOffsetsResponse
             ListOffsetsTopicResponse(name=name, partitions=list(results.values()))
             for name, results in answered.items()
         ]
+        + denied
     )
 
 

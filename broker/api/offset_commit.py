@@ -150,7 +150,8 @@ def offset_commit(
     if not sifted.needs_group:
         return respond(None)
     if means_zookeeper(call):
-        return respond(KafkaError(ErrorCode.UNSUPPORTED_VERSION))
+        sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
+        return respond(None)
     group_id, committer = request.group_id, _committer(call, request, False)
     result = call.broker.groups.submit(
         group_id,
@@ -227,6 +228,8 @@ async def offset_delete(
     accepted = []
     for asked in request.topics:
         topic = _readable(call, asked.name, None)
+        if isinstance(topic, Topic) and not asked.partitions:
+            continue
         answer = deletion.OffsetDeleteResponseTopic(name=asked.name)
         response.topics.append(answer)
         for each in asked.partitions:

@@ -74,9 +74,9 @@ async def _answer(
 ) -> OffsetFetchResponseGroup:
     group_id = asked.group_id
     try:
+        call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
         if means_zookeeper(call):
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-        call.check(Operation.DESCRIBE, ResourceType.GROUP, group_id)
         refusals = [_resolve(call, topic) for topic in asked.topics or ()]
         pairs = list(zip(asked.topics or (), refusals, strict=True))
         keys = [

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from harness.requests import MAX_TIMESTAMP
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import iter_batches
 from klamm.protocol.types import NO_UUID
@@ -198,3 +199,16 @@ def _redelivery(d):
 @excuse("Unsigned OAUTHBEARER", "AlterShareGroupOffsets.responses.topic_id")
 def _denied_topics_id(d):
     return d.klamm == NO_UUID and _codes(d.within[-1][1]) == {ErrorCode.TOPIC_AUTHORIZATION_FAILED}
+
+
+@excuse("The record with the highest", "ListOffsets.topics.partitions.(offset|timestamp|leader_epoch)")
+def _among_the_readable(d):
+    (topic, _), (kafka, klamm) = d.within[-2:]
+    asked = {
+        (each["name"], partition["partition_index"]): partition["timestamp"]
+        for each in d.request["topics"]
+        for partition in each["partitions"]
+    }
+    held_back = kafka["offset"] == -1 and d.request.get("isolation_level") == 1
+    deleted = kafka["offset"] >= 0 and not 0 <= klamm["offset"] <= kafka["offset"]
+    return asked[topic["name"], kafka["partition_index"]] == MAX_TIMESTAMP and (held_back or deleted)

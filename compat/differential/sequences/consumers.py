@@ -29,7 +29,7 @@ def _heartbeat(p, joins: bool = False, leaves: bool = False):
             "rebalance_timeout_ms": 600_000,
             "server_assignor": p.pick(None, "uniform", "range") if label == "lone" else "range",
             "subscribed_topic_names": [topic.name for topic in p.some(p.topics)],
-            "subscribed_topic_regex": p.rarely(None, None, None, "(unclosed"),
+            "subscribed_topic_regex": None if instance else p.rarely(None, None, "(unclosed"),
             "topic_partitions": [],
             "instance_id": instance,
             "rack_id": p.pick(None, "rack"),

@@ -68,6 +68,7 @@ def fetch_offsets(p):
     p.send(
         apis.OffsetFetch,
         version,
+        keep=[] if version else ["topics"],  # Version 0 is refused whatever it asks.
         group_id=p.name(any_group(p)),
         topics=p.pick(by_name, None) if version >= 2 else by_name,
         groups=[group(any_group(p)) for _ in range(p.pick(1, 1, 2))],

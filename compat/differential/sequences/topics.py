@@ -118,9 +118,12 @@ def change_settings(p):
 
 @move(apis.DescribeConfigs, 2)
 def describe_settings(p):
-    keys = p.pick(None, [name for name, _ in p.some(_GOOD)])
+    keys = [name for name, _ in p.some(_GOOD)]
+    same_release = p.twin.pair.judged is None  # Another one has other keys and defaults.
+    keys = p.pick(None, keys) if same_release else keys
     p.send(
         apis.DescribeConfigs,
+        keep=[] if same_release else ["configuration_keys"],
         resources=[_resource(topic) | {"configuration_keys": keys} for topic in p.some(p.topics)],
         include_synonyms=p.pick(True, False),
         include_documentation=p.pick(False, True),

@@ -49,7 +49,8 @@ def write_markers(p):
         "coordinator_epoch": p.pick(0, 1),
         "topics": [{"name": topic.name, "partition_indexes": some} for topic, some in p.spread()],
     }
-    p.send(apis.WriteTxnMarkers, markers=[marker])
+    # Kafka does not always answer if a partition is named twice.
+    p.send(apis.WriteTxnMarkers, keep=["topics"], markers=[marker])
 
 
 @move(apis.InitProducerId, 2)
