@@ -201,7 +201,9 @@ def _denied_topics_id(d):
     return d.klamm == NO_UUID and _codes(d.within[-1][1]) == {ErrorCode.TOPIC_AUTHORIZATION_FAILED}
 
 
-@excuse("The record with the highest", "ListOffsets.topics.partitions.(offset|timestamp|leader_epoch)")
+@excuse(
+    "The record with the highest", "ListOffsets.topics.partitions.(offset|timestamp|leader_epoch)"
+)
 def _among_the_readable(d):
     (topic, _), (kafka, klamm) = d.within[-2:]
     asked = {
@@ -211,4 +213,6 @@ def _among_the_readable(d):
     }
     held_back = kafka["offset"] == -1 and d.request.get("isolation_level") == 1
     deleted = kafka["offset"] >= 0 and not 0 <= klamm["offset"] <= kafka["offset"]
-    return asked[topic["name"], kafka["partition_index"]] == MAX_TIMESTAMP and (held_back or deleted)
+    return asked[topic["name"], kafka["partition_index"]] == MAX_TIMESTAMP and (
+        held_back or deleted
+    )
