@@ -26,8 +26,6 @@ def _subjects() -> list[str]:
 
 
 SUBJECTS = _subjects()
-#: The settings that a row names, and that row.
-SETTINGS = {name: row for row in SUBJECTS for name in re.findall(r"`([a-z.]+)`", row)}
 
 
 class Excuse(msgspec.Struct):
