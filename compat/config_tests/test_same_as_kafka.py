@@ -13,7 +13,7 @@ pytestmark = pytest.mark.only("kafka")
 
 DOCS = Path(__file__).parents[2] / "docs"
 OWN_KEYS = (DOCS / "settings.md").read_text().partition("does not list\n")[2].partition("\n## ")[0]
-DOCUMENTED = set(re.findall(r"`([a-z.]+)`", (DOCS / "differences.md").read_text() + OWN_KEYS))
+DOCUMENTED = set(re.findall(r"`([a-z.]+)`", (DOCS / "compatibility.md").read_text() + OWN_KEYS))
 
 # Kafka has these too, but DescribeConfigs leaves them out.
 HIDDEN = {"internal.segment.bytes", "producer.id.expiration.check.interval.ms"}

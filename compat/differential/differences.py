@@ -15,7 +15,7 @@ from klamm.protocol.types import NO_UUID
 
 from .comparison import ABSENT, Difference
 
-PAGE = Path(__file__).parents[2] / "docs" / "differences.md"
+PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
 #: Marks a row that `--like-kafka` takes away.
 _LIKE_KAFKA_ENDS = "\N{DAGGER}"
 
