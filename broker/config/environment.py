@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from .broker_keys import BrokerKeys
 from .implied import OLDER_KEYS
+from .protection import CLIENT_AUTH
 from .security_keys import EMPTY_COUNTS, LinkKeys
 
 _FOR_OTHER_PROGRAMS = (
@@ -39,7 +40,7 @@ _ALSO_FOR_CLIENTS = frozenset(
         "port",
         "request.timeout.ms",
         "socket.connection.setup.timeout.ms",
-        *LinkKeys.KEYS.keys() - {"ssl.client.auth", "sasl.enabled.mechanisms"},
+        *LinkKeys.KEYS.keys() - {CLIENT_AUTH, "sasl.enabled.mechanisms"},
     }
 )
 _JAAS_FILE = "java.security.auth.login.config"
@@ -63,7 +64,7 @@ def read_environment(environ: Mapping[str, str]) -> dict[str, str]:
 def _read_variables(environ: Mapping[str, str]) -> dict[str, str]:
     plain, prefixed = {}, {}
     for variable, text in environ.items():
-        is_unset = not text.strip() and not key_for(variable).endswith(EMPTY_COUNTS)
+        is_unset = not text.strip() and not key_for(variable).endswith((EMPTY_COUNTS, CLIENT_AUTH))
         if variable.startswith(_FOR_OTHER_PROGRAMS) or is_unset:
             continue
         if variable.startswith("KAFKA_CFG_"):

@@ -11,6 +11,7 @@ from .listeners import Listener
 from .security_keys import MECHANISMS, STANDARD_AUTHORIZER, LinkKeys, RightsKeys
 from .values import ConfigError
 
+CLIENT_AUTH = "ssl.client.auth"
 _KAFKA = "org.apache.kafka.common.security"
 UNSIGNED_VALIDATOR = (
     f"{_KAFKA}.oauthbearer.internals.unsecured.OAuthBearerUnsecuredValidatorCallbackHandler"
@@ -49,7 +50,7 @@ LISTENER_GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
 MUST_BE_SPELT_RIGHT = (
     *GUARD_KEYS,
     "security.inter.broker.protocol",
-    "ssl.client.auth",
+    CLIENT_AUTH,
     "connections.max.reauth.ms",
     "sasl.server.callback.handler.class",
     "sasl.oauthbearer.jwks.endpoint.url",
@@ -111,6 +112,14 @@ def refuse_misplaced_protection(
                 f"{name!r} names none of the listeners ({', '.join(names)});"
                 " Klamm will not start unprotected"
             )
+
+
+def refuse_empty_protection(given: Mapping[str, str], listeners: Sequence[Listener]) -> None:
+    """An unset variable leaves an empty value, and the default of this one lets everyone in."""
+    if any(each.security_protocol.endswith("SSL") for each in listeners):
+        for name, text in given.items():
+            if without_listener(name) == CLIENT_AUTH and not text.strip():
+                raise ConfigError(f"{name!r} is empty: it must be required, requested or none")
 
 
 def refusal(request: str) -> ConfigError:

@@ -12,7 +12,12 @@ from .group_keys import GroupSettings
 from .implied import ID_KEYS, implied_settings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
-from .protection import refuse_misplaced_protection, refuse_missing_protection, without_listener
+from .protection import (
+    refuse_empty_protection,
+    refuse_misplaced_protection,
+    refuse_missing_protection,
+    without_listener,
+)
 from .quorum import QUORUM_KEYS, refuse_quorum
 from .releases import KLAMM, RELEASES
 from .security_keys import EMPTY_COUNTS, LISTENER_LIMITS
@@ -63,6 +68,7 @@ class Settings(BrokerKeys):
         protocols = {each.name: each.security_protocol for each in self.client_listeners}
         self.inter_broker_protocol = protocols[self.inter_broker_listener]
         refuse_missing_protection(self.given, self.client_listeners, self.inter_broker_protocol)
+        refuse_empty_protection(given, self.client_listeners)
         refuse_misplaced_protection(
             self.given, self.client_listeners, self.controller_listener_names
         )

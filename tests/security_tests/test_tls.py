@@ -109,6 +109,14 @@ def test_a_listeners_own_store_beats_the_brokers_and_two_at_once_are_refused(tmp
             read(LinkKeys([inline | files]))
 
 
+@pytest.mark.parametrize("name", ["KAFKA_", "KAFKA_CFG_", "KAFKA_LISTENER_NAME_SSL_"])
+def test_an_unset_variable_does_not_turn_client_certificates_off(name):
+    empty = {f"{name}SSL_CLIENT_AUTH": ""}
+    with pytest.raises(ConfigError, match=r"client\.auth' is empty"):
+        load_settings(None, empty, {"listeners": "SSL://localhost:9093"})
+    assert load_settings(None, empty, {}).ssl_client_auth == "none"
+
+
 def test_the_variables_of_kafkas_image_name_stores_and_password_files(tmp_path, monkeypatch):
     monkeypatch.setattr(stores, "SECRETS", tmp_path)
     certificate = security.identity("broker")[1]
