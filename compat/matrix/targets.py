@@ -52,6 +52,8 @@ class Target(NamedTuple):
 def started(kind: str) -> Iterator[Target]:
     """Three brokers, with a listener for each way to log in."""
     settings = {"min.insync.replicas": 2} | security.showing("broker")
+    # Kafka's own timing: with the harness's, a busy machine has it fence healthy brokers.
+    settings |= {"broker.session.timeout.ms": None, "broker.heartbeat.interval.ms": None}
     for listener in _LISTENERS:
         settings |= security.sasl_settings(listener)
     with Cluster(kind, 3, settings, listeners=_LISTENERS) as cluster:
