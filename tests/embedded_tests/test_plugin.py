@@ -101,3 +101,14 @@ def test_one_cluster_is_there_at_import_and_is_reset_between_tests(project, opti
         """,
     )
     assert f"{4 if options else 2} passed" in output, output
+
+
+def test_every_cluster_of_a_run_can_be_like_a_release(project):
+    test = """
+        import pytest
+        from klamm.protocol.errors import KafkaError
+        def test_a_later_setting_is_unknown(kafka_cluster):
+            with pytest.raises((KafkaError, ValueError), match="Unknown topic config"):
+                kafka_cluster.create_topic("t", configs={"compression.gzip.level": 3})
+    """
+    assert "1 passed" in project("--like-kafka", "2.8", test_a_py=test)
