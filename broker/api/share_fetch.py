@@ -18,6 +18,12 @@ from .registry import handles
 from .share_acknowledge import Acknowledgements, hint_leader, identify, readable_leader
 
 _BATCH_OPTIMIZED, _RECORD_LIMIT = 0, 1
+# As in Kafka, these do not cut short the wait for other partitions.
+_NOT_URGENT = (
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+    ErrorCode.UNKNOWN_TOPIC_ID,
+    ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+)
 
 
 @handles(wire.SHARE_FETCH, needs=PER_ITEM)
@@ -109,7 +115,7 @@ class _Fetch:
         wanted = request.max_records if request.max_bytes else 0
         exactly = request.share_acquire_mode == _RECORD_LIMIT
         limit = min(request.max_bytes, call.broker.settings.fetch_max_bytes)
-        size, is_ready = 0, False
+        size, is_ready, has_news = 0, False, False
         keys = list(session.partitions)
         turn = session.epoch % len(keys) if keys else 0  # So that a busy one starves no other.
         for key in keys[turn:] + keys[:turn]:
@@ -134,7 +140,10 @@ class _Fetch:
                     is_ready |= offer.is_full
             except KafkaError as error:
                 self._errors[key] = error
-                is_ready |= key not in session.failing  # Old news must not make the client spin.
+                if key not in session.failing:  # Old news must not make the client spin.
+                    has_news = True
+                    is_ready |= error.code not in _NOT_URGENT
+        is_ready |= has_news and not self._looked_at
         if self._offers and size >= min(request.min_bytes, limit):
             return True
         return is_ready or wanted <= 0 or not keys

@@ -11,6 +11,7 @@ from ..coordinators.groups import share_commands as commands
 from ..coordinators.groups.group import named
 from ..coordinators.groups.partitions import Partition, by_topic
 from ..coordinators.groups.state import Groups
+from ..coordinators.machine import Turn
 from ..coordinators.shares.coordinator import SUMMARIZE
 from ..coordinators.shares.records import NO_OFFSET
 from ..metadata.features import SHARE_VERSION
@@ -64,7 +65,7 @@ async def _describe(
         code = ErrorCode.NONE if allowed else ErrorCode.TOPIC_AUTHORIZATION_FAILED
         partitions = [
             _DescribedPartition(partition_index=index, start_offset=NO_OFFSET, error_code=code)
-            for index in indexes
+            for index in (dict.fromkeys(indexes) if topic else indexes)
         ]
         topic_id = topic.id if topic else NO_UUID
         topics.append(_DescribedTopic(topic_name=name, topic_id=topic_id, partitions=partitions))
@@ -94,6 +95,10 @@ async def _describe(
     return topics
 
 
+def _has_group(groups: Groups, turn: Turn, group_id: str) -> bool:
+    return group_id in groups.groups
+
+
 @handles(alter.ALTER_SHARE_GROUP_OFFSETS, needs=OnGroup(Operation.READ))
 async def alter_share_group_offsets(
     call: Call, request: alter.AlterShareGroupOffsetsRequest
@@ -120,6 +125,10 @@ async def alter_share_group_offsets(
             else:
                 offsets[topic.id, index] = item.start_offset
                 accepted.append(((topic.id, index), result))
+    if all(answer.topic_id == NO_UUID for answer in response.responses):
+        exists = await call.broker.groups.ask(group_id, _has_group, group_id)
+        if not exists:  # Kafka makes no group for nothing.
+            return response
     epoch = await call.broker.groups.ask(group_id, commands.begin_reset, group_id, offsets)
     outcomes = await call.broker.shares().initialize(group_id, offsets, epoch)
     for key, result in accepted:

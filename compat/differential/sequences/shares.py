@@ -168,6 +168,12 @@ def initialise_state(p):
     )
 
 
+@move(apis.ReadShareGroupState)
+def read_state(p):
+    _ask_state(p, apis.ReadShareGroupState, leader_epoch=p.pick(0, 1))
+    _ask_state(p, apis.ReadShareGroupStateSummary, leader_epoch=0)
+
+
 @move(apis.WriteShareGroupState)
 def write_state(p):
     batch = {
@@ -180,12 +186,6 @@ def write_state(p):
     _ask_state(
         p, apis.WriteShareGroupState, start_offset=p.pick(0, 3), state_batches=[batch], **epochs
     )
-
-
-@move(apis.ReadShareGroupState)
-def read_state(p):
-    _ask_state(p, apis.ReadShareGroupState, leader_epoch=p.pick(0, 1))
-    _ask_state(p, apis.ReadShareGroupStateSummary, leader_epoch=0)
 
 
 @move(apis.DeleteShareGroupState)
