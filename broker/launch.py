@@ -15,7 +15,8 @@ from .cluster.stores import open_store
 from .config import ConfigError, Settings
 from .config.listeners import Address
 from .config.protection import idle_security_keys
-from .controller.topics import NewTopic, ensure_topics
+from .controller.ensure import ensure_topics
+from .controller.topics import NewTopic
 from .host import Host, real_host
 from .node import Node
 

@@ -20,8 +20,7 @@ from .config import ConfigError, Listener, Settings
 from .config.listener_changes import of_listeners
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
-from .controller.internal_topics import ensure_internal_topic
-from .controller.topics import ensure_topic
+from .controller.ensure import ensure_internal_topic, ensure_topic
 from .coordinators.groups.coordinator import GroupCoordinator
 from .host import Host
 from .host.network import Acceptor

@@ -11,7 +11,7 @@ from ...protocol.messages.find_coordinator import (
     FindCoordinatorResponse,
 )
 from ...protocol.types import parse_uuid
-from ..controller.internal_topics import ensure_internal_topic
+from ..controller.ensure import ensure_internal_topic
 from ..coordinators.placement import partition_for
 from .access import PER_ITEM
 from .call import Call

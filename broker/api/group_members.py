@@ -17,9 +17,9 @@ from ...protocol.messages.leave_group import (
     MemberResponse,
 )
 from ...protocol.messages.sync_group import SYNC_GROUP, SyncGroupRequest, SyncGroupResponse
-from ..coordinators.groups.consumer_heartbeat import check_heartbeat
+from ..coordinators.groups.classic.joining import join_refusal
+from ..coordinators.groups.consumer.heartbeat import check_heartbeat
 from ..coordinators.groups.group import named
-from ..coordinators.groups.joining import join_refusal
 from ..coordinators.groups.state import Groups
 from .access import OnGroup
 from .call import Call

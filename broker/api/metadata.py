@@ -14,7 +14,8 @@ from ...protocol.messages.metadata import (
     MetadataResponseTopic,
 )
 from ...protocol.types import NO_UUID
-from ..controller.topics import auto_create, check_topic_name
+from ..controller.ensure import auto_create
+from ..controller.topics import check_topic_name
 from ..metadata.image import INTERNAL_TOPICS
 from .access import PER_ITEM
 from .call import Call

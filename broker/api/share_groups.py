@@ -15,9 +15,9 @@ from ...protocol.messages.share_group_heartbeat import (
     ShareGroupHeartbeatRequest,
     ShareGroupHeartbeatResponse,
 )
-from ..coordinators.groups import share_commands as commands
 from ..coordinators.groups.describe import describe_share
 from ..coordinators.groups.group import named
+from ..coordinators.groups.share import commands
 from ..metadata.features import SHARE_VERSION
 from .access import PER_ITEM, OnGroup
 from .call import Call

@@ -7,9 +7,9 @@ from ...protocol.messages import delete_share_group_offsets as delete
 from ...protocol.messages import describe_share_group_offsets as describe
 from ...protocol.messages.read_share_group_state_summary import PartitionData
 from ...protocol.types import NO_UUID
-from ..coordinators.groups import share_commands as commands
 from ..coordinators.groups.group import named
 from ..coordinators.groups.partitions import Partition, by_topic
+from ..coordinators.groups.share import commands
 from ..coordinators.groups.state import Groups
 from ..coordinators.machine import Turn
 from ..coordinators.shares.coordinator import SUMMARIZE

@@ -10,7 +10,7 @@ from ...protocol.messages import describe_producers as producers
 from ...protocol.messages import describe_transactions as describing
 from ...protocol.messages import list_transactions as listing
 from ..controller.topics import check_topic_name
-from ..coordinators.groups.patterns import TopicPattern
+from ..coordinators.groups.consumer.patterns import TopicPattern
 from ..coordinators.later import granted
 from ..coordinators.transactions.records import Status
 from ..coordinators.transactions.state import Transactions

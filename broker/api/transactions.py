@@ -6,7 +6,7 @@ from ...protocol.messages import add_offsets_to_txn as offsets
 from ...protocol.messages import add_partitions_to_txn as add
 from ...protocol.messages import end_txn as end
 from ...protocol.messages import write_txn_markers as markers
-from ..controller.internal_topics import ensure_internal_topic
+from ..controller.ensure import ensure_internal_topic
 from ..coordinators.later import settled
 from ..coordinators.machine import Producer
 from ..coordinators.transactions.markers import Marker

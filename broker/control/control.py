@@ -7,8 +7,8 @@ import trio
 from ...protocol import records as wire
 from ...protocol.client_rules import partition_of_key
 from ...protocol.errors import ErrorCode, KafkaError
-from ..controller.internal_topics import ensure_internal_topic
-from ..controller.topics import NewTopic, auto_create, create_topics
+from ..controller.ensure import auto_create, ensure_internal_topic
+from ..controller.topics import NewTopic, create_topics
 from ..interception.interceptor import Injected, Interceptor
 from ..launch import Brokers
 from ..metadata.image import INTERNAL_TOPICS, TRANSACTIONS_TOPIC, ConfigKind, Image

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
 from ...protocol.messages.consumer_protocol import read_assignment
-from ..coordinators.groups.classic import ClassicGroup
+from ..coordinators.groups.assigned.group import AssignedGroup
+from ..coordinators.groups.classic.group import ClassicGroup
 from ..coordinators.groups.group import CONSUMER_PROTOCOL, Group
-from ..coordinators.groups.membership import AssignedGroup
 from ..coordinators.groups.partitions import NO_PARTITIONS
-from ..coordinators.groups.share import ShareGroup
+from ..coordinators.groups.share.group import ShareGroup
 from ..coordinators.groups.state import Groups
 from ..coordinators.machine import Turn
 from ..coordinators.shard import Shard

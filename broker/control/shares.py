@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..coordinators.groups.share import ShareGroup
+from ..coordinators.groups.share.group import ShareGroup
 from ..replication.replica import Replica
 from . import records
 from .view import View

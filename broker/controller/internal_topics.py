@@ -1,22 +1,39 @@
 """The topics in which coordinators keep their state."""
 
-from random import Random
-
-from ..cluster.cluster import Cluster
 from ..config import Settings
-from ..metadata.image import INTERNAL_TOPICS, Image, Topic
+from ..metadata.image import INTERNAL_TOPICS, MIN_ISR, Image
 from ..metadata.records import Decision, Record
 from .partitions import reassign
 from .placement import spread_over_racks
-from .topics import auto_create, internal_topic
+from .topics import NewTopic
 
 
-async def ensure_internal_topic(
-    cluster: Cluster, settings: Settings, random: Random, name: str
-) -> Topic:
-    if errors := await auto_create(cluster, settings, random, [name]):
-        raise errors[name]
-    return cluster.image.topic(name)
+def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
+    """An internal topic for a cluster of this size. The controller adds replicas as it grows.
+
+    Like Kafka, it insists on a number of replicas that was given. Otherwise it does what Kafka's
+    stock server.properties does for one node.
+    """
+    configs = {"cleanup.policy": "compact", "compression.type": "producer"}
+    if name == "__consumer_offsets":
+        partitions = settings.offsets_topic_num_partitions
+        replicas = "offsets.topic.replication.factor"
+        configs["segment.bytes"] = str(settings.offsets_topic_segment_bytes)
+    elif name == "__transaction_state":
+        partitions = settings.transaction_state_log_num_partitions
+        replicas = "transaction.state.log.replication.factor"
+        configs["segment.bytes"] = str(settings.transaction_state_log_segment_bytes)
+        configs[MIN_ISR] = str(settings.transaction_state_log_min_isr)
+        configs["unclean.leader.election.enable"] = "false"
+    else:
+        partitions = settings.share_coordinator_state_topic_num_partitions
+        replicas = "share.coordinator.state.topic.replication.factor"
+        configs["segment.bytes"] = str(settings.share_coordinator_state_topic_segment_bytes)
+        configs[MIN_ISR] = str(settings.share_coordinator_state_topic_min_isr)
+    factor = settings.value_of(replicas)
+    if settings.release.shortcuts or replicas not in settings.static:
+        factor = max(1, min(factor, brokers))
+    return NewTopic(name, partitions, factor, configs=configs)
 
 
 def grow_internal_topics(image: Image, settings: Settings) -> Decision[None]:

@@ -9,10 +9,9 @@ from typing import TypeVar
 from msgspec import Struct
 
 from ...protocol.errors import ErrorCode, KafkaError
-from ..cluster.cluster import Cluster
 from ..config import Settings, check_topic_overrides
 from ..metadata.decisions import random_id
-from ..metadata.image import INTERNAL_TOPICS, MIN_ISR, ConfigKind, Image
+from ..metadata.image import ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision, PartitionsAdded, Record, TopicCreated
 from ..security.quotas import UNCOUNTED, Mutations
 from .placement import Replicas, check_replicas, place
@@ -103,83 +102,6 @@ def add_partitions(
     )
     planner = _Planner(image, settings, random, quota)
     return Decision([attempt(planner.grow, topic) for topic in topics], planner.records)
-
-
-async def ensure_topics(
-    cluster: Cluster,
-    settings: Settings,
-    random: Random,
-    topics: Sequence[NewTopic],
-    quota: Mutations = UNCOUNTED,
-) -> dict[str, KafkaError]:
-    """Create those that are missing. Returns why any still are."""
-    missing = [topic for topic in topics if topic.name not in cluster.image.topics]
-    if not missing:
-        return {}
-    results: Sequence[Created | KafkaError]
-    try:
-        results = await cluster.propose(
-            lambda image: create_topics(image, settings, random, missing, quota)
-        )
-    except KafkaError as error:
-        results = [error] * len(missing)
-    return {
-        topic.name: result
-        for topic, result in zip(missing, results, strict=True)
-        if isinstance(result, KafkaError) and topic.name not in cluster.image.topics
-    }
-
-
-async def ensure_topic(
-    cluster: Cluster, settings: Settings, random: Random, name: str, configs: Mapping[str, str]
-) -> None:
-    topic = NewTopic(name, configs=configs)
-    if error := (await ensure_topics(cluster, settings, random, [topic])).get(name):
-        raise error
-
-
-async def auto_create(
-    cluster: Cluster,
-    settings: Settings,
-    random: Random,
-    names: Iterable[str],
-    quota: Mutations = UNCOUNTED,
-) -> dict[str, KafkaError]:
-    """Create missing topics with the defaults. Returns why any are still missing."""
-    live = len(cluster.image.live_brokers())
-    topics = [
-        internal_topic(settings, name, live) if name in INTERNAL_TOPICS else NewTopic(name)
-        for name in dict.fromkeys(names)
-    ]
-    return await ensure_topics(cluster, settings, random, topics, quota)
-
-
-def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
-    """An internal topic for a cluster of this size. The controller adds replicas as it grows.
-
-    Like Kafka, it insists on a number of replicas that was given. Otherwise it does what Kafka's
-    stock server.properties does for one node.
-    """
-    configs = {"cleanup.policy": "compact", "compression.type": "producer"}
-    if name == "__consumer_offsets":
-        partitions = settings.offsets_topic_num_partitions
-        replicas = "offsets.topic.replication.factor"
-        configs["segment.bytes"] = str(settings.offsets_topic_segment_bytes)
-    elif name == "__transaction_state":
-        partitions = settings.transaction_state_log_num_partitions
-        replicas = "transaction.state.log.replication.factor"
-        configs["segment.bytes"] = str(settings.transaction_state_log_segment_bytes)
-        configs[MIN_ISR] = str(settings.transaction_state_log_min_isr)
-        configs["unclean.leader.election.enable"] = "false"
-    else:
-        partitions = settings.share_coordinator_state_topic_num_partitions
-        replicas = "share.coordinator.state.topic.replication.factor"
-        configs["segment.bytes"] = str(settings.share_coordinator_state_topic_segment_bytes)
-        configs[MIN_ISR] = str(settings.share_coordinator_state_topic_min_isr)
-    factor = settings.value_of(replicas)
-    if settings.release.shortcuts or replicas not in settings.static:
-        factor = max(1, min(factor, brokers))
-    return NewTopic(name, partitions, factor, configs=configs)
 
 
 def _check_request_size(counts: Iterable[int]) -> None:

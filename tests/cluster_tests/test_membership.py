@@ -5,7 +5,7 @@ import trio
 from klamm.broker.cluster.journal import SNAPSHOT_COST
 from klamm.broker.cluster.store import TRIM_MARGIN, ClusterError
 from klamm.broker.cluster.zookeeper.session import Delete
-from klamm.broker.controller.internal_topics import ensure_internal_topic
+from klamm.broker.controller.ensure import ensure_internal_topic
 from klamm.broker.controller.partitions import reassign
 from klamm.broker.metadata.decisions import reserve_producer_ids
 from klamm.broker.metadata.image import NO_LEADER

@@ -2,7 +2,7 @@
 
 import pytest
 import trio
-from klamm.broker.controller.internal_topics import ensure_internal_topic
+from klamm.broker.controller.ensure import ensure_internal_topic
 from klamm.protocol.errors import ErrorCode, KafkaError
 from klamm.protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest

@@ -1,6 +1,6 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from klamm.broker.coordinators.groups.assignors import (
+from klamm.broker.coordinators.groups.assigned.assignors import (
     ASSIGNORS,
     Subscriber,
     assign_ranges,

@@ -1,8 +1,8 @@
 """What time, failures and settings do to a consumer group."""
 
 import pytest
-from klamm.broker.coordinators.groups import patterns
-from klamm.broker.coordinators.groups.patterns import topic_pattern
+from klamm.broker.coordinators.groups.consumer import patterns
+from klamm.broker.coordinators.groups.consumer.patterns import topic_pattern
 from klamm.broker.coordinators.groups.state import Groups
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.errors import KafkaError

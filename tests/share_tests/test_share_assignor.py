@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from klamm.broker.coordinators.groups.assignors import Subscriber
-from klamm.broker.coordinators.groups.share import assign_shares
+from klamm.broker.coordinators.groups.assigned.assignors import Subscriber
+from klamm.broker.coordinators.groups.share.group import assign_shares
 
 TOPICS = [b"a", b"b", b"c"]
 

@@ -1,7 +1,7 @@
 """Transactions against late requests, failovers and the cleaner, with and without each rule."""
 
 import trio
-from klamm.broker.coordinators.groups.classic import ClassicGroup
+from klamm.broker.coordinators.groups.classic.group import ClassicGroup
 from klamm.broker.coordinators.groups.offsets import Offsets
 from klamm.broker.coordinators.later import InTask, settled
 from klamm.broker.coordinators.transactions.admission import Admission

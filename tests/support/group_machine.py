@@ -4,7 +4,7 @@ from random import Random
 
 import msgspec
 from klamm.broker.config import Settings
-from klamm.broker.coordinators.groups.classic import ClassicGroup
+from klamm.broker.coordinators.groups.classic.group import ClassicGroup
 from klamm.broker.coordinators.groups.state import FORMAT, Groups
 from klamm.broker.coordinators.machine import NO_PRODUCER_ID
 from klamm.broker.metadata.image import Image, Partition, Topic

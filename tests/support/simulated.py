@@ -13,7 +13,8 @@ from klamm.broker.cluster.stores import open_store
 from klamm.broker.cluster.zookeeper.simulated import SimulatedZooKeeper
 from klamm.broker.cluster.zookeeper.store import ZooKeeperStore
 from klamm.broker.config import Settings
-from klamm.broker.controller.topics import NewTopic, ensure_topics
+from klamm.broker.controller.ensure import ensure_topics
+from klamm.broker.controller.topics import NewTopic
 from klamm.broker.host.simulated import simulated_host
 from klamm.broker.host.simulated_network import SimulatedNetwork
 from klamm.broker.node import Node

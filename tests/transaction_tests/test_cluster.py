@@ -2,7 +2,7 @@
 
 import pytest
 import trio
-from klamm.broker.coordinators.groups import patterns
+from klamm.broker.coordinators.groups.consumer import patterns
 from klamm.broker.coordinators.machine import Producer
 from klamm.broker.coordinators.transactions.records import MAX_EPOCH, Transaction, TransactionKey
 from klamm.broker.coordinators.transactions.state import Transactions

@@ -20,7 +20,7 @@ from ....storage.tools.kafka_metadata import KafkaTopic, read_topics
 from ...cluster.cluster import Cluster
 from ...cluster.stores import open_store
 from ...config import Settings, check_topic_overrides
-from ...controller.internal_topics import ensure_internal_topic
+from ...controller.ensure import ensure_internal_topic
 from ...controller.topics import NewTopic, create_topics
 from ...host import Host
 from ...metadata.image import INTERNAL_TOPICS

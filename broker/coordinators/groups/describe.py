@@ -9,11 +9,11 @@ from ....protocol.messages import describe_groups as classic
 from ....protocol.messages import share_group_describe as share
 from ....protocol.messages.list_groups import ListedGroup
 from ..machine import Turn
-from .classic import ClassicGroup
-from .consumer import Consumer, ConsumerGroup
-from .generations import STABLE
+from .classic.generations import STABLE
+from .classic.group import ClassicGroup
+from .consumer.group import Consumer, ConsumerGroup
 from .partitions import Partition, by_topic, flatten
-from .share import ShareGroup, Sharer
+from .share.group import ShareGroup, Sharer
 from .state import Groups
 
 

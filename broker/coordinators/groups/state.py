@@ -17,14 +17,14 @@ from ....protocol.types import NO_UUID
 from ...config import Settings
 from ..machine import Machine, Parked, Producer, Turn
 from ..record_format import RecordFormat
-from .classic import ClassicGroup
+from .assigned.group import JOIN_EPOCH
+from .classic.group import ClassicGroup
+from .consumer.migration import MixedGroup, upgrade
 from .group import Caller, Commit, Committer, Context, Group, Metadata, group_not_found
-from .membership import JOIN_EPOCH
-from .migration import MixedGroup, upgrade
 from .offsets import Offsets
 from .partitions import Partition
 from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
-from .share import ShareGroup
+from .share.group import ShareGroup
 
 G = TypeVar("G", bound=Group)
 

@@ -16,7 +16,7 @@ from ...config import GroupSettings, Settings, TopicSettings
 from ...host import Host, Pool
 from ...replication.replica import Replica
 from ...replication.replicas import Replicas
-from ..transactions.leaders import Leaders
+from ..leaders import Leaders
 from .partition import SharePartition
 from .ranges import Span, Status
 

@@ -13,10 +13,10 @@ from ...cluster.peers import Peers
 from ...config import Settings
 from ...host import Host
 from ...replication.replicas import Replicas
-from ..groups import share_commands as commands
 from ..groups.coordinator import GroupCoordinator
 from ..groups.partitions import Partition
-from ..transactions.leaders import Leaders
+from ..groups.share import commands
+from ..leaders import Leaders
 from .coordinator import DELETE, INITIALIZE, ShareCoordinator
 from .dead_letters import ConfiguredTopicMaker, DeadLetters
 from .deliveries import Deliveries

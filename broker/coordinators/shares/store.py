@@ -10,7 +10,7 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ...cluster.cluster import Cluster
 from ...config import Settings
 from ..groups.partitions import Partition
-from ..transactions.leaders import UNREACHABLE, Leaders
+from ..leaders import UNREACHABLE, Leaders
 from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall, unnested
 
 _RETRY_S = 0.05

@@ -14,8 +14,8 @@ from ....protocol.errors import ErrorCode
 from ...config import Settings
 from ...replication.replica import Replica
 from ..later import Eventually, Later, then
+from ..leaders import UNREACHABLE
 from ..machine import Producer
-from .leaders import UNREACHABLE
 from .partitions import Failures, Partition
 
 if TYPE_CHECKING:

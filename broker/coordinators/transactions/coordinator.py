@@ -21,11 +21,11 @@ from ...metadata.image import TRANSACTIONS_TOPIC
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
 from ..later import Eventually, InTask, granted, then
+from ..leaders import Leaders
 from ..machine import NO_PRODUCER_ID, Producer, Turn
 from ..runtime import Runtime
 from ..shard import Shard
 from .admission import Admission, Writer
-from .leaders import Leaders
 from .markers import Marker, Markers
 from .partitions import Failures, Partition, by_topic
 from .records import BUMPING_VERSION, COMMITTED, MAX_EPOCH, Transaction

@@ -18,8 +18,8 @@ from ...host import Host
 from ...replication.replica import Replica
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
+from ..leaders import UNREACHABLE, Leaders
 from ..machine import Producer
-from .leaders import UNREACHABLE, Leaders
 from .partitions import Failures, Partition, by_topic
 from .records import BUMPING_VERSION
 

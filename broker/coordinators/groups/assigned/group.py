@@ -9,14 +9,14 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
-from ....protocol.errors import ErrorCode, KafkaError
-from ...config import GroupSettings
-from ...metadata.image import Topic
-from ..machine import Entry, Turn
-from .assigned_records import AssignedRecords, TargetEpochValue, TargetValue, TopicPartitions
+from .....protocol.errors import ErrorCode, KafkaError
+from ....config import GroupSettings
+from ....metadata.image import Topic
+from ...machine import Entry, Turn
+from ..group import Context, Group, unknown_member
+from ..partitions import NO_PARTITIONS, Partitions, flatten, nested
 from .assignors import Subscriber
-from .group import Context, Group, unknown_member
-from .partitions import NO_PARTITIONS, Partitions, flatten, nested
+from .records import AssignedRecords, TargetEpochValue, TargetValue, TopicPartitions
 
 JOIN_EPOCH = 0
 LEAVE_EPOCH = -1

@@ -2,12 +2,12 @@
 
 import trio
 
-from ....protocol.api import Api, Req, Resp
-from ....protocol.errors import ErrorCode, KafkaError
-from ...cluster.cluster import Cluster
-from ...cluster.peers import Peers
-from ...metadata.image import Image
-from .partitions import Partition
+from ...protocol.api import Api, Req, Resp
+from ...protocol.errors import ErrorCode, KafkaError
+from ..cluster.cluster import Cluster
+from ..cluster.peers import Peers
+from ..metadata.image import Image
+from .transactions.partitions import Partition
 
 #: The errors which say that a coordinator cannot be had for now.
 UNREACHABLE = frozenset(

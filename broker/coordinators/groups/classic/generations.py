@@ -12,24 +12,14 @@ from the last stored generation, and the members join again.
 
 from collections.abc import Mapping
 
-from ....protocol.errors import ErrorCode, MalformedMessage
-from ....protocol.messages.consumer_protocol import read_subscription
-from ....protocol.messages.join_group import (
-    JoinGroupResponse,
-    JoinGroupResponseMember,
-)
-from ....protocol.messages.sync_group import SyncGroupResponse
-from ..machine import Entry, Parked, Turn
-from .group import CONSUMER_PROTOCOL, Context, Group
-from .joining import (
-    join_refusal,
-)
-from .records import (
-    GROUP_METADATA,
-    GroupMetadataKey,
-    GroupMetadataValue,
-    MemberMetadata,
-)
+from .....protocol.errors import ErrorCode, MalformedMessage
+from .....protocol.messages.consumer_protocol import read_subscription
+from .....protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
+from .....protocol.messages.sync_group import SyncGroupResponse
+from ...machine import Entry, Parked, Turn
+from ..group import CONSUMER_PROTOCOL, Context, Group
+from ..records import GROUP_METADATA, GroupMetadataKey, GroupMetadataValue, MemberMetadata
+from .joining import join_refusal
 from .roster import ClassicMember, Roster
 
 EMPTY = "Empty"

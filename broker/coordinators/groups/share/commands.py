@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.messages import share_group_heartbeat as wire
-from ..machine import Turn
-from .group import Caller, host_of
-from .membership import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
-from .partitions import Partition
-from .share import ShareGroup
-from .share_records import Profile
-from .state import Groups
+from .....protocol.errors import ErrorCode, KafkaError
+from .....protocol.messages import share_group_heartbeat as wire
+from ...machine import Turn
+from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
+from ..group import Caller, host_of
+from ..partitions import Partition
+from ..state import Groups
+from .group import ShareGroup
+from .records import Profile
 
 
 def check_heartbeat(request: wire.ShareGroupHeartbeatRequest) -> None:

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.messages.heartbeat import HeartbeatRequest
-from ....protocol.messages.join_group import (
-    JoinGroupRequest,
-    JoinGroupResponse,
-)
-from ....protocol.messages.leave_group import MemberIdentity
-from ....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
-from ..machine import Parked, Turn
+from .....protocol.errors import ErrorCode, KafkaError
+from .....protocol.messages.heartbeat import HeartbeatRequest
+from .....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from .....protocol.messages.leave_group import MemberIdentity
+from .....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+from ...machine import Parked, Turn
+from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer
+from ..records import OffsetCommitValue
 from .generations import COMPLETING, PREPARING, STABLE, Generations
-from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer
 from .joining import (
     join_refusal,
     needs_member_id,
@@ -21,9 +19,6 @@ from .joining import (
     offered_protocols,
     rebalance_timeout,
     with_reason,
-)
-from .records import (
-    OffsetCommitValue,
 )
 from .roster import ClassicMember
 

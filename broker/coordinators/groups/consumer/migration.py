@@ -9,19 +9,16 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ....protocol.errors import ErrorCode, KafkaError, MalformedMessage
-from ....protocol.messages import consumer_protocol as embedded
-from ....protocol.messages.heartbeat import HeartbeatRequest
-from ....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
-from ....protocol.messages.leave_group import MemberIdentity
-from ....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
-from ...metadata.image import Image
-from ..machine import Turn
-from .classic import ClassicGroup
-from .consumer import Consumer, ConsumerGroup
-from .consumer_records import ClassicProfile, ClassicProtocol, Profile
-from .group import CONSUMER_PROTOCOL, Caller, Context, unknown_member
-from .joining import (
+from .....protocol.errors import ErrorCode, KafkaError, MalformedMessage
+from .....protocol.messages import consumer_protocol as embedded
+from .....protocol.messages.heartbeat import HeartbeatRequest
+from .....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from .....protocol.messages.leave_group import MemberIdentity
+from .....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
+from ....metadata.image import Image
+from ...machine import Turn
+from ..classic.group import ClassicGroup
+from ..classic.joining import (
     join_refusal,
     needs_member_id,
     new_member,
@@ -29,10 +26,13 @@ from .joining import (
     offered_protocols,
     with_reason,
 )
-from .partitions import Partition, Partitions, by_topic
+from ..classic.roster import ClassicMember, choose_protocol
+from ..group import CONSUMER_PROTOCOL, Caller, Context, unknown_member
+from ..partitions import Partition, Partitions, by_topic
+from ..records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
+from .group import Consumer, ConsumerGroup
 from .reconciliation import Holding, Progress
-from .records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
-from .roster import ClassicMember, choose_protocol
+from .records import ClassicProfile, ClassicProtocol, Profile
 
 
 def _allows(context: Context, direction: str) -> bool:

@@ -4,8 +4,8 @@ import functools
 import time
 from collections.abc import Callable, Collection
 
-from ....protocol.errors import ErrorCode, KafkaError
-from ...metadata.image import Image
+from .....protocol.errors import ErrorCode, KafkaError
+from ....metadata.image import Image
 
 _MAX_LENGTH = 16_384
 # Linear can still be milliseconds a name, and nothing else runs meanwhile. What a pattern costs

@@ -4,8 +4,8 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Struct
 
-from ....protocol.types import NO_UUID, Int32, Int64, Tag, Uuid
-from ..record_format import RecordType
+from .....protocol.types import NO_UUID, Int32, Int64, Tag, Uuid
+from ...record_format import RecordType
 
 
 class GroupKey(Struct, frozen=True):

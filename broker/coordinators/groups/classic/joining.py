@@ -2,9 +2,9 @@
 
 import uuid
 
-from ....protocol.errors import ErrorCode
-from ....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
-from .group import Caller, Context, host_of
+from .....protocol.errors import ErrorCode
+from .....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
+from ..group import Caller, Context, host_of
 from .roster import ClassicMember
 
 # With its suffix, a member id must still fit a string of the protocol.

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from ....protocol.types import NO_UUID, Int8, Int32, Int64, Tag, Uuid
-from ..record_format import RecordType
-from .assigned_records import AssignedRecords, GroupKey, MemberKey, TargetEpochValue, TargetValue
+from .....protocol.types import NO_UUID, Int8, Int32, Int64, Tag, Uuid
+from ...record_format import RecordType
+from ..assigned.records import AssignedRecords, GroupKey, MemberKey, TargetEpochValue, TargetValue
 
 
 class EpochKey(GroupKey, frozen=True):

@@ -7,19 +7,19 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.messages import consumer_group_heartbeat as wire
-from ....protocol.types import uuid_text
-from ..machine import Entry, Turn
-from . import consumer_records as records
-from .assignors import ASSIGNORS, Subscriber
-from .consumer_heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
-from .consumer_records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
-from .group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
-from .membership import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
-from .partitions import Partition, Partitions, flatten, nested
+from .....protocol.errors import ErrorCode, KafkaError
+from .....protocol.messages import consumer_group_heartbeat as wire
+from .....protocol.types import uuid_text
+from ...machine import Entry, Turn
+from ..assigned.assignors import ASSIGNORS, Subscriber
+from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
+from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
+from ..partitions import Partition, Partitions, flatten, nested
+from . import records
+from .heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
 from .patterns import Search
 from .reconciliation import Holding, Progress, reconcile, unsubscribe
+from .records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
 
 _LONGEST_WAITING_HEARTBEAT_MS = 1000
 _KAFKAS_SEARCH_INTERVAL_MS = 10_000

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from ....protocol.types import NO_UUID, Int8, Int32, Int64, Uuid
-from ..record_format import RecordType
-from .assigned_records import (
+from .....protocol.types import NO_UUID, Int8, Int32, Int64, Uuid
+from ...record_format import RecordType
+from ..assigned.records import (
     AssignedRecords,
     GroupKey,
     MemberKey,

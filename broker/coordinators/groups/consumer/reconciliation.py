@@ -9,8 +9,8 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-from .consumer_records import CurrentValue, HeldPartitions
-from .partitions import Partition, Partitions, by_topic
+from ..partitions import Partition, Partitions, by_topic
+from .records import CurrentValue, HeldPartitions
 
 
 class Progress(IntEnum):

@@ -6,14 +6,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from ..machine import Entry, Turn
-from . import share_records as records
-from .assigned_records import TopicPartitions
-from .assignors import Subscriber, assign_uniformly
-from .group import Context
-from .membership import AssignedGroup
-from .partitions import Partition, Partitions, by_topic, flatten, nested
-from .share_records import Current, CurrentKey, Profile, ProfileKey, StatefulTopic, TopicsKey
+from ...machine import Entry, Turn
+from ..assigned.assignors import Subscriber, assign_uniformly
+from ..assigned.group import AssignedGroup
+from ..assigned.records import TopicPartitions
+from ..group import Context
+from ..partitions import Partition, Partitions, by_topic, flatten, nested
+from . import records
+from .records import Current, CurrentKey, Profile, ProfileKey, StatefulTopic, TopicsKey
 
 
 class Sharer(Struct):

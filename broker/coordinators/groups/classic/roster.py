@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from ....protocol.errors import ErrorCode, KafkaError
+from .....protocol.errors import ErrorCode, KafkaError
 
 
 class ClassicMember(Struct, kw_only=True):

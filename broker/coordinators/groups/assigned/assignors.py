@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from .partitions import Partition, Partitions
+from ..partitions import Partition, Partitions
 
 
 class Subscriber(Struct):

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
-from ...config import Settings
-from .consumer_records import Profile
-from .group import Caller, host_of
-from .membership import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
+from .....protocol.errors import ErrorCode, KafkaError
+from .....protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
+from ....config import Settings
+from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
+from ..group import Caller, host_of
 from .patterns import topic_pattern
+from .records import Profile
 
 # A static member that leaves with this epoch means to return, and keeps its partitions.
 PAUSE_EPOCH = -2

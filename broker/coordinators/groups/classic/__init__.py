@@ -1,0 +1,1 @@
+"""Classic groups, in which one of the members assigns the partitions."""
