@@ -14,7 +14,6 @@ from .cluster.store import Store
 from .cluster.stores import open_store
 from .config import ConfigError, Settings
 from .config.listeners import Address
-from .config.protection import idle_security_keys
 from .controller.ensure import ensure_topics
 from .controller.topics import NewTopic
 from .host import Host, real_host
@@ -57,9 +56,7 @@ class Brokers:
             raise ConfigError(
                 "--brokers runs a cluster of its own, so it cannot go with zookeeper.connect."
             )
-        if idle := idle_security_keys(settings.given, settings.client_listeners):
-            names = ", ".join(map(repr, idle))
-            logger.warning("Ignoring %s: every listener is open and unencrypted", names)
+        settings.warn_of_idle_keys()
         if count > 1:
             own_credentials(settings)
         #: The brokers that are running, by id.
@@ -91,23 +88,43 @@ class Brokers:
         with ExitStack() as cleanup:
             await self._open_metadata(cleanup)
             async with trio.open_nursery() as self._nursery:
-                async with trio.open_nursery() as starting:
-                    for node_id in self._settings:
-                        starting.start_soon(self.start_broker, node_id)
-                if self._common.zookeeper_connect:
-                    self._nursery.start_soon(self._create_topics_when_possible)
-                elif refusal := await self.create_first_topics():
-                    raise ConfigError(refusal)
-                # Only now, so that no early client creates those topics with other settings.
-                self._admit_clients.set()
-                task_status.started()
-                await self._stopping.wait()
-                nodes, self.nodes = list(self.nodes.values()), {}
-                for node in nodes:
-                    node.stop(hand_over=len(self._settings) == 1)
-                for node in nodes:
-                    await node.stopped.wait()
+                try:
+                    await self._start_all()
+                    # Only now, so that no early client creates the first topics its own way.
+                    self._admit_clients.set()
+                    task_status.started()
+                    await self._stopping.wait()
+                except Exception:
+                    await self._stop_all()  # Or their next start would take this for a crash.
+                    raise
+                await self._stop_all()
                 self._nursery.cancel_scope.cancel()
+
+    async def _start_all(self) -> None:
+        failures: list[Exception] = []
+
+        async def start(node_id: int) -> None:
+            try:
+                await self.start_broker(node_id)
+            except Exception as error:
+                failures.append(error)  # To raise now would kill the others halfway.
+
+        async with trio.open_nursery() as starting:
+            for node_id in self._settings:
+                starting.start_soon(start, node_id)
+        if failures:
+            raise failures[0]
+        if self._common.zookeeper_connect:
+            self._nursery.start_soon(self._create_topics_when_possible)
+        elif refusal := await self.create_first_topics():
+            raise ConfigError(refusal)
+
+    async def _stop_all(self) -> None:
+        nodes, self.nodes = list(self.nodes.values()), {}
+        for node in nodes:
+            node.stop(hand_over=len(self._settings) == 1)
+        for node in nodes:
+            await node.stopped.wait()
 
     def stop(self) -> None:
         self._stopping.set()

@@ -96,20 +96,30 @@ class Node:
             )
             cleanup.callback(directory.abandon)
             cleanup.callback(host.workers.close)
-            store = await self._open_store(settings, host, directory)
-            async with trio.open_nursery() as nursery:
-                await self._start_services(nursery, directory, store, cleanup)
-                cleanup.callback(self.services.peers.close)
-                self.server = Server(self.services, acceptors, guards)
-                await self._join_cluster(nursery)
-                nursery.start_soon(self._serve)
-                task_status.started()
-                await self._stopping.wait()
-                if self._hand_over:
-                    await self.services.cluster.leave()
-                nursery.cancel_scope.cancel()
-            host.workers.close()
-            directory.close()
+            has_started = False
+            try:
+                store = await self._open_store(settings, host, directory)
+                async with trio.open_nursery() as nursery:
+                    await self._start_services(nursery, directory, store, cleanup)
+                    cleanup.callback(self.services.peers.close)
+                    self.server = Server(self.services, acceptors, guards)
+                    await self._join_cluster(nursery)
+                    nursery.start_soon(self._serve)
+                    has_started = True
+                    task_status.started()
+                    await self._stopping.wait()
+                    if self._hand_over:
+                        await self.services.cluster.leave()
+                    nursery.cancel_scope.cancel()
+            except Exception:
+                if not has_started:  # A refused start has lost nothing, so it must not say so.
+                    self._close(directory)
+                raise
+            self._close(directory)
+
+    def _close(self, directory: DataDirectory) -> None:
+        self.host.workers.close()
+        directory.close()
 
     async def _prepare_guards(self) -> dict[str, "Guard"]:
         settings, guards = self.settings, {}
