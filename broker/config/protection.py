@@ -57,6 +57,14 @@ MUST_BE_SPELT_RIGHT = (
     "sasl.oauthbearer.expected.audience",
     "sasl.oauthbearer.expected.issuer",
 )
+# Without its own, a listener takes the broker's or the system's, which may let more clients in.
+_MUST_NAME_A_LISTENER = (
+    *MUST_BE_SPELT_RIGHT,
+    "sasl.enabled.mechanisms",
+    "ssl.enabled.protocols",
+    "ssl.truststore.certificates",
+    "ssl.truststore.location",
+)
 _LISTENER_PREFIX = rf"(?i)^listener\.name\.[^.]+\.(({'|'.join(MECHANISMS)})\.)?"
 _SECRET_WORDS = ("password", "secret", "jaas", "credentials")
 
@@ -99,18 +107,26 @@ def refuse_missing_protection(
         )
 
 
-def refuse_misplaced_protection(
+def misplaced_keys(
     given: Mapping[str, str], listeners: Sequence[Listener], for_controllers: Sequence[str]
-) -> None:
-    """What is asked of a listener under a wrong name would leave the real one without it."""
+) -> list[str]:
+    """Settings under a `listener.name.NAME` that is no listener."""
     names = (*(each.name for each in listeners), *for_controllers)
     prefixes = tuple(f"listener.name.{name.lower()}." for name in names)
-    for name in given if _any_protected(listeners) else ():
-        key = without_listener(name)
-        if key != name and key in MUST_BE_SPELT_RIGHT and not name.lower().startswith(prefixes):
+    return [
+        name
+        for name in sorted(given)
+        if without_listener(name) != name and not name.lower().startswith(prefixes)
+    ]
+
+
+def refuse_misplaced_protection(misplaced: Sequence[str], listeners: Sequence[Listener]) -> None:
+    """What is asked of a listener under a wrong name would leave the real one without it."""
+    for name in misplaced if _any_protected(listeners) else ():
+        if without_listener(name) in _MUST_NAME_A_LISTENER:
+            names = ", ".join(each.name for each in listeners)
             raise ConfigError(
-                f"{name!r} names none of the listeners ({', '.join(names)});"
-                " Klamm will not start unprotected"
+                f"{name!r} names none of the listeners ({names}); Klamm will not start unprotected"
             )
 
 

@@ -13,6 +13,8 @@ from .implied import ID_KEYS, implied_settings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import (
+    idle_security_keys,
+    misplaced_keys,
     refuse_empty_protection,
     refuse_misplaced_protection,
     refuse_missing_protection,
@@ -69,9 +71,10 @@ class Settings(BrokerKeys):
         self.inter_broker_protocol = protocols[self.inter_broker_listener]
         refuse_missing_protection(self.given, self.client_listeners, self.inter_broker_protocol)
         refuse_empty_protection(given, self.client_listeners)
-        refuse_misplaced_protection(
+        self._misplaced = misplaced_keys(
             self.given, self.client_listeners, self.controller_listener_names
         )
+        refuse_misplaced_protection(self._misplaced, self.client_listeners)
         self.first_topics = [read_first_topic(entry) for entry in self.create_topics if entry]
         self._plain_topic = self.topic_kind(self, {})
         self._plain_group = GroupSettings(self, {})
@@ -92,6 +95,16 @@ class Settings(BrokerKeys):
                 "log.dirs names several directories; all data goes in %r", settings.data_dir
             )
         return settings
+
+    def warn_of_idle_keys(self) -> None:
+        """Not part of `parse`: `--secure` and the admin API change the listeners after that."""
+        idle = idle_security_keys(self.given, self.client_listeners)
+        for names, reason in (
+            (idle, "every listener is open and unencrypted"),
+            ([name for name in self._misplaced if name not in idle], "no listener has that name"),
+        ):
+            if names:
+                logger.warning("Ignoring %s: %s", ", ".join(map(repr, names)), reason)
 
     def replace(self, changes: Mapping[str, str]) -> "Settings":
         """New settings: those that this broker was started with, and `changes`."""

@@ -175,6 +175,7 @@ class Reconfiguration:
         for name, certificates in plan.renewed.items():
             self._server.guards[name].certificates = certificates
         self._in_force = plan.settings
+        plan.settings.warn_of_idle_keys()
         self._broker.peers.log_in_with(plan.settings)
 
     def _advertise(self, image: Image) -> Decision[None]:

@@ -279,6 +279,8 @@ def test_incomplete_settings_stop_the_start(changes, complaint):
     ("key", "value"),
     [
         ("ssl.client.auth", "required"),
+        ("ssl.truststore.location", "narrow.pem"),
+        ("sasl.enabled.mechanisms", "PLAIN"),
         ("plain.connections.max.reauth.ms", "1000"),
         ("oauthbearer.sasl.oauthbearer.expected.issuer", "us"),
     ],
@@ -289,6 +291,13 @@ def test_protection_for_a_listener_that_is_not_there_stops_the_start(key, value)
         Settings(given | {f"listener.name.{listener}.{key}": value})
     with pytest.raises(ConfigError, match="names none of the listeners"):
         Settings(given | {f"listener.name.ssl.{key}": value})
+
+
+@pytest.mark.parametrize("key", ["ssl.keystore.password", "max.connections"])
+def test_other_settings_for_a_listener_that_is_not_there_are_named(key, caplog):
+    given = {f"listener.name.{listener}.{key}": "1234" for listener in ("plaintext", "typo")}
+    Settings(SASL | given).warn_of_idle_keys()
+    assert caplog.messages == [f"Ignoring 'listener.name.typo.{key}': no listener has that name"]
 
 
 @simulated(brokers=2, settings=protected("SASL_SSL", "SCRAM-SHA-256") | ACLS_ON)

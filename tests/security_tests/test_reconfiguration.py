@@ -164,6 +164,7 @@ async def test_what_could_not_take_effect_is_refused_and_not_stored(cluster, tmp
     for values in (
         own({"ssl.keystore.key": "junk"}),
         own({"ssl.client.auth": "required"}),
+        {f"listener.name.typo.{name}": text for name, text in trusting().items()},
         own({"sasl.oauthbearer.jwks.endpoint.url": tmp_path.as_uri()}),
         {"ssl.keystore.location": str(tmp_path)},
         {"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT"},
