@@ -282,6 +282,7 @@ def _reader_of(shape: Shape, name: str) -> _Reader:
 
 
 _HEADER = cython.declare(_Struct, _Struct(Composite(Struct, [], {})))
+_CLIENT_ID = cython.declare(_Text, _Text(Text(nullable=True), "the client id"))
 
 
 @cython.final
@@ -319,6 +320,6 @@ def read_request_header(frame: Any) -> tuple[int, int, int, str, int]:
     """Return API key, version, correlation id, client id ("" for null) and where they end."""
     source: _Input = _open(frame, 0, "the request header")
     key, version, correlation_id = source.integer(2), source.integer(2), source.integer(4)
-    # The client id keeps its two-byte length in flexible versions too.
-    client_id = source.copy(max(source.integer(2), 0)).decode("utf-8", "replace")
+    source.flexible = False  # The client id keeps its two-byte length in every version.
+    client_id = _CLIENT_ID.read(source) or ""
     return key, version, correlation_id, client_id, source.position

@@ -194,6 +194,16 @@ def test_a_short_request_header_is_malformed(frame):
         read_request_header(memoryview(hexed(frame)))
 
 
+def test_a_client_id_must_fit_a_reply_once_its_bad_bytes_are_replaced():
+    def client_id(data):
+        return read_request_header(memoryview(bytes(8) + len(data).to_bytes(2) + data))[3]
+
+    assert client_id(b"a" * 32767) == "a" * 32767
+    assert client_id(b"\xff" * 10922) == "\ufffd" * 10922
+    with pytest.raises(MalformedMessage, match="longer than"):
+        client_id(b"\xff" * 10923)
+
+
 def test_an_undeclared_version_has_no_codec():
     with pytest.raises(ValueError, match="Metadata has no version 99"):
         METADATA.request_decoder(99)
