@@ -4,6 +4,7 @@ import os
 import select
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from weakref import WeakSet
 
 import trio
@@ -99,12 +100,15 @@ class SocketAcceptor:
 
     async def accept(self) -> SocketTransport:
         while True:
+            # Its listener may have been closed since this task last waited.
+            await trio.lowlevel.checkpoint_if_cancelled()
             await trio.lowlevel.wait_readable(self._socket)
             try:
                 connected, _ = self._socket.accept()
             except (BlockingIOError, ConnectionError):
                 continue  # The client left before we got to it.
-            return SocketTransport(connected, self._portable)
+            with suppress(OSError):  # Or it has reset the connection, as health checks do.
+                return SocketTransport(connected, self._portable)
 
     def close(self) -> None:
         _close(self._socket)

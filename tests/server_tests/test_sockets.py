@@ -1,5 +1,8 @@
 """A broker on real sockets and files, with the native system calls and with the portable ones."""
 
+import socket
+import struct
+from contextlib import closing
 from functools import partial
 from random import Random
 
@@ -87,3 +90,24 @@ async def test_a_refused_connection_raises_as_one(nursery, tmp_path):
 
     with trio.fail_after(60), pytest.raises(ConnectionRefusedError):
         await real_host().network.connect("127.0.0.1", port)
+
+
+async def test_a_connection_that_was_reset_in_the_backlog_is_passed_over():
+    with closing(real_host().network.listen("127.0.0.1", 0)) as acceptor, trio.fail_after(60):
+        address = "127.0.0.1", acceptor.port
+        with socket.create_connection(address) as check:
+            check.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        with socket.create_connection(address) as client:
+            peer = None
+            while peer != client.getsockname():
+                with closing(await acceptor.accept()) as transport:
+                    peer = transport.peer_address
+
+
+async def test_a_listener_that_closes_before_its_task_runs_leaves_the_broker_up(nursery, tmp_path):
+    brokers, port = await start(nursery, tmp_path)
+    network, server = real_host().network, brokers.nodes[1].server
+    with await Client.connect(network, "127.0.0.1", port) as client:
+        server.open_listener("BRIEF", network.listen("127.0.0.1", 0), None)
+        server.close_listener("BRIEF")
+        assert (await client.request(METADATA, MetadataRequest())).brokers
