@@ -5,7 +5,8 @@ from typing import Any
 
 from ..coordinators.later import Eventually, Later, then
 from ..coordinators.shard import Held
-from .registry import Answer, Pending, Resp
+from .pending import Pending
+from .registry import Answer, Resp
 
 
 def answer_with(result: Eventually[Any], respond: Callable[[Any], Resp]) -> Answer[Resp]:

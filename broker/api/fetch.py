@@ -5,17 +5,14 @@ from collections.abc import Callable
 
 import trio
 
-from ...protocol.messages.fetch import (
-    FETCH,
-    FetchRequest,
-    FetchResponse,
-)
+from ...protocol.messages.fetch import FETCH, FetchRequest, FetchResponse
 from ..host.workers import Workers
 from .access import PER_ITEM
 from .call import Call
 from .fetch_read import Read
+from .pending import Pending
 from .regions import start_checking
-from .registry import Answer, Pending, handles
+from .registry import Answer, handles
 
 # A client that has left is noticed only when its request is answered.
 LONGEST_WAIT_MS = 600_000
@@ -24,7 +21,7 @@ LONGEST_WAIT_MS = 600_000
 @handles(FETCH, needs=PER_ITEM)
 def fetch(call: Call, request: FetchRequest) -> Answer[FetchResponse]:
     read = Read(call, request)
-    found = read.look(True)
+    found = read.look(first=True)
     if (read.ready or request.max_wait_ms <= 0) and not read.unchecked:
         return read.respond(found)
     return _Wait(read, call.broker.host.workers, min(request.max_wait_ms, LONGEST_WAIT_MS) / 1000)
@@ -50,7 +47,7 @@ class _Wait(Pending[FetchResponse]):
             return None
         self._changed = False
         read.unwatch(self._on_change)
-        found = read.look(False)
+        found = read.look(first=False)
         if not (read.ready or expired or self._last_look):
             if read.patience != math.inf:
                 self.deadline = min(self.deadline, trio.current_time() + read.patience)

@@ -21,9 +21,10 @@ from ..metadata.image import INTERNAL_TOPICS, Image
 from ..replication.replica import Replica
 from .access import PER_ITEM
 from .call import Call
+from .pending import Pending
 from .produce_openings import Opening, check_transactional_id, clear_openings, opens_transaction
 from .produce_reply import ALL, NO_BATCH, ProduceReply
-from .registry import Answer, Hangup, Pending, handles
+from .registry import Answer, Hangup, handles
 
 _ACKS = (ALL, 0, 1)
 _FIRST_VERSION = 3

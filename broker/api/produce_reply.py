@@ -20,7 +20,8 @@ from ...protocol.validation import InvalidRecords
 from ..replication.replica import Replica
 from .call import Call
 from .leader_hints import LeaderHints
-from .registry import Hangup, Pending
+from .pending import Pending
+from .registry import Hangup
 from .sequence_gaps import PASSING
 
 ALL = -1

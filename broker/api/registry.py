@@ -1,7 +1,6 @@
 """The table of handlers. ApiVersions advertises exactly those of Kafka's APIs that are in it."""
 
 import re
-from abc import abstractmethod
 from collections.abc import Callable, Coroutine
 from importlib import import_module
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -14,6 +13,7 @@ from ..config.releases import KLAMM, Release
 from .access import Needs
 from .call import Call
 from .families import FAMILIES
+from .pending import Pending
 
 Req = TypeVar("Req", bound=msgspec.Struct)
 Resp = TypeVar("Resp", bound=msgspec.Struct)
@@ -21,27 +21,6 @@ Resp = TypeVar("Resp", bound=msgspec.Struct)
 
 class Hangup(Exception):
     """Closes the caller's connection in place of a reply. The message says why."""
-
-
-class Pending(Generic[Resp]):  # Not an ABC, whose `isinstance` is slow.
-    """A reply that waits for syncs, replicas or records, without a task or a timer of its own.
-
-    After a Produce the connection meanwhile goes on with the next Produce, which is how one client
-    shares syncs. Any other holds back the connection's later requests.
-    """
-
-    __slots__ = ()
-
-    #: When to give up, on Trio's clock. A poll may move it.
-    deadline: float
-
-    @abstractmethod
-    def poll(self, wake: Callable[[], None], expired: bool) -> Resp | None:
-        """The response; or else None, and `wake` is called when polling is worth it again."""
-
-    @abstractmethod
-    def abandon(self, wake: Callable[[], None]) -> None:
-        """Forget `wake`: the connection is gone."""
 
 
 #: What a handler returns. None sends no reply. Only a coroutine costs a suspension, and it

@@ -1,6 +1,8 @@
 """Finds what decodes, answers and encodes a request, by its API key and version."""
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Awaitable, Callable
+from types import CoroutineType
 from typing import Any
 
 import msgspec
@@ -13,6 +15,7 @@ from ..config.releases import KLAMM, Release
 from ..metadata.features import GROUP_VERSION, SHARE_VERSION
 from .access import Unchecked
 from .call import Call
+from .pending import Pending, Wrapped, outcome_of
 from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
 from .versions import refuse_newer_version
 
@@ -27,6 +30,38 @@ class Route(msgspec.Struct, frozen=True):
     answer: Callable[[Call, Any], Answer[Any]]
     refuse: Callable[[Call, Any, KafkaError], Any]
     encode: Encoder
+
+    def answer_then(self, call: Call, request: Any, finish: Callable[[Any], Any]) -> Answer[Any]:
+        """Like `answer`, but the response or the refusal passes through `finish` when it comes."""
+        try:
+            reply = self.answer(call, request)
+        except KafkaError as error:
+            reply = self.refuse(call, request, error)
+        if type(reply) is not CoroutineType:
+            return _then(reply, finish)
+        waiting = self._await_then(call, request, reply, finish)
+        weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
+        return waiting
+
+    async def _await_then(
+        self, call: Call, request: Any, handler: Awaitable[Any], finish: Callable[[Any], Any]
+    ) -> Any:
+        try:
+            reply = await handler
+        except KafkaError as error:
+            reply = self.refuse(call, request, error)
+        return _then(reply, finish)
+
+    async def respond(self, call: Call, request: Any) -> Any:
+        """The response or the refusal, for a caller that has a task to wait in."""
+        reply = self.answer_then(call, request, lambda response: response)
+        return await outcome_of(await reply if type(reply) is CoroutineType else reply)
+
+
+def _then(reply: Any, finish: Callable[[Any], Any]) -> Any:
+    if isinstance(reply, Pending):
+        return Wrapped(reply, lambda wake, expired: _then(reply.poll(wake, expired), finish))
+    return None if reply is None else finish(reply)
 
 
 Wrapper = Callable[[Api[Any, Any], Route], Route]

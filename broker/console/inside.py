@@ -1,7 +1,5 @@
 """The console's client. It needs no socket or password to reach the brokers of its process."""
 
-from types import CoroutineType
-
 import trio
 
 from ...protocol.acl import Operation, ResourceType
@@ -9,11 +7,9 @@ from ...protocol.api import Api, Req, Resp
 from ...protocol.errors import ErrorCode, KafkaError
 from ...storage.region import Region
 from ..api.call import Call
-from ..api.registry import Pending
+from ..api.regions import check_regions
 from ..api.router import Router
 from ..control.view import View
-from ..host import Pool
-from ..interception.interceptor import outcome_of
 from ..remote.remote import Remote
 
 _TIMEOUT_SECONDS = 4
@@ -63,22 +59,13 @@ class Inside(Remote):
         route = self._router[api.key, call.version]
         frame = bytearray(api.encode_request(call.version, 0, "", request))
         request = route.decode(memoryview(frame), _BODY_AT)
-        try:
-            reply = route.answer(call, request)
-            if type(reply) is CoroutineType:
-                reply = await reply
-        except KafkaError as error:
-            reply = route.refuse(call, request, error)
-        if isinstance(reply, Pending):
-            reply = await outcome_of(reply)
-        parts = route.encode(0, reply)
-
-        def join() -> bytes:
-            return b"".join(p.read() if isinstance(p, Region) else p for p in parts)  # type: ignore[misc]
-
+        parts = route.encode(0, await route.respond(call, request))
         regions = [part for part in parts if isinstance(part, Region)]
         try:
-            answer = await call.broker.host.workers.run(Pool.READ, join) if regions else join()
+            if regions:
+                await check_regions(call.broker.host.workers, regions)
+            # Only the event loop may use a log's open files.
+            answer = b"".join(p.read() if isinstance(p, Region) else p for p in parts)  # type: ignore[misc]
         finally:
             for region in regions:
                 region.release()

@@ -1,30 +1,27 @@
 """What the brokers of this process are asked and what they answer, counted as it happens."""
 
-import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
-from types import CoroutineType
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ...protocol.api import Api
-from ...protocol.errors import KafkaError
 from ...protocol.messages.fetch import FetchResponse
 from ...protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
 from ...protocol.messages.metadata import MetadataResponse
 from ...protocol.messages.produce import ProduceResponse
 from ...protocol.messages.share_fetch import ShareFetchResponse
 from ..api.call import Call
-from ..api.registry import Answer, Pending, peer_of
+from ..api.registry import Answer, peer_of
 from ..api.router import Route
 from ..control.view import View
 from ..interception.contents import errors_in
 from ..interception.faults import SentError
-from ..interception.interceptor import Interceptor, Then
+from ..interception.interceptor import Interceptor
 from ..remote.offsets import LATEST
 from ..replication.replica import Replica
 from .timing import Durations
@@ -80,9 +77,9 @@ class Traffic:
                 del counter[name]
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
-        inner, count, response = route.answer, self.requests[api.name].add_since, api.response
+        count = self.requests[api.name].add_since
         if api.request is ListOffsetsRequest:
-            inner = partial(self._note_seek, inner)
+            route = replace(route, answer=partial(self._note_seek, route.answer))
         special: dict[str, Callable[[Call, Any], None]] = {
             "Produce": self._inspect_produce,
             "ListOffsets": partial(self._inspect_partitions, api.name),
@@ -92,37 +89,13 @@ class Traffic:
         }
         inspect = special.get(api.name, partial(self._note_errors, api.name))
 
-        def finish(call: Call, started: float, reply: Any) -> Any:
-            if reply is None:
-                return None
-            if isinstance(reply, Pending):
-                return Then(reply, partial(finish, call, started))
+        def finish(call: Call, started: float, response: Any) -> Any:
             count(started)
-            inspect(call, reply)
-            return reply
-
-        async def wait(call: Call, started: float, request: Any, handler: Any) -> Any:
-            try:
-                reply = await handler
-            except KafkaError as error:
-                reply = route.refuse(call, request, error)
-            return finish(call, started, reply)
+            inspect(call, response)
+            return response
 
         def answer(call: Call, request: Any) -> Answer[Any]:
-            started = perf_counter()
-            try:
-                reply = inner(call, request)
-            except KafkaError as error:
-                reply = route.refuse(call, request, error)
-            if type(reply) is response:
-                count(started)
-                inspect(call, reply)
-                return reply
-            if type(reply) is not CoroutineType:
-                return finish(call, started, reply)
-            waiting = wait(call, started, request, reply)
-            weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
-            return waiting
+            return route.answer_then(call, request, partial(finish, call, perf_counter()))
 
         return replace(route, answer=answer)
 

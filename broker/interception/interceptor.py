@@ -3,8 +3,7 @@
 Routes are wrapped only while there is something to do, so otherwise a request pays nothing.
 """
 
-import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import partial
 from types import CoroutineType
 from typing import Any
@@ -16,7 +15,8 @@ from ...protocol.api import Api
 from ...protocol.errors import ErrorCode, KafkaError
 from ...storage.region import Region
 from ..api.call import Call
-from ..api.registry import Answer, Hangup, Pending, peer_of
+from ..api.pending import outcome_of
+from ..api.registry import Answer, Hangup, peer_of
 from ..api.router import Route, Router, Wrapper
 from .contents import detached, errors_in, topics_in, topics_of_item
 from .faults import Fault, Request, SentError
@@ -202,9 +202,7 @@ class _Exchange:
             reply = await reply
         if self._ending != "lose-reply":
             return reply
-        if isinstance(reply, Pending):
-            reply = await outcome_of(reply)
-        if reply is not None:
+        if (reply := await outcome_of(reply)) is not None:
             for part in self._route.encode(0, reply):
                 if isinstance(part, Region):
                     part.release()
@@ -219,28 +217,9 @@ class _Exchange:
             if self._refusal.rest is None:
                 return self._observed(self._refusal.response)
             request = self._refusal.rest
-        try:
-            reply = self._route.answer(self._call, request)
-        except KafkaError as error:
-            reply = self._route.refuse(self._call, request, error)
-        if type(reply) is not CoroutineType:
-            return self._finish(reply)
-        waiting = self._await(reply, request)
-        weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
-        return waiting
-
-    async def _await(self, handler: "CoroutineType[Any, Any, Any]", request: Any) -> Any:
-        try:
-            reply = await handler
-        except KafkaError as error:
-            reply = self._route.refuse(self._call, request, error)
-        return self._finish(reply)
+        return self._route.answer_then(self._call, request, self._finish)
 
     def _finish(self, reply: Any) -> Any:
-        if reply is None:
-            return None
-        if isinstance(reply, Pending):
-            return Then(reply, self._finish)
         return self._observed(self._refusal.merged(reply) if self._refusal else reply)
 
     def _observed(self, response: Any) -> Any:
@@ -259,33 +238,3 @@ class _Exchange:
 
 def _looks_into_fetch(fault: Fault) -> bool:
     return bool(fault.topics) or fault.action == "error"
-
-
-class Then(Pending[Any]):
-    """A pending reply that passes through `finish`."""
-
-    def __init__(self, pending: Pending[Any], finish: Callable[[Any], Any]) -> None:
-        self.deadline = pending.deadline
-        self._pending = pending
-        self._finish = finish
-
-    def poll(self, wake: Callable[[], None], expired: bool) -> Any:
-        response = self._pending.poll(wake, expired)
-        self.deadline = self._pending.deadline
-        return self._finish(response)
-
-    def abandon(self, wake: Callable[[], None]) -> None:
-        self._pending.abandon(wake)
-
-
-async def outcome_of(pending: Pending[Any]) -> Any:
-    while True:
-        progress = trio.Event()
-        response = pending.poll(progress.set, trio.current_time() >= pending.deadline)
-        if response is not None:
-            return response
-        try:
-            with trio.move_on_at(pending.deadline):
-                await progress.wait()
-        finally:
-            pending.abandon(progress.set)

@@ -1,7 +1,6 @@
 """The way into a protected listener: the TLS handshake, the login, and a check on each request."""
 
 import logging
-from types import CoroutineType
 from typing import TYPE_CHECKING
 
 import trio
@@ -71,11 +70,4 @@ async def answer_before_login(
         return [INT32.pack(len(token)) + token]
     key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
     route = router[key, call.version]
-    request = route.decode(frame, body)
-    try:
-        reply = route.answer(call, request)
-        if type(reply) is CoroutineType:
-            reply = await reply
-    except KafkaError as error:
-        reply = route.refuse(call, request, error)
-    return route.encode(correlation_id, reply)
+    return route.encode(correlation_id, await route.respond(call, route.decode(frame, body)))

@@ -17,7 +17,7 @@ from ...protocol.decoding import read_request_header
 from ...protocol.errors import KafkaError
 from ...protocol.messages.produce import PRODUCE
 from ..api.call import Call
-from ..api.registry import Pending
+from ..api.pending import Pending
 from ..api.router import Encoder, Route, Router
 from .budget import SMALL, Account, Budget
 from .entry import Gate
@@ -98,6 +98,8 @@ class Pipeline:
             self._collect()
         if not self._outbox.send():
             need = Need.ROOM
+        elif need is _INPUT:
+            self._work = 0  # Only now are the others sure to run before the next turn.
         elif need is _REPLIES and not self._pending:
             self._wake()
         if self._handler is None or self._last_key != _PRODUCE:
@@ -114,7 +116,7 @@ class Pipeline:
                 return Need.ROOM
             if self._work > _TURN:
                 self._wake()
-                break
+                return _INPUT
             if (frame := inbox.next_frame()) is not None:
                 if not self._handle(frame):
                     inbox.put_back(frame)
@@ -129,12 +131,8 @@ class Pipeline:
             else:
                 if inbox.readable:
                     self._wake()
-                break
-        else:
-            if need is not _INPUT:
-                return need
-        self._work = 0
-        return _INPUT
+                return _INPUT
+        return need
 
     def _obstacle(self) -> Need | None:
         """What stands before the next request."""
