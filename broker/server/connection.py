@@ -42,7 +42,7 @@ class Connection:
         self.call = call
         #: Cancel it to close the connection.
         self.scope = trio.CancelScope()
-        #: Set by every read; whoever looks for idle connections clears it.
+        #: Set by all progress; whoever looks for idle connections clears it.
         self.active = True
         self._transport = transport
         self._poller = poller
@@ -133,6 +133,9 @@ class Connection:
     async def _serve_requests(self) -> None:
         pipeline = self._pipeline
         while (need := pipeline.advance()) is not Need.NOTHING:
+            if need is Need.INPUT or need is Need.REPLIES:
+                await self._sleep_through(need)
+                continue
             if need is Need.HANDLER:
                 await pipeline.await_handler()
             elif need is Need.ROOM:
@@ -140,10 +143,9 @@ class Connection:
             elif need is Need.THROTTLE:
                 pipeline.charge()
                 await trio.sleep_until(pipeline.throttle.until)
-            elif need is Need.BUDGET:
-                await self._budget.wait(self._account, self._inbox.awaited)
             else:
-                await self._sleep_through(need)
+                await self._budget.wait(self._account, self._inbox.awaited)
+            self.active = True
 
     async def _sleep_through(self, need: Need) -> None:
         """Leave the pipeline to the callbacks, until it needs something else or a reply is due."""
@@ -165,12 +167,13 @@ class Connection:
                 self._failure = None
 
     def _on_input(self) -> None:
-        self.active = self._inbox.readable = True
+        self._inbox.readable = True
         self._advance()
 
     def _advance(self) -> None:
         if self._need is None:
             return  # The task is awake, and advances before it next sleeps.
+        self.active = True
         try:
             if self._pipeline.advance() is self._need:
                 # An alarm that is too early is left to ring, which saves a timer for each reply.

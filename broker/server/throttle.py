@@ -5,6 +5,7 @@ That is Kafka's way (KIP-219). Brokers that copy from each other have no quota.
 
 import math
 from collections.abc import Callable, Coroutine, Generator
+from functools import partial
 from time import perf_counter
 from types import CoroutineType, coroutine
 from typing import Any
@@ -16,6 +17,7 @@ from ...protocol.messages.fetch import FETCH
 from ...protocol.messages.produce import PRODUCE
 from ...protocol.types import Payload
 from ..api.call import Call
+from ..api.pending import Pending, Wrapped
 from ..api.registry import FIRST_OWN_KEY
 from ..api.router import Route
 from ..security.quotas import FETCH_RATE, PRODUCE_RATE, REQUEST_TIME
@@ -72,6 +74,8 @@ class _Meter:
         reply = self._timed(self._route.answer, call, request)
         if self._key == PRODUCE.key and request.acks:  # The next one does not wait for its reply.
             self._hold(self._spend_time())
+        if self._time and isinstance(reply, Pending):  # A Fetch does its work again at each look.
+            return Wrapped(reply, partial(self._timed, reply.poll))
         return self._awaited(reply) if self._time and type(reply) is CoroutineType else reply
 
     def encode(self, correlation_id: int, response: Any) -> list[bytes | Payload]:

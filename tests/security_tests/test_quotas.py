@@ -3,8 +3,10 @@
 import pytest
 import trio
 from klamm.broker.api.call import Call
+from klamm.broker.api.fetch_read import Read
 from klamm.broker.api.router import Route
 from klamm.broker.config import Settings
+from klamm.broker.host.network import send_all
 from klamm.broker.metadata.encoding import decode_snapshot, encode_snapshot
 from klamm.broker.metadata.image import Image
 from klamm.broker.security.quotas import Quotas
@@ -187,3 +189,32 @@ async def test_an_address_past_its_rate_is_held_and_closed_at_no_cost_to_request
     await limit(cluster, "connection_creation_rate", 1, kind="ip")
     assert not cluster.brokers[1].services.quotas.table
     assert [await is_served(cluster) for _ in range(12)] == [True] * 10 + [False, True]
+
+
+@simulated(settings={"connections.max.idle.ms": "5000"})
+async def test_a_connection_that_works_off_its_backlog_under_a_quota_is_not_idle(cluster):
+    await cluster.create_topic("t")
+    await limit(cluster, "producer_byte_rate", 1000)
+    client = await cluster.brokers[1].connect()
+    request = produce_request("t", build_batch([Record(None, bytes(1000))], cluster.now()), acks=0)
+    frames = [PRODUCE.encode_request(12, number, "test", request) for number in range(60)]
+    await send_all(client._transport, b"".join(frames))
+
+    await cluster.until(lambda: cluster.brokers[1].replica("t").log.end_offset == 60)
+
+
+@simulated()
+async def test_the_looks_of_a_waiting_fetch_count_as_request_time(cluster, monkeypatch):
+    spent = 0.0
+
+    def slow_look(read, first, look=Read.look):
+        nonlocal spent
+        spent += 0 if first else 60
+        return look(read, first)
+
+    monkeypatch.setattr(Read, "look", slow_look)
+    monkeypatch.setattr("klamm.broker.server.throttle.perf_counter", lambda: spent)
+    await cluster.create_topic("t")
+    await limit(cluster, "request_percentage", 10)
+    poll = fetch_request("t", 0, min_bytes=1, max_wait_ms=500)
+    assert (await cluster.request(FETCH, poll, 12)).throttle_time_ms

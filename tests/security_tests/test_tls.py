@@ -8,11 +8,14 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 from klamm.broker.config import ConfigError, load_settings
 from klamm.broker.config.security_keys import LinkKeys, listener_keys
+from klamm.broker.host.network import send_all
 from klamm.broker.security import stores
 from klamm.broker.security.subjects import SubjectRules
+from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.records import Record, build_batch
 from support import security
 from support.security import ACLS_ON, as_user, protected, showing, trusting
-from support.simulated import simulated
+from support.simulated import produce_request, simulated
 
 TLS = {"security.protocol": "SSL"} | trusting()
 
@@ -26,6 +29,21 @@ async def test_records_of_every_size_pass_both_ways(cluster, version):
     for value in values:
         await cluster.produce("t", value)
     assert await cluster.values("t") == values
+
+
+@simulated(settings=protected("SSL") | {"queued.max.request.bytes": "1"})
+async def test_requests_that_wait_decrypted_are_served_with_nothing_on_the_wire(cluster):
+    """Over the budget a read takes less than what TLS has at hand."""
+    cluster.properties = TLS
+    await cluster.create_topic("t")
+    client = await cluster.brokers[1].connect()
+    request = produce_request("t", build_batch([Record(None, bytes(3000))], cluster.now()))
+    frames = [PRODUCE.encode_request(12, number, "test", request) for number in range(100)]
+    with trio.fail_after(1):
+        await send_all(client._transport, b"".join(frames))
+        for number in range(100):
+            response = await client.receive(PRODUCE, 12, number)
+            assert response.responses[0].partition_responses[0].base_offset == number
 
 
 @simulated(settings=protected("SSL") | {"ssl.client.auth": "required"})
