@@ -56,7 +56,10 @@ def _no_aborted_list_beside_an_error(response: Any, version: int) -> None:
 
 
 def _empty_message(response: Any, version: int) -> None:
-    response.error_message = response.error_message or ""
+    if not response.error_code:
+        response.error_message = ""
+    elif not response.error_message:
+        response.error_message = response.error_code.name
 
 
 def _empty_messages(response: Any, version: int) -> None:
