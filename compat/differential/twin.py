@@ -17,7 +17,7 @@ from .comparison import CLOSED, SILENT, STUCK, Comparison, Difference
 from .differences import excuse_for, row_on
 from .identities import Identities
 from .messages import apis, declared, plain, shape_of
-from .pair import SASL, Pair
+from .pair import CURRENT, SASL, Pair
 from .settling import CHANGE_METADATA, Aside
 
 PATIENCE_S = 30
@@ -59,6 +59,8 @@ class Scene:
                 topics = aside.ask(apis.Metadata, topics=None).topics
                 if names := [topic.name for topic in topics if self.scope in topic.name]:
                     aside.ask(apis.DeleteTopics, 4, topic_names=names, timeout_ms=60_000)
+            if self.pair.release != CURRENT:  # The deletion also drops the next case's new groups.
+                self.asides[0].await_metadata()
 
     def judge(self, api: Api, version: int, request: dict, kafka, klamm) -> None:
         pair, tally = self.pair, self.pair.tally
