@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from .call import Call
 
 
@@ -17,7 +17,7 @@ class OnCluster(msgspec.Struct, frozen=True):
     operation: Operation
 
     def check(self, call: Call, request: object) -> None:
-        call.check(self.operation, ResourceType.CLUSTER, CLUSTER_NAME)
+        call.check_on_cluster(self.operation)
 
 
 class OnGroup(msgspec.Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...protocol.acl import Operation, ResourceType
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.network import Address
 from ..metadata.features import level_of
@@ -77,6 +77,18 @@ class Call:
             self.principal, self.client_host, operation, kind, name
         ):
             raise KafkaError(_DENIALS[kind])
+
+    def may_on_cluster(self, operation: Operation) -> bool:
+        return self.may(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+
+    def check_on_cluster(self, operation: Operation) -> None:
+        self.check(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+
+    def operations_on_cluster(self) -> int:
+        """Only a caller that may describe the cluster is told."""
+        if not self.may_on_cluster(Operation.DESCRIBE):
+            return 0
+        return self.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
 
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""

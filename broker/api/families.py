@@ -34,32 +34,32 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     29: ("acls", 0, 3),  # DescribeAcls
     30: ("acls", 0, 3),  # CreateAcls
     31: ("acls", 0, 3),  # DeleteAcls
-    32: ("configs", 0, 4),  # DescribeConfigs
-    33: ("configs", 0, 2),  # AlterConfigs
+    32: ("describe_configs", 0, 4),  # DescribeConfigs
+    33: ("alter_configs", 0, 2),  # AlterConfigs
     34: ("log_dirs", 0, 2),  # AlterReplicaLogDirs
     35: ("log_dirs", 0, 5),  # DescribeLogDirs
     36: ("sasl", 0, 2),  # SaslAuthenticate
     37: ("topics", 0, 3),  # CreatePartitions
     42: ("group_admin", 0, 3),  # DeleteGroups
-    43: ("partitions", 0, 2),  # ElectLeaders
-    44: ("configs", 0, 1),  # IncrementalAlterConfigs
-    45: ("partitions", 0, 1),  # AlterPartitionReassignments
-    46: ("partitions", 0, 0),  # ListPartitionReassignments
+    43: ("elections", 0, 2),  # ElectLeaders
+    44: ("alter_configs", 0, 1),  # IncrementalAlterConfigs
+    45: ("reassignments", 0, 1),  # AlterPartitionReassignments
+    46: ("reassignments", 0, 0),  # ListPartitionReassignments
     47: ("offset_commit", 0, 0),  # OffsetDelete
     48: ("quotas", 0, 1),  # DescribeClientQuotas
     49: ("quotas", 0, 1),  # AlterClientQuotas
     50: ("scram_users", 0, 0),  # DescribeUserScramCredentials
     51: ("scram_users", 0, 0),  # AlterUserScramCredentials
     57: ("features", 0, 2),  # UpdateFeatures
-    60: ("describe_cluster", 0, 2),  # DescribeCluster
+    60: ("brokers", 0, 2),  # DescribeCluster
     61: ("transaction_admin", 0, 0),  # DescribeProducers
-    64: ("describe_cluster", 0, 0),  # UnregisterBroker
+    64: ("brokers", 0, 0),  # UnregisterBroker
     65: ("transaction_admin", 0, 0),  # DescribeTransactions
     66: ("transaction_admin", 0, 2),  # ListTransactions
     68: ("group_members", 0, 1),  # ConsumerGroupHeartbeat
     69: ("group_admin", 0, 1),  # ConsumerGroupDescribe
-    74: ("configs", 0, 1),  # ListConfigResources
-    75: ("describe_cluster", 0, 0),  # DescribeTopicPartitions
+    74: ("describe_configs", 0, 1),  # ListConfigResources
+    75: ("describe_partitions", 0, 0),  # DescribeTopicPartitions
     76: ("share_groups", 1, 1),  # ShareGroupHeartbeat
     77: ("share_groups", 1, 1),  # ShareGroupDescribe
     78: ("share_fetch", 1, 2),  # ShareFetch

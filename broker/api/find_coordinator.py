@@ -2,7 +2,7 @@
 
 import trio
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.find_coordinator import (
     FIND_COORDINATOR,
@@ -58,7 +58,7 @@ def _topic(call: Call, key_type: int, key: str) -> str:
         return "__transaction_state"
     if key_type != _SHARE or call.version < 6:
         raise KafkaError(ErrorCode.INVALID_REQUEST, f"Key type {key_type} is not known.")
-    call.check(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME)
+    call.check_on_cluster(Operation.CLUSTER_ACTION)
     try:
         _, topic_id, partition = key.rsplit(":", 2)
         parse_uuid(topic_id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import consumer_group_describe as consumer
 from ...protocol.messages.delete_groups import (
@@ -33,7 +33,7 @@ from .repeats import Repeats
 async def list_groups(call: Call, request: ListGroupsRequest) -> ListGroupsResponse:
     states = {state.strip().lower() for state in request.states_filter}
     types = {name.lower() for name in request.types_filter}
-    sees_all = call.may(Operation.DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME)
+    sees_all = call.may_on_cluster(Operation.DESCRIBE)
     return ListGroupsResponse(
         groups=[
             group

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 import trio
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.delete_records import (
     DELETE_RECORDS,
@@ -150,7 +150,7 @@ def offset_for_leader_epoch(
 def _end_of_epoch(call: Call, topic: str, item: OffsetForLeaderPartition) -> EpochEndOffset:
     result = EpochEndOffset(partition=item.partition)
     try:
-        if not call.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME):
+        if not call.may_on_cluster(Operation.CLUSTER_ACTION):
             call.check(Operation.DESCRIBE, ResourceType.TOPIC, topic)
         replica = call.broker.replicas.leader(topic, item.partition, item.current_leader_epoch)
         _check_epoch(item.current_leader_epoch)

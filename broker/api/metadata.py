@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.metadata import (
     METADATA,
@@ -60,7 +60,7 @@ def metadata(call: Call, request: MetadataRequest) -> Answer[MetadataResponse]:
             if name in image.topics:
                 found.append(name)
                 continue
-            if may_create and not call.may(Operation.CREATE, ResourceType.CLUSTER, CLUSTER_NAME):
+            if may_create and not call.may_on_cluster(Operation.CREATE):
                 call.check(Operation.CREATE, _TOPIC, name)
             check_topic_name(name)
             missing.append(name)
@@ -132,9 +132,5 @@ def _respond(
                 operations = call.authorized_operations(_TOPIC, topic.name)
                 response.topics[number] = replace(topic, topic_authorized_operations=operations)
     if request.include_cluster_authorized_operations:
-        response.cluster_authorized_operations = (
-            call.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
-            if call.may(_DESCRIBE, ResourceType.CLUSTER, CLUSTER_NAME)
-            else 0
-        )
+        response.cluster_authorized_operations = call.operations_on_cluster()
     return response

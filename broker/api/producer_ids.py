@@ -1,6 +1,6 @@
 """InitProducerId."""
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.init_producer_id import (
     INIT_PRODUCER_ID,
@@ -29,7 +29,7 @@ async def init_producer_id(call: Call, request: InitProducerIdRequest) -> InitPr
     if name is not None:
         call.check(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name)
     elif not call.may(Operation.WRITE, ResourceType.TOPIC, None):  # KIP-679
-        call.check(Operation.IDEMPOTENT_WRITE, ResourceType.CLUSTER, CLUSTER_NAME)
+        call.check_on_cluster(Operation.IDEMPOTENT_WRITE)
     if name == "" or (request.producer_id == -1) != (request.producer_epoch == -1):
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     if name is None:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import trio
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.create_partitions import (
     CREATE_PARTITIONS,
@@ -155,7 +155,7 @@ async def delete(call: Call, request: DeleteTopicsRequest) -> DeleteTopicsRespon
 
 def _refusals(call: Call, names: list[str], operation: Operation) -> dict[str, KafkaError]:
     """The topics that are named twice, or that the caller may not touch."""
-    may_all = operation == Operation.CREATE and _may_on_cluster(call, operation)
+    may_all = operation == Operation.CREATE and call.may_on_cluster(operation)
     refused = {}
     for name, times in Counter(names).items():
         if times > 1:
@@ -165,10 +165,6 @@ def _refusals(call: Call, names: list[str], operation: Operation) -> dict[str, K
                 ErrorCode.TOPIC_AUTHORIZATION_FAILED, "Authorization failed."
             )
     return refused
-
-
-def _may_on_cluster(call: Call, operation: Operation) -> bool:
-    return call.may(operation, ResourceType.CLUSTER, CLUSTER_NAME)
 
 
 async def _decide_each(
@@ -246,7 +242,7 @@ def _named(request: DeleteTopicsRequest) -> Counter[tuple[str | None, bytes]]:
 def _deletable(call: Call, image: Image, name: str | None, topic_id: bytes) -> Topic:
     if (name is None) == (topic_id == NO_UUID):
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Specify either a topic name or a topic id.")
-    may_all = _may_on_cluster(call, Operation.DELETE)
+    may_all = call.may_on_cluster(Operation.DELETE)
     if name is not None:
         if not may_all:
             call.check(Operation.DESCRIBE, ResourceType.TOPIC, name)

@@ -1,6 +1,6 @@
 """A transaction's course: AddPartitionsToTxn, AddOffsetsToTxn, EndTxn and WriteTxnMarkers."""
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import add_offsets_to_txn as offsets
 from ...protocol.messages import add_partitions_to_txn as add
@@ -53,7 +53,7 @@ def add_partitions_to_txn(
 async def _add_for_broker(
     call: Call, request: add.AddPartitionsToTxnRequest
 ) -> add.AddPartitionsToTxnResponse:
-    call.check(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME)
+    call.check_on_cluster(Operation.CLUSTER_ACTION)
     response, enlist = add.AddPartitionsToTxnResponse(), call.broker.transactions.enlist
     for asked in request.transactions:
         name, producer = asked.transactional_id, Producer(asked.producer_id, asked.producer_epoch)
@@ -175,7 +175,7 @@ async def _write_marker(call: Call, asked: markers.WritableTxnMarker) -> Failure
         (topic.name, index) for topic in asked.topics for index in topic.partition_indexes
     ]
     rights = (Operation.CLUSTER_ACTION, Operation.ALTER)
-    if not any(call.may(right, ResourceType.CLUSTER, CLUSTER_NAME) for right in rights):
+    if not any(call.may_on_cluster(right) for right in rights):
         return dict.fromkeys(partitions, ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
     if asked.producer_id < 0 or asked.producer_epoch < 0:
         return dict.fromkeys(partitions, ErrorCode.INVALID_REQUEST)

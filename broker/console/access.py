@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import KafkaError
 from ..api.call import Call
 from ..api.services import Services
@@ -45,12 +45,6 @@ class Visitor(Call):
 
     def sees_group(self, name: str) -> bool:
         return self.may(Operation.DESCRIBE, ResourceType.GROUP, name)
-
-    def may_on_cluster(self, operation: Operation) -> bool:
-        return self.may(operation, ResourceType.CLUSTER, CLUSTER_NAME)
-
-    def check_cluster(self, operation: Operation) -> None:
-        self.check(operation, ResourceType.CLUSTER, CLUSTER_NAME)
 
 
 def context_of(request: Request) -> tuple[Console, Visitor]:

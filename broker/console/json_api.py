@@ -126,7 +126,7 @@ def _route(method: str, path: str, work: Callable[[Request], Awaitable[object]])
         console, visitor = context_of(request)
         if not console.port.control:
             raise HTTPException(403, "This needs a broker run with --ephemeral or --http-control.")
-        visitor.check_cluster(Operation.ALTER)
+        visitor.check_on_cluster(Operation.ALTER)
         result = await work(request)
         console.survey.outdate()
         return as_json({} if result is None else result)

@@ -34,7 +34,7 @@ async def healthz(request: Request) -> Response:
 
 async def metrics(request: Request) -> Response:
     console, visitor = context_of(request)
-    visitor.check_cluster(Operation.DESCRIBE)
+    visitor.check_on_cluster(Operation.DESCRIBE)
     families = list(_of_this_process(console, visitor))
     if console.view.connected():
         families += _of_the_cluster(await console.survey.current(), visitor)

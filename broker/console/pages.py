@@ -193,7 +193,7 @@ async def brokers(request: Request) -> Response:
 
 async def clients(request: Request) -> Response:
     console, visitor = context_of(request)
-    visitor.check_cluster(Operation.DESCRIBE)
+    visitor.check_on_cluster(Operation.DESCRIBE)
     connected = Counter(
         (call.client_id, call.client_host, call.principal, call.broker.cluster.node_id)
         for call in console.connections()

@@ -47,7 +47,7 @@ async def test_secrets_are_never_described(cluster):
 
 @simulated()
 async def test_a_small_request_cannot_ask_for_a_description_without_end(cluster, monkeypatch):
-    monkeypatch.setattr("klamm.broker.api.configs._MOST_GROUPS", 3)
+    monkeypatch.setattr("klamm.broker.api.describe_configs._MOST_GROUPS", 3)
     named = [(BROKER, "1")] * 1000 + [(GROUP, name) for name in "abcd"]
     resources = [
         describing.DescribeConfigsResource(resource_type=kind, resource_name=name)
