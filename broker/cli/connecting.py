@@ -1,7 +1,6 @@
 """What the commands that speak to a running cluster have in common."""
 
 import functools
-import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from ...protocol.errors import KafkaError
 from ..config import ConfigError
 from ..config.listeners import read_addresses
 from ..config.loading import read_properties
+from ..host.failures import first_cause
 from ..host.network import Address
 from ..remote.offsets import POSITIONS, Position, parse_position
 from ..remote.remote import Refusal, Remote
@@ -20,8 +20,8 @@ from .output import printable
 if TYPE_CHECKING:
     from ..security.credentials import Credentials
 
+
 DEFAULT_BOOTSTRAP = "localhost:9092"
-_COMPLETION_SECONDS = 2
 
 
 def read_address(text: str) -> Address:
@@ -59,9 +59,7 @@ def run_on_cluster(
     try:
         trio.run(main)
     except BaseException as failure:
-        cause = failure
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_cause(failure)
         if isinstance(cause, UnicodeEncodeError) and cause.encoding == "utf-8":
             # Not quoted, since it may be a password.
             raise click.ClickException("An argument is not UTF-8.") from None
@@ -125,41 +123,6 @@ def on_cluster(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
         run_on_cluster(work, bootstrap_server, command_config, properties, timeout)
 
     return run
-
-
-def completing(
-    names: Callable[[Remote], Awaitable[list[str]]],
-) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """Shell completion from the cluster that the command line names so far."""
-
-    def complete(context: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
-        found: list[str] = []
-
-        async def work(remote: Remote) -> None:
-            found.extend(await names(remote))
-
-        given = context.params
-        try:
-            run_on_cluster(
-                work,
-                given.get("bootstrap_server") or DEFAULT_BOOTSTRAP,
-                given.get("command_config"),
-                given.get("properties"),
-                _COMPLETION_SECONDS,
-            )
-        except click.ClickException:
-            return []
-        # A group's name is any client's to choose, and the shell will insert it unquoted.
-        return [name for name in found if name.startswith(begun) and re.fullmatch(r"[\w.-]+", name)]
-
-    return complete
-
-
-async def _topic_names(remote: Remote) -> list[str]:
-    return sorted(topic.name or "" for topic in (await remote.metadata(None)).topics)
-
-
-complete_topic = completing(_topic_names)
 
 
 class PositionType(click.ParamType[Position]):

@@ -11,7 +11,8 @@ from ...protocol.records import Record
 from ..remote.offsets import LATEST, Position, list_offsets, resolve
 from ..remote.reader import Reader
 from ..remote.remote import Remote
-from .connecting import PositionType, complete_topic, on_cluster
+from .completion import complete_topic
+from .connecting import PositionType, on_cluster
 from .output import printable, write
 from .record_json import encode_record
 

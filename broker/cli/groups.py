@@ -5,15 +5,9 @@ import click
 from ..remote import groups as remote_groups
 from ..remote.offsets import Position
 from ..remote.remote import Remote
-from .connecting import PositionType, complete_topic, completing, on_cluster
+from .completion import complete_group, complete_topic
+from .connecting import PositionType, on_cluster
 from .output import json_option, print_json, print_table, say, show
-
-
-async def _group_names(remote: Remote) -> list[str]:
-    return [group.name for group in await remote_groups.list_groups(remote)]
-
-
-_complete_group = completing(_group_names)
 
 
 @click.group()
@@ -30,7 +24,7 @@ async def list_groups(remote: Remote, as_json: bool) -> None:
 
 
 @groups.command()
-@click.argument("group", shell_complete=_complete_group)
+@click.argument("group", shell_complete=complete_group)
 @json_option
 @on_cluster
 async def describe(remote: Remote, group: str, as_json: bool) -> None:
@@ -48,7 +42,7 @@ async def describe(remote: Remote, group: str, as_json: bool) -> None:
 
 
 @groups.command()
-@click.argument("group", shell_complete=_complete_group)
+@click.argument("group", shell_complete=complete_group)
 @click.option("--to", "position", type=PositionType(), required=True, help=PositionType.HELP)
 @click.option(
     "-t",
@@ -77,9 +71,7 @@ async def reset(
 
 
 @groups.command()
-@click.argument(
-    "names", nargs=-1, required=True, metavar="GROUP...", shell_complete=_complete_group
-)
+@click.argument("names", nargs=-1, required=True, metavar="GROUP...", shell_complete=complete_group)
 @on_cluster
 async def delete(remote: Remote, names: tuple[str, ...]) -> None:
     """Delete groups that have no members, and their offsets."""

@@ -14,7 +14,8 @@ from ...protocol.records import Codec, Record
 from ..remote.remote import Refusal, Remote
 from ..remote.topics import wait_until_known
 from ..remote.writer import Writer
-from .connecting import complete_topic, on_cluster, pairs
+from .completion import complete_topic
+from .connecting import on_cluster, pairs
 from .record_json import decode_record
 
 _READ_BYTES = 512 * 1024

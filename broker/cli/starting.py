@@ -13,6 +13,7 @@ from ...storage.data_dir import DataDirectoryError
 from ..cluster.store import ClusterError
 from ..config import ConfigError, Settings
 from ..config.releases import RELEASES
+from ..host.failures import first_cause
 
 brokers_option = click.option(
     "--brokers",
@@ -54,10 +55,7 @@ def one_line_failures(*also: type[Exception]) -> Iterator[None]:
     try:
         yield
     except* expected as group:
-        cause: BaseException = group
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        raise click.ClickException(str(cause)) from None
+        raise click.ClickException(str(first_cause(group))) from None
 
 
 def _stop_signals() -> list[signal.Signals]:

@@ -7,7 +7,8 @@ import click
 from ...protocol.errors import ErrorCode, KafkaError
 from ..remote import topics as remote_topics
 from ..remote.remote import Remote
-from .connecting import complete_topic, on_cluster, pairs
+from .completion import complete_topic
+from .connecting import on_cluster, pairs
 from .output import json_option, print_json, print_table, say, show
 
 _config_option = click.option(

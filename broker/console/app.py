@@ -13,6 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...protocol.errors import ErrorCode, KafkaError
+from ..host.failures import first_cause
 from ..launch import Brokers
 from ..remote.remote import Refusal
 from . import actions, metrics, pages
@@ -71,9 +72,8 @@ def _application(console: Console) -> Starlette:
     return Starlette(routes=routes, exception_handlers=handlers)
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
+async def _refuse(request: Request, failure: Exception) -> Response:
+    error = first_cause(failure)
     if isinstance(error, HTTPException):
         status, text = error.status_code, error.detail
     elif isinstance(error, KafkaError):

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from ..config import Settings
 from ..control.control import Control
 from ..host import Host, real_host
+from ..host.failures import first_cause
 from ..interception.interceptor import Interceptor
 from ..launch import Brokers
 from .real_time import RealTime
@@ -121,9 +122,7 @@ class BrokerThread:
         try:
             trio.run(self._run, clock=RealTime())
         except BaseException as error:
-            while isinstance(error, BaseExceptionGroup):
-                error = error.exceptions[0]
-            self._failure = error
+            self._failure = first_cause(error)
         finally:
             if self._scratch is not None:
                 shutil.rmtree(self._scratch, ignore_errors=True)
