@@ -5,7 +5,7 @@ Every record is parsed, since one malformed record under a good CRC stops all it
 build compiles this module: `validate` runs for each partition of each Produce.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from .checksum import crc32c
@@ -41,6 +41,10 @@ _TARGET_CODECS = {"uncompressed": Codec.NONE} | {codec.name.lower(): codec for c
 # By codec, the size from which checking a typical batch takes about a millisecond. That is
 # several times the cost of a trip to a thread.
 _HEAVY_FROM = (4 << 20, 32 << 10, 256 << 10, 256 << 10, 128 << 10, 0, 0, 0)
+# A batch's size does not bound its work: 8 KB of zstd can hold 256 MB. These do, in bytes expanded.
+_FREE_BYTES = 1 << 20
+_USUAL_RATIO = 32
+_ENCODING_COST = 16
 
 
 class BatchRules(Protocol):
@@ -80,6 +84,30 @@ class Unframed(KafkaError):
     """A partition's data is not one batch that the request's version may carry."""
 
 
+class TooHeavy(Exception):
+    """Validating the batch is worth a thread. It has not been changed."""
+
+
+class Allowance:
+    """How much work the batches of one request may cause on the event loop."""
+
+    __slots__ = ("left",)
+
+    def __init__(self) -> None:
+        self.left = _FREE_BYTES
+
+    def spend(self, size: int) -> None:
+        self.left -= size
+        if self.left < 0:
+            raise TooHeavy
+
+    def meter(self, pieces: Iterator[Buffer], compressed_size: int) -> Iterator[Buffer]:
+        self.spend(-_USUAL_RATIO * compressed_size)
+        for piece in pieces:
+            self.spend(len(piece))
+            yield piece
+
+
 def is_transactional(data: Buffer) -> bool:
     """Of the first batch, if that is whole. Raises for bytes that are no batch of any format."""
     if (
@@ -91,26 +119,28 @@ def is_transactional(data: Buffer) -> bool:
     return _starts_with_batch(data) and len(data) >= HEADER_SIZE and data[_MAGIC_AT] == MAGIC
 
 
-def is_heavy(batch: Buffer) -> bool:
-    """Whether validating this batch is worth a thread."""
-    size = len(batch)
-    return size >= HEADER_SIZE and size >= _HEAVY_FROM[batch[_CODEC_AT] & CODEC_MASK]
-
-
 def validate(
-    batch: memoryview, rules: BatchRules, now: int, produce_version: int
+    batch: memoryview,
+    rules: BatchRules,
+    now: int,
+    produce_version: int,
+    allowance: Allowance | None = None,
 ) -> tuple[memoryview, BatchHeader]:
     """Returns the batch to append: this one, patched in place, or one encoded anew."""
     header = only_batch(batch, produce_version)
     size = header.length + PREFIX_SIZE
     if size < len(batch):
         batch = batch[:size]
-    _check_header(batch, header, rules)
-
     attributes = header.attributes
     codec = attributes & CODEC_MASK
+    if allowance is not None and size >= _HEAVY_FROM[codec]:
+        raise TooHeavy
+    _check_header(batch, header, rules)
+
     if codec:
-        pieces = expand(codec, batch[HEADER_SIZE:])
+        pieces: Iterator[Buffer] = expand(codec, batch[HEADER_SIZE:])
+        if allowance is not None:
+            pieces = allowance.meter(pieces, size)
         walk = Walk(b"", pieces, header.count, header.base_timestamp)
         walk.longest_allowed = rules.max_decompressed_message_bytes
     else:
@@ -125,6 +155,8 @@ def validate(
         header.attributes, header.max_timestamp = wanted, max_timestamp
 
     target = _TARGET_CODECS.get(rules.compression_type, codec)
+    if allowance is not None and (target != codec or not walk.numbered_in_order):
+        allowance.spend(_ENCODING_COST * size)
     if not walk.numbered_in_order:
         # Some old clients number their records wrongly; Kafka mends their batches.
         whole = walk_whole(batch, header)

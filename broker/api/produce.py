@@ -14,7 +14,7 @@ from ...protocol.messages.produce import (
     TopicProduceResponse,
 )
 from ...protocol.records import LOG_APPEND_TIME, TRANSACTIONAL, BatchHeader, read_header
-from ...protocol.validation import Unframed, is_heavy, only_batch, validate
+from ...protocol.validation import Allowance, TooHeavy, Unframed, only_batch, validate
 from ..coordinators.later import Eventually, Later, settled, then
 from ..host import Pool
 from ..metadata.image import INTERNAL_TOPICS, Image
@@ -65,18 +65,19 @@ class _Write(ProduceReply):
             refusal = None
         except KafkaError as error:
             refusal = error
+        allowance = Allowance()
         for topic in request.topic_data:
             if topic.partition_data:
                 responses.append(
                     TopicProduceResponse(
                         name=topic.name,
                         topic_id=topic.topic_id,
-                        partition_responses=self._append_topic(topic, refusal),
+                        partition_responses=self._append_topic(topic, refusal, allowance),
                     )
                 )
 
     def _append_topic(
-        self, topic: TopicProduceData, refusal: KafkaError | None
+        self, topic: TopicProduceData, refusal: KafkaError | None, allowance: Allowance
     ) -> list[PartitionProduceResponse]:
         broker, name, results = self._call.broker, topic.name, []
         try:
@@ -101,10 +102,9 @@ class _Write(ProduceReply):
             try:
                 if is_forbidden:
                     self._forbid(name, batch)
-                if is_heavy(batch):
-                    self.deferred.append((result, replica, batch))
-                    continue
-                valid, header = validate(batch, replica.config, now, self._version)
+                valid, header = validate(batch, replica.config, now, self._version, allowance)
+            except TooHeavy:
+                self.deferred.append((result, replica, batch))
             except KafkaError as error:
                 self._reject(result, replica, batch, error, now)
             else:

@@ -34,10 +34,14 @@ GOOD = bytes(build_batch(RECORDS, NOW))
 SETTINGS = Settings.parse({})
 
 
+def rules_of(settings):
+    return SETTINGS.topic({key.replace("_", "."): str(value) for key, value in settings.items()})
+
+
 @pytest.fixture
 def validate(form):
     def run(batch, version=9, **settings):
-        rules = SETTINGS.topic({key.replace("_", "."): str(v) for key, v in settings.items()})
+        rules = rules_of(settings)
         result, header = form.validate(memoryview(bytearray(batch)), rules, NOW, version)
         assert crc_matches(result)
         assert header == read_header(result)
@@ -214,11 +218,37 @@ def test_expansion_is_limited_and_streamed(validate, refusal):
         tracemalloc.stop()
 
 
-def test_large_or_compressed_batches_are_heavy(form):
+def stays_on_the_loop(form, batch, allowance=None, **settings):
+    given = memoryview(bytearray(batch))
+    try:
+        form.validate(given, rules_of(settings), NOW, 9, allowance or form.Allowance())
+    except form.TooHeavy:
+        assert given == batch
+        return False
+    return True
+
+
+def test_a_batch_is_heavy_by_its_size_by_what_it_holds_or_by_its_new_codec(form):
     noise = [Record(None, random.Random(1).randbytes(500_000))]
-    assert form.is_heavy(build_batch(noise, NOW, codec=Codec.GZIP))
-    assert not form.is_heavy(GOOD)
-    assert not form.is_heavy(b"")
+    assert stays_on_the_loop(form, build_batch(noise, NOW))
+    assert not stays_on_the_loop(form, build_batch(noise, NOW, codec=Codec.GZIP))
+    assert not stays_on_the_loop(form, build_batch(noise, NOW), compression_type="gzip")
+    assert stays_on_the_loop(form, GOOD, compression_type="gzip")
+    zeros = [Record(None, bytes(8 << 20))]
+    for codec in Codec.GZIP, Codec.LZ4, Codec.ZSTD:
+        assert not stays_on_the_loop(form, build_batch(zeros, NOW, codec=codec))
+
+
+def test_the_batches_of_a_request_share_an_allowance_that_usual_ones_never_use_up(form):
+    def served(value):
+        batch, allowance = (
+            build_batch([Record(None, value)], NOW, codec=Codec.ZSTD),
+            form.Allowance(),
+        )
+        return sum(stays_on_the_loop(form, batch, allowance) for _ in range(20))
+
+    assert served(random.Random(1).randbytes(30_000) * 10) == 20
+    assert served(bytes(300_000)) == 3
 
 
 def mutated(data, rng):

@@ -8,9 +8,11 @@ import weakref
 import pytest
 import trio
 from klamm.broker.host.network import send_all
+from klamm.protocol.compression import Codec
 from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.records import Record, build_batch
 from support.simulated import PORT, fetch_request, produce_request, simulated
 
 MIB = 2**20
@@ -171,3 +173,16 @@ def test_a_client_that_does_not_read_is_closed_only_when_memory_is_short(budget,
         assert len(cluster.brokers[1].node.server.connections) == kept
 
     scenario()
+
+
+@simulated()
+async def test_a_small_batch_that_expands_greatly_is_checked_in_a_thread(cluster):
+    await cluster.create_topic("t")
+    cluster.brokers[1].node.host.workers.latency = 10, 10
+    batch = build_batch([Record(None, bytes(8 * MIB))], cluster.now(), codec=Codec.ZSTD)
+    with await cluster.brokers[1].connect() as client:
+        sent = await client.send(PRODUCE, produce_request("t", batch), 12)
+        await trio.sleep(1)
+        assert cluster.brokers[1].replica("t").log.end_offset == 0
+        await client.receive(PRODUCE, 12, sent)
+    assert await cluster.values("t") == [bytes(8 * MIB)]
