@@ -137,7 +137,7 @@ class _Fixed(_Reader):
             return number != 0
         if self.is_error_code:
             return _ERROR_CODES.get(number, _UNKNOWN_CODE)
-        return number & 0xFFFF if self.kind == "H" else number
+        return number
 
 
 @cython.cclass

@@ -147,8 +147,7 @@ class _Fixed(_Writer):
         self.kind = shape.format[len(shape.format) - 1]
         self.width = width = struct.calcsize(">" + shape.format)
         if self.kind != "s":
-            least = 0 if self.kind == "H" else -(256**width // 2)
-            self.least, self.most = least, least + 256**width - 1
+            self.least, self.most = -(256**width // 2), 256**width // 2 - 1
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)

@@ -52,7 +52,6 @@ class Payload(Protocol):
 
 Int8 = Annotated[int, Wire("b")]
 Int16 = Annotated[int, Wire("h")]
-UInt16 = Annotated[int, Wire("H")]
 Int32 = Annotated[int, Wire("i")]
 Int64 = Annotated[int, Wire("q")]
 Float64 = Annotated[float, Wire("d")]

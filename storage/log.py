@@ -15,7 +15,6 @@ from .region import Region
 from .retention import is_full, may_expire, retained_from
 from .rewrite import Rewrite
 from .segment import Segment
-from .sync import SyncJob as SyncJob
 from .timestamps import find_latest_time, find_time
 
 _LAST_OFFSET = attrgetter("last_offset")
