@@ -62,7 +62,7 @@ class Read:
             request, call.version >= 13, broker.host.clock
         )
         if self._session.incremental:
-            self._session.note_acls(broker.cluster.image.acls)
+            self._session.note_rights(call.principal, broker.cluster.image.acls)
         by_state = call.version >= 15  # KIP-903
         self._follower = request.replica_state.replica_id if by_state else request.replica_id
         self._committed_only = self._follower < 0 and request.isolation_level == READ_COMMITTED

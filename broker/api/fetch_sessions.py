@@ -82,6 +82,7 @@ class Session:
         #: Those that may have news. A request costs nothing for the idle rest.
         self.awake: dict[Cursor, None] = {}
         self.on_wake: Callable[[], object] | None = None
+        self._principal = ""
         self._acls: object = None
 
     def update(self, request: FetchRequest) -> None:
@@ -111,10 +112,10 @@ class Session:
                     self.awake.pop(cursor, None)
                     self.size -= _CURSOR_BYTES + len(name)
 
-    def note_acls(self, acls: object) -> None:
+    def note_rights(self, principal: str, acls: object) -> None:
         """An idle partition has news if the right to read it may have gone."""
-        if acls is not self._acls:
-            self._acls = acls
+        if acls is not self._acls or principal != self._principal:
+            self._principal, self._acls = principal, acls
             for cursor in self.cursors.values():
                 cursor.wake()
 

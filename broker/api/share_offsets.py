@@ -36,6 +36,7 @@ async def describe_share_group_offsets(
             if asked.topics is None:
                 wanted = await _stateful_topics(call, asked.group_id)
             else:
+                named(asked.group_id)
                 wanted = [(topic.topic_name, topic.partitions) for topic in asked.topics]
             group.topics = await _describe(call, asked.group_id, wanted)
         except KafkaError as error:

@@ -128,7 +128,8 @@ def _has_repeats(value) -> bool:
 @excuse(
     "A partition that one write names twice",
     r"(Produce|OffsetCommit|TxnOffsetCommit|AddPartitionsToTxn|DeleteRecords|WriteTxnMarkers"
-    r"|OffsetDelete|ShareFetch|ShareAcknowledge|AlterReplicaLogDirs)\..*",
+    r"|OffsetDelete|AlterShareGroupOffsets|(Initialize|Write|Delete)ShareGroupState"
+    r"|ShareFetch|ShareAcknowledge|AlterReplicaLogDirs)\..*",
     parts_ways=True,
 )
 def _named_twice(d):

@@ -27,6 +27,7 @@ _WRONG_NUMBERS = {
     "session_timeout_ms": (-1, 0, 2**31 - 1),
     "transaction_timeout_ms": (-1, 0, 2**31 - 1),
     "max_bytes": (0, 1, 200),
+    "max_records": (1, 2, 7),
     "session_id": (0, 12345),
     "producer_id": (-1, MADE_UP_PRODUCERS),
     "v3_and_below_producer_id": (-1, MADE_UP_PRODUCERS),

@@ -222,7 +222,8 @@ class MixedGroup(ConsumerGroup):
     def classic_heartbeat(self, turn: Turn, request: HeartbeatRequest) -> ErrorCode:
         member = self._classic_member(request)
         self.keep_alive(turn, member)
-        self.update_target(turn)
+        if all(each.profile.classic for each in self.members.values()):
+            self.update_target(turn)  # Otherwise a heartbeat of the new protocol does, as in Kafka.
         held = member.held
         missing = self.target(member).difference(held.assigned)
         # It joins once for all of them, since an eager member stops consuming to do so.
