@@ -128,8 +128,8 @@ def _has_repeats(value) -> bool:
 @excuse(
     "A partition that one write names twice",
     r"(Produce|OffsetCommit|TxnOffsetCommit|AddPartitionsToTxn|DeleteRecords|WriteTxnMarkers"
-    r"|OffsetDelete|AlterShareGroupOffsets|(Initialize|Write|Delete)ShareGroupState"
-    r"|ShareFetch|ShareAcknowledge|AlterReplicaLogDirs)\..*",
+    r"|OffsetDelete|AlterShareGroupOffsets|"
+    r"ShareFetch|ShareAcknowledge|AlterReplicaLogDirs)\..*",
     parts_ways=True,
 )
 def _named_twice(d):
@@ -200,9 +200,7 @@ def _denied_topics_id(d):
     return d.klamm == NO_UUID and _codes(d.within[-1][1]) == {ErrorCode.TOPIC_AUTHORIZATION_FAILED}
 
 
-@excuse(
-    "The record with the highest", "ListOffsets.topics.partitions.(offset|timestamp|leader_epoch)"
-)
+@excuse("Offsets of deleted", "ListOffsets.topics.partitions.(offset|timestamp|leader_epoch)")
 def _among_the_readable(d):
     (topic, _), (kafka, klamm) = d.within[-2:]
     asked = {
@@ -215,3 +213,8 @@ def _among_the_readable(d):
     return asked[topic["name"], kafka["partition_index"]] == MAX_TIMESTAMP and (
         held_back or deleted
     )
+
+
+@excuse("Offsets of deleted", "Fetch.responses.partitions.last_stable_offset")
+def _stable_from_the_start(d):
+    return d.kafka < d.klamm == d.within[-1][0].get("log_start_offset")

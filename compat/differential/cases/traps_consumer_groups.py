@@ -155,7 +155,13 @@ def a_share_session_ends_with_its_connection(twin):
     member, first = sharer(twin, topic), twin.another()
     poll(first, member)
     first.close()
-    assert counts_in(poll(twin, shares.Sharer(member.group, "next", topic.id))) == {0: 2}
+
+    def is_delivered_again(aside):
+        # Not compared: Kafka does not always count the delivery that was cut off.
+        ask = shares.Sharer(member.group, "next", topic.id).fetch(max_wait_ms=20_000)
+        return shares.answer_in(aside.wire.call(*ask)).acquired_records
+
+    await_each(twin, is_delivered_again, "the record")
     assert twin.call(*member.fetch()).error_code == E.SHARE_SESSION_NOT_FOUND
 
 

@@ -67,7 +67,9 @@ def _wrong_values(name: str, shape: layout.Shape, value, rng: random.Random, sco
         case layout.Blob():
             return [*null, b"", b"\xff\xffnonsense"]
         case layout.Array():
-            if getattr(shape.item, "cls", None) in _LEFT_AS_LISTED:
+            item = getattr(shape.item, "cls", None)
+            # Only brokers send the calls on share state, and never with odd lists.
+            if item in _LEFT_AS_LISTED or (item and "share_group_state" in item.__module__):
                 return [value]
             return [*null, [], [*value, *value[:1]] if value else []]
         case layout.Fixed("?"):
