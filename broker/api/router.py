@@ -32,7 +32,10 @@ class Route(msgspec.Struct, frozen=True):
     encode: Encoder
 
     def answer_then(self, call: Call, request: Any, finish: Callable[[Any], Any]) -> Answer[Any]:
-        """Like `answer`, but the response or the refusal passes through `finish` when it comes."""
+        """Like `answer`, but the response or the refusal passes through `finish` when it comes.
+
+        So does the None of a request that gets no reply.
+        """
         try:
             reply = self.answer(call, request)
         except KafkaError as error:
@@ -59,9 +62,14 @@ class Route(msgspec.Struct, frozen=True):
 
 
 def _then(reply: Any, finish: Callable[[Any], Any]) -> Any:
-    if isinstance(reply, Pending):
-        return Wrapped(reply, lambda wake, expired: _then(reply.poll(wake, expired), finish))
-    return None if reply is None else finish(reply)
+    if not isinstance(reply, Pending):
+        return finish(reply)
+
+    def poll(wake: Callable[[], None], expired: bool) -> Any:
+        response = reply.poll(wake, expired)
+        return None if response is None else finish(response)
+
+    return Wrapped(reply, poll)
 
 
 Wrapper = Callable[[Api[Any, Any], Route], Route]

@@ -91,7 +91,8 @@ class Traffic:
 
         def finish(call: Call, started: float, response: Any) -> Any:
             count(started)
-            inspect(call, response)
+            if response is not None:  # A Produce with acks=0 has none.
+                inspect(call, response)
             return response
 
         def answer(call: Call, request: Any) -> Answer[Any]:

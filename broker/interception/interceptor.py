@@ -220,6 +220,8 @@ class _Exchange:
         return self._route.answer_then(self._call, request, self._finish)
 
     def _finish(self, reply: Any) -> Any:
+        if reply is None:
+            return None
         return self._observed(self._refusal.merged(reply) if self._refusal else reply)
 
     def _observed(self, response: Any) -> Any:

@@ -23,6 +23,27 @@ def test_traffic_is_counted_once_however_many_replicas(console):
     assert metric(console, "klamm_request_seconds_count", api="Produce") > before
 
 
+def test_requests_are_counted_and_recorded_however_they_are_answered(console):
+    """Never, by a callback when followers or records come, or by the connection's task."""
+    apis = ["Produce", "Fetch", "OffsetCommit", "JoinGroup"]
+    console.submit("/topics", name="ways", replicas=2)
+    before = {api: metric(console, "klamm_request_seconds_count", api=api) for api in apis}
+    path = f"/api/faults/{console.call('faults', action='record', apis=apis).json()['id']}"
+    with console.consumer("ways", "ways", **{"enable.auto.commit": False}) as consumer:
+        for acks in (0, -1):
+            with console.producer(acks=acks) as producer:
+                producer.produce("ways", b"x")
+                assert producer.flush(60) == 0
+            consumer.commit(consumer.poll(60), asynchronous=False)
+    counted = {
+        api: metric(console, "klamm_request_seconds_count", api=api) - before[api] for api in apis
+    }
+    recorded = [each["api"] for each in console.get(path).json()["requests"]]
+    assert counted["Produce"] == recorded.count("Produce") == 2
+    assert counted["OffsetCommit"] == recorded.count("OffsetCommit") == 2
+    assert all(counted.values()) and set(recorded) == set(apis)
+
+
 def test_a_fault_is_set_met_and_counted(console):
     fault = {"action": "error", "apis": ["Produce"], "error": "MESSAGE_TOO_LARGE", "times": 1}
     path = f"/api/faults/{console.call('faults', **fault).json()['id']}"
