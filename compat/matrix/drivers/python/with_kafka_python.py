@@ -91,6 +91,9 @@ class Consumer:
         self.client = kafka.KafkaConsumer(**settings)
         if options.offset is None:
             self.client.subscribe([self.topic])
+            # 3.0 joins again if the metadata comes late, and never finishes that join if it
+            # outlasts one poll.
+            self.client.partitions_for_topic(self.topic)
         else:
             self.client.assign([TopicPartition(self.topic, 0)])
             self.client.seek(TopicPartition(self.topic, 0), options.offset)
