@@ -147,10 +147,10 @@ def offset_commit(
             sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else refusal.code)
         return plain.OffsetCommitResponse(topics=sifted.topics)
 
-    if means_zookeeper(call) and call.may(_READ, _GROUP, request.group_id):
-        sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
-        return respond(None)
     if not sifted.needs_group:
+        return respond(None)
+    if means_zookeeper(call):
+        sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
         return respond(None)
     group_id, committer = request.group_id, _committer(call, request, False)
     result = call.broker.groups.submit(
