@@ -1,5 +1,7 @@
 """What time, failures and settings do to a consumer group."""
 
+import sys
+
 import pytest
 from klamm.broker.coordinators.groups.consumer import patterns
 from klamm.broker.coordinators.groups.consumer.patterns import topic_pattern
@@ -252,3 +254,17 @@ def test_migration_policies(policy, after_join, after_leave):
     else:
         Member(coordinator, "new").beat(-1)
     assert coordinator.group().type == after_leave
+
+
+def test_a_group_holds_no_outdated_table_of_the_clusters_topics():
+    def holders_after(act):
+        table = coordinator.image.topics
+        coordinator.set_topic(f"other-{coordinator.image.index}", 1)
+        act()
+        return sys.getrefcount(table) - 2  # Less the variable and the argument.
+
+    coordinator = Coordinator()
+    member = Member(coordinator, "a")
+    assert holders_after(member.beat) == 0
+    member.beat(-1)
+    assert holders_after(lambda: None) == 0

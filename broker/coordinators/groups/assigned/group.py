@@ -56,6 +56,8 @@ class AssignedGroup(Group, Generic[M]):
         self.targets: dict[str, Partitions] = {}
         self.members: dict[str, M] = {}
         self.changed_at = 0  # Soft: when the epoch or a member's assignment last moved.
+        # The cluster's topics as of the target, and as of an epoch that has no target yet. Each
+        # is a whole table of some image, so a group that no heartbeat refreshes must hold neither.
         self._topics_seen: Mapping[str, Topic] | None = None
         self._topics_at_epoch: Mapping[str, Topic] | None = None
 
@@ -156,7 +158,8 @@ class AssignedGroup(Group, Generic[M]):
     def advance_epoch(self, turn: Turn, cause: str, entries: Sequence[Entry] = ()) -> None:
         """Write the entries together with a new group epoch."""
         turn.write([*entries, self.epoch_entry(self.epoch + 1, self.metadata_hash)])
-        self._topics_at_epoch = self.context.metadata.image.topics
+        self._topics_seen = None
+        self._topics_at_epoch = self.context.metadata.image.topics if self.members else None
         self.changed_at = turn.now
         self.note_rebalance(turn.now, self.epoch, cause)
 
@@ -202,7 +205,7 @@ class AssignedGroup(Group, Generic[M]):
             if metadata_hash != self.metadata_hash:
                 entries.append(self.epoch_entry(self.epoch, metadata_hash))
             turn.write([*entries, self.target_epoch_entry(self.epoch, turn.now)])
-        self._topics_seen = topics
+        self._topics_seen, self._topics_at_epoch = topics, None
 
     def heartbeat_interval_ms(self, now: int, longest: int) -> int:
         """Short just after a change, and growing to `longest` while nothing more happens.
