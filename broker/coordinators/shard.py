@@ -14,11 +14,12 @@ from ...protocol.records import (
     read_header,
     read_marker,
 )
-from ..host.workers import Pool, Workers
+from ..host.workers import Workers
 from ..replication.replica import Replica
 from .alarm import Alarm
 from .later import Eventually, Later, granted
 from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
+from .reading import read_region
 
 State = TypeVar("State", bound=Machine)
 R = TypeVar("R")
@@ -87,16 +88,7 @@ class Shard(Generic[State]):
             if region is None:  # Compaction left nothing in the rest.
                 self._end = source.end_offset
                 return
-            if region.cold:
-                region.pin()
-                try:
-                    await workers.run(Pool.READ, region.warm)
-                    data = region.read()
-                finally:
-                    region.release()
-            else:
-                data = region.read()
-            self._replay(data)
+            self._replay(await read_region(workers, region))
             self._end = region.next_offset
             await trio.lowlevel.checkpoint()
 

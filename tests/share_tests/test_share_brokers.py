@@ -19,6 +19,7 @@ from simulation.shares import STATE_TOPIC, Member
 from simulation.transactions import Transactor, create_internal_topics
 from simulation.workloads import OFFSETS_TOPIC, Compacted
 from support import share_requests as build
+from support.group_machine import groups_on
 from support.share_requests import ACCEPT, CLOSE, FROM_THE_START, RELEASE, RENEW, counts_in
 from support.simulated import simulated
 
@@ -372,3 +373,35 @@ async def test_a_lower_share_version_survives_a_restart_and_ends_letters_then_se
     assert sessions
     await lower(0)
     await scene.world.cluster.until(lambda: not sessions)
+
+
+@scenario()
+async def test_a_former_leader_sends_no_dead_letters_that_lack_their_values(scene):
+    await set_up(scene, A, C, settings=DEAD_LETTERS)
+    await scene.world.create_topic("dlq.jobs", replicas=[B], configs=FOR_DEAD_LETTERS)
+    await write(scene, 1)
+    member = await join(scene)
+    await poll(member)
+    await scene.world.cluster.brokers[B].stop()
+    assert await acknowledge(member, (0, 0, build.REJECT)) == ErrorCode.NONE
+    await scene.lead(C)
+    await scene.led_by(C)
+    await scene.world.cluster.brokers[B].start()
+    await poll(await join(scene, "next"))
+    await trio.sleep(40)
+    assert letters(scene, B) == [(0, b"value")]
+
+
+@scenario()
+async def test_nothing_is_kept_of_a_deleted_topic(scene):
+    await set_up(scene, A)
+    await write(scene, 1)
+    member = await join(scene)
+    await poll(member)
+    await acknowledge(member, (0, 0, ACCEPT), epoch=CLOSE)
+    [group] = groups_on(scene.world.cluster.brokers[C])
+    assert group.stateful and group.ready and stored(scene)
+    await scene.world.delete_topic(TOPIC)
+    await trio.sleep(1)
+    assert (group.stateful, group.ready, stored(scene)) == (set(), set(), [])
+    assert not scene.services(A).shares().deliveries._partitions

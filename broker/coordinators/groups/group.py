@@ -139,6 +139,9 @@ class Group:
         """Whether the group may be deleted unasked, once it has no offsets."""
         return self.is_empty
 
+    def forget_deleted_topics(self, turn: Turn) -> None:
+        """Drop what the group holds about them, offsets aside."""
+
     # Offsets
 
     def check_commit(self, turn: Turn, committer: Committer, commits: Iterable[Commit]) -> None:

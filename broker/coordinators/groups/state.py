@@ -130,9 +130,10 @@ class Groups(Machine):
     def join(
         self, turn: Turn, request: JoinGroupRequest, caller: Caller
     ) -> JoinGroupResponse | Parked[JoinGroupResponse]:
-        if isinstance(group := self.groups.get(request.group_id), MixedGroup):
-            group.make_way(turn, request)
         group = self.groups.get(request.group_id)
+        if isinstance(group, MixedGroup):
+            group.make_way(turn, request)
+            group = self.groups[request.group_id]  # A classic group may have taken its place.
         if group is None or (isinstance(group, MixedGroup) and group.is_empty):
             if request.member_id:
                 raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
@@ -260,6 +261,7 @@ class Groups(Machine):
                     if all(self._is_orphan(key, value) for value in self.offsets.values(key))
                 ]
             )
+            group.forget_deleted_topics(turn)
             self._drop_if_idle(turn, group)
 
     def _schedule_expiry(self, turn: Turn) -> None:

@@ -17,6 +17,7 @@ from ...host import Host, Pool
 from ...replication.replica import Replica
 from ...replication.replicas import Replicas
 from ..leaders import Leaders
+from ..reading import read_region
 from .partition import SharePartition
 from .ranges import Span, Status
 
@@ -55,9 +56,12 @@ class DeadLetters:
     async def send(
         self, source: SharePartition, spans: Sequence[Span], rules: GroupSettings
     ) -> int:
-        """Returns the offset below which the records of `spans` are dealt with, or are lost."""
+        """Returns the offset below which the records of `spans` are dealt with, or are lost.
+
+        It stops when the source's term ends, since only the next leader can copy the records.
+        """
         pauses = iter(_PAUSES_S)
-        while True:
+        while source.is_current:
             try:
                 return await self._send(source, spans, rules)
             except KafkaError as error:
@@ -69,6 +73,7 @@ class DeadLetters:
                     )
                     return spans[-1][1]
             await trio.sleep(pause)
+        return spans[0][0]
 
     async def _send(
         self, source: SharePartition, spans: Sequence[Span], rules: GroupSettings
@@ -79,8 +84,10 @@ class DeadLetters:
         statuses = dict(islice(every, _MOST_LETTERS))
         copies: dict[int, Record] = {}
         stop = max(statuses) + 1
-        if rules.errors_deadletterqueue_copy_record_enable and source.is_current:
+        if rules.errors_deadletterqueue_copy_record_enable:
             copies, stop = await self._read(source.replica, frozenset(statuses), room)
+        if not source.is_current:  # The reading may have failed for that reason.
+            return spans[0][0]
         letters: list[Record] = []
         size = HEADER_SIZE
         for offset, status in statuses.items():
@@ -117,12 +124,7 @@ class DeadLetters:
         try:
             region = replica.log.read(first, _MOST_READ_BYTES, replica.high_watermark, True)
             if region is not None:
-                region.pin()
-                try:
-                    await self._host.workers.run(Pool.READ, region.warm)
-                    data = region.read()
-                finally:
-                    region.release()
+                data = await read_region(self._host.workers, region)
                 copies, end = await self._host.workers.run(
                     Pool.CPU, partial(_pick, data, offsets, room)
                 )
@@ -133,10 +135,8 @@ class DeadLetters:
 
     async def _append(self, name: str, source_index: int, letters: list[Record]) -> None:
         topic, now = self._cluster.image.topic(name), self._host.clock.now()
-        index, timeout_ms = (
-            source_index % len(topic.partitions),
-            self._settings.request_timeout_ms // 2,
-        )
+        index = source_index % len(topic.partitions)
+        timeout_ms = self._settings.request_timeout_ms // 2
         batch = memoryview(build_batch(letters, now))
         if self._leaders.of((name, index)) == self._cluster.node_id:
             replica = self._replicas.leader(name, index)

@@ -86,6 +86,7 @@ class ShareGroup(AssignedGroup[Sharer]):
     def apply_member(self, key: Any, value: Any) -> None:
         if isinstance(key, TopicsKey):
             self.stateful = set(flatten(value.initialized) if value else ())
+            self.ready &= self.stateful
         elif value is not None:
             member = self.members.setdefault(
                 key.member_id, Sharer(key.member_id, Profile(), Current())
@@ -110,6 +111,11 @@ class ShareGroup(AssignedGroup[Sharer]):
             if (topic := image.topics_by_id.get(topic_id)) or topic_id not in image.deleted_topics
         ]
         turn.write([(TopicsKey(self.id), records.Topics(initialized=topics))])
+
+    def forget_deleted_topics(self, turn: Turn) -> None:
+        deleted = self.context.metadata.image.deleted_topics
+        if any(topic_id in deleted for topic_id, _ in self.stateful):
+            self.set_stateful(turn, self.stateful)
 
     # Heartbeats
 
