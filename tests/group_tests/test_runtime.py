@@ -193,3 +193,25 @@ async def test_a_job_starts_after_the_commit_and_is_retried_until_it_succeeds(cl
     await broker.services.groups.ask("g", command)
     await trio.sleep(10)
     assert seen == [("job", 3)] * 2
+
+
+@simulated(1, FEW)
+async def test_a_failed_sync_sends_away_held_and_parked_replies(cluster):
+    broker = await committed_once(cluster, 1)
+    await broker.request(JOIN_GROUP, build.join("g"), 3)
+    async with trio.open_nursery() as nursery:
+
+        async def wait_in_join():
+            response = await broker.request(JOIN_GROUP, build.join("g"), 3)
+            assert response.error_code == E.NOT_COORDINATOR
+
+        nursery.start_soon(wait_in_join)
+        await cluster.until(lambda: len(groups_on(broker)[0].members) == 2)
+        broker.disk.fail_once("sync", path=OFFSETS)
+        started = trio.current_time()
+        member = next(iter(groups_on(broker)[0].members.by_id))
+        response = await broker.request(
+            OFFSET_COMMIT, build.commit("g", "orders", {0: 2}, member, 1), 9
+        )
+        assert codes_in(response) == [E.NOT_COORDINATOR]
+    assert trio.current_time() - started < 1

@@ -195,3 +195,24 @@ async def test_a_pattern_that_outlasts_its_slice_of_time_still_lists(cluster):
         patch.setattr(patterns, "_STEPS_BETWEEN_CHECKS", 0)
         listed = (await cluster.request(LIST_TRANSACTIONS, request)).transaction_states
     assert [each.transactional_id for each in listed] == ["other", "producer"]
+
+
+@simulated()
+async def test_the_end_of_a_term_frees_those_who_wait_for_a_transaction_to_end(cluster):
+    producer, broker = await start(cluster, 2), cluster.brokers[1]
+    await write_everywhere(producer, b"0", 0)
+    coordinator, name = broker.services.transactions, producer.name
+    shard = await coordinator.shard_of(name)
+    shard.follow_up = lambda job: None  # As while the decision waits for its commit.
+    await shard.run(Transactions.end, name, Producer(producer.id, producer.epoch), True, True)
+
+    async def end_the_term():
+        await trio.sleep(0.1)
+        shard.close()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(end_the_term)
+        with trio.fail_after(0.5):
+            refusal = await coordinator.submit_patiently(name, Transactions.describe).wait()
+    assert refusal.code == ErrorCode.NOT_COORDINATOR
+    assert not coordinator._completions

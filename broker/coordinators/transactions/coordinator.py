@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 import trio
 
@@ -74,7 +75,8 @@ class TransactionCoordinator(Runtime[Transactions]):
         self.markers = Markers(
             settings, host, replicas, self._leaders, groups, self.admission.on_marker
         )
-        self._completions: dict[str, trio.Event] = {}
+        # Weak, since a term can end before the job that would set one has begun.
+        self._completions: WeakValueDictionary[str, trio.Event] = WeakValueDictionary()
 
     def submit_patiently(
         self,
@@ -184,9 +186,10 @@ class TransactionCoordinator(Runtime[Transactions]):
         }
 
     async def _completion(self, shard: Shard[Transactions], name: str) -> None:
-        if shard.state.is_ending(name) and not shard.closed:
+        if shard.state.is_ending(name):
+            completion = self._completions.setdefault(name, trio.Event())
             with trio.move_on_after(_PATIENCE_S):
-                await self._completions.setdefault(name, trio.Event()).wait()
+                await shard.until_closed(completion.wait)
 
     def start_job(self, shard: Shard[Transactions], name: str) -> None:
         """Where nothing has to be waited for, the transaction is complete before EndTxn's reply."""
@@ -212,5 +215,5 @@ class TransactionCoordinator(Runtime[Transactions]):
             await self.markers.deliver(_marker(shard, transaction), transaction.partitions)
             shard.execute(Transactions.complete, name, unused_id)
         finally:
-            if name in self._completions:
-                self._completions.pop(name).set()
+            if (completion := self._completions.pop(name, None)) is not None:
+                completion.set()
