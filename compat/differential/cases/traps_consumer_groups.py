@@ -1,7 +1,7 @@
 """Where the consumer protocol (KIP-848) and share groups (KIP-932) are easy to get wrong."""
 
 from harness.groups import ClassicMember, Consumer
-from harness.requests import batch
+from harness.requests import Topic, batch
 from klamm.protocol.errors import ErrorCode as E
 from support import group_requests as build
 from support import share_requests as shares
@@ -158,7 +158,8 @@ def a_share_session_ends_with_its_connection(twin):
 
     def is_delivered_again(aside):
         # Not compared: Kafka does not always count the delivery that was cut off.
-        ask = shares.Sharer(member.group, "next", topic.id).fetch(max_wait_ms=20_000)
+        own_id = Topic.find(aside.wire, topic.name).id
+        ask = shares.Sharer(member.group, "next", own_id).fetch(max_wait_ms=20_000)
         return shares.answer_in(aside.wire.call(*ask)).acquired_records
 
     await_each(twin, is_delivered_again, "the record")
