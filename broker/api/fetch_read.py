@@ -139,7 +139,7 @@ class Read:
         diverging = region = None
         may_rest = first
         if wanted.last_fetched_epoch >= 0:
-            diverging = replica.diverging(wanted.last_fetched_epoch, offset)
+            diverging = replica.diverging(wanted.last_fetched_epoch, offset, self._follower >= 0)
         if diverging is not None:
             self.ready = True
         else:

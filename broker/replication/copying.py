@@ -31,7 +31,7 @@ def take_answer(replica: Replica, answer: PartitionData, now: int) -> None:
         _start_over(replica, answer)
         return
     if answer.diverging_epoch.end_offset >= 0:
-        truncate(replica, answer.diverging_epoch)
+        truncate(replica, answer.diverging_epoch, answer.log_start_offset)
         return
     records = answer.records
     if isinstance(records, memoryview) and len(records) >= HEADER_SIZE:
@@ -47,7 +47,7 @@ def take_answer(replica: Replica, answer: PartitionData, now: int) -> None:
         log.advance_start(min(answer.log_start_offset, log.high_watermark))
 
 
-def truncate(replica: Replica, leaders: EpochEndOffset) -> None:
+def truncate(replica: Replica, leaders: EpochEndOffset, leaders_start: int) -> None:
     """Cut off what the leader lacks. If this log lacks that epoch, the next fetch finds a further
     divergence (KIP-279)."""
     log = replica.log
@@ -55,7 +55,11 @@ def truncate(replica: Replica, leaders: EpochEndOffset) -> None:
     offset = min(leaders.end_offset, own_end)
     level = logging.WARNING if offset < log.high_watermark else logging.INFO
     logger.log(level, "Cutting %s from offset %d back to %d.", replica, log.end_offset, offset)
-    log.truncate_to(offset)
+    if log.start_offset < leaders_start >= offset:
+        # The logs may have parted earlier, among records that the leader has deleted.
+        log.restart_at(leaders_start)
+    else:
+        log.truncate_to(offset)
 
 
 def _start_over(replica: Replica, answer: PartitionData) -> None:

@@ -247,7 +247,9 @@ class Replica:
 
     # Followers, as their leader sees them
 
-    def diverging(self, last_fetched_epoch: int, offset: int) -> tuple[int, int] | None:
+    def diverging(
+        self, last_fetched_epoch: int, offset: int, follower: bool
+    ) -> tuple[int, int] | None:
         """If a log that ends at `offset` is no prefix of this one: the latest epoch that both may
         hold, and where it ends here (KIP-279, KIP-595)."""
         if last_fetched_epoch < 0:
@@ -257,7 +259,9 @@ class Replica:
         epoch, end_offset = self.log.end_of_epoch(last_fetched_epoch)
         if end_offset < 0 or offset < self.log.start_offset:
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE)
-        return (epoch, end_offset) if epoch < last_fetched_epoch or end_offset < offset else None
+        # An end below the start is told as the start. A follower may differ in between.
+        exact = self.log.epochs.end_of(epoch, self.log.end_offset)[1] if follower else end_offset
+        return (epoch, end_offset) if epoch < last_fetched_epoch or exact < offset else None
 
     def follower_fetched(
         self, node_id: int, broker_epoch: int, offset: int, log_start: int

@@ -1,12 +1,16 @@
 """Leader epochs, broker epochs and topic ids. Each schedule also runs without its rule."""
 
+import math
+
+import pytest
 from klamm.broker.metadata import apply, decisions
 from klamm.broker.replication.fetcher import Fetcher
 from klamm.broker.replication.replica import Replica
 from klamm.broker.replication.replicas import Replicas
 from klamm.protocol.errors import ErrorCode
+from klamm.protocol.records import Record, build_batch
 from klamm.storage.data_dir import DataDirectory
-from simulation.scene import TOPIC, A, B, C, hole, promise
+from simulation.scene import TOPIC, A, B, C, hole, play, promise
 
 
 def truncate_to_the_high_watermark_at_start(monkeypatch):
@@ -31,7 +35,7 @@ async def test_kip_101_a_follower_keeps_what_lies_above_its_high_watermark(scene
 
 
 def compare_only_the_end_of_the_epoch(monkeypatch):
-    def diverging(self, last_fetched_epoch, offset):
+    def diverging(self, last_fetched_epoch, offset, follower):
         epoch, end_offset = self.log.end_of_epoch(last_fetched_epoch)
         return (epoch, end_offset) if end_offset < offset else None
 
@@ -51,6 +55,26 @@ async def test_kip_279_logs_agree_after_leaders_took_quick_turns(scene):
     await scene.lead(B)
     await scene.heal()
     promise(scene.copies()[A] == scene.copies()[B], "the logs differ")
+
+
+@pytest.mark.parametrize("stray_records", [2, 3])
+def test_a_follower_that_parted_below_the_leaders_start_copies_afresh(stray_records):
+    async def script(scene):
+        await scene.create(A, B)
+        scene.world.cut(A, B)
+        for _ in range(stray_records):
+            await scene.write(A, b"stray", acks=1)
+        await scene.world.crash(A)
+        await scene.led_by(B)
+        values = [b"deleted", b"deleted too", b"kept"]
+        batch = build_batch([Record(None, value) for value in values], scene.world.now())
+        assert not (await scene.send(B, batch)).error_code
+        await scene.replica(B).delete_before(2, math.inf)
+        await scene.start(A)
+        await scene.heal()
+        assert scene.copies() == {A: [b"kept"], B: [b"kept"]}
+
+    play(script)
 
 
 def ignore_the_epoch_in_requests(monkeypatch):
