@@ -186,12 +186,17 @@ class Nearby(Records):
     async def check(self, caller):
         await super().check(caller)
         expected = await caller.read_all(self.topic, 0)
-        start = expected[0].offset if expected else 0
+        deletable = self.ledger(self.world.newest_image().topics[self.topic].id).deletable_below
+        leader = self.world.replica(self.world.state(self.topic).leader, self.topic)
         for node in self.world.state(self.topic).replicas:
             served = await caller.read_all(self.topic, 0, node)
-            # A follower may not have heard of the latest start yet.
-            served = [record for record in served if expected and record.offset >= start]
-            assert served == expected, f"broker {node} serves {served}"
+            # A follower may not have heard of the latest start yet. Or it alone has heard of one,
+            # from a leader that was replaced before it could answer DeleteRecords.
+            own_start = self.world.replica(node, self.topic).log.start_offset
+            assert own_start <= deletable, f"broker {node} starts at {own_start}"
+            start = max(own_start, leader.log.start_offset)
+            ours, theirs = ([r for r in each if r.offset >= start] for each in (served, expected))
+            assert ours == theirs, f"broker {node} serves {served}"
 
 
 class Recreated(Records):
