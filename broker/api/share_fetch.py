@@ -209,10 +209,15 @@ class _Fetch:
                 )
                 for first, stop, lock in spans
             ]
-        session = self._session
-        for key in session.new | session.failing:  # Their state is news, even with no records.
-            self._answer(key)
-        session.new, session.failing = set(), set(self._errors)
+        session, request = self._session, self._request
+        if request.max_records and request.max_bytes:
+            for key in session.new | session.failing:  # Their state is news, even with no records.
+                self._answer(key)
+            session.new, session.failing = set(), set(self._errors)
+        else:  # It asks for nothing, and hears only of errors. Other news waits for the next.
+            session.failing.update(self._errors)
+            if request.share_session_epoch == OPENING_EPOCH:
+                session.new = set()
         for key, error in self._errors.items():
             answer = self._answer(key)
             answer.error_code, answer.error_message = error.code, error.message

@@ -71,8 +71,10 @@ async def _describe(
         topic_id = topic.id if topic else NO_UUID
         topics.append(_DescribedTopic(topic_name=name, topic_id=topic_id, partitions=partitions))
         if topic:
-            if min(indexes, default=0) < 0:
-                raise KafkaError(ErrorCode.INVALID_REQUEST, "A partition's index is negative.")
+            if min(indexes, default=-1) < 0:
+                raise KafkaError(
+                    ErrorCode.INVALID_REQUEST, "A topic has no partitions, or a negative one."
+                )
             known += [(name, (topic_id, each.partition_index), each) for each in partitions]
 
     shares = call.broker.shares()
@@ -111,6 +113,9 @@ async def alter_share_group_offsets(
     for asked in request.topics:
         answer = alter.AlterShareGroupOffsetsResponseTopic(topic_name=asked.topic_name)
         response.responses.append(answer)
+        known = call.broker.cluster.image.topics.get(asked.topic_name)
+        if known and call.may(Operation.READ, ResourceType.TOPIC, known.name):
+            answer.topic_id = known.id
         for item in asked.partitions:
             index = item.partition_index
             result = alter.AlterShareGroupOffsetsResponsePartition(partition_index=index)
@@ -118,7 +123,6 @@ async def alter_share_group_offsets(
             try:
                 call.check(Operation.READ, ResourceType.TOPIC, asked.topic_name)
                 topic = call.broker.cluster.image.topic(asked.topic_name)
-                answer.topic_id = topic.id
                 if not 0 <= index < len(topic.partitions):
                     raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
             except KafkaError as error:

@@ -177,7 +177,7 @@ async def _write_marker(call: Call, asked: markers.WritableTxnMarker) -> Failure
     rights = (Operation.CLUSTER_ACTION, Operation.ALTER)
     if not any(call.may_on_cluster(right) for right in rights):
         return dict.fromkeys(partitions, ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
-    if asked.producer_id < 0 or asked.producer_epoch < 0:
+    if asked.producer_id < 0 or asked.producer_epoch < 0 or asked.transaction_version == -1:
         return dict.fromkeys(partitions, ErrorCode.INVALID_REQUEST)
     marker = Marker(
         Producer(asked.producer_id, asked.producer_epoch),
