@@ -35,6 +35,9 @@ _MIN_LENGTH = 14
 _ZSTD_FROM_VERSION = 7
 # A client does not get to say when the cleaner may drop its tombstones.
 _CLIENTS_ATTRIBUTES = ~(LOG_APPEND_TIME | DELETE_HORIZON)
+_NOT_A_PRODUCERS = "A producer may not set the type LogAppendTime."
+# A small compressed batch can hold millions of records.
+_MOST_NAMED = 1000
 _LONG_MIN = -(1 << 63)
 _LONG_MAX = (1 << 63) - 1
 _TARGET_CODECS = {"uncompressed": Codec.NONE} | {codec.name.lower(): codec for codec in Codec}
@@ -70,6 +73,8 @@ class BatchRules(Protocol):
     def message_timestamp_before_max_ms(self) -> int: ...
     @property
     def message_timestamp_after_max_ms(self) -> int: ...
+    @property
+    def refuses_append_time(self) -> bool: ...
 
 
 class InvalidRecords(KafkaError):
@@ -239,12 +244,13 @@ def _check_records(
         earliest = max(earliest, now - rules.message_timestamp_before_max_ms)
         latest = min(latest, now + rules.message_timestamp_after_max_ms)
     elif header.attributes & LOG_APPEND_TIME:
-        raise KafkaError(
-            ErrorCode.INVALID_TIMESTAMP, "A producer may not set the type LogAppendTime."
-        )
+        raise KafkaError(ErrorCode.INVALID_TIMESTAMP, _NOT_A_PRODUCERS)
     broken = walk.check("compact" in rules.cleanup_policy, earliest, latest)
     if broken:
         raise _name_records(broken, earliest, latest)
+    if header.attributes & LOG_APPEND_TIME and rules.refuses_append_time:
+        errors = [(index, _NOT_A_PRODUCERS) for index in range(min(header.count, _MOST_NAMED))]
+        raise InvalidRecords(ErrorCode.INVALID_TIMESTAMP, _NOT_A_PRODUCERS, errors)
 
 
 def _name_records(broken: list[tuple[int, int | None]], earliest: int, latest: int) -> KafkaError:

@@ -72,6 +72,8 @@ async def create_acls(call: Call, request: create.CreateAclsRequest) -> create.C
     results = []
     for creation in request.creations:
         try:
+            if call.broker.settings.release.on_zookeeper and "/" in creation.resource_name:
+                raise _invalid("Kafka 2.8 cannot store an ACL whose resource has / in its name")
             wanted[_valid(creation, needs_host)] = None
             results.append(create.AclCreationResult())
         except KafkaError as error:

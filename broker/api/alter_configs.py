@@ -90,6 +90,10 @@ async def _alter(call: Call, change: Change, validate_only: bool, replace_all: b
         call.check_on_cluster(Operation.ALTER_CONFIGS)
         alter_loggers(name, settings.node_id, edits, validate_only)
         return
+    if resource_type == ConfigKind.BROKER and _validates_before_denying(call):
+        alter_configs(
+            cluster.image, settings, ConfigKind.BROKER, name, edits, replace_all=replace_all
+        )
     kind = authorized_kind(call, Operation.ALTER_CONFIGS, resource_type, name)
 
     def decide(image: Image) -> Decision[None]:
@@ -108,3 +112,10 @@ async def _alter(call: Call, change: Change, validate_only: bool, replace_all: b
     if not validate_only:
         await cluster.propose(decide)
         await listeners.follow()
+
+
+def _validates_before_denying(call: Call) -> bool:
+    """Kafka 3.9's broker checks the values, and only then its controller the caller's rights."""
+    release = call.broker.settings.release
+    on_early_kraft = release.is_before_4 and not release.on_zookeeper
+    return on_early_kraft and not call.may_on_cluster(Operation.ALTER_CONFIGS)

@@ -20,13 +20,15 @@ from ..coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ..coordinators.groups.state import Fetched, Groups
 from .access import PER_ITEM
 from .call import Call
-from .registry import handles
+from .registry import Hangup, handles
 from .repeats import Repeats
 
 
 @handles(OFFSET_FETCH, needs=PER_ITEM)
 async def offset_fetch(call: Call, request: OffsetFetchRequest) -> OffsetFetchResponse:
     if call.version >= 8:
+        if not request.groups and call.broker.settings.release.is_before_4:
+            raise Hangup("Kafka before 4.0 never answers an OffsetFetch without groups")
         groups = _with_few_repeats(request.groups)
         return OffsetFetchResponse(
             groups=[await _answer(call, each, request.require_stable) for each in groups]

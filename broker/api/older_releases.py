@@ -42,6 +42,14 @@ def _assignments_only_when_stable(response: Any, version: int) -> None:
                 member.member_assignment = b""
 
 
+def _no_static_members_before_5(response: Any, version: int) -> None:
+    """It cannot write them for a leader whose version has no field for an instance's id."""
+    if version < 5 and any(member.group_instance_id is not None for member in response.members):
+        response.error_code, response.generation_id = ErrorCode.UNSUPPORTED_VERSION, -1
+        response.protocol_name = response.leader = response.member_id = ""
+        response.members = []
+
+
 def _no_mark_on_defaults(response: Any, version: int) -> None:
     for result in response.results:
         for config in result.configs:
@@ -77,6 +85,7 @@ _MENDS: dict[tuple[int, int], dict[str, Mend]] = {
     (2, 8): {
         **_BOTH,
         "OffsetFetch": _each_offset_once,
+        "JoinGroup": _no_static_members_before_5,
         "Fetch": _no_aborted_list_beside_an_error,
         "AlterPartitionReassignments": _empty_message,
         "ListPartitionReassignments": _empty_message,

@@ -58,10 +58,13 @@ def _failed(entity: list[alter.EntityData], error: KafkaError) -> alter.Response
 async def alter_quotas(
     call: Call, request: alter.AlterClientQuotasRequest
 ) -> alter.AlterClientQuotasResponse:
-    counts = Counter(map(_entity, request.entries))
+    entries = request.entries
+    if call.broker.settings.release.on_zookeeper:  # Of an entity's entries, the last counts.
+        entries = list({_entity(each): each for each in entries}.values())
+    counts = Counter(map(_entity, entries))
     response, records = alter.AlterClientQuotasResponse(), []
     firsts: dict[QuotaEntity, list[alter.OpData]] = {}
-    for each in request.entries:
+    for each in entries:
         firsts.setdefault(_entity(each), each.ops)
     for entity, operations in firsts.items():
         named = _named(entity)

@@ -37,7 +37,10 @@ def check_edits(edits: Sequence[Edit]) -> None:
 
 
 def edited(
-    stored: Mapping[str, str], edits: Sequence[Edit], keys: Mapping[str, Key]
+    stored: Mapping[str, str],
+    edits: Sequence[Edit],
+    keys: Mapping[str, Key],
+    not_a_list: ErrorCode = ErrorCode.INVALID_CONFIG,
 ) -> dict[str, str]:
     """What is stored after `edits`. Raises KafkaError for an edit that makes no sense."""
     check_edits(edits)
@@ -48,7 +51,11 @@ def edited(
         elif action == Action.SET:
             result[name] = operand
         elif action in (Action.APPEND, Action.SUBTRACT):
-            result[name] = _edited_list(name, keys.get(name), stored.get(name), action, operand)
+            key = keys.get(name)
+            if key is None or key.type is not ValueType.LIST:
+                code = not_a_list if key else ErrorCode.INVALID_CONFIG
+                raise KafkaError(code, f"{name[:200]!r} is not a list")
+            result[name] = _edited_list(key, stored.get(name), action, operand)
         else:
             raise KafkaError(ErrorCode.INVALID_REQUEST, f"Unknown config operation {action}")
     if any(len(text) > _LONGEST_VALUE for text in result.values()):
@@ -58,9 +65,7 @@ def edited(
     return result
 
 
-def _edited_list(name: str, key: Key | None, stored: str | None, action: int, operand: str) -> str:
-    if key is None or key.type is not ValueType.LIST:
-        raise KafkaError(ErrorCode.INVALID_CONFIG, f"{name[:200]!r} is not a list")
+def _edited_list(key: Key, stored: str | None, action: int, operand: str) -> str:
     items = split_list((write_value(key.default) or "") if stored is None else stored)
     named = dict.fromkeys(split_list(operand))
     if action == Action.APPEND:

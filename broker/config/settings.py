@@ -23,7 +23,7 @@ from .protection import (
 from .quorum import QUORUM_KEYS, refuse_quorum
 from .releases import KLAMM, RELEASES
 from .security_keys import EMPTY_COUNTS, LISTENER_LIMITS
-from .topic_keys import OlderTopicSettings, TopicSettings
+from .topic_keys import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .unknown import remarks_on
 from .values import INT_MAX, ConfigError
 
@@ -61,6 +61,8 @@ class Settings(BrokerKeys):
         like = self.resolve(self.KEYS["like.kafka"], [self.static])
         self.release = RELEASES[like] if like else KLAMM
         self.topic_kind = OlderTopicSettings if self.release.is_before_4 else TopicSettings
+        if self.release.on_zookeeper:
+            self.topic_kind = OldestTopicSettings
         self._refresh({**self.release.defaults, **self.static})
         refuse_quorum(self, self.given)
         if not self.data_dir:

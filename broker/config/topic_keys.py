@@ -14,6 +14,8 @@ class TopicSettings(Overrides):
     """Topic settings"""
 
     KIND = "topic"
+    #: Whether a batch that claims LogAppendTime is refused where the type is CreateTime.
+    refuses_append_time = False
 
     cleanup_policy: tuple[str, ...] = from_broker("log.cleanup.policy")
     retention_ms: int = from_broker("log.retention.ms")
@@ -93,3 +95,9 @@ class OlderTopicSettings(TopicSettings):
 
     def described(self, name: str) -> object:
         return LONG_MAX if name in self._unset_bounds else super().described(name)
+
+
+class OldestTopicSettings(OlderTopicSettings):
+    """Those of a topic in Kafka 2.8."""
+
+    refuses_append_time = True

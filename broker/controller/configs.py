@@ -34,7 +34,8 @@ def alter_configs(
     *,
     replace_all: bool,
 ) -> Decision[None]:
-    if kind is ConfigKind.TOPIC and not name:
+    is_oldest = settings.release.on_zookeeper
+    if kind is ConfigKind.TOPIC and not name and not is_oldest:
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Default topic resources are not allowed.")
     if kind is not ConfigKind.TOPIC:
         check_resource_name(kind, name, settings.node_id)
@@ -43,7 +44,11 @@ def alter_configs(
         ConfigKind.TOPIC: settings.topic_kind,
         ConfigKind.GROUP: GroupSettings,
     }
-    new = edited({} if replace_all else old, edits, tables.get(kind, Settings).KEYS)
+    keys = tables.get(kind, Settings).KEYS
+    not_a_list = ErrorCode.INVALID_REQUEST if is_oldest else ErrorCode.INVALID_CONFIG
+    new = edited({} if replace_all else old, edits, keys, not_a_list)
+    if kind is ConfigKind.TOPIC and is_oldest:  # Later releases look for it last.
+        image.topic(name)
     if kind is ConfigKind.TOPIC:  # Kafka reads the edits first.
         check_topic_name(name)
     if kind is not ConfigKind.BROKER:

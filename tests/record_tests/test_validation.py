@@ -292,3 +292,14 @@ def test_both_forms_agree_however_the_records_are_cut_up():
         expected = outcome(walk, [body], base)
         assert outcome(walk, pieces, base) == expected
         assert outcome(interpreted(walk), pieces, base) == expected
+
+
+def test_like_kafka_2_8_no_topic_takes_a_producers_append_time(form):
+    batch = bytearray(GOOD)
+    header = read_header(batch)
+    seal(batch, replace(header, attributes=header.attributes | LOG_APPEND_TIME))
+    rules = Settings.parse({"like.kafka": "2.8"}).topic({})
+    with pytest.raises(KafkaError) as refused:
+        form.validate(memoryview(batch), rules, NOW, 9)
+    assert refused.value.code == ErrorCode.INVALID_TIMESTAMP
+    assert [index for index, _ in refused.value.record_errors] == [0, 1, 2]

@@ -125,6 +125,8 @@ class Transactions(Machine):
                 new = replace(
                     new, producer_id=old.producer_id, producer_epoch=old.producer_epoch + 1
                 )
+            if self._settings.release.is_before_4:  # They go on showing the last one's start.
+                new = replace(new, started_at=old.started_at)
         _write(turn, name, new)
         self._watch_expiry(turn)
         return new.producer
