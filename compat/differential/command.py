@@ -60,6 +60,7 @@ def main() -> None:
         gaps = run.gaps() if cases and not arguments.case else []
         failures += run.sequences(seeds, arguments.steps)
         requests, excused = run.tally.requests.copy(), run.tally.excused.copy()
+        cut_short = len(run.tally.cut_short)
         _report(run, failures, arguments.shrink)
     if gaps:
         print(f"FAILED: no fixed case compares {', '.join(gaps)}\n")
@@ -68,6 +69,6 @@ def main() -> None:
     print(
         f"{len(cases)} fixed cases and {len(seeds):,} sequences: {requests.total():,} requests "
         f"in {len(requests)} versions of {len({key for key, _ in requests})} APIs, "
-        f"{len(failures)} failed, {time.monotonic() - began:.0f} s"
+        f"{cut_short} cut short, {len(failures)} failed, {time.monotonic() - began:.0f} s"
     )
     sys.exit(bool(failures or gaps))

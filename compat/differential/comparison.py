@@ -1,7 +1,7 @@
 """Compares two replies field by field. All that is normalised is in this file and `identities`."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -68,6 +68,7 @@ class Difference(msgspec.Struct):
     kafka: Any
     klamm: Any
     within: tuple[tuple[dict, dict], ...] = ()  # Kafka's and Klamm's structs around it, inner last
+    history: Sequence[tuple] = ()  # the case so far: API, version, request and Kafka's reply
 
     @property
     def field(self) -> str:

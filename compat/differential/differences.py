@@ -4,7 +4,7 @@ Nothing else excuses a difference, and an excuse for a row that the table lacks 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,7 @@ from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import iter_batches
 from klamm.protocol.types import NO_UUID
 
-from .comparison import ABSENT, Difference
+from .comparison import ABSENT, CLOSED, STUCK, Difference
 
 PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
 #: Marks a row that `--like-kafka` takes away.
@@ -107,22 +107,38 @@ def _codes(reply) -> set[int]:
 
 @excuse("A request that makes Kafka throw", ".*", parts_ways=True)
 def _both_refuse(d):
-    kafka, klamm = d.within[0] if d.within else (d.kafka, d.klamm)
-    return ErrorCode.UNKNOWN_SERVER_ERROR in _codes(kafka) and _codes(klamm)
+    """Only where Kafka's error is: the other items of its reply still count."""
+    around = [d.kafka, *(kafka for kafka, _ in reversed(d.within))]
+    nearest = next((each for each in around if _has_code(each)), None)
+    thrown = {ErrorCode.UNKNOWN_SERVER_ERROR}
+    return _codes(nearest) == thrown and d.within and _codes(d.within[0][1]) - thrown
 
 
-def _name_of(item):
-    fields = ("name", "topic_id", "index", "partition_index")
-    return tuple(map(item.get, fields)) if isinstance(item, dict) else item
-
-
-def _has_repeats(value) -> bool:
+def _has_code(value) -> bool:
     if isinstance(value, dict):
-        return any(map(_has_repeats, value.values()))
+        return "error_code" in value or _has_code(list(value.values()))
+    return isinstance(value, list) and any(map(_has_code, value))
+
+
+@excuse("A request that makes Kafka throw", "OffsetFetch", parts_ways=True)
+def _never_answered(d):
+    return (d.kafka, d.klamm) == (STUCK, CLOSED) and d.request.get("groups") == []
+
+
+_PARTITION_LISTS = ("partitions", "partition_data", "partition_indexes")
+_TOPIC_NAMES = ("name", "topic_name", "topic_id")
+
+
+def _partitions_in(value) -> Iterator[tuple]:
     if isinstance(value, list):
-        names = [_name_of(item) for item in value]
-        return len(set(names)) < len(names) or any(map(_has_repeats, value))
-    return False
+        for item in value:
+            yield from _partitions_in(item)
+    elif isinstance(value, dict):
+        topic = tuple(map(value.get, _TOPIC_NAMES))
+        for each in (item for name in _PARTITION_LISTS for item in value.get(name, ())):
+            is_index = isinstance(each, int)
+            yield topic, each if is_index else each.get("index", each.get("partition_index"))
+        yield from _partitions_in(list(value.values()))
 
 
 @excuse(
@@ -133,7 +149,8 @@ def _has_repeats(value) -> bool:
     parts_ways=True,
 )
 def _named_twice(d):
-    return _has_repeats(d.request)
+    named = list(_partitions_in(d.request))
+    return len(set(named)) < len(named)
 
 
 @excuse("Heartbeats of consumer", r"(Consumer|Share)GroupHeartbeat.heartbeat_interval_ms")
@@ -184,12 +201,32 @@ def _write_without_a_read(d):
     return not kafka["error_code"] and klamm["error_code"] == ErrorCode.FENCED_STATE_EPOCH
 
 
+@excuse("A share group's stored", r"ReadShareGroupStateSummary\..*\.delivery_complete_count")
+def _counted_where_the_writer_did_not(d):
+    return d.kafka == -1 and d.klamm >= 0 and d.within[-1][0]["start_offset"] >= 0
+
+
+@excuse("The end of a fetched range", r"ShareFetch.responses.partitions.acquired_records.*")
+def _joined_ranges(d):
+    def deliveries(partition):
+        return [
+            (offset, each["delivery_count"])
+            for each in partition["acquired_records"]
+            for offset in range(each["first_offset"], each["last_offset"] + 1)
+        ]
+
+    kafka, klamm = map(deliveries, d.within[2])
+    return d.request["batch_size"] >= d.request["max_records"] and kafka == klamm
+
+
 @excuse(
     "The end of a fetched range",
     r"ShareFetch.responses.partitions.(acquired_records|records).*",
     parts_ways=True,
 )
 def _redelivery(d):
+    if ".records." in d.path:  # A batch that both send must be the same.
+        return False
     kafka, klamm = (partition["acquired_records"][:1] for partition in d.within[2])
     starts = {(each["first_offset"], each["delivery_count"]) for each in (*kafka, *klamm)}
     return kafka and klamm and len(starts) == 1 and kafka[0]["delivery_count"] > 1
@@ -209,10 +246,19 @@ def _among_the_readable(d):
         for partition in each["partitions"]
     }
     held_back = kafka["offset"] == -1 and d.request.get("isolation_level") == 1
-    deleted = kafka["offset"] >= 0 and not 0 <= klamm["offset"] <= kafka["offset"]
+    start = _log_start(d, topic["name"], kafka["partition_index"])
+    deleted = 0 <= kafka["offset"] < start and not 0 <= klamm["offset"] < start
     return asked[topic["name"], kafka["partition_index"]] == MAX_TIMESTAMP and (
         held_back or deleted
     )
+
+
+def _log_start(d, name: str, index: int) -> int:
+    """As far as the case has deleted that partition's records."""
+    replies = (reply for api, _, _, reply in d.history if api.name == "DeleteRecords")
+    topics = (topic for reply in replies if isinstance(reply, dict) for topic in reply["topics"])
+    partitions = (each for topic in topics if topic["name"] == name for each in topic["partitions"])
+    return max((p["low_watermark"] for p in partitions if p["partition_index"] == index), default=0)
 
 
 @excuse("Offsets of deleted", "Fetch.responses.partitions.last_stable_offset")

@@ -51,6 +51,7 @@ class Tally:
         self._lock = threading.Lock()
         self.requests = collections.Counter()  # by API key and version
         self.excused = collections.Counter()  # by row
+        self.cut_short = collections.Counter()  # cases and sequences that could not go on
 
     def count(self, counter: collections.Counter, key) -> None:
         with self._lock:

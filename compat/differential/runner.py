@@ -43,8 +43,10 @@ class Failure(msgspec.Struct):
 def attempt(pair: Pair, name: str, run: Callable[[Twin], None]) -> Failure | None:
     scene = Scene(pair)
     try:
-        with scene as twin, contextlib.suppress(Over):
+        with scene as twin:
             run(twin)
+    except Over:
+        pair.tally.count(pair.tally.cut_short, name)
     except Exception as error:
         return Failure(name, error, scene.history)
     return None

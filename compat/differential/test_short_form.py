@@ -113,3 +113,28 @@ def test_an_excuse_needs_a_row_and_covers_no_more_than_it():
     produce, tokens = differences(kafka, {"api_keys": []}, api=apis.ApiVersions)
     assert produce.klamm is tokens.klamm is ABSENT
     assert excuse_for(tokens, like_kafka=True) and not excuse_for(produce, like_kafka=True)
+
+
+def is_excused(api, request, kafka, klamm):
+    found = Comparison(api, 0, request, Identities(), "scope", now()).differences(kafka, klamm)
+    assert found
+    return all(excuse_for(each, like_kafka=False) for each in found)
+
+
+def test_a_throw_excuses_only_its_own_item():
+    def reply(*codes):
+        return {"topics": [{"name": str(n), "error_code": code} for n, code in enumerate(codes)]}
+
+    thrown, refused = ErrorCode.UNKNOWN_SERVER_ERROR, ErrorCode.INVALID_REQUEST
+    assert is_excused(apis.CreateTopics, {}, reply(thrown, 0), reply(refused, 0))
+    assert not is_excused(apis.CreateTopics, {}, reply(thrown, 0), reply(refused, refused))
+    assert not is_excused(apis.CreateTopics, {}, reply(thrown, 0), reply(0, 0))
+
+
+@pytest.mark.parametrize(("indexes", "excused"), [((0, 0), True), ((0, 1), False)])
+def test_only_a_repeated_partition_counts_as_one_named_twice(indexes, excused):
+    batches = [{"acknowledge_types": [1, 1]}] * 2
+    partitions = [{"partition_index": n, "acknowledgement_batches": batches} for n in indexes]
+    request = {"topics": [{"topic_id": b"id", "partitions": partitions}]}
+    replies = {"error_code": 0}, {"error_code": ErrorCode.INVALID_REQUEST}
+    assert is_excused(apis.ShareAcknowledge, request, *replies) == excused

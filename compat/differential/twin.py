@@ -72,6 +72,8 @@ class Scene:
                 raise Over
             return
         tally.count(tally.requests, (api.key, version))
+        for each in found:
+            each.history = self.history
         excuses = [excuse_for(each, pair.like_kafka) for each in found]
         if not all(excuses):
             raise Differs([each for each, why in zip(found, excuses, strict=True) if not why])

@@ -27,7 +27,7 @@ _WRONG_NUMBERS = {
     "session_timeout_ms": (-1, 0, 2**31 - 1),
     "transaction_timeout_ms": (-1, 0, 2**31 - 1),
     "max_bytes": (0, 1, 200),
-    "max_records": (1, 2, 7),
+    "max_records": (-1, 0, 1, 2, 7),
     "session_id": (0, 12345),
     "producer_id": (-1, MADE_UP_PRODUCERS),
     "v3_and_below_producer_id": (-1, MADE_UP_PRODUCERS),
@@ -67,9 +67,7 @@ def _wrong_values(name: str, shape: layout.Shape, value, rng: random.Random, sco
         case layout.Blob():
             return [*null, b"", b"\xff\xffnonsense"]
         case layout.Array():
-            item = getattr(shape.item, "cls", None)
-            # Only brokers send the calls on share state, and never with odd lists.
-            if item in _LEFT_AS_LISTED or (item and "share_group_state" in item.__module__):
+            if getattr(shape.item, "cls", None) in _LEFT_AS_LISTED:
                 return [value]
             return [*null, [], [*value, *value[:1]] if value else []]
         case layout.Fixed("?"):
