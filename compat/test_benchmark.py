@@ -25,11 +25,11 @@ def test_a_replay_fails_on_an_error_reply(broker, log):
 
 
 RESULTS = [
-    report.Result("a", "work", report.NO_SYNC, "ms", False, {KLAMM: [1, 2, 9], KAFKA: [8]}),
-    report.Result("a", "work", report.NO_SYNC, "broker CPU s", False, {KLAMM: [2], KAFKA: [3]}),
-    report.Result("a", "work", report.SYNC, "ms", False, {KLAMM: [16], KAFKA: [48]}),
-    report.Result("b", "reading", report.ANY, "records/s", True, {KLAMM: [10], KAFKA: [2]}),
-    report.Result("c", "work", report.SYNC, "requests/s", True, {KLAMM: [9], "a loop": [10]}),
+    report.Result("a", "work", report.NO_SYNC, "ms", False, {KLAMM: [1, 2, 2, 3, 9], KAFKA: [8]}),
+    report.Result("a", "work", report.NO_SYNC, "broker CPU s", False, {KLAMM: [2] * 5, KAFKA: [3]}),
+    report.Result("a", "work", report.SYNC, "ms", False, {KLAMM: [16] * 5, KAFKA: [48]}),
+    report.Result("b", "reading", report.ANY, "records/s", True, {KLAMM: [10] * 5, KAFKA: [2]}),
+    report.Result("c", "work", report.SYNC, "requests/s", True, {KLAMM: [9] * 5, "a loop": [10]}),
     report.Result("d", "idling", report.ANY, "MB", False, {KLAMM: [36]}),
 ]
 
@@ -41,7 +41,7 @@ def test_the_page_gets_each_figure_with_a_ratio_that_favours_klamm_above_one(tmp
         "| work | ms | 2 / 8 | 4.0 | 1.50 | 16 / 48 | 3.0 |  | 0.50 |",
         "| reading | records/s | 10 / 2 | 5.0 |  |",
         "| work, synced | a loop | 9 / 10 | 0.90 |",
-        "| idling | 36 MB |",
+        "| idling (1 run) | 36 MB |",
     ]
     assert ">reading<" in copy.with_suffix(".svg").read_text()
 

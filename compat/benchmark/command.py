@@ -19,7 +19,7 @@ CASES = [module.name for module in pkgutil.iter_modules(cases.__path__)]
 @click.command(epilog=f"Cases: {', '.join(CASES)}.")
 @click.argument("names", metavar="[CASE]...", nargs=-1, type=click.Choice(CASES))
 @click.option("--quick", is_flag=True, help="One short run without warm-up: a check, not a figure.")
-@click.option("--runs", default=5, type=click.IntRange(1), help="Runs on each broker.")
+@click.option("--runs", default=report.RUNS, type=click.IntRange(1), help="Runs on each broker.")
 @click.option("--broker", type=click.Choice([KLAMM, KAFKA]), help="Measure only this one.")
 @click.option("--durability", type=click.Choice([NO_SYNC, SYNC]), help="Measure only this mode.")
 @click.option("--set", "options", metavar="NAME=A,B", multiple=True, help="A case's option.")

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from harness.brokers import KAFKA, KLAMM
+from msgspec.structs import replace
 
 from . import chart
-from .report import ANY, DEFAULTS, NO_SYNC, SYNC, Result, machine, number, with_defaults
+from .report import ANY, DEFAULTS, NO_SYNC, RUNS, SYNC, Result, machine, number, with_defaults
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 _FIRST_CASES = ("launch", "memory", "replay", "confluent", "perf_tools", "latency", "replication")
@@ -18,6 +19,7 @@ def publish(results: list[Result], page: Path = PAGE) -> None:
     """Fills each `<!-- NAME -->` ... `<!-- end -->` of the page."""
     order = {case: place for place, case in enumerate(_FIRST_CASES)}
     results = sorted(results, key=lambda each: (order.get(each.case, len(order)), each.case))
+    results = [replace(each, label=_with_runs(each)) for each in results]
     compared = [each for each in with_defaults(results) if each.ratio()]
     blocks = {
         "machine": f"{machine()}.",
@@ -34,6 +36,11 @@ def publish(results: list[Result], page: Path = PAGE) -> None:
     chart.draw(
         [row for _, _, rows in _rows(compared) for row in rows[:1]], page.with_suffix(".svg")
     )
+
+
+def _with_runs(result: Result) -> str:
+    runs = len(result.samples[KLAMM])
+    return result.label if runs >= RUNS else f"{result.label} ({runs} run{'s' * (runs > 1)})"
 
 
 def _rows(results: list[Result]):

@@ -9,6 +9,8 @@ import psutil
 from harness.brokers import KAFKA, KLAMM
 from harness.java import KAFKA_VERSION
 
+RUNS = 5
+
 ANY = "any"
 NO_SYNC = "no-sync"
 SYNC = "sync"
