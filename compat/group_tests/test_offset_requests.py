@@ -36,8 +36,8 @@ def delete_offsets(wire, group, *topics):
 
 
 def test_every_version_reads_what_every_version_wrote(broker, wire, group, topic):
-    # Kafka 4 dropped the oldest, which sarama still sends.
-    commits, fetches = (range(11),) * 2 if broker.is_klamm else (range(2, 11), range(1, 11))
+    # Kafka 4 dropped commits of v1, which sarama still sends. v0 means offsets in ZooKeeper.
+    commits, fetches = range(1 if broker.is_klamm else 2, 11), range(1, 11)
     topic_id = id_of(wire, topic)
     for wrote in commits:
         options = {"note": f"v{wrote}", "topic_id": topic_id, "version": wrote}
