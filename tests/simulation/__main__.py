@@ -6,8 +6,9 @@ import traceback
 
 import click
 import trio
+from klamm.broker.host.failures import first_cause
 
-from .run import WORKLOADS, first_cause, simulate
+from .run import WORKLOADS, simulate
 
 _BY_NAME = {kind.__name__: kind for kind in WORKLOADS}
 

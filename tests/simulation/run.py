@@ -102,12 +102,6 @@ async def _check(world, workloads):
                 assert same, f"broker {node} differs at offset {record.offset} of {topic.name}"
 
 
-def first_cause(error):
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
-
-
 @contextmanager
 def no_logged_bugs():
     """A broker outlives a bug in a handler, and logs it with its traceback."""

@@ -2,13 +2,14 @@
 
 import pytest
 import trio
+from klamm.broker.host.failures import first_cause
 from klamm.broker.metadata.isr import change_partition
 from klamm.protocol.records import Record, build_batch
 from msgspec.structs import replace
 from support.simulated import run_simulation
 
 from .caller import records_in
-from .run import first_cause, no_logged_bugs
+from .run import no_logged_bugs
 from .world import open_world
 
 A, B, C = 1, 2, 3

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from klamm.broker.host.failures import first_cause
 from klamm.broker.replication.replica import Replica
 from klamm.protocol.errors import ErrorCode
-from simulation.run import first_cause, simulate
+from simulation.run import simulate
 from simulation.workloads import Records
 
 SEEDS = 200
