@@ -216,7 +216,7 @@ class Node:
         if of_listeners(settings.per_broker):
             listeners = await self.services.listeners().resume()
         await cluster.register({each.name: self.endpoint(each) for each in listeners})
-        nursery.start_soon(Controller(cluster, settings, self.host).run)
+        nursery.start_soon(Controller(cluster, settings, self.host, self.services.peers).run)
 
     async def _serve(self) -> None:
         if self._admit_clients is not None:

@@ -26,7 +26,10 @@ def own_credentials(settings: Settings) -> "Credentials | None":
 
 
 class Peers:
-    """Reaches brokers by id. One that is unknown, unreachable or too slow raises OSError."""
+    """Reaches brokers by id. One that is unknown, unreachable or too slow raises OSError.
+
+    A broker has only one, so that new certificates reach all of its connections.
+    """
 
     def __init__(self, settings: Settings, host: Host, cluster: Cluster) -> None:
         self._settings = settings

@@ -15,6 +15,7 @@ import trio
 from ...protocol.errors import KafkaError
 from ..cluster.cluster import Cluster
 from ..cluster.local_store import LocalStore
+from ..cluster.peers import Peers
 from ..cluster.store import Unavailable
 from ..config import Settings
 from ..host import Host
@@ -41,10 +42,11 @@ _RETRY_SECONDS = 0.2
 
 
 class Controller:
-    def __init__(self, cluster: Cluster, settings: Settings, host: Host) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, host: Host, peers: Peers) -> None:
         self._cluster = cluster
         self._settings = settings
         self._host = host
+        self._peers = peers
         self._started = trio.current_time()
         self._seen: set[int] = set()  # brokers that have been members since this one started
         self._live_since: dict[int, float] = {}
@@ -56,7 +58,7 @@ class Controller:
         self._cluster.subscribe(lambda old, new: self._note_brokers(new))
         self._note_brokers(self._cluster.image)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(PeerWatch(self._cluster, self._settings, self._host).run)
+            nursery.start_soon(PeerWatch(self._cluster, self._settings, self._peers).run)
             nursery.start_soon(self._repeat, self._fence_absent, 0)
             nursery.start_soon(self._repeat, self._sweep, _SWEEP_PAUSE_SECONDS)
             if not isinstance(self._cluster.store, LocalStore):

@@ -15,7 +15,6 @@ from ...protocol.messages.describe_cluster import DESCRIBE_CLUSTER, DescribeClus
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
-from ..host import Host
 from ..metadata.decisions import fence, is_live_at, report_unreachable
 from ..metadata.image import Image
 
@@ -28,10 +27,10 @@ _LAST_RETRY_SECONDS = 1.0
 
 
 class PeerWatch:
-    def __init__(self, cluster: Cluster, settings: Settings, host: Host) -> None:
+    def __init__(self, cluster: Cluster, settings: Settings, peers: Peers) -> None:
         self._cluster = cluster
         self._settings = settings
-        self._peers = Peers(settings, host, cluster)
+        self._peers = peers
 
     async def run(self) -> None:
         cluster = self._cluster

@@ -4,6 +4,7 @@ import pytest
 import trio
 from klamm.broker.cluster.client import Client
 from klamm.broker.config import ConfigError
+from klamm.broker.controller.peer_watch import UNREACHABLE_SECONDS
 from klamm.broker.security.credentials import Credentials
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import incremental_alter_configs as altering
@@ -57,6 +58,11 @@ async def test_a_cluster_moves_to_a_new_authority_in_the_right_order_only(cluste
             await broker.connect(properties=old)
         with await broker.services.peers.connect(peer) as client:
             await client.request(METADATA, MetadataRequest())
+
+    await trio.sleep(2 * UNREACHABLE_SECONDS)
+    assert not any(each.unreachable_from for each in cluster.image.brokers.values())
+    await second.crash()
+    await cluster.until(lambda: not first.image.is_live(2), timeout=1)  # Its session takes 6 s.
 
 
 def one_more(broker):
