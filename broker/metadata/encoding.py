@@ -1,17 +1,14 @@
-"""Entries and snapshots as bytes: MessagePack, deflated when large.
-
-Decoding refuses records and fields that this version does not know, since a broker that skipped
-them would come to another image than its peers.
-"""
+"""Entries and snapshots as bytes: MessagePack, deflated when large."""
 
 import zlib
 from collections.abc import Sequence
 
-from msgspec import DecodeError, Struct, msgpack
+from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
 from .image import Image
 from .records import Record
+from .stored import Stored
 
 _PLAIN, _DEFLATED = b"\x00", b"\x01"
 _DEFLATE_FROM = 4096
@@ -21,7 +18,7 @@ class UnreadableMetadata(Exception):
     pass
 
 
-class _Entry(Struct, array_like=True):
+class _Entry(Stored, frozen=True, array_like=True):
     token: int  # random, so that a writer can recognise its own entry
     records: Sequence[Record]
 
@@ -49,7 +46,7 @@ def decode_snapshot(data: bytes) -> Image:
     return replace(image, topics_by_id={topic.id: topic for topic in image.topics.values()})
 
 
-def _pack(value: Struct) -> bytes:
+def _pack(value: Stored) -> bytes:
     data = msgpack.encode(value)
     return _PLAIN + data if len(data) < _DEFLATE_FROM else _DEFLATED + zlib.compress(data, 1)
 

@@ -9,10 +9,9 @@ from enum import IntEnum
 from itertools import compress
 from operator import is_not
 
-from msgspec import Struct
-
 from ...protocol.errors import ErrorCode, KafkaError
 from .security import Acl, QuotaEntity, ScramCredential
+from .stored import Stored
 
 NO_LEADER = -1
 MIN_ISR = "min.insync.replicas"
@@ -30,12 +29,12 @@ class ConfigKind(IntEnum):
     GROUP = 32
 
 
-class Endpoint(Struct, frozen=True, array_like=True):
+class Endpoint(Stored, frozen=True, array_like=True):
     host: str  # "" stands for the address that the client connected to
     port: int
 
 
-class Broker(Struct, frozen=True):
+class Broker(Stored, frozen=True):
     id: int
     epoch: int  # the index of the entry that registered it (KIP-380)
     endpoints: Mapping[str, Endpoint]  # by listener name
@@ -49,7 +48,7 @@ class Broker(Struct, frozen=True):
     unreachable_from: tuple[int, ...] = ()  # peers that cannot connect to its endpoint
 
 
-class Partition(Struct, frozen=True, array_like=True, gc=False):
+class Partition(Stored, frozen=True, array_like=True, gc=False):
     replicas: tuple[int, ...]  # the preferred leader first
     isr: tuple[int, ...]
     leader: int
@@ -71,7 +70,7 @@ class Partition(Struct, frozen=True, array_like=True, gc=False):
         return tuple(node for node in self.replicas if node not in self.removing)
 
 
-class Topic(Struct, frozen=True, array_like=True):
+class Topic(Stored, frozen=True, array_like=True):
     name: str
     id: bytes
     partitions: tuple[Partition, ...]
@@ -81,7 +80,7 @@ class Topic(Struct, frozen=True, array_like=True):
         return self.name in INTERNAL_TOPICS
 
 
-class Image(Struct, frozen=True, forbid_unknown_fields=True):
+class Image(Stored, frozen=True):
     cluster_id: str = ""
     index: int = 0  # of the last entry applied; the first entry has index 1
     brokers: Mapping[int, Broker] = {}
@@ -142,6 +141,6 @@ class Image(Struct, frozen=True, forbid_unknown_fields=True):
             self.broker_configs(None),
         ):
             if MIN_ISR in configs:
-                return int(configs[MIN_ISR])
+                return int(configs[MIN_ISR].strip())  # int() alone takes less than was accepted
         # A broker that was unregistered while out of contact still asks, though it leads nothing.
         return self.brokers[leader].min_isr if leader in self.brokers else 1

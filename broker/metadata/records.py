@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from .image import ConfigKind, Endpoint, Partition
 from .security import Acl, QuotaEntity, ScramCredential
+from .stored import Stored
 
 Reply = TypeVar("Reply", covariant=True)
 
 
-class _Record(Struct, frozen=True, tag=True, omit_defaults=True, forbid_unknown_fields=True):
+class _Record(Stored, frozen=True, tag=True, omit_defaults=True):
     pass
 
 

@@ -1,14 +1,13 @@
 """ACLs, SCRAM credentials and quotas, as the image holds them."""
 
-from msgspec import Struct
-
 from ...protocol.acl import Operation, PatternType, Permission, ResourceType
+from .stored import Stored
 
 #: Whom a quota is for: pairs of an entity type and a name, sorted. None names the default.
 QuotaEntity = tuple[tuple[str, str | None], ...]
 
 
-class Acl(Struct, frozen=True, array_like=True, gc=False):
+class Acl(Stored, frozen=True, array_like=True, gc=False):
     resource_type: ResourceType
     name: str
     pattern_type: PatternType
@@ -18,7 +17,7 @@ class Acl(Struct, frozen=True, array_like=True, gc=False):
     permission: Permission
 
 
-class ScramCredential(Struct, frozen=True, array_like=True):
+class ScramCredential(Stored, frozen=True, array_like=True):
     salt: bytes
     iterations: int
     stored_key: bytes

@@ -1,8 +1,11 @@
 """Who may lead: the ISR, eligible replicas, restarts and reassignments."""
 
 from random import Random
+from typing import Any
 
 import pytest
+from klamm.broker.config.changes import Action
+from klamm.broker.controller.configs import alter_configs
 from klamm.broker.controller.partitions import (
     cancel_reassignment,
     elect_any,
@@ -21,7 +24,9 @@ from klamm.broker.metadata.encoding import (
 from klamm.broker.metadata.image import MIN_ISR, NO_LEADER, ConfigKind
 from klamm.broker.metadata.isr import change_isr, resign
 from klamm.broker.metadata.records import ClusterCreated, ConfigsChanged, TopicDeleted
+from klamm.broker.metadata.security import Acl, ScramCredential
 from klamm.protocol.errors import KafkaError
+from msgspec import defstruct, msgpack, structs
 from support.images import Metadata
 
 
@@ -123,6 +128,40 @@ def test_cancelling_restores_the_replicas_unless_only_new_ones_are_in_sync():
     m.fence(1, 2)
     with pytest.raises(KafkaError, match="unclean"):
         cancel_reassignment(m.image, "t", 0)
+
+
+@pytest.mark.parametrize("text", [" 2", "+02", "2\x1f"])
+def test_every_spelling_of_the_minimum_that_is_accepted_can_be_applied(text):
+    m = Metadata()
+    edits = [(MIN_ISR, Action.SET, text)]
+    m.decide(alter_configs, m.settings, ConfigKind.BROKER, "", edits, replace_all=False)
+    m.with_topic(1, 2).fence(2)
+    assert m.partition.eligible == (2,)
+
+
+def with_one_more_field(struct):
+    fields = [(name, Any) for name in (*struct.__struct_fields__, "newer")]
+    config = struct.__struct_config__
+    options = {"array_like": config.array_like, "tag": config.tag, "frozen": True}
+    return defstruct("Newer", fields, **options)(*structs.astuple(struct), 1)
+
+
+def test_a_field_of_a_newer_version_is_refused_at_any_depth():
+    m = Metadata().with_topic(1)
+    broker, topic = m.image.brokers[1], m.image.topics["t"]
+    endpoints = {"A": with_one_more_field(broker.endpoints["PLAINTEXT"])}
+    for change in (
+        {"brokers": {1: with_one_more_field(broker)}},
+        {"brokers": {1: structs.replace(broker, endpoints=endpoints)}},
+        {"topics": {"t": with_one_more_field(topic)}},
+        {"topics": {"t": structs.replace(topic, partitions=[with_one_more_field(m.partition)])}},
+        {"acls": [with_one_more_field(Acl(2, "t", 3, "User:a", "*", 3, 3))]},
+        {"scram_credentials": {("a", "b"): with_one_more_field(ScramCredential(b"", 1, b"", b""))}},
+    ):
+        with pytest.raises(UnreadableMetadata):
+            decode_snapshot(encode_snapshot(structs.replace(m.image, **change)))
+    with pytest.raises(UnreadableMetadata):
+        decode_entry(b"\0" + msgpack.encode([1, [], "newer"]))
 
 
 def test_snapshots_round_trip_and_unknown_records_are_refused():
