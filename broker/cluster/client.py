@@ -54,7 +54,7 @@ class Client:
             transport = await credentials.encrypt(transport, host)
         client = cls(transport, client_id)
         # Every broker knows version 0, and answers it before a login.
-        served = await client.request(API_VERSIONS, ApiVersionsRequest(), 0)
+        served = await client._exchange(API_VERSIONS, ApiVersionsRequest(), 0)
         client.versions = {
             api.api_key: range(api.min_version, api.max_version + 1) for api in served.api_keys
         }
@@ -73,8 +73,11 @@ class Client:
             self.close()
             raise
 
-    async def _exchange(self, api: Api[Req, Resp], request: Req) -> Resp:
-        version = self.version_of(api)
+    async def _exchange(
+        self, api: Api[Req, Resp], request: Req, version: int | None = None
+    ) -> Resp:
+        if version is None:
+            version = self.version_of(api)
         return await self.receive(api, version, await self.send(api, request, version))
 
     def version_of(self, api: Api[Req, Resp]) -> int:
@@ -86,10 +89,8 @@ class Client:
 
     async def request(self, api: Api[Req, Resp], request: Req, version: int | None = None) -> Resp:
         """Tasks that share a client take turns."""
-        if version is None:
-            version = self.version_of(api)
         async with self._turn:
-            return await self.receive(api, version, await self.send(api, request, version))
+            return await self._exchange(api, request, version)
 
     async def send(self, api: Api[Req, Resp], request: Req, version: int) -> int:
         """Half of `request`, for pipelining and for acks=0. Returns the correlation id."""

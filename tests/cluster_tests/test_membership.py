@@ -1,7 +1,10 @@
 """Whole brokers coming and going, on virtual time."""
 
+from unittest.mock import Mock
+
 import pytest
 import trio
+from klamm.broker.cluster.client import Client
 from klamm.broker.cluster.journal import SNAPSHOT_COST
 from klamm.broker.cluster.store import TRIM_MARGIN, ClusterError
 from klamm.broker.cluster.zookeeper.session import Delete
@@ -255,3 +258,15 @@ def test_a_broker_does_not_start_on_metadata_from_an_old_backup():
         restore()
     assert failure.group_contains(ClusterError, match="older metadata than this broker has seen")
     assert disks[0].exists("/data/t-0")
+
+
+async def test_a_client_that_is_cancelled_as_it_connects_closes_its_socket():
+    transport = Mock(send=lambda parts: 0, wait_writable=trio.sleep_forever)
+
+    async def connect(host, port):
+        scope.cancel()
+        return transport
+
+    with trio.CancelScope() as scope:
+        await Client.connect(Mock(connect=connect), "broker-1", 9092)
+    transport.close.assert_called_once()
