@@ -1,25 +1,15 @@
 """Who may reach the console, and as whom."""
 
-import base64
-import hmac
 import ipaddress
-import os
-from contextlib import suppress
-from functools import partial
 from urllib.parse import urlsplit
 
-import trio
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...protocol.acl import Operation, ResourceType
-from ...protocol.errors import KafkaError
 from ..api.call import Call
-from ..api.services import Services
-from ..config import Listener
-from ..security.exchange import Ask
 from .console import Console
 
 _POLICY = {
@@ -33,8 +23,6 @@ _POLICY = {
     "Cache-Control": "no-store",
 }
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="Klamm", charset="UTF-8"'}
-_LOGIN_SECONDS = 10
-_LOGINS_KEPT = 1000
 
 
 class Visitor(Call):
@@ -58,8 +46,12 @@ class Door:
         self._app = app
         self._console = console
         self._broker = console.view.running()[0]
-        listener = console.port.login_listener
-        self._logins = listener and _Logins(listener, self._broker, console)
+        self._logins = None
+        if listener := console.port.login_listener:
+            from .logins import Logins
+
+            # Not the view's image, which an outage takes away when the metrics are most wanted.
+            self._logins = Logins(listener, self._broker, lambda: self._broker.cluster.image)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -82,7 +74,8 @@ class Door:
         from_elsewhere = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         if foreign or (from_elsewhere and headers.get("sec-fetch-mode") != "navigate"):
             return PlainTextResponse("Requests from other sites are refused.\n", 403)
-        self._broker = next(iter(self._console.view.running()), self._broker)
+        view = self._console.view
+        self._broker = next(iter(view.connected() or view.running()), self._broker)
         visitor = Visitor(self._broker, "", scope["server"], scope["client"] or ("", 0))
         if self._logins and scope["path"] != "/healthz":
             user = await self._logins.user_of(headers.get("authorization", ""))
@@ -100,59 +93,3 @@ class Door:
             return name in port.names or (not port.is_local and bool(ipaddress.ip_address(name)))
         except ValueError:
             return False
-
-
-class _Logins:
-    """Tries a password or a token on a listener's own SASL mechanisms."""
-
-    def __init__(self, listener: Listener, broker: Services, console: Console) -> None:
-        from ..security.listener import Guard
-
-        self._guard = Guard(
-            broker.settings, listener, broker.host.clock, lambda: console.view.image
-        )
-        # A browser sends the password with each request, and SCRAM is slow on purpose.
-        self._recent: dict[bytes, tuple[str, float]] = {}
-        self._secret = os.urandom(32)
-
-    async def user_of(self, authorization: str) -> str | None:
-        digest = hmac.digest(self._secret, authorization.encode(), "sha256")
-        user, until = self._recent.get(digest, ("", 0.0))
-        if user and trio.current_time() < until:
-            return user
-        with suppress(ValueError):  # It is not Base64, or not UTF-8.
-            if found := await self._log_in(authorization):
-                if len(self._recent) >= _LOGINS_KEPT:
-                    self._recent.clear()
-                self._recent[digest] = found
-                return found[0]
-        return None
-
-    async def _log_in(self, authorization: str) -> tuple[str, float] | None:
-        from ..security import plain, scram
-
-        scheme, _, proof = authorization.partition(" ")
-        if scheme.lower() == "basic":
-            user, _, password = base64.b64decode(proof).decode().partition(":")
-            provers = {"PLAIN": partial(plain.prove, user, password)} | {
-                name: partial(scram.prove, name, user, password)
-                for name in ("SCRAM-SHA-256", "SCRAM-SHA-512")
-            }
-        elif scheme.lower() == "bearer":
-            provers = {"OAUTHBEARER": partial(_show_token, proof)}
-        else:
-            return None
-        for mechanism, prove in provers.items():
-            login = self._guard.new_login()
-            if login is not None and mechanism in login.mechanisms:
-                with suppress(KafkaError, OSError):
-                    await login.begin(mechanism, False)
-                    await prove(login.step)
-                    if login.is_in:
-                        soon = trio.current_time() + _LOGIN_SECONDS
-                        return login.user, min(soon, login.open_until)
-        return None
-
-
-async def _show_token(token: str, ask: Ask) -> None:
-    await ask(f"n,,\x01auth=Bearer {token}\x01\x01".encode())

@@ -16,7 +16,6 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from ...protocol.acl import Operation
-from ..metadata.image import NO_LEADER, Image
 from .access import Visitor, context_of
 from .console import Console
 from .survey import Sample
@@ -42,15 +41,6 @@ async def metrics(request: Request) -> Response:
     registry.register(_Collected(families))
     text = await trio.to_thread.run_sync(generate_latest, registry)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
-
-
-def troubled(image: Image) -> tuple[int, int]:
-    """How many partitions are under-replicated, and how many have no leader."""
-    partitions = [each for topic in image.topics.values() for each in topic.partitions]
-    return (
-        sum(len(each.isr) < len(each.replicas) - len(each.adding) for each in partitions),
-        sum(each.leader == NO_LEADER for each in partitions),
-    )
 
 
 class _Collected(Collector):
@@ -81,7 +71,7 @@ def _of_this_process(console: Console, visitor: Visitor) -> Iterator[Metric]:
 
 def _of_the_cluster(sample: Sample, visitor: Visitor) -> Iterator[Metric]:
     image = sample.image
-    under_replicated, offline = troubled(image)
+    under_replicated, offline = sample.troubled()
     for name, text, value in (
         ("brokers", "Live brokers.", len(image.live_brokers())),
         ("partitions", "Partitions.", image.partition_count),

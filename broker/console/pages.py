@@ -19,7 +19,6 @@ from . import browse
 from .access import Visitor, context_of
 from .console import Console
 from .findings import findings
-from .metrics import troubled
 from .rendering import paged, render, summed
 from .survey import Sample, lag_of
 
@@ -74,7 +73,6 @@ async def overview(request: Request) -> Response:
         lag=summed(row["history"] for row in groups),
         total_lag=sum(row["lag"] for row in groups),
         span=_span(console),
-        troubled=troubled(sample.image),
     )
 
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 from ...protocol.errors import KafkaError
 from ...protocol.messages import describe_transactions, list_offsets, list_transactions
 from ..control.view import View
-from ..metadata.image import Image
+from ..metadata.image import NO_LEADER, Image
 from ..remote import groups
 from ..remote.groups import GroupDetail
 from ..remote.offsets import EARLIEST, LATEST
@@ -53,6 +53,14 @@ class Sample(Struct):
         keys = [(topic, index) for index in indexes]
         return sum(
             self.ends[k] - self.starts[k] for k in keys if k in self.ends and k in self.starts
+        )
+
+    def troubled(self) -> tuple[int, int]:
+        """How many partitions are under-replicated, and how many have no leader."""
+        partitions = [each for topic in self.image.topics.values() for each in topic.partitions]
+        return (
+            sum(len(each.isr) < len(each.replicas) - len(each.adding) for each in partitions),
+            sum(each.leader == NO_LEADER for each in partitions),
         )
 
 

@@ -22,6 +22,7 @@ from ..control.view import View
 from ..interception.contents import errors_in
 from ..interception.faults import SentError
 from ..interception.interceptor import Interceptor
+from ..metadata.image import Image
 from ..remote.offsets import LATEST
 from ..replication.replica import Replica
 from .timing import Durations
@@ -50,8 +51,9 @@ class Traffic:
         self.readers: dict[Call, Reading] = {}
         self._view = view
         self._interceptor = interceptor
-        # Each log's end offset, and its last segment's base offset and size.
-        self._marks: dict[Replica, tuple[int, int, int]] = {}
+        # Each log's end offset, and its last segment's base offset and size. They are kept by
+        # topic id, partition and broker, so that they outlast a failure or a restart.
+        self._marks: dict[tuple[bytes, int, int], tuple[int, int, int]] = {}
         self.measure_logs()
         self.records_in.clear()
         self.bytes_in.clear()
@@ -59,21 +61,29 @@ class Traffic:
 
     def measure_logs(self) -> None:
         """What came in is read off the logs' growth, which costs a Produce nothing."""
-        marks, topics = {}, set[str]()
-        for broker in self._view.running():
-            topics |= broker.cluster.image.topics.keys()
+        brokers = self._view.running()
+        for broker in brokers:
             for replica in broker.replicas.all():
-                if not replica.usable:
-                    continue
-                log, (end, base, size) = replica.log, self._marks.get(replica, (0, 0, 0))
-                marks[replica] = log.end_offset, log.segments[-1].base_offset, log.segments[-1].size
-                if replica.is_leader and log.end_offset > end:
-                    grown = sum(each.size for each in log.segments if each.base_offset >= base)
-                    self.records_in[replica.topic] += log.end_offset - end
-                    self.bytes_in[replica.topic] += max(grown - size, 0)
-        self._marks = marks
+                if replica.usable:
+                    self._measure(broker.cluster.node_id, replica)
+        if brokers:
+            self._forget_deleted(max((b.cluster.image for b in brokers), key=lambda e: e.index))
+
+    def _measure(self, node_id: int, replica: Replica) -> None:
+        log, key = replica.log, (replica.topic_id, replica.index, node_id)
+        now = log.end_offset, log.segments[-1].base_offset, log.segments[-1].size
+        # What a log held before it was first seen to lead here did not come in here.
+        end, base, size = self._marks.get(key, now if replica.epoch_start else (0, 0, 0))
+        self._marks[key] = now
+        if replica.is_leader and log.end_offset > end:
+            grown = sum(each.size for each in log.segments if each.base_offset >= base)
+            self.records_in[replica.topic] += log.end_offset - end
+            self.bytes_in[replica.topic] += max(grown - size, 0)
+
+    def _forget_deleted(self, image: Image) -> None:
+        self._marks = {k: mark for k, mark in self._marks.items() if k[0] in image.topics_by_id}
         for counter in (self.records_in, self.bytes_in, self.bytes_out):
-            for name in counter.keys() - topics:
+            for name in counter.keys() - image.topics.keys():
                 del counter[name]
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:

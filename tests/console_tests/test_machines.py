@@ -23,6 +23,19 @@ def test_traffic_is_counted_once_however_many_replicas(console):
     assert metric(console, "klamm_request_seconds_count", api="Produce") > before
 
 
+def test_a_restart_does_not_count_a_log_again(console):
+    console.submit("/topics", name="kept", partitions=2, replicas=1)
+    for total in (2, 4):
+        for partition in (0, 1):
+            console.produce("kept", [b"x" * 1000], partition=partition)
+        assert metric(console, "klamm_records_in_total", topic="kept") == total
+        for action in ("stop", "start"):
+            for node in (1, 2):
+                assert console.call(f"brokers/{node}", action=action).status == 200
+                assert metric(console, "klamm_records_in_total", topic="kept") == total
+        assert metric(console, "klamm_bytes_in_total", topic="kept") // 1000 == total
+
+
 def test_requests_are_counted_and_recorded_however_they_are_answered(console):
     """Never, by a callback when followers or records come, or by the connection's task."""
     apis = ["Produce", "Fetch", "OffsetCommit", "JoinGroup"]

@@ -1,5 +1,7 @@
 """Who gets in, and what stops the start."""
 
+import base64
+import json
 import time
 
 import pytest
@@ -98,6 +100,13 @@ def test_logins_and_acls_apply(mechanism, module):
         for path in (*forms, "/api/reset"):
             reply = console.submit(path, ALICE, name="new", confirm="orders", topic="orders")
             assert reply.status == 403, path
+        for action in ("stop", "start"):  # An outage locks nobody out.
+            body = json.dumps({"action": action})
+            assert console.request("POST", "/api/brokers/1", body, ADMIN).status == 200
+            for login, status in ((ADMIN, 200), (ALICE, 403)):
+                # Another spelling of the scheme, so that no recent login is taken for it.
+                proof = base64.b64encode(":".join(login).encode()).decode()
+                assert console.get("/metrics", Authorization=f"BASIC {proof}").status == status
 
 
 def test_a_token_logs_in(tmp_path):
