@@ -2,6 +2,9 @@
 
 A log that was put back from an older copy would have the broker delete partitions that have since
 moved to it, and hand out leader epochs and producer ids a second time.
+
+Another history shows only while the log still holds an entry at that index. Once a snapshot has
+taken its place, there is nothing left to compare.
 """
 
 from contextlib import suppress
