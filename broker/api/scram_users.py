@@ -56,9 +56,10 @@ async def alter_credentials(
                         "A user credential cannot be altered twice in the same request",
                     )
                 record = ScramCredentialChanged(user, mechanism, _credential(mechanism, change))
-                room -= (user, record.mechanism) not in image.scram_credentials
-                if room < 0 and (user, record.mechanism) not in image.scram_credentials:
+                is_new = (user, mechanism) not in image.scram_credentials
+                if is_new and room <= 0:
                     raise KafkaError(ErrorCode.POLICY_VIOLATION, "There are too many credentials")
+                room -= is_new
                 records.append(record)
                 response.results.append(
                     alter.AlterUserScramCredentialsResult(user=user, error_message=None)

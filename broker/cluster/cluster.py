@@ -48,7 +48,7 @@ class Cluster:
         self._settings = settings
         self._host = host
         self._directory = directory
-        self._static_min_isr = settings.min_insync_replicas
+        self._static_min_isr = settings.min_insync_replicas  # before any dynamic setting
         self._run_id = host.random.getrandbits(63)
         self._subscribers: list[Callable[[Image, Image], None]] = []
         self._registration: BrokerRegistered | None = None  # set while it wants to be a member
@@ -137,6 +137,7 @@ class Cluster:
             self._static_min_isr,
             directory.may_have_lost_data,
             self._run_id,
+            # Only a disk that ignores case finds meta.properties by this name.
             folds_case=directory.disk.exists(join(directory.path, "META.PROPERTIES")),
         )
         self.store.changed.fire()
