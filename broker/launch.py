@@ -7,7 +7,10 @@ from contextlib import ExitStack
 
 import trio
 
-from ..storage.data_dir import DataDirectory, DataDirectoryError, lock_directory
+from ..storage.data_dir import DataDirectory, lock_directory
+from ..storage.disk import Disk
+from ..storage.errors import DataDirectoryError
+from ..storage.identity import IDENTITY_FILE
 from .cluster.local_store import LocalLog
 from .cluster.peers import own_credentials
 from .cluster.store import Store
@@ -21,7 +24,10 @@ from .node import Node
 
 logger = logging.getLogger(__name__)
 
-_IDENTITY_FILE = "meta.properties"
+
+def holds_several_brokers(disk: Disk, path: str) -> bool:
+    """Whether it is a data directory that `--brokers` has used."""
+    return disk.exists(os.path.join(path, "broker-1", IDENTITY_FILE))
 
 
 def with_ports(settings: Settings, ports: Mapping[str, int]) -> Settings:
@@ -163,11 +169,11 @@ class Brokers:
         """Brokers that share a process share one metadata log, beside their directories."""
         host, path = self._new_host(), os.path.abspath(self._common.data_dir)
         several = len(self._settings) > 1
-        if several and host.disk.exists(os.path.join(path, _IDENTITY_FILE)):
+        if several and host.disk.exists(os.path.join(path, IDENTITY_FILE)):
             raise DataDirectoryError(
                 f"The data directory {path!r} is a single broker's: give --brokers another."
             )
-        if not several and host.disk.exists(os.path.join(path, "broker-1", _IDENTITY_FILE)):
+        if not several and holds_several_brokers(host.disk, path):
             raise DataDirectoryError(
                 f"The data directory {path!r} holds several brokers: start it with --brokers."
             )

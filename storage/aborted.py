@@ -21,4 +21,6 @@ def encode_aborted(transactions: Iterable[Aborted]) -> bytes:
 
 
 def decode_aborted(data: bytes) -> list[Aborted]:
-    return [Aborted(*fields[1:]) for fields in _ENTRY.iter_unpack(data)]
+    """Ignores an entry at the end that is cut short."""
+    whole = data[: len(data) - len(data) % _ENTRY.size]
+    return [Aborted(*fields[1:]) for fields in _ENTRY.iter_unpack(whole)]

@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from .errors import StorageError
+from .folder import DELETED_NAME, split_name
 from .sealed import seal, unseal
 from .upkeep import UpkeepJob
 from .volume import Volume
@@ -47,6 +48,32 @@ def read_checkpoint(volume: Volume) -> dict[str, Entry]:
     return entries or {}
 
 
+def take_stock(
+    volume: Volume, names: list[str], written: dict[str, Entry]
+) -> tuple[dict[str, Entry], list[str]]:
+    """Tells `volume` which of the `names` in it are logs, and which are deleted ones.
+
+    Returns the `written` entries that still hold, and the names of logs that had records and
+    whose directories have vanished.
+    """
+    deleted = set()
+    for name in names:
+        if split_name(name):
+            volume.partition_names.add(name)
+        elif match := DELETED_NAME.fullmatch(name):
+            volume.deleted.append(os.path.join(volume.path, name))
+            deleted.add((bytes.fromhex(match[1]), match[2]))
+    entries, vanished = {}, []
+    for name, entry in written.items():
+        if deleted and (entry.topic_id, name.rpartition("-")[2]) in deleted:
+            continue
+        if name in volume.partition_names:
+            entries[name] = entry
+        elif entry.recovery_point > entry.start_offset:
+            vanished.append(name)
+    return entries, vanished
+
+
 def write_checkpoint(volume: Volume, entries: dict[str, Entry]) -> None:
     path = os.path.join(volume.path, CHECKPOINT_FILE)
     volume.disk.replace_file(path, seal(entries), durable=volume.durable)
@@ -82,9 +109,7 @@ class CheckpointJob:
             if self._deleted:
                 volume.sync_directory(volume.path)
             for path in self._deleted:
-                for name in disk.list_directory(path):
-                    with suppress(OSError):  # Left for remove_tree.
-                        disk.remove(os.path.join(path, name))
+                self._empty(path)
             for path in self._cleaned:
                 with suppress(FileNotFoundError):  # Deleted since.
                     volume.sync_directory(path)
@@ -95,9 +120,18 @@ class CheckpointJob:
             return
         for path in self._deleted:
             try:
-                disk.remove_tree(path)
+                with suppress(FileNotFoundError):
+                    disk.remove_tree(path)
             except OSError as error:
                 logger.warning("Cannot remove %r: %s", path, error)
+
+    def _empty(self, deleted: str) -> None:
+        """What this leaves is for `remove_tree`. The directory may have been removed by hand."""
+        disk = self._volume.disk
+        with suppress(OSError):
+            for name in disk.list_directory(deleted):
+                with suppress(OSError):
+                    disk.remove(os.path.join(deleted, name))
 
     def finish(self) -> None:
         """Raises StorageError if it was not written, which loses nothing: a later one will do."""

@@ -2,30 +2,29 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from heapq import nlargest
+from operator import attrgetter
 from random import Random
 
 import msgspec
 
 from ..protocol.types import NO_UUID
-from .checkpoint import CheckpointJob, Entry, read_checkpoint, write_checkpoint
+from .checkpoint import CheckpointJob, Entry, read_checkpoint, take_stock, write_checkpoint
 from .config import LogConfig
 from .disk import Disk
-from .errors import Damage, StorageError
-from .errors import DataDirectoryError as DataDirectoryError
-from .folder import DELETED_NAME, LOG, START, TRUNCATED, Folder, read_topic_id
+from .errors import Damage, DataDirectoryError, StorageError
+from .folder import LOG, START, TRUNCATED, Folder, read_topic_id, split_name
 from .identity import Identity, read_identity, write_identity
 from .log import Log
 from .recovery import NO_LIMIT
+from .run_marks import RunMarks
 from .volume import Volume
 
 logger = logging.getLogger(__name__)
 
 _LOCK_FILE = ".lock"
-# One of these exists from a start to a clean stop.
-_RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
-_LOSS_UNREPORTED = ".loss-unreported"
 _MOST_SAVED_AT_CLOSE = 500
 
 
@@ -41,6 +40,14 @@ def _refusing(path: str) -> Iterator[None]:
         raise DataDirectoryError(
             f"Cannot use the data directory {path!r}: {error.strerror}."
         ) from error
+
+
+@contextmanager
+def _deleting(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot delete {folder.path!r}: {error}") from error
 
 
 def lock_directory(disk: Disk, path: str, *, durable: bool) -> Callable[[], None]:
@@ -84,50 +91,21 @@ class DataDirectory:
         if identity is None:
             write_identity(volume, self._identity)
         names = self.disk.list_directory(self.path)
-        self._crashed = _RUNNING in names or _RUNNING_UNSYNCED in names
-        self.may_have_lost_data = _RUNNING_UNSYNCED in names or _LOSS_UNREPORTED in names
-        """Whether anything that an earlier run acknowledged may be missing."""
         self._written = read_checkpoint(volume)
-        self._unopened = self._take_stock(names)
-        self._loss_is_marked = self.may_have_lost_data
-        self.may_have_lost_data |= identity is None
-        if self._loss_is_marked:
-            self._mark(_LOSS_UNREPORTED)
-        self._mark(_RUNNING if volume.syncs_before_ack else _RUNNING_UNSYNCED)
-        if volume.syncs_before_ack and _RUNNING_UNSYNCED in names:
-            self.disk.remove(os.path.join(self.path, _RUNNING_UNSYNCED))
-
-    def _mark(self, name: str) -> None:
-        self.disk.open(os.path.join(self.path, name), create=True).close()
-        self._volume.sync_directory(self.path)
+        self._unopened, vanished = take_stock(volume, names, self._written)
+        for name in vanished:
+            logger.warning("The directory of %s is gone; its log starts empty.", name)
+        self._marks = RunMarks(volume, names, logs_are_missing=bool(vanished))
+        self.may_have_lost_data = self._marks.unreported_loss or identity is None
+        """Whether anything that an earlier run acknowledged may be missing."""
+        if not self._written.keys() <= volume.partition_names:
+            # Or after a crash, the entry of a directory that is gone would be applied to its heir.
+            with suppress(OSError):  # A full disk must not stop a start.
+                self._write_unopened()
 
     def loss_reported(self) -> None:
         """Until the cluster has been told, every start repeats that data may have been lost."""
-        if self._loss_is_marked:
-            self._loss_is_marked = False
-            with suppress(OSError):
-                self.disk.remove(os.path.join(self.path, _LOSS_UNREPORTED))
-                self._volume.sync_directory(self.path)
-
-    def _take_stock(self, names: list[str]) -> dict[str, Entry]:
-        """Sorts the names, and returns the checkpoint's entries that still hold."""
-        volume, deleted = self._volume, set()
-        for name in names:
-            if name.rpartition("-")[2].isdecimal():
-                volume.partition_names.add(name)
-            elif match := DELETED_NAME.fullmatch(name):
-                volume.deleted.append(os.path.join(self.path, name))
-                deleted.add((bytes.fromhex(match[1]), match[2]))
-        entries = {}
-        for name, entry in self._written.items():
-            if deleted and (entry.topic_id, name.rpartition("-")[2]) in deleted:
-                continue
-            if name in volume.partition_names:
-                entries[name] = entry
-            elif entry.recovery_point > entry.start_offset:
-                logger.warning("The directory of %s is gone; its log starts empty.", name)
-                self.may_have_lost_data = True
-        return entries
+        self._marks.loss_reported()
 
     @property
     def cluster_id(self) -> str | None:
@@ -160,9 +138,8 @@ class DataDirectory:
         """The topic, index and topic id of each log on disk."""
         found = []
         for name in sorted(self._volume.partition_names):
-            if topic_id := self._topic_id(name):
-                topic, _, index = name.rpartition("-")
-                found.append((topic, int(index), topic_id))
+            if (partition := split_name(name)) and (topic_id := self._topic_id(name)):
+                found.append((*partition, topic_id))
         return found
 
     def _topic_id(self, name: str) -> bytes | None:
@@ -170,7 +147,21 @@ class DataDirectory:
             return log.folder.topic_id
         if entry := self._unopened.get(name):
             return entry.topic_id
-        return read_topic_id(self.disk, os.path.join(self.path, name))
+        try:
+            return read_topic_id(self.disk, os.path.join(self.path, name))
+        except OSError:
+            return None  # If it is opened, it is offline and says why.
+
+    def _drop_stale_entry(self, folder: Folder) -> bool:
+        """A directory is never deleted on the checkpoint's word against its own.
+
+        They differ if it was restored from a backup, or a `.deleted` one was removed by hand.
+        """
+        entry = self._unopened.get(folder.name)
+        if entry and read_topic_id(self.disk, folder.path) not in (None, entry.topic_id):
+            del self._unopened[folder.name]
+            return True
+        return False
 
     def open_log(self, topic: str, index: int, topic_id: bytes, config: LogConfig, now: int) -> Log:
         """Never raises: a log that cannot be opened is offline.
@@ -182,15 +173,13 @@ class DataDirectory:
             self._unopened[folder.name] = earlier.entry()
         entry, trouble = None, None
         try:
-            self._make_way(folder, topic)
+            self._make_way(folder)
             entry = self._unopened.pop(folder.name, None)
             current = not folder.exists or (entry and self._is_current(folder, entry))
         except OSError as error:
             current, trouble = False, StorageError(f"Cannot open {folder.path!r}: {error}")
         folder.is_new = entry is None or not entry.recovery_point
-        log = self._logs[folder.name] = Log(
-            folder, topic, index, config, entry or Entry(topic_id), now
-        )
+        log = self._logs[folder.name] = Log(folder, config, entry or Entry(topic_id), now)
         if trouble:
             log.fail(trouble)
         elif not current:
@@ -198,7 +187,7 @@ class DataDirectory:
                 log.recover()
         return log
 
-    def _make_way(self, folder: Folder, topic: str) -> None:
+    def _make_way(self, folder: Folder) -> None:
         """Removes another topic's directory, but keeps it if one file is all that says so.
 
         One with no id was never synced, and may be from an earlier topic of the same name.
@@ -206,16 +195,19 @@ class DataDirectory:
         if not folder.exists:
             return
         entry = self._unopened.get(folder.name)
+        if entry and entry.topic_id != folder.topic_id and self._drop_stale_entry(folder):
+            entry = None
         found = entry.topic_id if entry else read_topic_id(self.disk, folder.path)
         if found != folder.topic_id and (found or folder.listing()[LOG]):
             if entry is None:
                 logger.warning("Setting %r aside: it does not have this topic's id.", folder.path)
-            Folder(self._volume, topic, folder.index, found or NO_UUID).delete(keep=entry is None)
+            other = Folder(self._volume, folder.topic, folder.index, found or NO_UUID)
+            other.delete(keep=entry is None)
             self._unopened.pop(folder.name, None)
 
     def _is_current(self, folder: Folder, entry: Entry) -> bool:
         """Whether the entry can answer for the log until that is used."""
-        if not entry.settled or not self._crashed:
+        if not entry.settled or not self._marks.crashed:
             return entry.settled
         listing = folder.listing()
         return (
@@ -232,12 +224,12 @@ class DataDirectory:
         """
         old = log.folder
         old.retire()
-        folder = Folder(self._volume, log.topic, log.index, old.topic_id)
+        folder = Folder(self._volume, old.topic, old.index, old.topic_id)
         folder.is_new = True
-        new = Log(folder, log.topic, log.index, log.config, log.entry(), now)
+        new = Log(folder, log.config, log.entry(), now)
         try:
             if not old.has_topic_id and not log.synced_offset:
-                self._make_way(folder, log.topic)
+                self._make_way(folder)
             new.recover(log.synced_offset if old.sync_error else NO_LIMIT)
         except Damage:
             pass
@@ -257,7 +249,8 @@ class DataDirectory:
     def _remove(self, log: Log, keep: bool) -> None:
         log.close("The partition has been deleted.")
         if self._logs.get(log.folder.name) is log:
-            self._delete(log.folder, keep)
+            with _deleting(log.folder):
+                log.folder.delete(keep=keep)
             del self._logs[log.folder.name]
 
     def delete_partition(self, topic: str, index: int) -> None:
@@ -266,24 +259,27 @@ class DataDirectory:
         if log := self._logs.get(name):
             self.delete_log(log)
         elif topic_id := self._topic_id(name):
-            self._delete(Folder(self._volume, topic, index, topic_id), keep=False)
+            folder = Folder(self._volume, topic, index, topic_id)
+            with _deleting(folder):
+                if not self._drop_stale_entry(folder):
+                    folder.delete()
             self._unopened.pop(name, None)
 
-    def _delete(self, folder: Folder, keep: bool) -> None:
-        try:
-            folder.delete(keep=keep)
-        except OSError as error:
-            raise StorageError(f"Cannot delete {folder.path!r}: {error}") from error
-
-    def forget(self, topic: str, index: int) -> None:
-        """For a tool that has changed an unopened log's segments: the next start believes them."""
-        folder = Folder(self._volume, topic, index, b"")
-        if bases := folder.listing()[LOG]:
-            folder.mark(bases[0], START)
-        self._unopened.pop(folder.name, None)
-        write_checkpoint(self._volume, self._entries())
-
     # Checkpoints
+
+    def unsettle(self, names: Iterable[str]) -> None:
+        """Before a tool changes these unopened logs: the next start will read their files."""
+        self._unsettle(names)
+        self._write_unopened()
+
+    def _unsettle(self, names: Iterable[str]) -> None:
+        for name in self._unopened.keys() & names:
+            self._unopened[name] = msgspec.structs.replace(self._unopened[name], settled=False)
+
+    def _write_unopened(self) -> None:
+        """Only while no log is open."""
+        write_checkpoint(self._volume, self._unopened)
+        self._written = dict(self._unopened)
 
     def _entries(self) -> dict[str, Entry]:
         entries = dict(self._unopened)
@@ -346,24 +342,14 @@ class DataDirectory:
             with suppress(StorageError):
                 log.sync()
         # The rest are short enough to read when they are next used.
-        unsaved = sorted((log for log in logs if log.unsaved_bytes), key=_most_unsaved)
-        for log in unsaved[:_MOST_SAVED_AT_CLOSE]:
+        unsaved = [log for log in logs if log.unsaved_bytes]
+        for log in nlargest(_MOST_SAVED_AT_CLOSE, unsaved, key=attrgetter("unsaved_bytes")):
             if job := log.plan_upkeep(save_all=True):
                 job.run()
                 job.finish()
-        if self._crashed:
-            for name, entry in self._unopened.items():
-                self._unopened[name] = msgspec.structs.replace(entry, settled=False)
+        if self._marks.crashed:  # The next start will not know to doubt their entries.
+            self._unsettle(self._unopened)
         checkpoint = self.checkpoint()
         checkpoint.run()
         checkpoint.finish()
-        self.disk.discard(os.path.join(self.path, _RUNNING))
-        if self._volume.syncs_before_ack or all(
-            log.synced_offset == log.end_offset for log in logs
-        ):
-            self.disk.discard(os.path.join(self.path, _RUNNING_UNSYNCED))
-        self._volume.sync_directory(self.path)
-
-
-def _most_unsaved(log: Log) -> int:
-    return -log.unsaved_bytes
+        self._marks.stop(all_is_synced=all(log.synced_offset == log.end_offset for log in logs))

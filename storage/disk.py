@@ -13,6 +13,7 @@ from typing import TypeAlias
 Buffer: TypeAlias = bytes | bytearray | memoryview
 
 TEMPORARY_SUFFIX = ".tmp"
+_COPY_BYTES = 1 << 20
 
 
 class File(ABC):
@@ -62,6 +63,12 @@ class File(ABC):
         written = self.write_some(position, data)
         while written < len(data):
             written += self.write_some(position + written, memoryview(data)[written:])
+
+    def copy_to(self, target: "File", start: int, end: int, *, at: int) -> None:
+        """Writes the bytes between two positions into `target`, from position `at`."""
+        for position in range(start, end, _COPY_BYTES):
+            data = self.read_at(position, min(_COPY_BYTES, end - position))
+            target.write_at(at + position - start, data)
 
 
 class Disk(ABC):

@@ -28,6 +28,13 @@ DELETED_NAME = re.compile(r"([0-9a-f]{32})-([0-9]+)\.[0-9a-f]{8}\.deleted")
 
 _OFFSET_NAME = re.compile(r"([0-9]{20})(\..+)")
 _TOPIC_NAME = re.compile(r"([0-9a-f]{32})\.topic")
+_PARTITION_NAME = re.compile(r"(.+)-(0|[1-9][0-9]*)")
+
+
+def split_name(name: str) -> tuple[str, int] | None:
+    """The topic and index whose directory has exactly this name: `orders-00` is not `orders-0`."""
+    match = _PARTITION_NAME.fullmatch(name)
+    return (match[1], int(match[2])) if match else None
 
 
 def read_topic_id(disk: Disk, directory: str) -> bytes | None:
@@ -62,6 +69,7 @@ class Folder:
         "sync_error",
         "sync_lock",
         "synced_changes",
+        "topic",
         "topic_id",
         "trash",
         "truncations",
@@ -71,6 +79,7 @@ class Folder:
 
     def __init__(self, volume: Volume, topic: str, index: int, topic_id: bytes) -> None:
         self.volume = volume
+        self.topic = topic
         self.index = index
         self.topic_id = topic_id
         self.name = f"{topic}-{index}"
@@ -164,7 +173,10 @@ class Folder:
     def mark_start(self, offset: int) -> None:
         if offset > self.marked_start:
             self.mark(offset, START)
-            self.marked_start = offset
+            earlier, self.marked_start = self.marked_start, offset
+            if earlier:
+                with suppress(OSError):  # Upkeep removes what is left, but only of a busy log.
+                    self.volume.disk.discard(self.file(earlier, START))
 
     def mark_truncation(self, offset: int) -> None:
         self.mark(offset, TRUNCATED)
@@ -204,8 +216,12 @@ class Folder:
         token = volume.random.randbytes(4).hex()
         deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
         aside = os.path.join(volume.path, f"{self.name[-200:]}.{token}.damaged")
-        volume.disk.rename(self.path, aside if keep else deleted)
+        was_removed = False
+        try:
+            volume.disk.rename(self.path, aside if keep else deleted)
+        except FileNotFoundError:
+            was_removed = True  # By hand, while the broker ran.
         volume.partition_names.remove(self.name)
-        if keep:
+        if keep or was_removed:
             volume.disk.make_directory(deleted)
         volume.deleted.append(deleted)

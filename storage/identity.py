@@ -10,8 +10,8 @@ from .errors import DataDirectoryError
 from .volume import Volume
 
 FORMAT_VERSION = 1
+IDENTITY_FILE = "meta.properties"
 
-_FILE = "meta.properties"
 _FORMAT_KEY = "klamm.format.version"
 _ONLY_KAFKA_WRITES = ("recovery-point-offset-checkpoint", "__cluster_metadata-0")
 
@@ -24,7 +24,7 @@ class Identity(msgspec.Struct, frozen=True):
 
 def read_identity(disk: Disk, directory: str) -> Identity | None:
     """None for a new directory. Raises DataDirectoryError for one that Klamm must leave alone."""
-    path = os.path.join(directory, _FILE)
+    path = os.path.join(directory, IDENTITY_FILE)
     if not disk.exists(path):
         if any(disk.exists(os.path.join(directory, name)) for name in _ONLY_KAFKA_WRITES):
             raise _belongs_to_kafka(directory)
@@ -63,7 +63,7 @@ def write_identity(volume: Volume, identity: Identity) -> None:
         "node.id": identity.node_id,
     }
     text = "".join(f"{key}={value}\n" for key, value in keys.items() if value is not None)
-    path = os.path.join(volume.path, _FILE)
+    path = os.path.join(volume.path, IDENTITY_FILE)
     try:
         volume.disk.replace_file(path, text.encode(), durable=volume.durable)
     except OSError as error:

@@ -224,7 +224,7 @@ class Log(LogState):
         self.cleaned_offset, self._entry = 0, Entry(old.topic_id)
         try:
             old.delete()
-            self.folder = Folder(old.volume, self.topic, self.index, old.topic_id)
+            self.folder = Folder(old.volume, old.topic, old.index, old.topic_id)
             self.folder.create()
             self.folder.mark_start(offset)
         except OSError as error:

@@ -47,7 +47,6 @@ class LogState:
         "folder",
         "generation",
         "high_watermark",
-        "index",
         "offline",
         "on_offline",
         "pinned",
@@ -56,17 +55,12 @@ class LogState:
         "skipped_ms",
         "start_offset",
         "synced_offset",
-        "topic",
     )
     _history: History
     _upkeep: Upkeep
 
-    def __init__(
-        self, folder: Folder, topic: str, index: int, config: LogConfig, entry: Entry, now: int
-    ) -> None:
+    def __init__(self, folder: Folder, config: LogConfig, entry: Entry, now: int) -> None:
         self.folder = folder
-        self.topic = topic
-        self.index = index
         self.config = config
         self.start_offset = entry.start_offset
         self.end_offset = self.synced_offset = entry.recovery_point
@@ -135,7 +129,7 @@ class LogState:
                 self.fail(error)
                 # Or the next start would take what only the page cache holds for stored.
                 with suppress(OSError, Damage):
-                    self._recovery(self.synced_offset, on_purpose=False).run_and_close()
+                    self._recovery(self.synced_offset).run_and_close()
             raise error
         if generation == self.generation and end_offset > self.synced_offset:
             self.synced_offset = end_offset
@@ -156,7 +150,7 @@ class LogState:
     def recover(self, limit: int = NO_LIMIT) -> None:
         """Opens it now, because its checkpoint entry may be out of date."""
         self.folder.changes += 1
-        self._recover(self._recovery(limit, on_purpose=False), None)
+        self._recover(self._recovery(limit), None)
         self._lower_marks(min([self.end_offset, *self.folder.truncations]))
 
     def _lower_marks(self, offset: int) -> None:
@@ -164,6 +158,9 @@ class LogState:
         self.high_watermark = max(min(self.high_watermark, offset), self.start_offset)
 
     def _recovery(self, limit: int = NO_LIMIT, *, on_purpose: bool = False) -> Recovery:
+        """What is cut is kept if it may have been acknowledged. A `limit` is that of a truncation
+        on purpose, or else follows a failed sync, which any acknowledgement would have awaited
+        unless the volume acknowledges first."""
         return Recovery(
             self.folder,
             start_offset=self.start_offset,

@@ -7,7 +7,7 @@ import msgspec
 
 from ..protocol.checksum import crc32c
 from ..protocol.errors import ErrorCode, KafkaError
-from ..protocol.records import CONTROL, TRANSACTIONAL, BatchHeader, read_marker
+from ..protocol.records import CONTROL, TRANSACTIONAL, BatchHeader, build_marker, read_marker
 from .aborted import Aborted
 from .disk import Buffer
 
@@ -37,6 +37,10 @@ class Producer(msgspec.Struct, gc=False):
         """The last offset of its latest batch of data in this epoch, or -1."""
         return self.batches[-1][1] + self.batches[-1][2] if self.batches else -1
 
+    def abort_marker(self, timestamp: int) -> bytearray:
+        """For a tool that ends its transaction. It fences no producer and no coordinator."""
+        return build_marker(self.id, self.epoch, False, max(self.coordinator_epoch, 0), timestamp)
+
 
 class _Attempt(msgspec.Struct, gc=False):
     """A producer's tries to open a transaction, until one of its batches or markers is stored."""
@@ -59,6 +63,9 @@ class Producers:
 
     def active(self) -> list[Producer]:
         return list(self._by_id.values())
+
+    def in_transactions(self) -> list[Producer]:
+        return [self._by_id[producer_id] for producer_id in self._open]
 
     def knows(self, producer_id: int) -> bool:
         return producer_id in self._by_id

@@ -6,17 +6,17 @@ A fault from there on is a torn tail, which is cut off. A truncation is the same
 
 import logging
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 from .errors import Damage
 from .folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_metadata_file
 from .history import History
+from .scan import read_batches
 from .segment import Segment
 
 logger = logging.getLogger(__name__)
 
 NO_LIMIT = sys.maxsize
-_COPY_BYTES = 1 << 20
 
 
 class Recovery:
@@ -81,8 +81,7 @@ class Recovery:
         they are for a running log, because here nobody knows which were acknowledged."""
         start = segment.boundary_at(max(self.recovery_point, segment.base_offset))[1]
         file = segment.file.open()
-        for position in range(start, segment.size, _COPY_BYTES):
-            file.write_at(position, file.read_at(position, _COPY_BYTES))
+        file.copy_to(file, start, segment.size, at=start)
         file.truncate(segment.size)
 
     def run_and_close(self) -> None:
@@ -125,20 +124,25 @@ class Recovery:
                 if base > end:  # What came before is all deleted.
                     replaced += self._forget_segments()
                 if fault := self._open(base):
-                    if segments[-1].end_offset not in bases[number + 1 :]:
-                        rest = bases[number + 1 :]
+                    sound_to, later = segments[-1].end_offset, bases[number + 1 :]
+                    if sound_to in later:
+                        # Nothing is missing: this is what a failed write left behind.
+                        self._cut(segments[-1], fault)
+                    elif not any(sound_to < each <= self.start_offset for each in later):
+                        rest = later
                         break
-                    # Nothing is missing: this is what a failed write left behind.
-                    self._cut(segments[-1], fault)
-                    fault = None
+                    fault = None  # Or else it lies among records that have been deleted.
         self._settle_end(fault, replaced, rest)
 
     def _settle_end(self, fault: Damage | None, replaced: list[int], rest: list[int]) -> None:
+        """Removes the `replaced` segments, and cuts off the `rest`, which follow the `fault`."""
         folder, segments = self._folder, self.segments
         last = segments[-1] if segments else self._new_segment(self.start_offset)
         if max(last.end_offset, self.start_offset) < self.recovery_point:
             reason = f"it ends at offset {last.end_offset}, but {self.recovery_point} was synced"
             raise fault or Damage(last.path, last.size, reason)
+        if fault and last.has_gaps and not last.is_saved:
+            self._check_last_offset(last)
         if last.end_offset < self.start_offset:
             replaced += self._forget_segments()
         if replaced:
@@ -154,6 +158,17 @@ class Recovery:
             segments.append(self._new_segment(self.start_offset))
         elif fault:
             self._cut(last, fault)
+
+    def _check_last_offset(self, segment: Segment) -> None:
+        """No checksum covers an offset. One that damage has raised passes for a gap, and the synced
+        batches after it for a torn tail; but the next of them begins inside that gap or batch."""
+        offset, position = segment.boundary_within(segment.size - 1)
+        following = -1
+        with suppress(Damage, StopIteration):
+            _, header, _ = next(read_batches(segment.file.open(), segment.path, segment.size))
+            following = header.base_offset
+        if offset < following < segment.end_offset and following <= self.recovery_point:
+            raise Damage(segment.path, position, f"a batch runs past offset {following}")
 
     def _forget_segments(self) -> list[int]:
         bases = [segment.base_offset for segment in self.segments]
@@ -197,12 +212,7 @@ class Recovery:
         if self._history is not None:
             return self._history
         segments = self.segments
-        known = len(segments)
-        while known and not (history := self._history_after(segments[known - 1])):
-            known -= 1
-        if not known:
-            history = History.before(self._folder, segments[0].base_offset)
-        assert history is not None
+        known, history = self._latest_saved_history()
         for number, skipped in enumerate(segments[known:], known):
             if skipped.size:
                 logger.warning("Rebuilding the producer state from %r.", skipped.path)
@@ -214,9 +224,13 @@ class Recovery:
                     raise Damage(segment.path, 0, "the offsets of its batches have changed")
         return history
 
-    @staticmethod
-    def _history_after(segment: Segment) -> History | None:
-        return History.after(segment) if segment.is_saved else None
+    def _latest_saved_history(self) -> tuple[int, History]:
+        """Also says how many of the segments it covers."""
+        segments = self.segments
+        for count in range(len(segments), 0, -1):
+            if segments[count - 1].is_saved and (history := History.after(segments[count - 1])):
+                return count, history
+        return 0, History.before(self._folder, segments[0].base_offset)
 
     def _cut(self, segment: Segment, fault: Damage) -> None:
         if not segment.summary:
@@ -244,8 +258,7 @@ class Recovery:
         disk = self._disk
         try:
             with closing(disk.open(path)) as source, closing(disk.open(aside, create=True)) as copy:
-                for position in range(start, end, _COPY_BYTES):
-                    copy.write_at(position - start, source.read_at(position, _COPY_BYTES))
+                source.copy_to(copy, start, end, at=0)
                 if self._folder.volume.durable:
                     copy.sync()
         except OSError:

@@ -9,7 +9,8 @@ import click
 from ...protocol.errors import KafkaError, MalformedMessage
 from ...storage.real_disk import RealDisk
 from ...storage.tools.check import Finding, check_directory
-from ...storage.tools.dump import dump_segment, segment_paths
+from ...storage.tools.dump import dump_segment
+from ...storage.tools.listing import segment_paths
 from ...storage.tools.repair import repair as repair_findings
 from ..config import ConfigError, data_dir_setting, load_settings
 from .starting import one_line_failures
@@ -79,14 +80,14 @@ def dump(paths: tuple[str, ...], records: bool, from_offset: int) -> None:
 
 @log.command("import")
 @click.argument("sources", metavar="KAFKA_DIR...", nargs=-1, required=True, type=_DIRECTORY)
-@click.option("--data-dir", default="klamm-data", metavar="DIR", help="[default: ./klamm-data]")
+@click.option("--data-dir", metavar="DIR", help="[default: log.dirs, or else ./klamm-data]")
 @click.option("--config", metavar="FILE.properties", help="The settings that Klamm will run with.")
 @click.option(
     "--topic", "topics", multiple=True, metavar="NAME", help="Only this. May be repeated."
 )
 @one_line_failures(KafkaError, MalformedMessage, OSError)
 def import_(
-    sources: tuple[str, ...], data_dir: str, config: str | None, topics: tuple[str, ...]
+    sources: tuple[str, ...], data_dir: str | None, config: str | None, topics: tuple[str, ...]
 ) -> None:
     """Copy topics and committed offsets out of a stopped Apache Kafka's data directories."""
     import trio
@@ -94,7 +95,9 @@ def import_(
     from ..host import real_host
     from .importing.topics import Import
 
-    changes = data_dir_setting(data_dir) | {"zookeeper.connect": ""}
+    changes = {"zookeeper.connect": ""}
+    if data_dir is not None:
+        changes |= data_dir_setting(data_dir)
     settings = load_settings(config, os.environ, changes)
     target = os.path.realpath(settings.data_dir) + os.sep
     if any(target.startswith(source + os.sep) for source in sources):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 import trio
 
-from ...storage.data_dir import DataDirectoryError
+from ...storage.errors import DataDirectoryError
 from ..cluster.store import ClusterError
 from ..config import ConfigError, Settings
 from ..config.releases import RELEASES

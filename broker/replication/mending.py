@@ -49,7 +49,7 @@ class Mender:
         if not replica.offline:
             # A refused write, as on a full disk, leaves the log good for reading and deleting.
             with suppress(KafkaError):
-                await self._make_way(replica)
+                await self._leave_isr(replica)
             await trio.sleep(_FIRST_PAUSE_SECONDS)
         pause, resigned, damaged = _FIRST_PAUSE_SECONDS, False, False
         while replica.offline and not replica.deleted:
@@ -65,7 +65,7 @@ class Mender:
                 await trio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 with suppress(KafkaError):
-                    await self._make_way(replica)
+                    await self._leave_isr(replica)
         self._mending.remove(replica)
         replica.schedule_sync()  # One that only lacked a descriptor is tried again.
 
@@ -95,8 +95,8 @@ class Mender:
         replica.replace_log(log)
         self._review_role(replica)
 
-    async def _make_way(self, replica: Replica) -> None:
-        """Leave the ISR if that lets others go on."""
+    async def _leave_isr(self, replica: Replica) -> None:
+        """Only if that lets others go on."""
         state, image = replica.state, self._shared.cluster.image
         others = [node for node in state.isr + state.eligible if node != self._node_id]
         if self._node_id in state.isr and any(map(image.is_live, others)):

@@ -8,7 +8,9 @@ from random import Random
 
 import msgspec
 
-from ..checkpoint import Entry, read_checkpoint
+from ...protocol.records import CRC_FROM
+from ...protocol.types import NO_UUID
+from ..checkpoint import Entry, read_checkpoint, take_stock
 from ..data_dir import lock_directory
 from ..disk import Disk
 from ..errors import DataDirectoryError
@@ -18,7 +20,10 @@ from ..sealed import unseal
 from ..segment import MAX_RELATIVE_OFFSET
 from ..summary import Summary
 from ..volume import Volume
+from .listing import partition_directories
 from .survey import Stretch, Survey
+
+_BASE_OFFSET_BYTES = 8
 
 
 class Finding(msgspec.Struct):
@@ -68,38 +73,38 @@ def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
     path = os.path.abspath(path)
     if read_identity(disk, path) is None:
         raise DataDirectoryError(f"{path!r} is not a data directory of Klamm.")
-    volume = Volume(disk, path, True, Random(), True, 0)
+    volume = Volume(
+        disk, path, durable=True, random=Random(), syncs_before_ack=True, max_producers=0
+    )
     unlock = lock_directory(disk, path, durable=False)
     try:
-        entries = read_checkpoint(volume)
+        entries, _ = take_stock(volume, disk.list_directory(path), read_checkpoint(volume))
         findings = {}
-        for name in disk.list_directory(path):
-            topic, _, index = name.rpartition("-")
-            if topic and index.isdecimal():
-                volume.partition_names.add(name)
-                folder = Folder(volume, topic, int(index), b"")
-                findings[name] = list(_check_log(folder, entries.get(name) or Entry(b"")))
+        for topic, index, _ in partition_directories(disk, path):
+            folder = Folder(volume, topic, index, NO_UUID)
+            findings[folder.name] = list(_check_log(folder, entries.get(folder.name)))
         return findings
     finally:
         unlock()
 
 
-def _check_log(folder: Folder, entry: Entry) -> Iterator[Finding]:
-    if entry.topic_id != read_topic_id(folder.volume.disk, folder.path):
-        entry = Entry(b"")  # It is about an earlier topic of this name.
+def _check_log(folder: Folder, entry: Entry | None) -> Iterator[Finding]:
+    if not entry or read_topic_id(folder.volume.disk, folder.path) not in (None, entry.topic_id):
+        entry = Entry(NO_UUID)  # If there is one, it is about an earlier topic of this name.
     listing = folder.listing()
     start = max([entry.start_offset, *listing[START]])
-    synced = min([entry.recovery_point, *listing[TRUNCATED]])
     bases = listing[LOG]
     # Segments that lie wholly below the start wait only to be removed.
     bases = bases[max(0, bisect_right(bases, start) - 1) :]
+    summaries = {base: summary for base in bases if (summary := _read_summary(folder, base))}
+    synced = max([entry.recovery_point, *(each.end_offset for each in summaries.values())])
+    synced = min([synced, *listing[TRUNCATED]])
     first = bases[0] if bases else synced
     if start < first <= synced:
         yield Finding(folder, start, [], range(start, first))
     while bases:
         base, *bases = bases
-        survey, vouched = _survey(folder, base, bases)
-        synced = max(synced, min([vouched, *listing[TRUNCATED]]))
+        survey = _survey(folder, base, bases, summaries.get(base))
         # The cleaner has merged into this one those that begin below its end.
         bases = [later for later in bases if later >= survey.end_offset]
         damaged = [stretch for stretch in survey.stretches if stretch.from_offset < synced]
@@ -110,13 +115,20 @@ def _check_log(folder: Folder, entry: Entry) -> Iterator[Finding]:
             yield Finding(folder, base, damaged, missing, survey.last_epoch, next(iter(torn), None))
 
 
-def _survey(folder: Folder, base: int, later: list[int]) -> tuple[Survey, int]:
-    """Also returns the offset up to which the segment's summary says that it was synced."""
-    path = folder.file(base, LOG)
+def _read_summary(folder: Folder, base: int) -> Summary | None:
+    """Unlike recovery, believes one even if the last batch's offset is damaged."""
     summary = unseal(folder.read_derived(folder.file(base, SUMMARY)), Summary)
+    if summary is None:
+        return None
+    with closing(folder.volume.disk.open(folder.file(base, LOG), writable=False)) as file:
+        prefix = file.read_at(summary.last_position, CRC_FROM)
+    matches = prefix[_BASE_OFFSET_BYTES:] == summary.last_prefix[_BASE_OFFSET_BYTES:]
+    return summary if matches else None
+
+
+def _survey(folder: Folder, base: int, later: list[int], summary: Summary | None) -> Survey:
+    path = folder.file(base, LOG)
     with closing(folder.volume.disk.open(path, writable=False)) as file:
-        if summary and file.read_at(summary.last_position + 8, 13) != summary.last_prefix[8:]:
-            summary = None
         if summary and summary.size == file.size():
             limit = summary.end_offset
         else:
@@ -124,4 +136,4 @@ def _survey(folder: Folder, base: int, later: list[int]) -> tuple[Survey, int]:
         survey = Survey(file, path, base, limit)
         if later and survey.end_offset > later[0] and survey.end_offset not in later:
             survey = Survey(file, path, base, later[0])
-    return survey, summary.end_offset if summary else 0
+    return survey

@@ -2,7 +2,7 @@
 
 import logging
 
-from ...protocol.records import build_marker, read_header, seal, stamp
+from ...protocol.records import read_header, seal, stamp
 from ..log import Log
 from ..rewrite import filler
 from .kafka_files import KafkaPartition
@@ -52,12 +52,10 @@ def copy_partition(source: KafkaPartition, log: Log, first_producer_id: int, now
 
 def _abort_open_transactions(log: Log, now: int) -> None:
     """No coordinator here knows of them, so they would hold read_committed consumers for ever."""
-    for producer in log.producers.active():
-        if producer.transaction_start >= 0:
-            logger.warning(
-                "%s: the transaction that was open from offset %d is aborted.",
-                *(log.folder.name, producer.transaction_start),
-            )
-            epoch = max(producer.coordinator_epoch, 0)
-            marker = build_marker(producer.id, producer.epoch, False, epoch, now)
-            log.append(memoryview(marker), read_header(marker), _LEADER_EPOCH, now)
+    for producer in log.producers.in_transactions():
+        logger.warning(
+            "%s: the transaction that was open from offset %d is aborted.",
+            *(log.folder.name, producer.transaction_start),
+        )
+        marker = producer.abort_marker(now)
+        log.append(memoryview(marker), read_header(marker), _LEADER_EPOCH, now)

@@ -6,37 +6,46 @@ from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
-from ...protocol.records import BatchHeader, Codec, iter_records, read_marker
+from ...protocol.errors import KafkaError
+from ...protocol.records import BatchHeader, Codec, Record, iter_records, read_marker
 from ..disk import Disk
-from ..folder import LOG
+from ..errors import Damage, StorageError
 from ..scan import read_batches
 
 
-def segment_paths(disk: Disk, directory: str) -> list[str]:
-    names = disk.list_directory(directory)
-    return [os.path.join(directory, name) for name in names if name.endswith(LOG)]
-
-
 def dump_segment(disk: Disk, path: str, *, records: bool, from_offset: int = 0) -> Iterator[str]:
-    """Raises `Damage` once it gets there."""
-    with closing(disk.open(path, writable=False)) as file:
-        for position, header, batch in read_batches(file, path):
-            if header.last_offset < from_offset:
-                continue
-            described = _describe(header) | {"file": os.path.basename(path), "position": position}
-            if header.is_control and header.is_transactional and header.count:
-                described["marker"] = "commit" if read_marker(batch)[0] else "abort"
-            yield json.dumps(described)
-            for record in iter_records(batch) if records and not header.is_control else ():
-                yield json.dumps(
-                    {
-                        "offset": record.offset,
-                        "timestamp": record.timestamp,
-                        "key": _text(record.key),
-                        "value": _text(record.value),
-                        "headers": [(name, _text(value)) for name, value in record.headers],
-                    }
-                )
+    """Raises StorageError once it gets to damage, or if a running broker has removed the file."""
+    try:
+        with closing(disk.open(path, writable=False)) as file:
+            for position, header, batch in read_batches(file, path):
+                if header.last_offset >= from_offset:
+                    place = {"file": os.path.basename(path), "position": position}
+                    try:
+                        yield json.dumps(_describe(header) | place | _marker(header, batch))
+                        if records and not header.is_control:
+                            yield from map(_record_line, iter_records(batch))
+                    except (KafkaError, ValueError) as error:
+                        raise Damage(path, position, str(error)) from error
+    except OSError as error:
+        raise StorageError(f"Cannot read {path!r}: {error.strerror}.") from error
+
+
+def _marker(header: BatchHeader, batch: memoryview) -> dict[str, str]:
+    if header.is_control and header.is_transactional and header.count:
+        return {"marker": "commit" if read_marker(batch)[0] else "abort"}
+    return {}
+
+
+def _record_line(record: Record) -> str:
+    return json.dumps(
+        {
+            "offset": record.offset,
+            "timestamp": record.timestamp,
+            "key": _text(record.key),
+            "value": _text(record.value),
+            "headers": [(name, _text(value)) for name, value in record.headers],
+        }
+    )
 
 
 def _describe(header: BatchHeader) -> dict[str, Any]:

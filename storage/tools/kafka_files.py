@@ -12,10 +12,13 @@ from ...protocol.records import BatchHeader
 from ..disk import Disk
 from ..errors import Damage, DataDirectoryError
 from ..folder import LOG, read_topic_id
+from ..identity import IDENTITY_FILE
 from ..scan import read_batches
-from .dump import segment_paths
+from .listing import partition_directories, segment_paths
 
 logger = logging.getLogger(__name__)
+
+METADATA_LOG = "__cluster_metadata", 0
 
 _START_OFFSETS = "log-start-offset-checkpoint"
 _RECOVERY_POINTS = "recovery-point-offset-checkpoint"
@@ -34,7 +37,7 @@ class KafkaPartition(msgspec.Struct):
         return _base_offset(self.segments[-1]) if self.segments else self.start_offset
 
     def batches(self, from_offset: int = 0) -> Iterator[tuple[BatchHeader, memoryview]]:
-        """Raises `Damage`, except for the torn tail that Kafka itself would cut off."""
+        """Raises `Damage` or DataDirectoryError, but leaves out a torn tail as Kafka would."""
         from_offset, offset = max(from_offset, self.start_offset), 0
         for path, following in zip(self.segments, [*self.segments[1:], None], strict=False):
             if following and _base_offset(following) <= from_offset:
@@ -53,12 +56,18 @@ class KafkaPartition(msgspec.Struct):
                         "%r is left out from position %d on, which Kafka had not flushed: %s.",
                         *(path, damage.position, damage.reason),
                     )
+        if (end := max(offset, self.start_offset)) < self.recovery_point:
+            raise DataDirectoryError(
+                f"{self.path!r} ends at offset {end}, but Kafka had flushed it up to "
+                f"{self.recovery_point}: a segment is missing or cut short."
+            )
 
     def progress(self) -> tuple[int, int]:
-        """The leader epoch and the offset at its end. The best replica has the highest."""
+        """The leader epoch and the offset at its end. An empty one has no epoch."""
         last = self.segments[-2:]
         ends = self.batches(_base_offset(last[0]) if last else 0)
-        return max(((h.leader_epoch, h.last_offset + 1) for h, _ in ends), default=(-1, 0))
+        empty = -1, self.active_base_offset
+        return max(((h.leader_epoch, h.last_offset + 1) for h, _ in ends), default=empty)
 
 
 Replicas = dict[tuple[str, int], list[KafkaPartition]]
@@ -67,54 +76,62 @@ Replicas = dict[tuple[str, int], list[KafkaPartition]]
 def find_partitions(disk: Disk, directories: Sequence[str]) -> Replicas:
     """Every copy of each partition, by topic and index. Raises DataDirectoryError."""
     found: Replicas = defaultdict(list)
-    if len({_cluster_id(disk, directory) for directory in directories}) > 1:
+    identities = [_read_identity(disk, directory) for directory in directories]
+    if len({identity.get("cluster.id") for identity in identities}) > 1:
         raise DataDirectoryError("The directories belong to different Kafka clusters.")
     for directory in directories:
         starts = _read_offsets(disk, os.path.join(directory, _START_OFFSETS))
         recovery_points = _read_offsets(disk, os.path.join(directory, _RECOVERY_POINTS))
-        for name in disk.list_directory(directory):
-            topic, _, index = name.rpartition("-")
-            if not (topic and index.isdecimal()):
-                continue
-            path = os.path.join(directory, name)
+        for topic, index, path in partition_directories(disk, directory):
             if any(file.endswith(LOG + ".swap") for file in disk.list_directory(path)):
                 raise DataDirectoryError(
                     f"Kafka was interrupted while compacting {path!r}: start and stop it once."
                 )
             segments = segment_paths(disk, path)
-            start = max([starts.get(name, 0), *map(_base_offset, segments[:1])])
-            found[topic, int(index)].append(
-                KafkaPartition(
-                    disk,
-                    path,
-                    read_topic_id(disk, path),
-                    segments,
-                    start,
-                    recovery_points.get(name, 0),
-                )
+            start = max([starts.get((topic, index), 0), *map(_base_offset, segments[:1])])
+            flushed = recovery_points.get((topic, index), 0)
+            found[topic, index].append(
+                KafkaPartition(disk, path, read_topic_id(disk, path), segments, start, flushed)
             )
+    # Version 0 is that of a broker that used ZooKeeper.
+    if METADATA_LOG not in found and any(identity["version"] != "0" for identity in identities):
+        raise DataDirectoryError(
+            "None of the directories holds Kafka's metadata log, which says what the topics are. "
+            "Name its metadata.log.dir too."
+        )
     return dict(found)
 
 
 def best_of(copies: Sequence[KafkaPartition]) -> KafkaPartition:
-    return max(copies, key=KafkaPartition.progress) if len(copies) > 1 else copies[0]
+    """The replica with the latest epoch, and then the longest."""
+    if len(copies) == 1:
+        return copies[0]
+    # A start is committed, so one that ends below it is behind, even if retention has emptied the
+    # other and left it no epoch to show.
+    start = max(copy.start_offset for copy in copies)
+    ends = [copy.progress() for copy in copies]
+    ranks = [(end >= start, epoch, end) for epoch, end in ends]
+    return copies[ranks.index(max(ranks))]
 
 
-def _cluster_id(disk: Disk, directory: str) -> str | None:
+def _read_identity(disk: Disk, directory: str) -> dict[str, str]:
     import javaproperties
 
-    path = os.path.join(directory, "meta.properties")
-    keys = javaproperties.loads(disk.read_file(path)) if disk.exists(path) else {}
+    path = os.path.join(directory, IDENTITY_FILE)
+    try:
+        keys = javaproperties.loads(disk.read_file(path)) if disk.exists(path) else {}
+    except ValueError as error:
+        raise DataDirectoryError(f"{path!r} is damaged: {error}.") from error
     if "version" not in keys or any(key.startswith("klamm.") for key in keys):
         raise DataDirectoryError(f"{directory!r} is not a data directory of Apache Kafka.")
-    return keys.get("cluster.id")
+    return keys
 
 
-def _read_offsets(disk: Disk, path: str) -> dict[str, int]:
+def _read_offsets(disk: Disk, path: str) -> dict[tuple[str, int], int]:
     """After a version and a count, each line holds a topic, an index and an offset."""
     try:
         lines = disk.read_file(path).decode().splitlines()[2:] if disk.exists(path) else []
-        return {f"{topic}-{index}": int(offset) for topic, index, offset in map(str.split, lines)}
+        return {(topic, int(index)): int(offset) for topic, index, offset in map(str.split, lines)}
     except ValueError as error:
         raise DataDirectoryError(f"{path!r} is damaged: {error}.") from error
 

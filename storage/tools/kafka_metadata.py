@@ -1,6 +1,7 @@
 """The topics that Apache Kafka's metadata log describes (KIP-631)."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
@@ -10,11 +11,11 @@ from msgspec import Struct
 from ...protocol.codec import decode
 from ...protocol.records import BatchHeader, iter_records
 from ...protocol.types import NO_UUID, Int8, Int32, Uuid
+from ..errors import DataDirectoryError
 from ..scan import read_batches
-from .kafka_files import KafkaPartition, Replicas, best_of
+from .kafka_files import METADATA_LOG, KafkaPartition, Replicas, best_of
 
-_METADATA_TOPIC = "__cluster_metadata"
-_SNAPSHOT = ".checkpoint"
+_SNAPSHOT_NAME = re.compile(r"([0-9]{20})-[0-9]+\.checkpoint")
 _TOPIC, _PARTITION, _CONFIG, _REMOVE_TOPIC = 2, 3, 4, 9
 _TOPIC_RESOURCE = 2
 # A record leads with three varints, of one byte for these types: frame version, type, version.
@@ -48,7 +49,7 @@ class _ConfigRecord(Struct):
 
 def read_topics(replicas: Replicas) -> dict[str, KafkaTopic]:
     """By name. Without a metadata log, the names of the directories are all there is to go by."""
-    if copies := replicas.get((_METADATA_TOPIC, 0)):
+    if copies := replicas.get(METADATA_LOG):
         return _replay(best_of(copies))
     return {name: KafkaTopic(name, None, index + 1) for name, index in sorted(replicas)}
 
@@ -81,9 +82,13 @@ def _replay(log: KafkaPartition) -> dict[str, KafkaTopic]:
 
 def _values(log: KafkaPartition) -> Iterator[bytes]:
     """Of the latest snapshot, which is named after the offset where it ends, and what follows."""
-    names = [name for name in log.disk.list_directory(log.path) if name.endswith(_SNAPSHOT)]
-    end = int(names[-1].partition("-")[0]) if names else 0
-    for header, batch in chain(*(_snapshot(log, name) for name in names[-1:]), log.batches(end)):
+    matches = map(_SNAPSHOT_NAME.fullmatch, log.disk.list_directory(log.path))
+    end, name = max(((int(match[1]), match[0]) for match in matches if match), default=(0, ""))
+    if end < log.start_offset:
+        raise DataDirectoryError(
+            f"{log.path!r} begins at offset {log.start_offset}, and has no snapshot up to there."
+        )
+    for header, batch in chain(_snapshot(log, name) if name else (), log.batches(end)):
         for record in () if header.is_control else iter_records(batch):
             if record.value:
                 yield record.value

@@ -4,16 +4,18 @@ Offsets are never given out twice: an empty batch stands in for the last one tha
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from random import Random
 
+from ...protocol.records import read_header, stamp
+from ..aborted import decode_aborted
 from ..data_dir import DataDirectory
-from ..disk import Disk, File
-from ..folder import CLEANED, SUMMARY
+from ..disk import Buffer, Disk, File
+from ..folder import CLEANED, SUMMARY, TXN_INDEX
+from ..history import History
 from ..rewrite import filler
+from ..scan import read_batches
 from .check import Finding
-
-_COPY_BYTES = 1 << 20
 
 
 def repair(disk: Disk, path: str, findings: Sequence[Finding], random: Random) -> Iterator[str]:
@@ -21,10 +23,9 @@ def repair(disk: Disk, path: str, findings: Sequence[Finding], random: Random) -
     # Leaving as a broker that did not sync would tells the cluster that this one has lost data.
     directory = DataDirectory.open(disk, path, durable=True, random=random, syncs_before_ack=False)
     try:
+        directory.unsettle({finding.folder.name for finding in findings})
         for finding in findings:
             yield from _mend(disk, finding, random)
-        for folder in {finding.folder.name: finding.folder for finding in findings}.values():
-            directory.forget(folder.name.rpartition("-")[0], folder.index)
     finally:
         directory.abandon()
 
@@ -33,22 +34,16 @@ def _mend(disk: Disk, finding: Finding, random: Random) -> list[str]:
     folder, path = finding.folder, finding.path
     mended_path = folder.file(finding.base_offset, CLEANED)
     kept = []
-    with ExitStack() as files:
-        source = files.enter_context(closing(disk.open(path, create=True)))
-        mended = files.enter_context(closing(disk.open(mended_path, create=True)))
-        mended.truncate(0)
-        position = 0
+    with (
+        closing(disk.open(path, create=True)) as source,
+        closing(disk.open(mended_path, create=True)) as target,
+    ):
+        _MendedSegment(finding, source, target).write()
         for stretch in finding.stretches:
-            _append(mended, source, position, stretch.start)
             kept.append(f"{path}.{stretch.start}.{random.randbytes(4).hex()}.removed")
             with closing(disk.open(kept[-1], create=True)) as copy:
-                _append(copy, source, stretch.start, stretch.end)
+                source.copy_to(copy, stretch.start, stretch.end, at=0)
                 copy.sync()
-            position = stretch.end
-        _append(mended, source, position, source.size())
-        if finding.missing:
-            mended.write_at(mended.size(), filler(finding.missing[-1], finding.last_epoch))
-        mended.sync()
     disk.discard(folder.file(finding.base_offset, SUMMARY))
     folder.sync()
     disk.rename(mended_path, path)
@@ -56,6 +51,59 @@ def _mend(disk: Disk, finding: Finding, random: Random) -> list[str]:
     return kept
 
 
-def _append(target: File, source: File, start: int, end: int) -> None:
-    for position in range(start, end, _COPY_BYTES):
-        target.write_at(target.size(), source.read_at(position, min(_COPY_BYTES, end - position)))
+class _MendedSegment:
+    """The sound batches, and the abort markers that the transaction index says were lost.
+
+    Without its marker, an aborted transaction would pass for committed.
+    """
+
+    def __init__(self, finding: Finding, source: File, target: File) -> None:
+        folder, base = finding.folder, finding.base_offset
+        self._finding, self._source, self._target = finding, source, target
+        self._producers = History.before(folder, base).producers
+        # No summary vouches for it now, so an entry counts only if it fits an open transaction.
+        self._aborted = sorted(
+            decode_aborted(folder.read_derived(folder.file(base, TXN_INDEX))),
+            key=lambda each: each.last_offset,
+        )
+        self._size = 0
+        self._end_offset = base
+
+    def write(self) -> None:
+        finding, source, position = self._finding, self._source, 0
+        self._target.truncate(0)
+        sound_to = finding.torn.start if finding.torn else source.size()
+        for stretch in finding.stretches:
+            self._copy_batches(position, stretch.start)
+            if stretch.to_offset is not None:
+                self._restore_aborts(below=stretch.to_offset)
+            position = stretch.end
+        self._copy_batches(position, sound_to)
+        if finding.missing:
+            self._restore_aborts(below=finding.missing.stop)
+            if self._end_offset < finding.missing.stop:
+                self._append(filler(finding.missing[-1], finding.last_epoch))
+        source.copy_to(self._target, sound_to, source.size(), at=self._size)
+        self._target.sync()
+
+    def _copy_batches(self, start: int, end: int) -> None:
+        for _, _, batch in read_batches(self._source, self._finding.path, start, end):
+            self._append(batch)
+
+    def _restore_aborts(self, below: int) -> None:
+        for aborted in self._aborted:
+            if self._end_offset <= aborted.last_offset < below:
+                for producer in self._producers.in_transactions():
+                    began = 0 <= aborted.first_offset <= producer.transaction_start
+                    if producer.id == aborted.producer_id and began:
+                        marker = producer.abort_marker(producer.last_timestamp)
+                        stamp(marker, aborted.last_offset, -1)
+                        self._append(marker)
+
+    def _append(self, batch: Buffer) -> None:
+        header = read_header(batch)
+        self._target.write_at(self._size, batch)
+        self._size += len(batch)
+        self._end_offset = header.last_offset + 1
+        if header.is_transactional:
+            self._producers.add(header, batch, 0)

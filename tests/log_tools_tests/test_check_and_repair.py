@@ -2,12 +2,21 @@ from random import Random
 
 import pytest
 from klamm.protocol.records import Record, build_batch, iter_batches, read_header, seal, stamp
-from klamm.storage.errors import DataDirectoryError
+from klamm.storage.errors import DataDirectoryError, StorageError
 from klamm.storage.simulated_disk import SimulatedDisk
 from klamm.storage.tools.check import check_directory
 from klamm.storage.tools.repair import repair
 from support.compaction import Compacted
-from support.logs import append, batches_of, commit, contents, open_directory, open_log, run
+from support.logs import (
+    append,
+    batches_of,
+    commit,
+    contents,
+    end_transaction,
+    open_directory,
+    open_log,
+    run,
+)
 
 FOLDER = "/data/events-0"
 VALUES = {offset: b"value %02d" % offset for offset in range(40)}
@@ -94,6 +103,67 @@ def test_a_lost_segment_leaves_a_gap(segment, loss):
     lost = [offset for h, _ in iter_batches(data) for offset in (h.base_offset, h.last_offset)]
     assert [list(finding.missing) for finding in findings(disk)] == [lost]
     assert mend(disk)[1] == without(*lost)
+
+
+def test_a_directory_that_was_emptied_is_damage():
+    disk = filled()
+    for path in files(disk):
+        disk.remove(path)
+    assert mend(disk)[1] == {}
+
+
+@pytest.mark.parametrize("segment", [0, 1])
+def test_later_summaries_show_a_lost_segment_when_the_checkpoint_is_lost_too(segment):
+    disk = filled()
+    path, data = list(files(disk, ".log").items())[segment]
+    disk.remove(path)
+    disk.remove("/data/klamm-checkpoint")
+    lost = [offset for h, _ in iter_batches(data) for offset in (h.base_offset, h.last_offset)]
+    assert mend(disk)[1] == without(*lost)
+
+
+def test_a_repaired_log_still_knows_what_was_synced():
+    disk = filled()
+    first, second, *_ = files(disk, ".log")
+    flip(disk, first, 70)
+    list(repair(disk, "/data", damage(disk), Random(1)))
+    disk.remove(second)
+    with pytest.raises(StorageError, match="missing"):
+        contents(open_log(open_directory(disk)))
+
+
+@pytest.mark.parametrize("before", [0, 2, 3, 4])
+def test_an_aborted_transaction_stays_aborted_when_its_marker_is_damaged(before):
+    """The marker lies in the middle of a segment, at its end, or in the next."""
+    disk = SimulatedDisk(Random(1))
+    directory = open_directory(disk)
+    log = open_log(directory)
+    append(log, b"aborted", producer_id=7, producer_epoch=3, base_sequence=0, transactional=True)
+    for _ in range(before):
+        append(log, bytes(70))
+    marker = end_transaction(log, 7, commit=False, producer_epoch=3)
+    segment = log.segments[-1]
+    path, position = segment.path, segment.size - 5
+    for _ in range(8):
+        append(log, bytes(70))
+    commit(log)
+    directory.close()
+    flip(disk, path, position)
+
+    list(repair(disk, "/data", damage(disk), Random(1)))
+    assert findings(disk) == []
+    log = open_log(open_directory(disk))
+    assert log.aborted_transactions(0, log.end_offset) == [(7, 0)]
+    markers = [header for header, _ in batches_of(log) if header.is_control]
+    assert [(each.base_offset, each.producer_epoch) for each in markers] == [(marker, 3)]
+
+
+def test_what_the_checkpoint_says_of_a_log_that_began_again_is_void():
+    disk = filled()
+    directory = open_directory(disk)
+    open_log(directory).restart_at(4)
+    disk.kill()
+    assert findings(disk) == []
 
 
 def test_a_batch_inside_a_value_is_not_taken_for_one_of_the_logs():

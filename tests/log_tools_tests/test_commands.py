@@ -13,7 +13,7 @@ from klamm.broker.coordinators.groups.records import (
     OffsetCommitValue,
 )
 from klamm.broker.coordinators.record_format import RecordFormat
-from klamm.protocol.records import Record, build_batch, build_marker, read_header, stamp
+from klamm.protocol.records import Record, build_batch, build_marker, read_header, seal, stamp
 from klamm.storage.real_disk import RealDisk
 from klamm.storage.tools.kafka_files import KafkaPartition
 from support.logs import append, batches_of, commit, contents, open_directory, open_log
@@ -34,7 +34,8 @@ def test_check_repair_and_dump(tmp_path):
         append(log, value)
     commit(log)
     directory.close()
-    assert "none damaged" in klamm_log("check", tmp_path)
+    (tmp_path / "server.log.2026-01-31").touch()
+    assert "1 partition(s): none damaged" in klamm_log("check", tmp_path)
 
     (segment,) = tmp_path.glob("events-0/*.log")
     segment.write_bytes(segment.read_bytes().replace(b"second", b"sec0nd"))
@@ -54,6 +55,18 @@ def test_check_repair_and_dump(tmp_path):
 
 def data(value, **options):
     return build_batch([Record(b"k", value)], TIME, **options)
+
+
+def test_dump_names_what_it_cannot_read(tmp_path):
+    segment, batch = tmp_path / f"{0:020}.log", data(b"1")
+    header = read_header(batch)
+    header.attributes |= 7
+    seal(batch, header)
+    segment.write_bytes(batch)
+    assert "damaged at position 0" in klamm_log("dump", tmp_path, fails=True)
+    segment.unlink()
+    segment.symlink_to("removed by retention")
+    assert "No such file" in klamm_log("dump", tmp_path, fails=True)
 
 
 def in_transaction(producer_id):
@@ -105,6 +118,43 @@ def test_import_takes_each_partition_from_its_longest_replica(tmp_path, imported
     assert (logs["a-0"].start_offset, logs["a-0"].end_offset) == (50, 50)
     assert contents(logs["a-1"]) == {50: b"1", 51: b"2"}
     assert {header.leader_epoch for header, _ in batches_of(logs["a-1"])} == {0}
+
+
+def test_import_prefers_a_replica_that_retention_emptied_to_one_that_fell_behind(
+    tmp_path, imported
+):
+    behind = kafka_directory(tmp_path / "one", {"a-0": [data(b"expired")]})
+    emptied = kafka_directory(tmp_path / "two", {"a-0": []}, base=50)
+    (behind / "server.log.2026-01-31").touch()
+    import_from(behind, emptied)
+    log = imported()["a-0"]
+    assert (log.start_offset, log.end_offset) == (50, 50)
+
+
+def test_import_goes_where_the_settings_say(tmp_path, imported, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = kafka_directory(tmp_path / "kafka", {"a-0": [data(b"1")]})
+    (tmp_path / "klamm.properties").write_text("log.dirs=target\n")
+    klamm_log("import", source, "--config", "klamm.properties")
+    assert contents(imported()["a-0"]) == {0: b"1"}
+
+
+def test_import_leaves_a_directory_of_several_brokers_alone(tmp_path):
+    source = kafka_directory(tmp_path / "kafka", {"a-0": [data(b"1")]})
+    open_directory(RealDisk(), tmp_path / "target" / "broker-1", durable=False).close()
+    assert "holds several brokers" in import_from(source, fails=True)
+    assert [path.name for path in tmp_path.glob("target/*")] == ["broker-1"]
+
+
+def test_import_refuses_a_source_with_parts_missing(tmp_path):
+    source = kafka_directory(tmp_path / "kafka", {"a-0": [data(b"1")]})
+    (source / "recovery-point-offset-checkpoint").write_text("0\n1\na 0 5\n")
+    assert "a segment is missing" in import_from(source, fails=True)
+    (source / "meta.properties").write_text("version=1\ncluster.id=abc\n")
+    assert "metadata.log.dir" in import_from(source, fails=True)
+    metadata = kafka_directory(tmp_path / "metadata", {"__cluster_metadata-0": []}, base=50)
+    (metadata / "__cluster_metadata-0" / "copy.checkpoint").touch()
+    assert "no snapshot" in import_from(source, metadata, fails=True)
 
 
 def test_import_aborts_open_transactions_and_keeps_producer_ids_apart(tmp_path, imported):

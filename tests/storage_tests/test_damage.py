@@ -99,6 +99,35 @@ def test_a_missing_segment_is_damage(disk, base):
         contents(open_log(open_directory(disk)))
 
 
+@pytest.mark.parametrize("byte", [3, 6, 7])
+def test_a_raised_offset_does_not_make_synced_records_a_torn_tail(disk, byte):
+    directory = open_directory(disk)
+    fill(open_log(directory), 4)
+    run(directory.checkpoint())
+    disk.kill()
+    flip(disk, FIRST, 129 + byte, bit=2)
+    before = disk.read_file(FIRST)
+
+    with pytest.raises(Damage, match="position 129"):
+        contents(open_log(open_directory(disk)))
+    assert disk.read_file(FIRST) == before
+
+
+@pytest.mark.parametrize("checkpoint", [False, True])
+def test_damage_among_deleted_records_costs_nothing(disk, checkpoint):
+    directory = open_directory(disk)
+    log = open_log(directory)
+    fill(log)
+    if checkpoint:
+        run(directory.checkpoint())
+    log.advance_start(9)
+    stored = contents(log)
+    disk.kill()
+    disk.write_file(FIRST, disk.read_file(FIRST)[:200])
+
+    assert contents(open_log(open_directory(disk))) == stored
+
+
 def test_a_large_read_is_checked_in_a_thread(disk):
     directory = open_directory(disk)
     append(open_log(directory, segment_bytes=1 << 20), bytes(100_000))

@@ -1,5 +1,6 @@
 """The data directory: refusals, identity, deletion and scale."""
 
+import errno
 from random import Random
 
 import pytest
@@ -130,7 +131,75 @@ def test_a_topic_of_the_same_name_starts_empty_and_the_old_files_go(disk):
     run(directory.checkpoint())
 
     assert directory.partitions() == [("events", 0, OTHER_ID)]
-    assert not [name for name in disk.list_directory("/data") if name.endswith(".deleted")]
+    assert not deleted_directories(disk)
+
+
+def deleted_directories(disk):
+    return [f"/data/{name}" for name in disk.list_directory("/data") if name.endswith(".deleted")]
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_a_deleted_log_may_be_removed_by_hand_while_the_broker_runs(disk, when):
+    directory = open_directory(disk)
+    log = produce(directory, b"old")
+    if when == "before":
+        disk.remove_tree("/data/events-0")
+    directory.delete_log(log)
+    if when == "after":
+        disk.remove_tree(*deleted_directories(disk))
+    run(directory.checkpoint())
+    assert contents(produce(directory, b"new", topic_id=OTHER_ID)) == {0: b"new"}
+
+
+@pytest.mark.parametrize("as_a_stray", [False, True])
+def test_a_stale_checkpoint_deletes_no_later_topic(disk, as_a_stray):
+    directory = open_directory(disk)
+    log = produce(directory, b"old")
+    run(directory.checkpoint())
+    directory.delete_log(log)
+    produce(directory, b"new", topic_id=OTHER_ID)
+    disk.kill()
+    disk.remove_tree(*deleted_directories(disk))
+
+    directory = open_directory(disk)
+    if as_a_stray:
+        directory.delete_partition("events", 0)
+    assert contents(open_log(directory, topic_id=OTHER_ID)) == {0: b"new"}
+
+
+@pytest.mark.parametrize("start", [0, 2])
+def test_a_log_that_began_again_without_its_directory_survives_a_crash(disk, start):
+    directory = open_directory(disk)
+    log = produce(directory)
+    append(log, b"second")
+    commit(log)
+    log.advance_start(start)
+    directory.close()
+    disk.remove_tree("/data/events-0")
+
+    produce(open_directory(disk), b"new")
+    disk.power_cut()
+    assert contents(open_log(open_directory(disk))) == {0: b"new"}
+
+
+def test_only_readable_directories_with_a_logs_exact_name_are_partitions(disk):
+    directory = open_directory(disk)
+    produce(directory)
+    directory.close()
+    for name in "events-00", "2026", "locked-0":
+        disk.make_directory(f"/data/{name}")
+        metadata = disk.read_file("/data/events-0/partition.metadata")
+        disk.write_file(f"/data/{name}/partition.metadata", metadata)
+    disk.fail_once("open", errno.EACCES, path="locked-0")
+    assert open_directory(disk).partitions() == [("events", 0, TOPIC_ID)]
+
+
+def test_moving_the_start_leaves_one_file(disk):
+    log = open_log(open_directory(disk))
+    for _ in range(4):
+        log.advance_start(append(log, b"x"))
+    names = disk.list_directory("/data/events-0")
+    assert [name for name in names if name.endswith(".start")] == [f"{3:020}.start"]
 
 
 def test_the_longest_topic_name_can_be_deleted_and_set_aside(tmp_path):
@@ -165,7 +234,7 @@ def test_many_partitions_need_few_descriptors_and_restart_unopened(disk, stop):
     directory = open_directory(disk)
     logs = [open_log(directory, index=index) for index in range(200)]
     for log in logs:
-        append(log, b"%d" % log.index)
+        append(log, b"%d" % log.folder.index)
     regions = [log.read(0, 100, 1, True) for log in logs]
     for region in regions:
         region.pin()

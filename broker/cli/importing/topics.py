@@ -5,17 +5,19 @@ interrupted can simply be run again.
 """
 
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 
 import trio
 
 from ....protocol.errors import KafkaError
 from ....protocol.records import build_batch, read_header
-from ....storage.data_dir import DataDirectory, DataDirectoryError
+from ....storage.data_dir import DataDirectory
+from ....storage.errors import DataDirectoryError
 from ....storage.log import Log
 from ....storage.retention import retained_from
 from ....storage.tools.copy import copy_partition
-from ....storage.tools.kafka_files import KafkaPartition, best_of, find_partitions
+from ....storage.tools.kafka_files import METADATA_LOG, KafkaPartition, best_of, find_partitions
 from ....storage.tools.kafka_metadata import KafkaTopic, read_topics
 from ...cluster.cluster import Cluster
 from ...cluster.stores import open_store
@@ -23,6 +25,7 @@ from ...config import Settings, check_topic_overrides
 from ...controller.ensure import ensure_internal_topic
 from ...controller.topics import NewTopic, create_topics
 from ...host import Host
+from ...launch import holds_several_brokers
 from ...metadata.image import INTERNAL_TOPICS
 from ...metadata.records import Decision, ProducerIdsReserved
 from .offsets import commit_records, read_commits
@@ -30,7 +33,7 @@ from .offsets import commit_records, read_commits
 logger = logging.getLogger(__name__)
 
 _OFFSETS_TOPIC = "__consumer_offsets"
-_KAFKAS_OWN = (*INTERNAL_TOPICS, "__cluster_metadata", "__remote_log_metadata")
+_KAFKAS_OWN = (*INTERNAL_TOPICS, METADATA_LOG[0], "__remote_log_metadata")
 _COMMITS_PER_BATCH = 100
 
 
@@ -72,6 +75,11 @@ class Import:
 
     async def run(self, settings: Settings, report: Callable[[str], None]) -> None:
         host = self._host
+        if holds_several_brokers(host.disk, os.path.abspath(settings.data_dir)):
+            raise DataDirectoryError(
+                f"The data directory {settings.data_dir!r} holds several brokers, and an import "
+                "needs a single broker's: give --data-dir another."
+            )
         directory = DataDirectory.open(
             host.disk, settings.data_dir, durable=True, random=host.random
         )
