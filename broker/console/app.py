@@ -27,6 +27,8 @@ from .rendering import compile_templates, render
 _log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1
+# A link that continues a search or a tail holds an offset for each partition.
+_LONGEST_HEAD = 256 * 1024
 _EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
 _MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.GROUP_ID_NOT_FOUND)
 
@@ -41,6 +43,7 @@ async def serve(port: Port, brokers: Brokers) -> None:
         config = hypercorn.Config()
         config.errorlog = _log
         config.include_server_header = False
+        config.h11_max_incomplete_size = _LONGEST_HEAD
         while True:
             config.bind = [f"fd://{port.socket.dup().detach()}"]
             try:

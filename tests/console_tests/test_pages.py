@@ -54,6 +54,13 @@ def test_a_search_goes_page_by_page_and_misses_nothing(console):
     assert sorted(map(int, found)) == list(range(0, 600, 5))
 
 
+def test_the_cursor_of_a_topic_with_many_partitions_is_taken(console):
+    console.produce("orders", [b"old", b"new"], partition=0)
+    others = "".join(f",{index}:{10**12}" for index in range(1, 10_000))
+    text = console.get(f"/topics/orders/records?{urlencode({'cursor': '0:1' + others})}").text
+    assert ("null old" in text, "null new" in text) == (False, True), text
+
+
 def test_a_search_stops_at_its_bound(console):
     console.produce("orders", [b"x"] * 50_010)
     assert "Continue" in console.get("/topics/orders/records?q=absent").text
