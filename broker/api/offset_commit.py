@@ -41,7 +41,7 @@ def _readable(call: Call, name: str, topic_id: bytes | None) -> Topic | ErrorCod
 def _largest_batch(call: Call) -> int:
     broker = call.broker
     own = broker.cluster.image.topic_configs(broker.groups.topic)
-    return int(own.get("max.message.bytes", broker.settings.message_max_bytes))
+    return broker.settings.topic(own).max_message_bytes
 
 
 class _Sifted:

@@ -129,7 +129,7 @@ class Settings(BrokerKeys):
         name = f"listener.name.{listener.lower()}.{key}"
         for layer in (self.per_broker, self.cluster_wide, self.given):
             if name in layer:
-                return int(layer[name])
+                return int(self.KEYS[key].read(layer[name]))
         return INT_MAX
 
     def apply_dynamic(self, cluster_wide: Mapping[str, str], per_broker: Mapping[str, str]) -> None:

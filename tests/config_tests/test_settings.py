@@ -168,3 +168,11 @@ def test_a_group_stays_within_the_brokers_bounds():
 )
 def test_reset_duration(strategy, span):
     assert reset_duration_ms(strategy) == span
+
+
+@pytest.mark.parametrize("text", [" 5", "+05", "5\x1f"])
+def test_every_spelling_of_a_listeners_limit_that_is_accepted_can_be_read(text):
+    settings = Settings({})
+    settings.apply_dynamic({}, {"listener.name.plaintext.max.connections": text})
+    settings.check()
+    assert settings.listener_limit("PLAINTEXT", "max.connections") == 5

@@ -1,7 +1,7 @@
 """Turns good input into nearly good input."""
 
 _EDGES = (b"\0", b"\xff", b"\x80", b"\x7f\xff\xff\xff", b"\xff\xff\xff\xff", b"\x80" * 11, b"\x01")
-_MARKS = (*"\"'\\;={}[],:/*\0\x01\n -.é", "/*", "//", "9" * 40, "=2C", "://", "²", "\u2028")
+_MARKS = (*"\"'\\;={}[],:/*\0\x01\n -.é", "/*", "//", "9" * 40, "=2C", "://", "²", "\x1f", "\u2028")
 
 
 def damaged(data, random, insertions=_EDGES):

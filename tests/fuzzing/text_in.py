@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import trio
 from klamm.broker.config import ConfigError, Settings, load_settings
+from klamm.broker.config.describe import describe_broker_configs
 from klamm.broker.config.security_keys import LinkKeys
 from klamm.broker.config.values import write_value
 from klamm.broker.security import jaas, plain, scram
@@ -29,6 +30,7 @@ _EXAMPLES = {
     "create.topics": "a:1:1:compact,b",
     "max.connections.per.ip.overrides": "127.0.0.1:5,[::1]:6",
     "listener.name.a.plain.sasl.jaas.config": "a required;",
+    "listener.name.plaintext.max.connections": "5",
     "port": "9092",
     "advertised.host.name": "host",
 }
@@ -104,6 +106,9 @@ def settings(random):
     path.write_text(garbled(text, random) if random.random() < 0.3 else text)
     variables = {f"KAFKA_{name.upper().replace('.', '_')}": text for name, text in given.items()}
     with suppress(ConfigError):
-        load_settings(*random.choice([(str(path), {}), (None, variables)]), {})
+        loaded = load_settings(*random.choice([(str(path), {}), (None, variables)]), {})
+        # What was accepted can be used.
+        assert loaded.listener_limit("PLAINTEXT", "max.connections") >= 0
+        describe_broker_configs(loaded)
     with suppress(ConfigError):
         SubjectRules(garbled("RULE:^CN=(.*?),O=(a)$/$1@$2/L,DEFAULT", random)).user("CN=x,O=a")

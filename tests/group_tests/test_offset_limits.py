@@ -1,5 +1,8 @@
 """A small request about offsets cannot make the broker build a huge batch or reply."""
 
+from klamm.broker.config.changes import Action
+from klamm.broker.controller.configs import alter_configs
+from klamm.broker.metadata.image import ConfigKind
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
 from klamm.protocol.messages.offset_commit import OFFSET_COMMIT
@@ -34,3 +37,18 @@ async def test_only_a_few_repeats_are_answered(cluster):
         response = await cluster.request(OFFSET_FETCH, named, version)
         assert [each.committed_offset for each in partitions_in(response)] == [5, 6] * 9
     assert len((await cluster.request(OFFSET_FETCH, whole, 8)).groups) == 17
+
+
+@simulated()
+async def test_the_limit_is_the_offsets_topics_own_however_it_is_spelt(cluster):
+    await prepare(cluster)
+    services = cluster.brokers[1].services
+    topic, edits = services.groups.topic, [("max.message.bytes", Action.SET, "500\x1f")]
+    await services.cluster.propose(
+        lambda image: alter_configs(
+            image, services.settings, ConfigKind.TOPIC, topic, edits, replace_all=False
+        )
+    )
+    for note, code in ("", ErrorCode.NONE), ("n" * 500, ErrorCode.UNKNOWN_SERVER_ERROR):
+        response = await cluster.request(OFFSET_COMMIT, commit("g", "t", {0: 1}, note=note), 8)
+        assert codes_in(response) == [code]
