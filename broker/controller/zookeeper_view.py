@@ -74,7 +74,12 @@ class ZooKeeperView:
         for name in await self._list(layout.DELETIONS):
             await self._take_deletion(name)
         listed = await self._list(layout.TOPICS)
-        for name in dict.fromkeys([*listed, *self._shown, *cluster.image.topics]):
+        names = dict.fromkeys([*listed, *self._shown, *cluster.image.topics])
+        for path in list(self._touched):
+            parent, _, name = path.rpartition("/")
+            if parent == layout.TOPICS and name not in names:  # erased, so never read again
+                self._touched.remove(path)
+        for name in names:
             image = cluster.image
             topic, configs = self._shown.get(name, (None, None))
             current = topic is image.topics.get(name) and configs is image.topic_configs(name)

@@ -82,6 +82,7 @@ class Timers:
 
     def cancel(self, action: Callable[[Turn, *Args], None], *args: *Args) -> None:
         self._deadlines.pop((action, args), None)
+        self._tidy()
 
     def expire(self, turn: Turn, retry_ms: int = 500) -> None:
         """Run what is due, in order. An action that raises is kept, to be tried again."""
@@ -104,7 +105,11 @@ class Timers:
     def _push(self, deadline: int, key: tuple[Any, ...]) -> None:
         self._pushes += 1
         heapq.heappush(self._heap, (deadline, self._pushes, key))
-        if len(self._heap) > 2 * len(self._deadlines) + 64:  # Mostly cancelled entries.
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """A cancelled entry keeps its action's group alive, so they never make up the most."""
+        if len(self._heap) > 2 * len(self._deadlines):
             self._heap = sorted((at, n, key) for n, (key, at) in enumerate(self._deadlines.items()))
 
 

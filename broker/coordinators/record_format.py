@@ -1,6 +1,5 @@
 """Kafka's framing of coordinator records: the key leads with a type, the value with a version."""
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,6 +9,8 @@ from ...protocol.codec import decode, encode
 from ...protocol.encoding import Encoder
 from ...protocol.records import Record
 from .machine import Entry
+
+_MOST_KEYS_KEPT = 8192
 
 
 class RecordType(Struct, frozen=True):
@@ -43,15 +44,19 @@ class RecordFormat:
         self._by_number = {kind.number: kind for kind in types}
         self._by_key = {kind.key: _Values(kind) for kind in self._by_number.values()}
         # The same keys are written over and over, as by a consumer's commits.
-        self._encode_key = functools.lru_cache(maxsize=8192)(self._encode_new_key)
+        self._keys: dict[Any, tuple[_Values, bytes]] = {}
 
-    def _encode_new_key(self, key: Any) -> tuple[_Values, bytes]:
+    def _encode_key(self, key: Any) -> tuple[_Values, bytes]:
+        if len(self._keys) >= _MOST_KEYS_KEPT:
+            self._keys.clear()
         values = self._by_key[type(key)]
-        return values, values.kind.number.to_bytes(2) + encode(key, 0)
+        known = self._keys[key] = values, values.kind.number.to_bytes(2) + encode(key, 0)
+        return known
 
     def encode(self, key: Any, value: Any) -> Record:
-        values, key_bytes = self._encode_key(key)
+        values, key_bytes = self._keys.get(key) or self._encode_key(key)
         if value is None:
+            self._keys.pop(key, None)
             return Record(key_bytes, None)
         version = values.kind.version
         prefix, encoder = values[version if isinstance(version, int) else version(value)]

@@ -71,8 +71,10 @@ class Draft:
         self._image = replace(self._image, partition_count=self._partition_count)
         if not self._deleted:
             return self._image
-        deleted = [*self._image.deleted_topics.items(), *self._deleted.items()]
-        return replace(self._image, deleted_topics=dict(deleted[-DELETED_TOPICS_KEPT:]))
+        deleted = {**self._image.deleted_topics, **self._deleted}
+        for oldest in list(deleted)[:-DELETED_TOPICS_KEPT]:
+            del deleted[oldest]
+        return replace(self._image, deleted_topics=deleted)
 
     def _add(self, record: r.Record) -> None:
         match record:

@@ -374,6 +374,13 @@ class Replica:
         self.is_leader = False
         self.notify()
 
+    def delete(self) -> None:
+        self.deleted = True
+        self.log.on_offline = (
+            None  # A cycle would keep both until a collection, and those are rare.
+        )
+        self.stop()
+
     def schedule_sync(self) -> None:
         log = self.log
         if log.synced_offset < log.end_offset:

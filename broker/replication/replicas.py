@@ -223,8 +223,7 @@ class Replicas:
         del replicas[replica.index]
         if not replicas:
             del self._topics[replica.topic]
-        replica.deleted = True
-        replica.stop()
+        replica.delete()
         self._fetch_from(replica, NO_LEADER)
         self._announce(replica)
         self._delete_files(replica.topic, replica.index)

@@ -38,7 +38,7 @@ def test_cancelled_timers_do_not_pile_up():
     for number in range(1000):
         timers.set(10**12, note, number)
         timers.cancel(note, number)
-    assert len(timers._heap) < 100
+    assert len(timers._heap) <= 2
     assert fired_by(timers, 10**13) == ["kept"]
 
 

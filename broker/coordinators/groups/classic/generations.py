@@ -27,6 +27,8 @@ PREPARING = "PreparingRebalance"
 COMPLETING = "CompletingRebalance"
 STABLE = "Stable"
 
+_NO_TOPICS: frozenset[str] = frozenset()
+
 
 class Generations(Group):
     """All of a classic group but the requests, which `ClassicGroup` answers."""
@@ -44,7 +46,7 @@ class Generations(Group):
         self.members = Roster()
         self._state = EMPTY
         self._since: int | None = None
-        self._topics: frozenset[str] | None = frozenset()  # None: cannot tell.
+        self._topics: frozenset[str] | None = _NO_TOPICS  # None: cannot tell.
         self._promised: set[str] = set()  # Ids handed out, whose owners have yet to join.
         self._joins: dict[str, Parked[JoinGroupResponse]] = {}
         self._syncs: dict[str, Parked[SyncGroupResponse]] = {}
@@ -176,7 +178,9 @@ class Generations(Group):
         self._state, self._since = EMPTY, turn.now
         self.generation += 1
         self.protocol = self.leader = None
-        self._topics = frozenset()
+        self._topics = _NO_TOPICS
+        # It may stay for days, and a table that has been emptied keeps its room.
+        self.members, self._joins, self._syncs, self._unsynced = Roster(), {}, {}, {}
         self.note_settled(turn.now)
         # Should the write be refused, the timer tries it again.
         self._timers.set(turn.now, self._store_empty)
@@ -222,7 +226,7 @@ class Generations(Group):
 
     def _subscribed_topics(self) -> frozenset[str] | None:
         if self.protocol_type != CONSUMER_PROTOCOL:
-            return frozenset()
+            return _NO_TOPICS
         try:
             return frozenset(
                 topic

@@ -1,0 +1,140 @@
+"""A broker keeps nothing of the topics, producers, groups and connections that have gone."""
+
+import gc
+from collections import Counter
+from contextlib import contextmanager
+from types import FunctionType, ModuleType
+
+import pytest
+import trio
+from klamm.broker.coordinators.groups.state import FORMAT as GROUP_FORMAT
+from klamm.broker.coordinators.transactions.state import Transactions
+from klamm.protocol.messages.delete_groups import DELETE_GROUPS, DeleteGroupsRequest
+from klamm.protocol.records import Record, build_batch
+from simulation.shares import STATE_TOPIC as SHARE_TOPIC
+from simulation.shares import Member as Sharer
+from simulation.transactions import STATE_TOPIC, Transactor
+from simulation.workloads import OFFSETS_TOPIC
+from simulation.world import World
+from support import share_requests
+from support.group_members import Eager, Modern, Team
+from support.simulated import open_cluster, run_simulation
+
+# In the name of everything that comes and goes.
+PASSING = "passing-"
+EXPIRY_S = 20
+SETTINGS = dict.fromkeys(
+    (
+        "offsets.retention.check.interval.ms",
+        "producer.id.expiration.ms",
+        "producer.id.expiration.check.interval.ms",
+        "transactional.id.expiration.ms",
+        "transaction.remove.expired.transaction.cleanup.interval.ms",
+    ),
+    str(EXPIRY_S * 1000),
+)
+
+
+async def come_and_go(world, name):
+    await world.create_topic(name, replicas=world.nodes)
+    caller = world.caller(name)
+    leader, topic_id, _ = await caller.find_leader(name, 0)
+    record = Record(None, b"hello")
+    batch = build_batch([record], world.now(), producer_id=7, producer_epoch=0, base_sequence=0)
+    await caller.produce(leader, topic_id, 0, [batch])
+    producer = Transactor(caller, name, 2)
+    await producer.do(producer.init())
+    await producer.do(*producer.writing(name, record), *producer.committing(name, name, 1))
+    await producer.do(producer.end(True))
+    async with trio.open_nursery() as nursery:
+        for kind in Eager, Modern:
+            team = Team(world.cluster, f"{name}-{kind.__name__}", [name])
+            member = team.start(nursery, kind)
+            await world.cluster.until(team.is_settled)
+            await member.end(politely=True)
+    sharer = Sharer(caller, f"{name}-sharers", name)
+    await sharer.heartbeat()
+    await sharer.find_leader()
+    await sharer.send(sharer.build.fetch())
+    await sharer.send(sharer.build.acknowledge(epoch=share_requests.CLOSE))
+    await sharer.ask_coordinator(sharer.build.heartbeat(-1))
+    await sharer.ask_coordinator(
+        (DELETE_GROUPS, DeleteGroupsRequest(groups_names=[sharer.build.group]))
+    )
+    caller.hang_up()
+    await world.delete_topic(name)
+
+
+def is_own(value):
+    module = type(value).__module__
+    return module.startswith(("klamm.broker", "klamm.storage")) and not is_outside(value)
+
+
+def is_outside(value):
+    """The test's own objects, and the simulated disks and network."""
+    module = type(value).__module__
+    return module.startswith(("support.", "simulation.")) or "simulated" in module
+
+
+def kept_by(*roots):
+    """Counts the broker's objects by class, and the names of what has gone by their holder."""
+    counts, seen, waiting = Counter(), set(), [(root, "") for root in roots]
+    while waiting:
+        value, holder = waiting.pop()
+        if id(value) in seen or isinstance(value, type | ModuleType) or is_outside(value):
+            continue
+        seen.add(id(value))
+        if is_own(value):
+            holder = type(value).__name__
+            counts[holder] += 1
+        elif isinstance(value, str) and PASSING in value:
+            counts[f"a name in {holder}"] += 1
+        waiting += [(each, holder) for each in held_by(value)]
+    return counts
+
+
+def held_by(value):
+    if isinstance(value, FunctionType):
+        return value.__closure__ or ()
+    keys = value if isinstance(value, dict) else ()  # The collector skips those of text.
+    return *gc.get_referents(value), *keys
+
+
+@contextmanager
+def cycles():
+    """Counts what only a collection would free. A steady broker may run none for hours."""
+    found = Counter()
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        yield found
+        gc.collect()
+        found.update(type(each).__name__ for each in gc.garbage if is_own(each))
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+
+@pytest.mark.parametrize("brokers", [1, 3])
+def test_nothing_is_kept_of_what_has_gone(brokers):
+    async def main():
+        async with open_cluster(brokers, SETTINGS) as cluster:
+            world = World(cluster)
+            for name in OFFSETS_TOPIC, STATE_TOPIC, SHARE_TOPIC:
+                await world.create_topic(name, replicas=world.nodes)
+
+            async def kept_after(numbers):
+                for number in numbers:
+                    await come_and_go(world, f"{PASSING}{number}")
+                await trio.sleep(4 * EXPIRY_S)
+                tasks = cluster.nursery.child_tasks
+                return kept_by(*tasks, GROUP_FORMAT, Transactions.format)
+
+            before = await kept_after(range(2))
+            with cycles() as garbage:
+                after = await kept_after(range(2, 7))
+            assert before["Replica"] == 3 * brokers
+            assert not garbage, garbage
+            assert not after - before, after - before
+
+    run_simulation(main)
