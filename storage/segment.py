@@ -229,6 +229,12 @@ class Segment:
         if self._index is not None and self.is_saved:
             self.folder.volume.cache_index(self._unload_index, self._index.size)
 
+    def rest(self) -> None:
+        """Once it is closed and saved, it is as after a start: most are never read again."""
+        self.folder.volume.forget_index(self._unload_index)
+        self._unload_index()
+        del self._recent_offsets[:-1], self._recent_positions[:-1]
+
     def _unload_index(self) -> None:
         if self.is_saved:
             self._index = None

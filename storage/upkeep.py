@@ -133,7 +133,7 @@ class UpkeepJob(msgspec.Struct, kw_only=True):
                 segment.summary = save.summary
             elif not segment.file.retired:
                 segment.summary, segment.snapshot = save.summary, b""
-                segment.cache_index()
+                segment.rest()
 
 
 class Upkeep:

@@ -226,5 +226,6 @@ def test_indexes_leave_memory_and_come_back(monkeypatch, directory, log):
     monkeypatch.setattr(volume, "_INDEX_CACHE_BYTES", 50)
     fill(log, 40)
     run(directory.checkpoint())
+    assert {(each._index, len(each._recent_offsets)) for each in log.segments[:-1]} == {(None, 1)}
     assert [log.offset_for_time(NOW + offset, 40)[0] for offset in range(40)] == list(range(40))
     assert sum(segment._index is not None for segment in log.segments) <= 3
