@@ -115,7 +115,7 @@ class CleaningJob:
         self._mapped_below = max(self._dirty_from, segments[-1].end_offset)
         self._rewrites = [Rewrite(log, run) for run in _runs(segments, log.config.segment_bytes)]
         # A transaction's marker may lie in any later segment.
-        self._aborted = [segment.aborted[:] for segment in log.segments]
+        self._aborted = [segment.aborted.copy() for segment in log.segments]
         self._producers = [
             (each.id, each.epoch, each.last_offset) for each in log.producers.active()
         ]

@@ -1,8 +1,5 @@
 """A partition's log: appending records, reading them and removing them."""
 
-from bisect import bisect_left
-from operator import attrgetter
-
 from ..protocol.checksum import crc32c
 from ..protocol.errors import ErrorCode, KafkaError
 from ..protocol.records import CRC_FROM, MAGIC, BatchHeader, iter_batches, stamp
@@ -17,7 +14,6 @@ from .rewrite import Rewrite
 from .segment import Segment
 from .timestamps import find_latest_time, find_time
 
-_LAST_OFFSET = attrgetter("last_offset")
 _SLOW_TO_FREE_BYTES = 16 << 20
 
 
@@ -164,15 +160,10 @@ class Log(LogState):
 
     def aborted_transactions(self, start: int, end: int) -> list[tuple[int, int]]:
         """The producer id and first offset of those that overlap a range of offsets."""
-        found = []
+        found: list[tuple[int, int]] = []
         for segment in self.segments[self._number_of(start) :]:
-            aborted = segment.aborted
-            for number in range(bisect_left(aborted, start, key=_LAST_OFFSET), len(aborted)):
-                producer_id, first_offset, _, stable = aborted[number]
-                if first_offset < end:
-                    found.append((producer_id, first_offset))
-                if stable >= end:
-                    return found
+            if not segment.aborted.collect(start, end, found):
+                break
         return found
 
     def offset_for_time(self, timestamp: int, below: int) -> tuple[int, int, int] | None:

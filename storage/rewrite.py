@@ -4,6 +4,7 @@ It is written and synced under another name, then renamed over the first of the 
 the commit: the new segment ends where the run did, so recovery knows the others for leftovers.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..protocol.records import MAGIC, BatchHeader, assemble, read_header
 from .disk import Buffer, File
 from .folder import CLEANED
+from .log_state import BASE_OFFSET
 from .segment import Segment
 
 if TYPE_CHECKING:
@@ -40,7 +42,6 @@ class Rewrite:
         self.new = Segment(first.folder, first.base_offset, interval, self._written_at)
         self.path = first.folder.file(first.base_offset, CLEANED)
         self._last_epoch = log.epochs.epoch_at(last.end_offset - 1)
-        self._aborted = {each.last_offset: each for segment in run for each in segment.aborted}
         self._disk = first.folder.volume.disk
         self._file: File | None = None
         self._buffer = bytearray()
@@ -49,8 +50,10 @@ class Rewrite:
         header = read_header(batch)
         self.new.add(header, self._written_at)
         # Without its marker, an entry would hide the producer's later transactions from readers.
-        if header.count and (aborted := self._aborted.get(header.base_offset)):
-            self.new.aborted.append(aborted)
+        if header.is_control and header.count:
+            source = self.old[bisect_right(self.old, header.base_offset, key=BASE_OFFSET) - 1]
+            if aborted := source.aborted.ended_at(header.base_offset):
+                self.new.aborted.append(aborted)
         self._buffer += batch
         if len(self._buffer) >= _BUFFER_BYTES:
             self._flush()

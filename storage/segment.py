@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from ..protocol.checksum import crc32c
 from ..protocol.records import CRC_FROM, HEADER_SIZE, PREFIX_SIZE, BatchHeader
-from .aborted import Aborted, decode_aborted
+from .aborted import AbortedList, decode_aborted
 from .disk import File
 from .errors import Damage
 from .file_cache import CachedFile
@@ -43,7 +43,7 @@ class Segment:
         self.skipped_ms = 0
         """A test has made its records this much older than they say."""
         self.has_gaps = False
-        self.aborted: list[Aborted] = []
+        self.aborted = AbortedList()
         self.summary: Summary | None = None
         """What is saved of it."""
         self.history: SavedHistory | None = None

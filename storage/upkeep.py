@@ -37,7 +37,7 @@ class Save:
         self.segment = segment
         self._index = segment.index.copy()
         self.summary = segment.summarize(history)
-        self._aborted = segment.aborted[:]
+        self._aborted = segment.aborted.copy()
         self._snapshot = snapshot
 
     def write(self, folder: Folder) -> None:

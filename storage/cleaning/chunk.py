@@ -1,6 +1,7 @@
 """Runs of batches, opened up for the compiled loops: decompressed, with every key located."""
 
 import time
+from array import array
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -39,9 +40,9 @@ class AbortedRanges:
 
     def __init__(self, aborted: Iterable[tuple[int, int, int]]) -> None:
         """Takes producer id, first offset and marker's offset, in the order of the log."""
-        self._edges: defaultdict[int, list[int]] = defaultdict(list)
+        self._edges: defaultdict[int, array[int]] = defaultdict(lambda: array("q"))
         for producer_id, first_offset, last_offset in aborted:
-            self._edges[producer_id] += first_offset, last_offset
+            self._edges[producer_id].extend((first_offset, last_offset))
 
     def holds(self, producer_id: int, offset: int) -> bool:
         return bisect_right(self._edges.get(producer_id, ()), offset) % 2 == 1

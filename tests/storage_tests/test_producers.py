@@ -1,5 +1,7 @@
 """Idempotence and transactions, as one partition sees them."""
 
+import gc
+from array import array
 from random import Random
 
 import pytest
@@ -163,3 +165,12 @@ def test_a_transaction_opens_with_the_earliest_batch_that_tried(
 def test_a_coordinators_batches_have_no_sequence(log):
     assert [send(log, -1, transactional=True) for _ in range(2)] == [0, 1]
     assert log.first_unstable_offset == 0
+
+
+def test_aborted_transactions_take_no_object_each(log):
+    for sequence in range(50):
+        send(log, sequence, transactional=True)
+        end_transaction(log, 1, False)
+    assert log.aborted_transactions(0, 100) == [(1, offset) for offset in range(0, 100, 2)]
+    held = {type(each) for segment in log.segments for each in gc.get_referents(segment.aborted)}
+    assert held == {array, type}
