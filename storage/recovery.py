@@ -141,7 +141,7 @@ class Recovery:
         if max(last.end_offset, self.start_offset) < self.recovery_point:
             reason = f"it ends at offset {last.end_offset}, but {self.recovery_point} was synced"
             raise fault or Damage(last.path, last.size, reason)
-        if fault and last.has_gaps and not last.is_saved:
+        if last.has_gaps and not last.is_saved:
             self._check_last_offset(last)
         if last.end_offset < self.start_offset:
             replaced += self._forget_segments()
@@ -161,8 +161,12 @@ class Recovery:
 
     def _check_last_offset(self, segment: Segment) -> None:
         """No checksum covers an offset. One that damage has raised passes for a gap, and the synced
-        batches after it for a torn tail; but the next of them begins inside that gap or batch."""
+        batches after it for a torn tail. But the recovery point, where some batch ended, or the
+        start of the next batch, then lies inside that gap or batch."""
         offset, position = segment.boundary_within(segment.size - 1)
+        # A truncation can end the log in a segment that was compacted after the last checkpoint.
+        if offset < self.recovery_point < segment.end_offset and not self._folder.truncations:
+            raise Damage(segment.path, position, f"a batch runs past offset {self.recovery_point}")
         following = -1
         with suppress(Damage, StopIteration):
             _, header, _ = next(read_batches(segment.file.open(), segment.path, segment.size))

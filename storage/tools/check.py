@@ -37,6 +37,8 @@ class Finding(msgspec.Struct):
     last_epoch: int = -1
     torn: Stretch | None = None
     """What a crash left unsynced. The broker cuts that off by itself."""
+    recovery_point: int = 0
+    """In the last segment, an offset at which recovery expects a batch to end."""
 
     @property
     def path(self) -> str:
@@ -104,7 +106,8 @@ def _check_log(folder: Folder, entry: Entry | None) -> Iterator[Finding]:
         yield Finding(folder, start, [], range(start, first))
     while bases:
         base, *bases = bases
-        survey = _survey(folder, base, bases, summaries.get(base))
+        point = 0 if bases or listing[TRUNCATED] else entry.recovery_point
+        survey = _survey(folder, base, bases, summaries.get(base), point)
         # The cleaner has merged into this one those that begin below its end.
         bases = [later for later in bases if later >= survey.end_offset]
         damaged = [stretch for stretch in survey.stretches if stretch.from_offset < synced]
@@ -112,7 +115,8 @@ def _check_log(folder: Folder, entry: Entry | None) -> Iterator[Finding]:
         end = min([synced, *bases[:1]])
         missing = range(survey.end_offset, end) if end > start else range(0)
         if damaged or missing or torn:
-            yield Finding(folder, base, damaged, missing, survey.last_epoch, next(iter(torn), None))
+            first_torn = next(iter(torn), None)
+            yield Finding(folder, base, damaged, missing, survey.last_epoch, first_torn, point)
 
 
 def _read_summary(folder: Folder, base: int) -> Summary | None:
@@ -126,14 +130,16 @@ def _read_summary(folder: Folder, base: int) -> Summary | None:
     return summary if matches else None
 
 
-def _survey(folder: Folder, base: int, later: list[int], summary: Summary | None) -> Survey:
+def _survey(
+    folder: Folder, base: int, later: list[int], summary: Summary | None, recovery_point: int
+) -> Survey:
     path = folder.file(base, LOG)
     with closing(folder.volume.disk.open(path, writable=False)) as file:
         if summary and summary.size == file.size():
             limit = summary.end_offset
         else:
             limit = later[-1] if later else base + MAX_RELATIVE_OFFSET + 1
-        survey = Survey(file, path, base, limit)
+        survey = Survey(file, path, base, limit, recovery_point)
         if later and survey.end_offset > later[0] and survey.end_offset not in later:
             survey = Survey(file, path, base, later[0])
     return survey

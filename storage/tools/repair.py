@@ -101,7 +101,9 @@ class _MendedSegment:
                         self._append(marker)
 
     def _append(self, batch: Buffer) -> None:
-        header = read_header(batch)
+        header, point = read_header(batch), self._finding.recovery_point
+        if self._end_offset < point <= header.base_offset:
+            self._append(filler(point - 1, header.leader_epoch))
         self._target.write_at(self._size, batch)
         self._size += len(batch)
         self._end_offset = header.last_offset + 1

@@ -34,7 +34,10 @@ class Stretch(msgspec.Struct):
 class Survey:
     """Reads a whole segment, whose batches must lie from `base_offset` up to `limit`."""
 
-    def __init__(self, file: File, path: str, base_offset: int, limit: int) -> None:
+    def __init__(
+        self, file: File, path: str, base_offset: int, limit: int, recovery_point: int = 0
+    ) -> None:
+        """Some batch ended at the `recovery_point`, so the last one cannot leap over it."""
         self._file, self._path, self._limit = file, path, limit
         self.size = file.size()
         self.end_offset = base_offset
@@ -57,7 +60,14 @@ class Survey:
             else:
                 self._reason = self._reason or f"a batch has offset {header.base_offset}"
         if held:
-            self._accept(*held)
+            position, header = held
+            if (
+                position == self._sound_to
+                and self.end_offset < recovery_point <= header.last_offset
+            ):
+                self._reason = f"a batch has offset {header.base_offset}"
+            else:
+                self._accept(position, header)
         self._skip_to(self.size, None)
 
     def _accept(self, position: int, header: BatchHeader) -> None:

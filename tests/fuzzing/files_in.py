@@ -1,31 +1,50 @@
 """A partition's files, damaged while the broker is down."""
 
-from contextlib import suppress
-
-from klamm.protocol.errors import KafkaError
+from klamm.storage.errors import StorageError
 from klamm.storage.simulated_disk import SimulatedDisk
-from support.logs import append, commit, contents, open_directory, open_log
+from klamm.storage.tools.check import check_directory
+from klamm.storage.tools.repair import repair
+from support.logs import append, commit, contents, end_transaction, open_directory, open_log, run
 
 from .damage import damaged
 
 _FOLDER = "/data/events-0"
+_PLAIN, _TRANSACTIONAL = 7, 8
 
 
 def segments(random):
-    """The log opens, and serves only values that were written, or says that it is damaged."""
+    """The log is as it was. Or it says that it is damaged, and a repair keeps what is sound."""
     disk = SimulatedDisk(random)
     directory = open_directory(disk)
     log = open_log(directory)
-    values = [random.randbytes(40) for _ in range(15)]
-    for number, value in enumerate(values):
-        append(log, value, producer_id=7, producer_epoch=0, base_sequence=number)
+    for number in range(random.randint(3, 8)):
+        sequence = {"producer_epoch": 0, "base_sequence": number}
+        append(
+            log, random.randbytes(40), producer_id=_TRANSACTIONAL, transactional=True, **sequence
+        )
+        end_transaction(log, _TRANSACTIONAL, commit=random.random() < 0.5)
+        last = append(log, b"last", producer_id=_PLAIN, **sequence)
     commit(log)
+    run(directory.checkpoint())
+    held, aborted = contents(log), log.aborted_transactions(0, log.end_offset)
     random.choice((directory.close, directory.abandon))()
     disk.kill()
     path = f"{_FOLDER}/{random.choice(sorted(disk.list_directory(_FOLDER)))}"
     disk.write_file(path, damaged(disk.read_file(path), random))
 
-    with suppress(KafkaError):
+    directory = open_directory(disk)
+    try:
+        log = open_log(directory)
+        assert contents(log) == held, path
+        assert log.aborted_transactions(0, log.end_offset) == aborted, path
+        assert append(log, b"last", producer_id=_PLAIN, **sequence) == last, path
+    except StorageError:
+        directory.abandon()
+        findings = [each for each in check_directory(disk, "/data")["events-0"] if each.is_damage]
+        assert findings, path
+        list(repair(disk, "/data", findings, random))
         log = open_log(open_directory(disk))
-        if not log.offline:
-            assert set(contents(log).values()) <= set(values)
+        # Nothing vouches for the offset of a last batch that follows lost ones.
+        assert set(list(contents(log).items())[:-1]) <= held.items(), path
+        assert set(contents(log).values()) <= set(held.values()), path
+        assert log.end_offset > last, path

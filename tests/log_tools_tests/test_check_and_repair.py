@@ -91,6 +91,38 @@ def test_a_flipped_bit_costs_one_batch(segment, batch, byte):
     assert served == without(header.base_offset, header.last_offset)
 
 
+def killed(checkpoint_at):
+    """One segment without a summary, and where each of its batches of one record begins."""
+    disk = SimulatedDisk(Random(1))
+    directory = open_directory(disk)
+    log, positions = open_log(directory, segment_bytes=1 << 20), []
+    for value in VALUES.values():
+        positions.append(log.size)
+        append(log, value)
+        commit(log)
+        if log.end_offset == checkpoint_at:
+            run(directory.checkpoint())
+    disk.kill()
+    return disk, log.segments[0].path, positions
+
+
+def test_a_raised_offset_in_the_last_batch_shows_against_the_recovery_point():
+    disk, path, positions = killed(checkpoint_at=40)
+    flip(disk, path, positions[39] + 6)
+    directory = open_directory(disk)
+    with pytest.raises(StorageError, match=f"position {positions[39]}"):
+        contents(open_log(directory))
+    directory.abandon()
+    assert mend(disk)[1] == without(39)
+
+
+def test_a_gap_that_a_repair_leaves_round_the_recovery_point_is_no_damage():
+    disk, path, positions = killed(checkpoint_at=38)
+    for offset in 37, 38:
+        flip(disk, path, positions[offset] + 70)
+    assert mend(disk)[1] == without(37, 38)
+
+
 @pytest.mark.parametrize("segment", [0, 1, -1])
 @pytest.mark.parametrize("loss", ["removed", "zeroed", "emptied"])
 def test_a_lost_segment_leaves_a_gap(segment, loss):

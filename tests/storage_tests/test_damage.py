@@ -113,6 +113,17 @@ def test_a_raised_offset_does_not_make_synced_records_a_torn_tail(disk, byte):
     assert disk.read_file(FIRST) == before
 
 
+def test_a_raised_offset_shows_though_the_next_batch_is_damaged_too(disk):
+    directory = open_directory(disk)
+    fill(open_log(directory), 4)
+    run(directory.checkpoint())
+    disk.kill()
+    flip(disk, FIRST, 129 + 6)
+    flip(disk, FIRST, 2 * 129 + 70)
+    with pytest.raises(Damage, match="position 129"):
+        contents(open_log(open_directory(disk)))
+
+
 @pytest.mark.parametrize("checkpoint", [False, True])
 def test_damage_among_deleted_records_costs_nothing(disk, checkpoint):
     directory = open_directory(disk)
