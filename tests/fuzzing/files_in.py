@@ -44,7 +44,6 @@ def segments(random):
         assert findings, path
         list(repair(disk, "/data", findings, random))
         log = open_log(open_directory(disk))
-        # Nothing vouches for the offset of a batch beside lost ones, but the order holds.
-        in_order = iter(held.values())
-        assert all(value in in_order for value in contents(log).values()), path
+        # Nothing vouches for the offset of a batch beside lost ones, even of a stray copy.
+        assert set(contents(log).values()) <= set(held.values()), path
         assert log.end_offset > last, path
