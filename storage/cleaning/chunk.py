@@ -16,6 +16,8 @@ from .batch_table import BatchTable
 T = TypeVar("T")
 
 _EXPANDED_BYTES = 2 << 20
+# Each takes objects of ten times a marker's size, and a cleaned log can be all markers.
+_MOST_TRANSACTIONAL = 200
 _STEPS_WITH_GIL = 200
 
 
@@ -87,6 +89,11 @@ class Chunk:
 
 def open_chunks(table: BatchTable, aborted: AbortedRanges) -> Iterator[Chunk]:
     """Cuts the batches into runs that expand to little more than their largest does."""
+    if len(table.rows_with(TRANSACTIONAL)) > _MOST_TRANSACTIONAL:
+        for start in range(0, len(table), _MOST_TRANSACTIONAL):
+            end = table.bounds[min(start + _MOST_TRANSACTIONAL, len(table))]
+            yield from open_chunks(BatchTable(table.data[table.bounds[start] : end]), aborted)
+        return
     if not table.rows_with(CODEC_MASK):
         yield Chunk(table, aborted)
         return

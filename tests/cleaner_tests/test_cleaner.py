@@ -2,6 +2,8 @@ import errno
 
 import pytest
 from klamm.protocol.records import Codec, Record, build_batch, iter_records
+from klamm.storage.cleaning import chunk
+from klamm.storage.cleaning.sieve import Sieve
 from klamm.storage.errors import Damage, StorageError
 from support.compaction import Compacted
 from support.logs import NOW, append_batch, batches_of, commit, end_transaction, run
@@ -257,3 +259,18 @@ def test_a_rewritten_segment_is_synced_in_small_steps():
     topic.clean()
     steps = [operation for operation, path in calls if path.endswith(".cleaned")]
     assert steps.count("sync") >= 4
+
+
+def test_many_small_transactions_are_cleaned_a_few_at_a_time(monkeypatch):
+    sizes, sift = [], Sieve.sift
+    monkeypatch.setattr(chunk, "_MOST_TRANSACTIONAL", 3)
+    monkeypatch.setattr(
+        Sieve, "sift", lambda self, part: sizes.append(len(part.transactional)) or sift(self, part)
+    )
+    topic = Compacted()
+    for number in range(20):
+        topic.put(f"{number % 3}={number}", **in_transaction(7, number))
+        end_transaction(topic.log, 7, commit=number != 19)
+    topic.clean()
+    assert topic.stored() == {32: "1=16", 34: "2=17", 36: "0=18"}
+    assert (max(sizes), sum(sizes)) == (3, 40)
