@@ -14,6 +14,7 @@ import trio
 from ..config import ConfigError, Settings, data_dir_setting, load_settings
 from ..host import real_host
 from ..launch import Brokers, with_ports
+from .heap import share_one_heap, trim_heap
 from .starting import (
     brokers_option,
     given_settings,
@@ -130,6 +131,7 @@ def serve(
         elif http_names or http_control or http_host != "127.0.0.1":
             raise ConfigError("--http-host, --http-name and --http-control need --http-port.")
         _allow_many_connections()
+        share_one_heap()
         trio.run(_serve_until_signal, settings, count, not ephemeral, advice, console)
 
 
@@ -180,6 +182,7 @@ async def _serve_until_signal(
             sys.setswitchinterval(_LONGEST_LOCK_WAIT_SECONDS)
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             ready.set()
+            nursery.start_soon(trim_heap)
             if console is not None:
                 nursery.start_soon(console.serve, brokers)
         scope.cancel()

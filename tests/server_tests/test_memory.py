@@ -1,12 +1,16 @@
 """A broker keeps nothing of the topics, producers, groups and connections that have gone."""
 
 import gc
+import platform
+import subprocess
+import sys
 from collections import Counter
 from contextlib import contextmanager
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 
 import pytest
 import trio
+from klamm.broker.cli import heap
 from klamm.broker.coordinators.groups.state import FORMAT as GROUP_FORMAT
 from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.protocol.messages.delete_groups import DELETE_GROUPS, DeleteGroupsRequest
@@ -138,3 +142,30 @@ def test_nothing_is_kept_of_what_has_gone(brokers):
             assert not after - before, after - before
 
     run_simulation(main)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has such heaps")
+def test_threads_share_one_heap():
+    program = """if True:
+        import ctypes, threading
+        from klamm.broker.cli import heap
+        heap.share_one_heap()
+        thread = threading.Thread(target=bytearray, args=[10_000])
+        thread.start()
+        thread.join()
+        ctypes.CDLL(None).malloc_stats()
+    """
+    stats = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr
+    assert stats.count(b"Arena ") == 1
+
+
+def test_the_heap_is_trimmed_again_and_again(monkeypatch):
+    calls = []
+    monkeypatch.setattr(heap, "_LIBC", SimpleNamespace(malloc_trim=calls.append))
+
+    async def main():
+        with trio.move_on_after(100):
+            await heap.trim_heap()
+
+    run_simulation(main)
+    assert [padding.value for padding in calls] == [0, 0, 0]
