@@ -62,10 +62,11 @@ def test_a_signal_before_the_start_leaves_nothing(tmp_path, stop):
             env=clean_environment() | {"TMPDIR": str(tmp_path)},
             preexec_fn=heed_hang_ups,
         ) as process,
-        settings.open("w"),  # Returns once the broker is reading it.
+        settings.open("w") as pipe,  # Returns once the broker has opened it.
     ):
         assert len(list(tmp_path.iterdir())) == 2
         process.send_signal(signal.Signals[stop])
+        pipe.close()  # A signal that came just before its read does not end that read.
         assert process.wait(60) == 1
     assert list(tmp_path.iterdir()) == [settings]
 
