@@ -376,9 +376,8 @@ class Replica:
 
     def delete(self) -> None:
         self.deleted = True
-        self.log.on_offline = (
-            None  # A cycle would keep both until a collection, and those are rare.
-        )
+        # A cycle would keep both until a collection, and those are rare.
+        self.log.on_offline = None
         self.stop()
 
     def schedule_sync(self) -> None:
