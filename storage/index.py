@@ -41,7 +41,10 @@ class Index(msgspec.Struct):
         )
 
     @classmethod
-    def decode(cls, offset_file: bytes, time_file: bytes) -> "Index":
+    def decode(cls, offset_file: bytes, time_file: bytes) -> "Index | None":
+        """None unless both hold whole entries. Damage of another length can keep a checksum."""
+        if len(offset_file) % 8 or len(time_file) % 12:
+            return None
         pairs, triples = _swapped(array("i", offset_file)), array("i", time_file)
         times = array("q", _interleave(triples[0::3], triples[1::3]).tobytes())
         return cls(pairs[0::2], pairs[1::2], _swapped(times), _swapped(triples[2::3]))

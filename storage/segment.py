@@ -213,8 +213,10 @@ class Segment:
         assert summary is not None
         offset_file = folder.read_derived(folder.file(self.base_offset, INDEX))
         time_file = folder.read_derived(folder.file(self.base_offset, TIME_INDEX))
-        if (crc32c(offset_file), crc32c(time_file)) == (summary.index_crc, summary.time_index_crc):
-            return Index.decode(offset_file, time_file)
+        vouched_for = summary.index_crc, summary.time_index_crc
+        index = Index.decode(offset_file, time_file)
+        if index and (crc32c(offset_file), crc32c(time_file)) == vouched_for:
+            return index
         logger.warning("Rebuilding the indexes of %r.", self.path)
         rebuilt = Segment(folder, self.base_offset, self._index_interval, self.written_at)
         for header, _ in rebuilt.scan(self.file.open(), self.size):
