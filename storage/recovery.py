@@ -108,6 +108,8 @@ class Recovery:
         replaced: list[int] = []
         fault: Damage | None = None
         rest: list[int] = []
+        # What lies past the limit is cut, so that a copy is kept, even if the start lies there too.
+        deleted_to = min(self.start_offset, self._limit)
         for number, base in enumerate(bases):
             end = segments[-1].end_offset if segments else self.start_offset
             if segments and base < end and end in bases:
@@ -128,7 +130,7 @@ class Recovery:
                     if sound_to in later:
                         # Nothing is missing: this is what a failed write left behind.
                         self._cut(segments[-1], fault)
-                    elif not any(sound_to < each <= self.start_offset for each in later):
+                    elif not any(sound_to < each <= deleted_to for each in later):
                         rest = later
                         break
                     fault = None  # Or else it lies among records that have been deleted.

@@ -101,5 +101,8 @@ def import_(
     settings = load_settings(config, os.environ, changes)
     target = os.path.realpath(settings.data_dir) + os.sep
     if any(target.startswith(source + os.sep) for source in sources):
-        raise ConfigError("--data-dir must lie outside Kafka's directories, which stay untouched.")
+        raise ConfigError(
+            f"The target {settings.data_dir!r} must lie outside Kafka's directories, which stay "
+            "untouched. Name another with --data-dir."
+        )
     trio.run(Import(real_host(), sources, topics).run, settings, click.echo)

@@ -1,6 +1,7 @@
 """Checking a stopped broker's segments by the rules of recovery, and changing nothing."""
 
 import os
+import sys
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import closing
@@ -76,7 +77,7 @@ def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
     if read_identity(disk, path) is None:
         raise DataDirectoryError(f"{path!r} is not a data directory of Klamm.")
     volume = Volume(
-        disk, path, durable=True, random=Random(), syncs_before_ack=True, max_producers=0
+        disk, path, durable=True, random=Random(), syncs_before_ack=True, max_producers=sys.maxsize
     )
     unlock = lock_directory(disk, path, durable=False)
     try:

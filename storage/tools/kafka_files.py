@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
 import msgspec
@@ -38,6 +38,17 @@ class KafkaPartition(msgspec.Struct):
 
     def batches(self, from_offset: int = 0) -> Iterator[tuple[BatchHeader, memoryview]]:
         """Raises `Damage` or DataDirectoryError, but leaves out a torn tail as Kafka would."""
+        end = yield from self._present_batches(from_offset)
+        if end < self.recovery_point:
+            raise DataDirectoryError(
+                f"{self.path!r} ends at offset {end}, but Kafka had flushed it up to "
+                f"{self.recovery_point}: a segment is missing or cut short."
+            )
+
+    def _present_batches(
+        self, from_offset: int
+    ) -> Generator[tuple[BatchHeader, memoryview], None, int]:
+        """Returns the offset at which they end."""
         from_offset, offset = max(from_offset, self.start_offset), 0
         for path, following in zip(self.segments, [*self.segments[1:], None], strict=False):
             if following and _base_offset(following) <= from_offset:
@@ -56,16 +67,12 @@ class KafkaPartition(msgspec.Struct):
                         "%r is left out from position %d on, which Kafka had not flushed: %s.",
                         *(path, damage.position, damage.reason),
                     )
-        if (end := max(offset, self.start_offset)) < self.recovery_point:
-            raise DataDirectoryError(
-                f"{self.path!r} ends at offset {end}, but Kafka had flushed it up to "
-                f"{self.recovery_point}: a segment is missing or cut short."
-            )
+        return max(offset, self.start_offset)
 
     def progress(self) -> tuple[int, int]:
         """The leader epoch and the offset at its end. An empty one has no epoch."""
         last = self.segments[-2:]
-        ends = self.batches(_base_offset(last[0]) if last else 0)
+        ends = self._present_batches(_base_offset(last[0]) if last else 0)
         empty = -1, self.active_base_offset
         return max(((h.leader_epoch, h.last_offset + 1) for h, _ in ends), default=empty)
 
@@ -109,9 +116,14 @@ def best_of(copies: Sequence[KafkaPartition]) -> KafkaPartition:
     # A start is committed, so one that ends below it is behind, even if retention has emptied the
     # other and left it no epoch to show.
     start = max(copy.start_offset for copy in copies)
-    ends = [copy.progress() for copy in copies]
-    ranks = [(end >= start, epoch, end) for epoch, end in ends]
-    return copies[ranks.index(max(ranks))]
+
+    def rank(copy: KafkaPartition) -> tuple[bool, int, int, int]:
+        epoch, end = copy.progress()
+        # One that is cut short wins, and is then refused, unless another has all that it had.
+        had = max(end, copy.recovery_point)
+        return had >= start, epoch, had, end
+
+    return max(copies, key=rank)
 
 
 def _read_identity(disk: Disk, directory: str) -> dict[str, str]:

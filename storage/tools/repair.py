@@ -5,6 +5,7 @@ Offsets are never given out twice: an empty batch stands in for the last one tha
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from itertools import chain
 from random import Random
 
 from ...protocol.records import read_header, stamp
@@ -61,10 +62,11 @@ class _MendedSegment:
         folder, base = finding.folder, finding.base_offset
         self._finding, self._source, self._target = finding, source, target
         self._producers = History.before(folder, base).producers
-        # No summary vouches for it now, so an entry counts only if it fits an open transaction.
+        lost = [each for each in folder.listing()[TXN_INDEX] if each in finding.missing]
+        files = [folder.read_derived(folder.file(each, TXN_INDEX)) for each in {base, *lost}]
+        # No summary vouches for them now, so an entry counts only if it fits an open transaction.
         self._aborted = sorted(
-            decode_aborted(folder.read_derived(folder.file(base, TXN_INDEX))),
-            key=lambda each: each.last_offset,
+            chain.from_iterable(map(decode_aborted, files)), key=lambda each: each.last_offset
         )
         self._size = 0
         self._end_offset = base

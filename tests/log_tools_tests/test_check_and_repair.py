@@ -164,8 +164,10 @@ def test_a_repaired_log_still_knows_what_was_synced():
         contents(open_log(open_directory(disk)))
 
 
-@pytest.mark.parametrize("before", [0, 2, 3, 4])
-def test_an_aborted_transaction_stays_aborted_when_its_marker_is_damaged(before):
+@pytest.mark.parametrize(
+    ("before", "segment_is_lost"), [(0, False), (2, False), (3, False), (4, False), (4, True)]
+)
+def test_an_aborted_transaction_stays_aborted_when_its_marker_is_damaged(before, segment_is_lost):
     """The marker lies in the middle of a segment, at its end, or in the next."""
     disk = SimulatedDisk(Random(1))
     directory = open_directory(disk)
@@ -180,7 +182,10 @@ def test_an_aborted_transaction_stays_aborted_when_its_marker_is_damaged(before)
         append(log, bytes(70))
     commit(log)
     directory.close()
-    flip(disk, path, position)
+    if segment_is_lost:
+        disk.remove(path)
+    else:
+        flip(disk, path, position)
 
     list(repair(disk, "/data", damage(disk), Random(1)))
     assert findings(disk) == []

@@ -131,6 +131,17 @@ def test_import_prefers_a_replica_that_retention_emptied_to_one_that_fell_behind
     assert (log.start_offset, log.end_offset) == (50, 50)
 
 
+def test_import_passes_over_a_replica_that_is_cut_short_only_for_a_whole_one(tmp_path, imported):
+    short = kafka_directory(tmp_path / "one", {"a-0": [data(b"1")]})
+    other = kafka_directory(tmp_path / "two", {"a-0": [data(b"1"), data(b"2")]})
+    checkpoint = short / "recovery-point-offset-checkpoint"
+    checkpoint.write_text("0\n1\na 0 3\n")
+    assert "a segment is missing" in import_from(short, other, fails=True)
+    checkpoint.write_text("0\n1\na 0 2\n")
+    import_from(short, other)
+    assert contents(imported()["a-0"]) == {0: b"1", 1: b"2"}
+
+
 def test_import_goes_where_the_settings_say(tmp_path, imported, monkeypatch):
     monkeypatch.chdir(tmp_path)
     source = kafka_directory(tmp_path / "kafka", {"a-0": [data(b"1")]})

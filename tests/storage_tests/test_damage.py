@@ -6,6 +6,7 @@ from contextlib import closing
 from random import Random
 
 import pytest
+from klamm.protocol.checksum import crc32c
 from klamm.protocol.errors import KafkaError
 from klamm.storage.errors import Damage, StorageError
 from klamm.storage.simulated_disk import SimulatedDisk
@@ -454,3 +455,29 @@ def work_on_a_failing_disk(random):
     disk.before_io = None
     disk.power_cut()
     assert contents(open_log(open_directory(disk))).items() >= stored.items()
+
+
+def test_a_failed_sync_keeps_a_copy_of_acknowledged_records_past_a_later_start(disk):
+    log = open_log(open_directory(disk, syncs_before_ack=False))
+    fill(log, 2)
+    for number in range(2, 12):
+        append(log, b"%060d" % number)
+    log.high_watermark = log.end_offset
+    log.advance_start(6)
+    disk.fail_once("sync")
+    with pytest.raises(StorageError):
+        log.sync()
+    kept = b"".join(data for name, data in files(disk).items() if name.endswith(".torn"))
+    assert [number for number in range(6, 12) if b"%060d" % number not in kept] == []
+
+
+def test_an_index_that_damage_has_lengthened_under_the_same_checksum_is_rebuilt(disk):
+    directory = open_directory(disk)
+    stored = fill(open_log(directory))
+    directory.close()
+    path = FIRST.replace(".log", ".timeindex")
+    sound = disk.read_file(path)
+    longer = b"\xff" * 8 + sound.removeprefix(bytes(4))
+    assert crc32c(longer) == crc32c(sound)
+    disk.write_file(path, longer)
+    assert contents(open_log(open_directory(disk))) == stored
