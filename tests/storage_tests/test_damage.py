@@ -125,6 +125,18 @@ def test_a_raised_offset_shows_though_the_next_batch_is_damaged_too(disk):
         contents(open_log(open_directory(disk)))
 
 
+def test_the_batch_that_a_renumbered_copy_displaces_is_kept(disk):
+    directory = open_directory(disk)
+    fill(open_log(directory), 2)
+    run(directory.checkpoint())
+    disk.kill()
+    data = disk.read_file(FIRST)
+    first, last = data[:129], data[129:]
+    disk.write_file(FIRST, first + last[:8] + first[8:] + last)
+    assert open_log(open_directory(disk)).end_offset == 2
+    assert [kept for name, kept in files(disk).items() if name.endswith(".torn")] == [last]
+
+
 @pytest.mark.parametrize("checkpoint", [False, True])
 def test_damage_among_deleted_records_costs_nothing(disk, checkpoint):
     directory = open_directory(disk)
