@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from ..protocol.checksum import crc32c
 from ..protocol.records import CRC_FROM, HEADER_SIZE, PREFIX_SIZE, BatchHeader
-from .aborted import AbortedList, decode_aborted
+from .aborted import AbortedList, decode_aborted, encode_aborted
 from .disk import File
 from .errors import Damage
 from .file_cache import CachedFile
@@ -268,10 +268,11 @@ class Segment:
         if self.file.open().read_at(summary.last_position, CRC_FROM) != summary.last_prefix:
             return
         if summary.aborted_crc:
-            data = folder.read_derived(folder.file(self.base_offset, TXN_INDEX))
-            if crc32c(data) != summary.aborted_crc:
+            aborted = decode_aborted(folder.read_derived(folder.file(self.base_offset, TXN_INDEX)))
+            # Of the whole entries, since damage of another length can keep the file's checksum.
+            if crc32c(encode_aborted(aborted)) != summary.aborted_crc:
                 return
-            self.aborted = decode_aborted(data)
+            self.aborted = aborted
         self.summary, self.history, self._index = summary, summary.history, None
         self.size = self.unread_size = self._recent_positions[0] = summary.size
         self.end_offset = self._recent_offsets[0] = summary.end_offset

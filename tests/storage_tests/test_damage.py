@@ -483,13 +483,18 @@ def test_a_failed_sync_keeps_a_copy_of_acknowledged_records_past_a_later_start(d
     assert [number for number in range(6, 12) if b"%060d" % number not in kept] == []
 
 
-def test_an_index_that_damage_has_lengthened_under_the_same_checksum_is_rebuilt(disk):
+@pytest.mark.parametrize("suffix", [".timeindex", ".txnindex"])
+def test_an_index_that_damage_has_lengthened_under_the_same_checksum_is_rebuilt(disk, suffix):
     directory = open_directory(disk)
-    stored = fill(open_log(directory))
+    log = open_log(directory)
+    append(log, b"x", producer_id=7, producer_epoch=0, base_sequence=0, transactional=True)
+    end_transaction(log, 7, commit=False)
+    stored = fill(log)
     directory.close()
-    path = FIRST.replace(".log", ".timeindex")
+    path = FIRST.replace(".log", suffix)
     sound = disk.read_file(path)
     longer = b"\xff" * 8 + sound.removeprefix(bytes(4))
     assert crc32c(longer) == crc32c(sound)
     disk.write_file(path, longer)
-    assert contents(open_log(open_directory(disk))) == stored
+    log = open_log(open_directory(disk))
+    assert (contents(log), log.aborted_transactions(0, log.end_offset)) == (stored, [(7, 0)])
