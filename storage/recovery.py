@@ -165,10 +165,13 @@ class Recovery:
         """No checksum covers an offset. One that damage has raised passes for a gap, and the synced
         batches after it for a torn tail. But the recovery point, where some batch ended, or the
         start of the next batch, then lies inside that gap or batch."""
-        offset, position = segment.boundary_within(segment.size - 1)
+        point = self.recovery_point
         # A truncation can end the log in a segment that was compacted after the last checkpoint.
-        if offset < self.recovery_point < segment.end_offset and not self._folder.truncations:
-            raise Damage(segment.path, position, f"a batch runs past offset {self.recovery_point}")
+        if segment.base_offset < point < segment.end_offset and not self._folder.truncations:
+            offset, position = segment.boundary_at(point)
+            if offset < point:
+                raise Damage(segment.path, position, f"a batch runs past offset {point}")
+        offset, position = segment.boundary_within(segment.size - 1)
         following = -1
         with suppress(Damage, StopIteration):
             _, header, _ = next(read_batches(segment.file.open(), segment.path, segment.size))

@@ -37,8 +37,9 @@ class Survey:
     def __init__(
         self, file: File, path: str, base_offset: int, limit: int, recovery_point: int = 0
     ) -> None:
-        """Some batch ended at the `recovery_point`, so the last one cannot leap over it."""
+        """Some batch ended at the `recovery_point`, so none can leap over it."""
         self._file, self._path, self._limit = file, path, limit
+        self._recovery_point = recovery_point
         self.size = file.size()
         self.end_offset = base_offset
         self.last_epoch = -1
@@ -60,17 +61,14 @@ class Survey:
             else:
                 self._reason = self._reason or f"a batch has offset {header.base_offset}"
         if held:
-            position, header = held
-            if (
-                position == self._sound_to
-                and self.end_offset < recovery_point <= header.last_offset
-            ):
-                self._reason = f"a batch has offset {header.base_offset}"
-            else:
-                self._accept(position, header)
+            self._accept(*held)
         self._skip_to(self.size, None)
 
     def _accept(self, position: int, header: BatchHeader) -> None:
+        leaps = self.end_offset < self._recovery_point <= header.last_offset
+        if leaps and position == self._sound_to:
+            self._reason = f"a batch has offset {header.base_offset}"
+            return
         self._skip_to(position, header.base_offset)
         self._sound_to = position + header.size
         self.end_offset, self.last_epoch = header.last_offset + 1, header.leader_epoch

@@ -116,6 +116,17 @@ def test_a_raised_offset_in_the_last_batch_shows_against_the_recovery_point():
     assert mend(disk)[1] == without(39)
 
 
+def test_two_raised_offsets_in_a_row_show_too():
+    disk, path, positions = killed(checkpoint_at=40)
+    flip(disk, path, positions[20] + 6)
+    flip(disk, path, positions[21] + 5)
+    directory = open_directory(disk)
+    with pytest.raises(StorageError, match=f"position {positions[20]}"):
+        contents(open_log(directory))
+    directory.abandon()
+    assert mend(disk)[1] == without(20, 21)
+
+
 def test_a_gap_that_a_repair_leaves_round_the_recovery_point_is_no_damage():
     disk, path, positions = killed(checkpoint_at=38)
     for offset in 37, 38:
