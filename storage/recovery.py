@@ -144,7 +144,7 @@ class Recovery:
             reason = f"it ends at offset {last.end_offset}, but {self.recovery_point} was synced"
             raise fault or Damage(last.path, last.size, reason)
         if last.has_gaps and not last.is_saved:
-            self._check_last_offset(last)
+            self._refuse_raised_offsets(last)
         if last.end_offset < self.start_offset:
             replaced += self._forget_segments()
         if replaced:
@@ -161,7 +161,7 @@ class Recovery:
         elif fault:
             self._cut(last, fault)
 
-    def _check_last_offset(self, segment: Segment) -> None:
+    def _refuse_raised_offsets(self, segment: Segment) -> None:
         """No checksum covers an offset. One that damage has raised passes for a gap, and the synced
         batches after it for a torn tail. But the recovery point, where some batch ended, or the
         start of the next batch, then lies inside that gap or batch."""
