@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .broker.config import ConfigError as ConfigError
-    from .broker.control.groups import GroupInfo as GroupInfo
-    from .broker.control.records import Record as Record
-    from .broker.interception.faults import Request as Request
-    from .broker.interception.faults import SentError as SentError
+    from .broker.sandbox.groups import GroupInfo as GroupInfo
+    from .broker.sandbox.interception.faults import Request as Request
+    from .broker.sandbox.interception.faults import SentError as SentError
+    from .broker.sandbox.records import Record as Record
     from .broker.testing.faults import ActiveFault as ActiveFault
     from .broker.testing.faults import Recording as Recording
     from .broker.testing.local_cluster import LocalCluster as LocalCluster
@@ -20,13 +20,13 @@ else:
         "ActiveFault": ".broker.testing.faults",
         "ConfigError": ".broker.config",
         "ErrorCode": ".protocol.errors",
-        "GroupInfo": ".broker.control.groups",
+        "GroupInfo": ".broker.sandbox.groups",
         "KafkaError": ".protocol.errors",
         "LocalCluster": ".broker.testing.local_cluster",
-        "Record": ".broker.control.records",
+        "Record": ".broker.sandbox.records",
         "Recording": ".broker.testing.faults",
-        "Request": ".broker.interception.faults",
-        "SentError": ".broker.interception.faults",
+        "Request": ".broker.sandbox.interception.faults",
+        "SentError": ".broker.sandbox.interception.faults",
     }
     __all__ = list(_HOMES)
 

@@ -13,8 +13,8 @@ COMPILED = [
     "protocol.packing",
     "protocol.validation",
     "protocol.walk",
-    "storage.cleaning.batch_table",
-    "storage.cleaning.keys",
+    "storage.compaction.batch_table",
+    "storage.compaction.keys",
 ]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from ..storage.data_dir import DataDirectory
-from .api.fetch_sessions import FetchSessions
+from .api.fetch.sessions import FetchSessions
 from .api.services import Services
 from .cluster.cluster import Cluster
 from .cluster.peers import Peers, own_credentials

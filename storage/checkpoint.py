@@ -9,8 +9,8 @@ import msgspec
 
 from .errors import StorageError
 from .folder import DELETED_NAME, split_name
+from .log.upkeep import UpkeepJob
 from .sealed import seal, unseal
-from .upkeep import UpkeepJob
 from .volume import Volume
 
 logger = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from .disk import Disk
 from .errors import Damage, DataDirectoryError, StorageError
 from .folder import LOG, START, TRUNCATED, Folder, read_topic_id, split_name
 from .identity import Identity, read_identity, write_identity
-from .log import Log
-from .recovery import NO_LIMIT
+from .log.log import Log
+from .log.recovery import NO_LIMIT
 from .run_marks import RunMarks
 from .volume import Volume
 

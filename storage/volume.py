@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 
 from .disk import Disk
-from .file_cache import FileCache
+from .disk.file_cache import FileCache
 
 _INDEX_CACHE_BYTES = 64 << 20
 

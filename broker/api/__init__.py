@@ -1,1 +1,1 @@
-"""Request handlers, by family."""
+"""Dispatch from a request to its handler. The handlers are in a folder for each family of APIs."""

@@ -5,19 +5,19 @@ from typing import Any, Protocol
 import msgspec
 
 from ...protocol.acl import Operation, ResourceType
-from .call import Call
+from .caller import Caller
 
 
 class Needs(Protocol):
-    def check(self, call: Call, request: Any) -> None:
+    def check(self, caller: Caller, request: Any) -> None:
         """Raise the `KafkaError` that denies the whole request."""
 
 
 class OnCluster(msgspec.Struct, frozen=True):
     operation: Operation
 
-    def check(self, call: Call, request: object) -> None:
-        call.check_on_cluster(self.operation)
+    def check(self, caller: Caller, request: object) -> None:
+        caller.check_on_cluster(self.operation)
 
 
 class OnGroup(msgspec.Struct, frozen=True):
@@ -25,8 +25,8 @@ class OnGroup(msgspec.Struct, frozen=True):
 
     operation: Operation
 
-    def check(self, call: Call, request: Any) -> None:
-        call.check(self.operation, ResourceType.GROUP, request.group_id)
+    def check(self, caller: Caller, request: Any) -> None:
+        caller.check(self.operation, ResourceType.GROUP, request.group_id)
 
 
 class OnTransaction(msgspec.Struct, frozen=True):
@@ -34,14 +34,14 @@ class OnTransaction(msgspec.Struct, frozen=True):
 
     operation: Operation
 
-    def check(self, call: Call, request: Any) -> None:
-        call.check(self.operation, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
+    def check(self, caller: Caller, request: Any) -> None:
+        caller.check(self.operation, ResourceType.TRANSACTIONAL_ID, request.transactional_id)
 
 
 class Unchecked(msgspec.Struct, frozen=True):
     reason: str
 
-    def check(self, call: Call, request: object) -> None:
+    def check(self, caller: Caller, request: object) -> None:
         pass
 
 

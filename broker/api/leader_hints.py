@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from .call import Call
+from .caller import Caller
 
 Leader = TypeVar("Leader")
 Node = TypeVar("Node")
@@ -13,20 +13,20 @@ class LeaderHints(Generic[Leader, Node]):
     """Produce and Fetch declare the same two structs separately, so each passes its own."""
 
     def __init__(
-        self, call: Call, leader_type: Callable[..., Leader], node_type: Callable[..., Node]
+        self, caller: Caller, leader_type: Callable[..., Leader], node_type: Callable[..., Node]
     ) -> None:
-        self._call = call
+        self._caller = caller
         self._leader_type = leader_type
         self._node_type = node_type
         self._nodes: dict[int, Node] = {}
 
     def leader(self, topic_name: str, index: int) -> Leader:
-        image = self._call.broker.cluster.image
+        image = self._caller.broker.cluster.image
         topic = image.topics.get(topic_name)
         if topic is None or not 0 <= index < len(topic.partitions):
             return self._leader_type()
         partition = topic.partitions[index]
-        address = self._call.address_of(partition.leader)
+        address = self._caller.address_of(partition.leader)
         if address is not None:
             self._nodes[partition.leader] = self._node_type(
                 node_id=partition.leader,

@@ -11,7 +11,7 @@ from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ..config.releases import KLAMM, Release
 from .access import Needs
-from .call import Call
+from .caller import Caller
 from .families import FAMILIES
 from .pending import Pending
 
@@ -31,8 +31,8 @@ Answer: TypeAlias = Resp | Pending[Resp] | Coroutine[Any, Any, Resp | Pending[Re
 class Handler(msgspec.Struct, Generic[Req, Resp], frozen=True):
     api: Api[Req, Resp]
     needs: Needs
-    answer: Callable[[Call, Req], Answer[Resp]]
-    refuse: Callable[[Call, Req, KafkaError], Resp]
+    answer: Callable[[Caller, Req], Answer[Resp]]
+    refuse: Callable[[Caller, Req, KafkaError], Resp]
 
 
 HANDLERS: dict[int, Handler[Any, Any]] = {}
@@ -42,9 +42,9 @@ FIRST_OWN_KEY = 20_000
 _PEER = re.compile(r"broker-(\d+)")
 
 
-def peer_of(call: Call) -> int | None:
+def peer_of(caller: Caller) -> int | None:
     """The broker that the caller says it is, or None for a client. No right may rest on it."""
-    match = _PEER.fullmatch(call.client_id or "")
+    match = _PEER.fullmatch(caller.client_id or "")
     return int(match[1]) if match else None
 
 
@@ -67,15 +67,15 @@ def handles(
     api: Api[Req, Resp],
     *,
     needs: Needs,
-    refuse: Callable[[Call, Req, KafkaError], Resp] | None = None,
-) -> Callable[[Callable[[Call, Req], Answer[Resp]]], Callable[[Call, Req], Answer[Resp]]]:
+    refuse: Callable[[Caller, Req, KafkaError], Resp] | None = None,
+) -> Callable[[Callable[[Caller, Req], Answer[Resp]]], Callable[[Caller, Req], Answer[Resp]]]:
     """Serve `api` with the decorated function.
 
     `refuse` makes the response for a `KafkaError` that escapes it, or that `needs` raises. The
     default fills in the response's own `error_code` and `error_message`.
     """
 
-    def refuse_whole(call: Call, request: Req, error: KafkaError) -> Resp:
+    def refuse_whole(caller: Caller, request: Req, error: KafkaError) -> Resp:
         fields = {"error_code": error.code, "error_message": error.message}
         known = {name: fields[name] for name in api.response.__struct_fields__ if name in fields}
         if not known:
@@ -83,8 +83,8 @@ def handles(
         return api.response(**known)
 
     def register(
-        answer: Callable[[Call, Req], Answer[Resp]],
-    ) -> Callable[[Call, Req], Answer[Resp]]:
+        answer: Callable[[Caller, Req], Answer[Resp]],
+    ) -> Callable[[Caller, Req], Answer[Resp]]:
         assert api.key not in HANDLERS, f"{api.name} has two handlers"
         row = answer.__module__.removeprefix(f"{__package__}."), api.versions[0], api.versions[-1]
         assert FAMILIES.get(api.key) == row, f"families.py needs the row {api.key}: {row}"

@@ -14,7 +14,7 @@ from ...protocol.types import Payload
 from ..config.releases import KLAMM, Release
 from ..metadata.features import GROUP_VERSION, SHARE_VERSION
 from .access import Unchecked
-from .call import Call
+from .caller import Caller
 from .pending import Pending, Wrapped, outcome_of
 from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
 from .versions import refuse_newer_version
@@ -27,37 +27,39 @@ Encoder = Callable[[int, Any], list[bytes | Payload]]
 
 class Route(msgspec.Struct, frozen=True):
     decode: Callable[[memoryview, int], Any]
-    answer: Callable[[Call, Any], Answer[Any]]
-    refuse: Callable[[Call, Any, KafkaError], Any]
+    answer: Callable[[Caller, Any], Answer[Any]]
+    refuse: Callable[[Caller, Any, KafkaError], Any]
     encode: Encoder
 
-    def answer_then(self, call: Call, request: Any, finish: Callable[[Any], Any]) -> Answer[Any]:
+    def answer_then(
+        self, caller: Caller, request: Any, finish: Callable[[Any], Any]
+    ) -> Answer[Any]:
         """Like `answer`, but the response or the refusal passes through `finish` when it comes.
 
         So does the None of a request that gets no reply.
         """
         try:
-            reply = self.answer(call, request)
+            reply = self.answer(caller, request)
         except KafkaError as error:
-            reply = self.refuse(call, request, error)
+            reply = self.refuse(caller, request, error)
         if type(reply) is not CoroutineType:
             return _then(reply, finish)
-        waiting = self._await_then(call, request, reply, finish)
+        waiting = self._await_then(caller, request, reply, finish)
         weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
         return waiting
 
     async def _await_then(
-        self, call: Call, request: Any, handler: Awaitable[Any], finish: Callable[[Any], Any]
+        self, caller: Caller, request: Any, handler: Awaitable[Any], finish: Callable[[Any], Any]
     ) -> Any:
         try:
             reply = await handler
         except KafkaError as error:
-            reply = self.refuse(call, request, error)
+            reply = self.refuse(caller, request, error)
         return _then(reply, finish)
 
-    async def respond(self, call: Call, request: Any) -> Any:
+    async def respond(self, caller: Caller, request: Any) -> Any:
         """The response or the refusal, for a caller that has a task to wait in."""
-        reply = self.answer_then(call, request, lambda response: response)
+        reply = self.answer_then(caller, request, lambda response: response)
         return await outcome_of(await reply if type(reply) is CoroutineType else reply)
 
 
@@ -138,24 +140,24 @@ def served_apis() -> list[str]:
 def _for_peers(api: Api[Any, Any], route: Route) -> Route:
     """Brokers speak their newest versions to each other, whichever release they are like."""
 
-    def answer(call: Call, request: Any) -> Answer[Any]:
-        if peer_of(call) is None:
-            like = call.broker.settings.like_kafka
-            raise Hangup(f"Kafka {like} does not have version {call.version} of {api.name}")
-        return route.answer(call, request)
+    def answer(caller: Caller, request: Any) -> Answer[Any]:
+        if peer_of(caller) is None:
+            like = caller.broker.settings.like_kafka
+            raise Hangup(f"Kafka {like} does not have version {caller.version} of {api.name}")
+        return route.answer(caller, request)
 
     return msgspec.structs.replace(route, answer=answer)
 
 
-def _guarded(handler: Handler[Any, Any]) -> Callable[[Call, Any], Answer[Any]]:
+def _guarded(handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any]]:
     feature = _FEATURE_OF.get(handler.api.key)
     if isinstance(handler.needs, Unchecked) and not feature:
         return handler.answer
 
-    def answer(call: Call, request: Any) -> Answer[Any]:
+    def answer(caller: Caller, request: Any) -> Answer[Any]:
         if feature:
-            call.check_feature(feature)
-        handler.needs.check(call, request)
-        return handler.answer(call, request)
+            caller.check_feature(feature)
+        handler.needs.check(caller, request)
+        return handler.answer(caller, request)
 
     return answer

@@ -15,7 +15,7 @@ from ..coordinators.groups.coordinator import GroupCoordinator
 from ..host import Host
 from ..replication.replicas import Replicas
 from ..security.quotas import Quotas
-from .fetch_sessions import FetchSessions
+from .fetch.sessions import FetchSessions
 
 if TYPE_CHECKING:
     from ..coordinators.shares.service import ShareService

@@ -5,11 +5,11 @@ from collections import Counter
 import click
 from msgspec import Struct
 
+from ..client.client import ClusterClient
+from ..client.rebalance import carry_out, plan
 from ..controller.balance import MOVES_AT_ONCE
 from ..controller.placement import Replicas
 from ..metadata.image import NO_LEADER
-from ..remote.rebalance import carry_out, plan
-from ..remote.remote import Remote
 from .connecting import on_cluster
 from .output import json_option, print_json, print_table, say
 
@@ -39,9 +39,9 @@ class _Overview(Struct):
 @cluster.command()
 @json_option
 @on_cluster
-async def describe(remote: Remote, as_json: bool) -> None:
+async def describe(client: ClusterClient, as_json: bool) -> None:
     """Show the live brokers, and how many partitions lack a replica or a leader."""
-    metadata = await remote.metadata(None)
+    metadata = await client.metadata(None)
     partitions = [each for topic in metadata.topics for each in topic.partitions]
     led = Counter(each.leader_id for each in partitions)
     held = Counter(node for each in partitions for node in each.replica_nodes)
@@ -81,13 +81,15 @@ async def describe(remote: Remote, as_json: bool) -> None:
     help="How many partitions are copied at a time.",
 )
 @on_cluster
-async def rebalance(remote: Remote, drain: tuple[int, ...], dry_run: bool, at_once: int) -> None:
+async def rebalance(
+    client: ClusterClient, drain: tuple[int, ...], dry_run: bool, at_once: int
+) -> None:
     """Spread replicas and leaders evenly over the brokers.
 
     Clients carry on meanwhile. If this is interrupted, the moves under way finish by themselves,
     and running it again does the rest.
     """
-    current, moves = await plan(remote, drain)
+    current, moves = await plan(client, drain)
     for (topic, index), target in moves.items():
         click.echo(f"{topic}-{index}: {_listed(current[topic, index])} -> {_listed(target)}")
     click.echo(f"{len(moves)} of {len(current)} partitions need to change.")
@@ -97,7 +99,7 @@ async def rebalance(remote: Remote, drain: tuple[int, ...], dry_run: bool, at_on
 
     with Progress(disable=not moves) as progress:
         bar = progress.add_task("Moving partitions", total=len(moves))
-        await carry_out(remote, moves, at_once, lambda done: progress.update(bar, completed=done))
+        await carry_out(client, moves, at_once, lambda done: progress.update(bar, completed=done))
     click.echo("The cluster is balanced.")
 
 

@@ -5,22 +5,22 @@ from collections.abc import Awaitable, Callable
 
 import click
 
-from ..remote.remote import Remote
+from ..client.client import ClusterClient
 from .connecting import DEFAULT_BOOTSTRAP, run_on_cluster
 
 _COMPLETION_SECONDS = 2
 
 
 def _completing(
-    names: Callable[[Remote], Awaitable[list[str]]],
+    names: Callable[[ClusterClient], Awaitable[list[str]]],
 ) -> Callable[[click.Context, click.Parameter, str], list[str]]:
     """Shell completion from the cluster that the command line names so far."""
 
     def complete(context: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
         found: list[str] = []
 
-        async def work(remote: Remote) -> None:
-            found.extend(await names(remote))
+        async def work(client: ClusterClient) -> None:
+            found.extend(await names(client))
 
         given = context.params
         try:
@@ -39,14 +39,14 @@ def _completing(
     return complete
 
 
-async def _topic_names(remote: Remote) -> list[str]:
-    return sorted(topic.name or "" for topic in (await remote.metadata(None)).topics)
+async def _topic_names(client: ClusterClient) -> list[str]:
+    return sorted(topic.name or "" for topic in (await client.metadata(None)).topics)
 
 
-async def _group_names(remote: Remote) -> list[str]:
-    from ..remote.groups import list_groups  # The commands for topics need not load it.
+async def _group_names(client: ClusterClient) -> list[str]:
+    from ..client.groups import list_groups  # The commands for topics need not load it.
 
-    return [group.name for group in await list_groups(remote)]
+    return [group.name for group in await list_groups(client)]
 
 
 complete_topic = _completing(_topic_names)

@@ -8,13 +8,13 @@ import click
 import trio
 
 from ...protocol.errors import KafkaError
+from ..client.client import ClusterClient, Refusal
+from ..client.offsets import POSITIONS, Position, parse_position
 from ..config import ConfigError
 from ..config.listeners import read_addresses
 from ..config.loading import read_properties
 from ..host.failures import first_cause
 from ..host.network import Address
-from ..remote.offsets import POSITIONS, Position, parse_position
-from ..remote.remote import Refusal, Remote
 from .output import printable
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...
 
 
 def run_on_cluster(
-    work: Callable[[Remote], Awaitable[None]],
+    work: Callable[[ClusterClient], Awaitable[None]],
     bootstrap_server: str,
     command_config: str | None = None,
     properties: list[tuple[str, str]] | None = None,
@@ -53,8 +53,10 @@ def run_on_cluster(
     addresses = [read_address(text) for text in bootstrap_server.split(",")]
 
     async def main() -> None:
-        with Remote(addresses, _credentials(command_config, properties or []), timeout) as remote:
-            await work(remote)
+        with ClusterClient(
+            addresses, _credentials(command_config, properties or []), timeout
+        ) as client:
+            await work(client)
 
     try:
         trio.run(main)
@@ -79,7 +81,7 @@ def _credentials(file: str | None, properties: list[tuple[str, str]]) -> "Creden
 
 
 def on_cluster(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
-    """Give a command the options that connect, and a `Remote` as its first argument."""
+    """Give a command the options that connect, and a `ClusterClient` as its first argument."""
 
     @click.option(
         "-b",

@@ -8,9 +8,9 @@ import click
 import trio
 
 from ...protocol.records import Record
-from ..remote.offsets import LATEST, Position, list_offsets, resolve
-from ..remote.reader import Reader
-from ..remote.remote import Remote
+from ..client.client import ClusterClient
+from ..client.offsets import LATEST, Position, list_offsets, resolve
+from ..client.reader import Reader
 from .completion import complete_topic
 from .connecting import PositionType, on_cluster
 from .output import printable, write
@@ -34,7 +34,7 @@ _YEAR_9999_MS = 253_370_764_800_000
 @click.option("--uncommitted", is_flag=True, help="Also records of open and aborted transactions.")
 @on_cluster
 async def consume(
-    remote: Remote,
+    client: ClusterClient,
     topic: str,
     position: Position,
     indexes: tuple[int, ...],
@@ -49,10 +49,10 @@ async def consume(
     if verbose + as_json + raw > 1:
         raise click.UsageError("Give only one of --verbose, --json and --raw.")
     committed = not uncommitted
-    wanted = sorted(set(indexes)) or range(len((await remote.topic(topic)).partitions))
-    starts = await resolve(remote, topic, wanted, position, committed=committed)
-    all_ends = await list_offsets(remote, topic, wanted, LATEST)
-    ends = await list_offsets(remote, topic, wanted, LATEST, committed=committed)
+    wanted = sorted(set(indexes)) or range(len((await client.topic(topic)).partitions))
+    starts = await resolve(client, topic, wanted, position, committed=committed)
+    all_ends = await list_offsets(client, topic, wanted, LATEST)
+    ends = await list_offsets(client, topic, wanted, LATEST, committed=committed)
     for index, end in ends.items():
         if end < all_ends[index]:
             click.echo(
@@ -79,7 +79,7 @@ async def consume(
         )
 
     until = None if follow else ends
-    reader = Reader(remote, topic, starts, until, committed, deliver, missed=missed)
+    reader = Reader(client, topic, starts, until, committed, deliver, missed=missed)
     with trio.CancelScope() as enough:
         await (reader.run_on_whole_topic() if follow and not indexes else reader.run())
 

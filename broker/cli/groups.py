@@ -2,9 +2,9 @@
 
 import click
 
-from ..remote import groups as remote_groups
-from ..remote.offsets import Position
-from ..remote.remote import Remote
+from ..client import groups as client_groups
+from ..client.client import ClusterClient
+from ..client.offsets import Position
 from .completion import complete_group, complete_topic
 from .connecting import PositionType, on_cluster
 from .output import json_option, print_json, print_table, say, show
@@ -18,18 +18,18 @@ def groups() -> None:
 @groups.command("list")
 @json_option
 @on_cluster
-async def list_groups(remote: Remote, as_json: bool) -> None:
+async def list_groups(client: ClusterClient, as_json: bool) -> None:
     """List the groups."""
-    show(await remote_groups.list_groups(remote), as_json, "There are no groups.")
+    show(await client_groups.list_groups(client), as_json, "There are no groups.")
 
 
 @groups.command()
 @click.argument("group", shell_complete=complete_group)
 @json_option
 @on_cluster
-async def describe(remote: Remote, group: str, as_json: bool) -> None:
+async def describe(client: ClusterClient, group: str, as_json: bool) -> None:
     """Show a group's members, offsets and lag."""
-    detail = await remote_groups.describe_group(remote, group)
+    detail = await client_groups.describe_group(client, group)
     if as_json:
         print_json(detail)
         return
@@ -57,7 +57,7 @@ async def describe(remote: Remote, group: str, as_json: bool) -> None:
 @json_option
 @on_cluster
 async def reset(
-    remote: Remote,
+    client: ClusterClient,
     group: str,
     position: Position,
     topics: tuple[str, ...],
@@ -66,15 +66,15 @@ async def reset(
     as_json: bool,
 ) -> None:
     """Move the offsets of a group that has no members."""
-    moves = await remote_groups.reset_offsets(remote, group, position, topics, indexes, dry_run)
+    moves = await client_groups.reset_offsets(client, group, position, topics, indexes, dry_run)
     show(moves, as_json, "")
 
 
 @groups.command()
 @click.argument("names", nargs=-1, required=True, metavar="GROUP...", shell_complete=complete_group)
 @on_cluster
-async def delete(remote: Remote, names: tuple[str, ...]) -> None:
+async def delete(client: ClusterClient, names: tuple[str, ...]) -> None:
     """Delete groups that have no members, and their offsets."""
     for name in names:
-        await remote_groups.delete_group(remote, name)
+        await client_groups.delete_group(client, name)
         say(f"Deleted group {name}.")

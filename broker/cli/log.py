@@ -7,7 +7,7 @@ from random import Random
 import click
 
 from ...protocol.errors import KafkaError, MalformedMessage
-from ...storage.real_disk import RealDisk
+from ...storage.disk.real import RealDisk
 from ...storage.tools.check import Finding, check_directory
 from ...storage.tools.dump import dump_segment
 from ...storage.tools.listing import segment_paths

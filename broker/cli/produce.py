@@ -11,9 +11,9 @@ import click
 
 from ...protocol.errors import KafkaError
 from ...protocol.records import Codec, Record
-from ..remote.remote import Refusal, Remote
-from ..remote.topics import wait_until_known
-from ..remote.writer import Writer
+from ..client.client import ClusterClient, Refusal
+from ..client.topics import wait_until_known
+from ..client.writer import Writer
 from .completion import complete_topic
 from .connecting import on_cluster, pairs
 from .record_json import decode_record
@@ -45,7 +45,7 @@ _PROGRESS_FROM_BYTES = 16 * 1024 * 1024
 @click.option("--create", is_flag=True, help="Let the broker create the topic if it is missing.")
 @on_cluster
 async def produce(
-    remote: Remote,
+    client: ClusterClient,
     topic: str,
     file: BufferedReader,
     key: str | None,
@@ -66,9 +66,9 @@ async def produce(
         raise click.UsageError("--key-separator is empty.")
     parse = _parser(key, key_separator, headers, as_json)
     if create:
-        await remote.metadata([topic], create=True)
-        await wait_until_known(remote, topic)
-    writer = Writer(remote, topic, compression, partition)
+        await client.metadata([topic], create=True)
+        await wait_until_known(client, topic)
+    writer = Writer(client, topic, compression, partition)
     await writer.start()
     if file.isatty():
         click.echo("Type a record on each line, and end with Ctrl-D.", err=True)

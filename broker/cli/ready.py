@@ -9,10 +9,10 @@ import trio
 
 from ...protocol.errors import KafkaError
 from ...protocol.messages.metadata import METADATA, MetadataRequest
-from ..cluster.client import Client
+from ..cluster.connection import BrokerConnection
 from ..config import ConfigError, load_settings
+from ..config.keys.security import listener_keys
 from ..config.listeners import EVERY_INTERFACE
-from ..config.security_keys import listener_keys
 from ..host.sockets import SocketNetwork
 from .connecting import read_address
 
@@ -79,7 +79,7 @@ async def _wait_for_all(targets: list[Target], timeout: float) -> None:
 
 async def _obstacle(host: str, port: int, credentials: "Credentials | None") -> str | None:
     try:
-        with await Client.connect(
+        with await BrokerConnection.connect(
             SocketNetwork(), host, port, "klamm-ready", credentials
         ) as client:
             if credentials is not None:

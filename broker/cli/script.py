@@ -6,8 +6,8 @@ The container image has a script of each name, which runs `klamm script NAME`.
 import click
 
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
-from ..remote import topics as remote_topics
-from ..remote.remote import Remote
+from ..client import topics as client_topics
+from ..client.client import ClusterClient
 from . import topics
 from .connecting import on_cluster, pairs
 from .output import print_table, say
@@ -33,7 +33,7 @@ def script() -> None:
 @click.option("--exclude-internal", is_flag=True)
 @on_cluster
 async def kafka_topics(
-    remote: Remote,
+    client: ClusterClient,
     action: str | None,
     topic: str | None,
     partitions: int | None,
@@ -45,7 +45,7 @@ async def kafka_topics(
 ) -> None:
     """A topic is given by its name, not by a pattern."""
     if action in ("list", "describe"):
-        known = await remote_topics.list_topics(remote, internal=not exclude_internal)
+        known = await client_topics.list_topics(client, internal=not exclude_internal)
         names = [each.name for each in known if topic in (None, each.name)]
         if action == "list":
             for name in names:
@@ -53,29 +53,29 @@ async def kafka_topics(
             return
         for name in names if topic is None or if_exists else [topic]:
             say(f"Topic: {name}")
-            print_table((await remote_topics.describe_topic(remote, name)).partitions)
+            print_table((await client_topics.describe_topic(client, name)).partitions)
     elif action is None or topic is None:
         raise click.UsageError(
             "Give --list or --describe; or --create, --alter or --delete with --topic."
         )
     elif action == "create":
         await topics.create_each(
-            remote, [topic], partitions, replication_factor, dict(configs), if_not_exists
+            client, [topic], partitions, replication_factor, dict(configs), if_not_exists
         )
     elif action == "delete":
-        await topics.delete_each(remote, [topic], if_exists)
+        await topics.delete_each(client, [topic], if_exists)
     elif partitions is None or configs:
         raise click.UsageError("--alter takes --partitions. For settings use `klamm topics alter`.")
     else:
-        await remote_topics.add_partitions(remote, topic, partitions)
+        await client_topics.add_partitions(client, topic, partitions)
 
 
 @script.command("kafka-broker-api-versions")
 @on_cluster
-async def kafka_broker_api_versions(remote: Remote) -> None:
+async def kafka_broker_api_versions(client: ClusterClient) -> None:
     """Print each broker, and the versions that the one asked serves of each API key."""
-    brokers = (await remote.metadata()).brokers
-    served = await remote.request(None, API_VERSIONS, ApiVersionsRequest(), 2)
+    brokers = (await client.metadata()).brokers
+    served = await client.request(None, API_VERSIONS, ApiVersionsRequest(), 2)
     for broker in brokers:
         say(f"{broker.host}:{broker.port} (id: {broker.node_id} rack: {broker.rack or 'null'})")
     for api in served.api_keys:
@@ -89,5 +89,5 @@ def kafka_cluster() -> None:
 
 @kafka_cluster.command("cluster-id")
 @on_cluster
-async def cluster_id(remote: Remote) -> None:
-    say(f"Cluster ID: {(await remote.metadata()).cluster_id}")
+async def cluster_id(client: ClusterClient) -> None:
+    say(f"Cluster ID: {(await client.metadata()).cluster_id}")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import click
 
 from ...protocol.errors import ErrorCode, KafkaError
-from ..remote import topics as remote_topics
-from ..remote.remote import Remote
+from ..client import topics as client_topics
+from ..client.client import ClusterClient
 from .completion import complete_topic
 from .connecting import on_cluster, pairs
 from .output import json_option, print_json, print_table, say, show
@@ -31,10 +31,10 @@ def topics() -> None:
 @click.option("--internal", is_flag=True, help="Also __consumer_offsets and its like.")
 @json_option
 @on_cluster
-async def list_topics(remote: Remote, internal: bool, as_json: bool) -> None:
+async def list_topics(client: ClusterClient, internal: bool, as_json: bool) -> None:
     """List the topics."""
     show(
-        await remote_topics.list_topics(remote, internal=internal), as_json, "There are no topics."
+        await client_topics.list_topics(client, internal=internal), as_json, "There are no topics."
     )
 
 
@@ -43,9 +43,9 @@ async def list_topics(remote: Remote, internal: bool, as_json: bool) -> None:
 @click.option("--defaults", is_flag=True, help="Also the settings that it takes from the broker.")
 @json_option
 @on_cluster
-async def describe(remote: Remote, topic: str, defaults: bool, as_json: bool) -> None:
+async def describe(client: ClusterClient, topic: str, defaults: bool, as_json: bool) -> None:
     """Show a topic's partitions, offsets and settings."""
-    detail = await remote_topics.describe_topic(remote, topic, defaults=defaults)
+    detail = await client_topics.describe_topic(client, topic, defaults=defaults)
     if as_json:
         print_json(detail)
         return
@@ -66,7 +66,7 @@ async def describe(remote: Remote, topic: str, defaults: bool, as_json: bool) ->
 @click.option("--if-not-exists", is_flag=True, help="Leave a topic that exists as it is.")
 @on_cluster
 async def create(
-    remote: Remote,
+    client: ClusterClient,
     names: tuple[str, ...],
     partitions: int | None,
     replicas: int | None,
@@ -74,11 +74,11 @@ async def create(
     if_not_exists: bool,
 ) -> None:
     """Create topics."""
-    await create_each(remote, names, partitions, replicas, dict(configs), if_not_exists)
+    await create_each(client, names, partitions, replicas, dict(configs), if_not_exists)
 
 
 async def create_each(
-    remote: Remote,
+    client: ClusterClient,
     names: Sequence[str],
     partitions: int | None,
     replicas: int | None,
@@ -87,7 +87,7 @@ async def create_each(
 ) -> None:
     for name in names:
         try:
-            await remote_topics.create_topic(remote, name, partitions, replicas, configs)
+            await client_topics.create_topic(client, name, partitions, replicas, configs)
             say(f"Created topic {name}.")
         except KafkaError as error:
             if error.code is not ErrorCode.TOPIC_ALREADY_EXISTS or not if_not_exists:
@@ -101,7 +101,7 @@ async def create_each(
 @click.option("--unset", multiple=True, metavar="KEY", help="Return a setting to its default.")
 @on_cluster
 async def alter(
-    remote: Remote,
+    client: ClusterClient,
     topic: str,
     partitions: int | None,
     configs: list[tuple[str, str]],
@@ -111,10 +111,10 @@ async def alter(
     if not (partitions or configs or unset):
         raise click.UsageError("Give --partitions, --config or --unset.")
     if configs or unset:
-        await remote_topics.configure_topic(remote, topic, dict(configs), unset)
+        await client_topics.configure_topic(client, topic, dict(configs), unset)
         say(f"Changed the settings of {topic}.")
     if partitions:
-        await remote_topics.add_partitions(remote, topic, partitions)
+        await client_topics.add_partitions(client, topic, partitions)
         say(f"{topic} has {partitions} partitions.")
 
 
@@ -122,15 +122,15 @@ async def alter(
 @click.argument("names", nargs=-1, required=True, metavar="TOPIC...", shell_complete=complete_topic)
 @click.option("--if-exists", is_flag=True, help="Pass over a topic that does not exist.")
 @on_cluster
-async def delete(remote: Remote, names: tuple[str, ...], if_exists: bool) -> None:
+async def delete(client: ClusterClient, names: tuple[str, ...], if_exists: bool) -> None:
     """Delete topics and all their records."""
-    await delete_each(remote, names, if_exists)
+    await delete_each(client, names, if_exists)
 
 
-async def delete_each(remote: Remote, names: Sequence[str], if_exists: bool) -> None:
-    known = {topic.name for topic in (await remote.metadata(None)).topics}
+async def delete_each(client: ClusterClient, names: Sequence[str], if_exists: bool) -> None:
+    known = {topic.name for topic in (await client.metadata(None)).topics}
     # A misspelt name stops the command before anything is deleted.
     for name in sorted(dict.fromkeys(names), key=lambda name: name in known):
         if name in known or not if_exists:
-            await remote_topics.delete_topic(remote, name)
+            await client_topics.delete_topic(client, name)
             say(f"Deleted topic {name}.")

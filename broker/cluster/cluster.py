@@ -19,7 +19,7 @@ from ..metadata.decisions import create_cluster, fence, random_id, reserve_produ
 from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
 from .furthest_index import FurthestIndex
-from .journal import Journal
+from .metadata_log import MetadataLog
 from .store import ClusterError, Members, MetadataLost, Signal, Store, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Cluster:
         self.broker_epoch = -1  # until this run has registered
         self.may_lead = True
         self.changed = Signal()  # fires on a change of any of the above
-        self.journal = Journal(store, host.random, self._publish)
+        self.metadata_log = MetadataLog(store, host.random, self._publish)
         self._settings = settings
         self._host = host
         self._directory = directory
@@ -93,7 +93,7 @@ class Cluster:
         """
         if timeout_ms <= 0:  # Clients send that to mean "do not wait for the other brokers".
             timeout_ms = self._settings.request_timeout_ms
-        return await self.journal.propose(decide, timeout_ms / 1000)
+        return await self.metadata_log.propose(decide, timeout_ms / 1000)
 
     async def next_producer_id(self) -> int:
         async with self._reserving:
@@ -203,7 +203,7 @@ class Cluster:
                     while self.store.connection == connection:
                         await self.store.changed.next().wait()
             else:
-                if not self.journal.has_proposals:
+                if not self.metadata_log.has_proposals:
                     await changed.wait()
 
     async def _step(self) -> None:
@@ -211,7 +211,7 @@ class Cluster:
         if connection is None:
             raise Unavailable
         reconnected = connection != self._connection
-        await self.journal.catch_up(fresh=reconnected)
+        await self.metadata_log.catch_up(fresh=reconnected)
         if self._registration and (reconnected or not self._joined):
             await self.store.join(self._registration)
             self._joined = True
@@ -221,8 +221,8 @@ class Cluster:
             self._connection, self.members = connection, members
             self.changed.fire()
             self.store.changed.fire()
-        if self.journal.has_proposals:
-            await self.journal.commit()
+        if self.metadata_log.has_proposals:
+            await self.metadata_log.commit()
 
     async def _remember_index(self, furthest: FurthestIndex) -> None:
         while True:

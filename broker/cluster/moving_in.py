@@ -11,8 +11,8 @@ from ..host import Host
 from ..metadata.encoding import encode_entry, encode_snapshot
 from ..metadata.image import Image
 from ..metadata.records import ClusterMovedIn
-from .journal import Journal
 from .local_store import FILE_NAME, LocalLog
+from .metadata_log import MetadataLog
 from .store import MAX_ENTRY_BYTES, ClusterError, OutcomeUnknown, Store, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -54,6 +54,6 @@ async def move_in(store: Store, host: Host, directory: DataDirectory) -> None:
 
 
 async def _read_image(store: Store, host: Host) -> Image:
-    journal = Journal(store, host.random, publish=lambda image: None)
-    await journal.catch_up(fresh=True)
-    return journal.image
+    metadata_log = MetadataLog(store, host.random, publish=lambda image: None)
+    await metadata_log.catch_up(fresh=True)
+    return metadata_log.image

@@ -7,8 +7,8 @@ import trio
 from ...protocol.api import Api, Req, Resp
 from ..config import ConfigError, Settings
 from ..host import Host
-from .client import Client
 from .cluster import Cluster
+from .connection import BrokerConnection
 
 if TYPE_CHECKING:
     from ..security.credentials import Credentials
@@ -35,7 +35,7 @@ class Peers:
         self._settings = settings
         self._host = host
         self._cluster = cluster
-        self._idle: dict[int, list[Client]] = {}
+        self._idle: dict[int, list[BrokerConnection]] = {}
         self._credentials: Credentials | None = None
         self._link_settings = settings
 
@@ -43,7 +43,7 @@ class Peers:
         """New connections use the stores that these name, read anew."""
         self._link_settings, self._credentials = settings, None
 
-    async def connect(self, node_id: int) -> Client:
+    async def connect(self, node_id: int) -> BrokerConnection:
         """A connection of the caller's own. All traffic between brokers starts here."""
         listener = self._settings.inter_broker_listener
         broker = self._cluster.image.brokers.get(node_id)
@@ -55,7 +55,7 @@ class Peers:
         except ConfigError as error:
             raise PermissionError(str(error)) from None
         with trio.move_on_after(self._settings.socket_connection_setup_timeout_ms / 1000):
-            return await Client.connect(
+            return await BrokerConnection.connect(
                 self._host.network,
                 endpoint.host or "localhost",
                 endpoint.port,
@@ -84,7 +84,7 @@ class Peers:
             else:
                 idle.append(client)
 
-    def _take_idle(self, node_id: int) -> Client | None:
+    def _take_idle(self, node_id: int) -> BrokerConnection | None:
         idle = self._idle.get(node_id)
         while idle:
             client = idle.pop()

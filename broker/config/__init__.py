@@ -1,11 +1,11 @@
 """Typed settings under Kafka's names, for the broker, its topics and its groups."""
 
 from .describe import describe_topic_configs
-from .group_keys import GroupSettings, reset_duration_ms
+from .keys.group import GroupSettings, reset_duration_ms
+from .keys.topic import TopicSettings
 from .listeners import Listener
 from .loading import data_dir_setting, load_settings
 from .settings import Settings, check_topic_overrides
-from .topic_keys import TopicSettings
 from .values import ConfigError
 
 __all__ = [

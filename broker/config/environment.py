@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from .broker_keys import BrokerKeys
 from .implied import OLDER_KEYS
+from .keys.broker import BrokerKeys
+from .keys.security import EMPTY_COUNTS, LinkKeys
 from .protection import CLIENT_AUTH
-from .security_keys import EMPTY_COUNTS, LinkKeys
 
 _FOR_OTHER_PROGRAMS = (
     # The scripts that launch a JVM.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from .broker_keys import BrokerKeys
+from .keys.broker import BrokerKeys
 from .listeners import EVERY_INTERFACE, LOOPBACK, read_addresses
 from .values import ConfigError, split_list
 

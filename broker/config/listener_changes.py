@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import msgspec
 
+from .keys.security import LISTENER_LIMITS, LinkKeys, under
 from .listeners import Listener
 from .protection import without_listener
-from .security_keys import LISTENER_LIMITS, LinkKeys, under
 from .settings import Settings
 from .table import Key
 from .values import ConfigError

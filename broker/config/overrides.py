@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from .broker_keys import BrokerKeys
+from .keys.broker import BrokerKeys
 from .table import Table, like
 from .values import ConfigError
 

@@ -7,8 +7,8 @@ open. A key store or a list of mechanisms protects nothing until a listener uses
 import re
 from collections.abc import Mapping, Sequence
 
+from .keys.security import MECHANISMS, STANDARD_AUTHORIZER, LinkKeys, RightsKeys
 from .listeners import Listener
-from .security_keys import MECHANISMS, STANDARD_AUTHORIZER, LinkKeys, RightsKeys
 from .values import ConfigError
 
 CLIENT_AUTH = "ssl.client.auth"

@@ -5,7 +5,7 @@ Ignoring a quorum would turn one cluster into unrelated brokers, each with part 
 
 from collections.abc import Mapping
 
-from .broker_keys import BrokerKeys
+from .keys.broker import BrokerKeys
 from .listeners import LOOPBACK, read_addresses
 from .values import ConfigError, split_list
 

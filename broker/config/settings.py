@@ -6,10 +6,12 @@ from typing import TypeVar, cast
 from weakref import WeakValueDictionary
 
 from ...protocol.errors import ErrorCode, KafkaError
-from .broker_keys import BrokerKeys, RemovedKeys
 from .first_topics import read_first_topic
-from .group_keys import GroupSettings
 from .implied import ID_KEYS, implied_settings
+from .keys.broker import BrokerKeys, RemovedKeys
+from .keys.group import GroupSettings
+from .keys.security import EMPTY_COUNTS, LISTENER_LIMITS
+from .keys.topic import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import (
@@ -22,8 +24,6 @@ from .protection import (
 )
 from .quorum import QUORUM_KEYS, refuse_quorum
 from .releases import KLAMM, RELEASES
-from .security_keys import EMPTY_COUNTS, LISTENER_LIMITS
-from .topic_keys import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .unknown import remarks_on
 from .values import INT_MAX, ConfigError
 

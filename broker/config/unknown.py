@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from .broker_keys import BrokerKeys
 from .environment import key_for
 from .implied import OLDER_KEYS
+from .keys.broker import BrokerKeys
+from .keys.security import LISTENER_LIMITS, LinkKeys
+from .keys.topic import TopicSettings
 from .protection import GUARD_KEYS, LISTENER_GUARD_KEYS, MUST_BE_SPELT_RIGHT, without_listener
 from .quorum import QUORUM_KEYS
-from .security_keys import LISTENER_LIMITS, LinkKeys
-from .topic_keys import TopicSettings
 from .values import ConfigError
 
 _KNOWN = (*BrokerKeys.KEYS, *OLDER_KEYS, *QUORUM_KEYS, *GUARD_KEYS, *LISTENER_GUARD_KEYS)

@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...protocol.acl import Operation, ResourceType
-from ..api.call import Call
+from ..api.caller import Caller
 from .console import Console
 
 _POLICY = {
@@ -25,7 +25,7 @@ _POLICY = {
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="Klamm", charset="UTF-8"'}
 
 
-class Visitor(Call):
+class Visitor(Caller):
     """The broker's ACLs apply to a visitor as to a client at the browser's address."""
 
     def sees_topic(self, name: str) -> bool:
@@ -39,7 +39,7 @@ def context_of(request: Request) -> tuple[Console, Visitor]:
     return request.scope["console"], request.scope["visitor"]
 
 
-class Door:
+class AccessMiddleware:
     """Stands before every route."""
 
     def __init__(self, app: ASGIApp, console: Console) -> None:
@@ -48,7 +48,7 @@ class Door:
         self._broker = console.view.running()[0]
         self._logins = None
         if listener := console.port.login_listener:
-            from .logins import Logins
+            from ..http.logins import Logins
 
             # Not the view's image, which an outage takes away when the metrics are most wanted.
             self._logins = Logins(listener, self._broker, lambda: self._broker.cluster.image)

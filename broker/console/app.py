@@ -13,11 +13,11 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...protocol.errors import ErrorCode, KafkaError
+from ..client.client import Refusal
 from ..host.failures import first_cause
 from ..launch import Brokers
-from ..remote.remote import Refusal
 from . import actions, metrics, pages
-from .access import Door
+from .access import AccessMiddleware
 from .console import Console
 from .explanations import explain
 from .json_api import JsonApi, as_json
@@ -38,7 +38,7 @@ async def serve(port: Port, brokers: Brokers) -> None:
         return
     async with trio.open_nursery() as nursery:
         console = Console(port, brokers, nursery)
-        door = Door(_application(console), console)
+        door = AccessMiddleware(_application(console), console)
         nursery.start_soon(trio.to_thread.run_sync, compile_templates)
         config = hypercorn.Config()
         config.errorlog = _log
@@ -68,7 +68,7 @@ def _application(console: Console) -> Starlette:
         Route("/clients", pages.clients),
         Route("/healthz", metrics.healthz),
         Route("/metrics", metrics.metrics),
-        *JsonApi(console.control).routes(),
+        *JsonApi(console.sandbox).routes(),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
     handlers = dict.fromkeys((*_EXPECTED, ExceptionGroup), _refuse)

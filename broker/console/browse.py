@@ -6,8 +6,8 @@ import trio
 from msgspec import Struct
 
 from ...protocol.records import Record
-from ..remote.reader import Reader
-from ..remote.remote import Remote
+from ..client.client import ClusterClient
+from ..client.reader import Reader
 
 PAGE = 50
 _MOST_RECORDS = 50_000
@@ -28,7 +28,7 @@ class Found(Struct):
 
 
 async def oldest(
-    remote: Remote,
+    client: ClusterClient,
     topic: str,
     starts: Mapping[int, int],
     ends: Mapping[int, int],
@@ -56,7 +56,7 @@ async def oldest(
                 found.records.append((index, record))
 
     with trio.move_on_after(_MOST_SECONDS) as scope:
-        await Reader(remote, topic, starts, ends, committed, deliver, _REPLY_BYTES).run()
+        await Reader(client, topic, starts, ends, committed, deliver, _REPLY_BYTES).run()
     if not scope.cancel_called:
         found.cursor, found.complete = dict(ends), True
     found.records.sort(key=lambda each: (each[1].timestamp, each[0], each[1].offset))
@@ -64,7 +64,7 @@ async def oldest(
 
 
 async def newest(
-    remote: Remote,
+    client: ClusterClient,
     topic: str,
     starts: Mapping[int, int],
     ends: Mapping[int, int],
@@ -75,6 +75,6 @@ async def newest(
     share = max(_NEWEST_IN_ALL // max(len(starts), 1), 2)
     depth = share if text else min(share, 2 * PAGE)  # Markers take up offsets too.
     starts = {index: max(start, ends[index] - depth) for index, start in starts.items()}
-    found = await oldest(remote, topic, starts, ends, committed, text, _MOST_RECORDS)
+    found = await oldest(client, topic, starts, ends, committed, text, _MOST_RECORDS)
     found.records = found.records[: -PAGE - 1 : -1]
     return found

@@ -2,11 +2,11 @@
 
 import trio
 
-from ..api.call import Call
-from ..control.control import Control
-from ..interception.interceptor import Interceptor
+from ..api.caller import Caller
 from ..launch import Brokers
-from .inside import Inside
+from ..sandbox.interception.interceptor import Interceptor
+from ..sandbox.sandbox import Sandbox
+from .in_process import InProcessClient
 from .port import Port
 from .survey import Survey
 from .traffic import Traffic
@@ -15,17 +15,17 @@ from .traffic import Traffic
 class Console:
     def __init__(self, port: Port, brokers: Brokers, nursery: trio.Nursery) -> None:
         self.port = port
-        self.control = Control(brokers, Interceptor(), nursery)
-        self.view = self.control.view
-        self.remote = Inside(self.view)
-        self.traffic = Traffic(self.view, self.control.interceptor)
-        self.survey = Survey(self.view, self.remote, self.traffic.measure_logs)
+        self.sandbox = Sandbox(brokers, Interceptor(), nursery)
+        self.view = self.sandbox.view
+        self.client = InProcessClient(self.view)
+        self.traffic = Traffic(self.view, self.sandbox.interceptor)
+        self.survey = Survey(self.view, self.client, self.traffic.measure_logs)
         self._brokers = brokers
         nursery.start_soon(self.survey.run)
 
-    def connections(self) -> list[Call]:
+    def connections(self) -> list[Caller]:
         nodes = self._brokers.nodes.values()
-        return [each.call for node in nodes for each in node.server.connections]
+        return [each.caller for node in nodes for each in node.server.connections]
 
     def scope(self) -> str:
         """Says whose knowledge a list is, if there are brokers in other processes."""

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from msgspec import Struct
 
 from ...protocol.acl import Operation, ResourceType
-from ..remote.groups import GroupDetail
+from ..client.groups import GroupDetail
 from .access import Visitor
 from .console import Console
 from .survey import Sample
@@ -78,7 +78,7 @@ class _Look:
     def missing_topics(self) -> Iterator[Finding]:
         image, seen = self._sample.image, set()
         connected = {call.client_id for call in self._console.connections()}
-        for error in reversed(list(self._console.control.interceptor.errors)):
+        for error in reversed(list(self._console.sandbox.interceptor.errors)):
             name, client = error.topic, error.client_id
             if not name or name in image.topics or name in seen or client not in connected:
                 continue

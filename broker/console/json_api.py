@@ -13,9 +13,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...protocol.acl import Operation
-from ..control.control import Control
-from ..interception.faults import Fault
-from ..interception.interceptor import Injected
+from ..sandbox.interception.faults import Fault
+from ..sandbox.interception.interceptor import Injected
+from ..sandbox.sandbox import Sandbox
 from .access import context_of
 from .actions import body_of
 
@@ -49,8 +49,8 @@ async def _read(request: Request, kind: type[T]) -> T:
 
 
 class JsonApi:
-    def __init__(self, control: Control) -> None:
-        self._control = control
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
         self._ids = count(1)
         # Also those that are used up, so that a test can still ask for their hits.
         self._faults: dict[int, Injected] = {}
@@ -71,10 +71,10 @@ class JsonApi:
 
     async def _reset(self, request: Request) -> None:
         self._faults.clear()
-        await self._control.reset()
+        await self._sandbox.reset()
 
     async def _errors(self, request: Request) -> object:
-        errors = self._control.interceptor.errors
+        errors = self._sandbox.interceptor.errors
         return [asdict(error) | {"count": times} for error, times in errors.items()]
 
     async def _list_faults(self, request: Request) -> object:
@@ -82,7 +82,7 @@ class JsonApi:
 
     async def _add_fault(self, request: Request) -> object:
         fault, id = await _read(request, Fault), next(self._ids)
-        self._faults[id] = self._control.interceptor.add(fault)
+        self._faults[id] = self._sandbox.interceptor.add(fault)
         return self._shown(id)
 
     async def _show_fault(self, request: Request) -> object:
@@ -90,7 +90,7 @@ class JsonApi:
 
     async def _remove_fault(self, request: Request) -> object:
         shown = self._shown(request.path_params["id"])
-        self._control.interceptor.remove(self._faults.pop(shown["id"]))
+        self._sandbox.interceptor.remove(self._faults.pop(shown["id"]))
         return shown
 
     def _shown(self, id: int) -> dict[str, Any]:
@@ -105,26 +105,26 @@ class JsonApi:
     async def _outage(self, request: Request) -> None:
         action, node_id = (await _read(request, _Outage)).action, request.path_params["id"]
         if action == "start":
-            await self._control.outages.start(node_id)
+            await self._sandbox.outages.start(node_id)
         else:
-            await self._control.outages.stop(node_id, kill=action == "kill")
+            await self._sandbox.outages.stop(node_id, kill=action == "kill")
 
     async def _cut(self, request: Request) -> None:
-        await self._control.outages.cut((await _read(request, _Cut)).brokers)
+        await self._sandbox.outages.cut((await _read(request, _Cut)).brokers)
 
     async def _move_leader(self, request: Request) -> object:
         move = await _read(request, _Move)
-        leader = await self._control.outages.move_leader(move.topic, move.partition, move.to)
+        leader = await self._sandbox.outages.move_leader(move.topic, move.partition, move.to)
         return {"leader": leader}
 
     async def _rebalance(self, request: Request) -> None:
-        self._control.rebalance((await _read(request, _Rebalance)).group)
+        self._sandbox.rebalance((await _read(request, _Rebalance)).group)
 
 
 def _route(method: str, path: str, work: Callable[[Request], Awaitable[object]]) -> Route:
     async def endpoint(request: Request) -> Response:
         console, visitor = context_of(request)
-        if not console.port.control:
+        if not console.port.sandbox:
             raise HTTPException(403, "This needs a broker run with --ephemeral or --http-control.")
         visitor.check_on_cluster(Operation.ALTER)
         result = await work(request)

@@ -11,10 +11,10 @@ from starlette.responses import Response
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..api.registry import peer_of
-from ..control import groups as local_groups
+from ..client.groups import GroupDetail
+from ..client.offsets import EARLIEST, LATEST, Position, list_offsets, parse_position, resolve
 from ..metadata.image import NO_LEADER
-from ..remote.groups import GroupDetail
-from ..remote.offsets import EARLIEST, LATEST, Position, list_offsets, parse_position, resolve
+from ..sandbox import groups as local_groups
 from . import browse
 from .access import Visitor, context_of
 from .console import Console
@@ -106,7 +106,7 @@ async def topic(request: Request) -> Response:
 async def records(request: Request) -> Response:
     """With `tail`, only the rows that are new since `cursor`."""
     console, visitor = context_of(request)
-    name, asked, remote = _described_topic(request), request.query_params, console.remote
+    name, asked, client = _described_topic(request), request.query_params, console.client
     visitor.check(Operation.READ, ResourceType.TOPIC, name)
     partitions = console.view.topic(name).partitions
     chosen = asked.get("partition", "")
@@ -114,14 +114,14 @@ async def records(request: Request) -> Response:
     indexes = [index for index in led if chosen in ("", str(index))]
     text, since, committed = asked.get("q", ""), asked.get("from", "").strip(), "committed" in asked
     position = parse_position(since) if since else Position(EARLIEST)
-    starts = await resolve(remote, name, indexes, position, committed=committed)
-    ends = await list_offsets(remote, name, indexes, LATEST, committed=committed)
+    starts = await resolve(client, name, indexes, position, committed=committed)
+    ends = await list_offsets(client, name, indexes, LATEST, committed=committed)
     if cursor := asked.get("cursor"):
         reached = {int(i): int(at) for i, at in (part.split(":") for part in cursor.split(","))}
         starts = {i: min(max(at, reached.get(i, at)), ends[i]) for i, at in starts.items()}
     forward = bool(text or since) and "tail" not in asked
     look = browse.oldest if forward else browse.newest
-    found = await look(remote, name, starts, ends, committed, text)
+    found = await look(client, name, starts, ends, committed, text)
 
     def link(offsets: dict[int, int], **more: int) -> str:
         cursor = ",".join(f"{index}:{offset}" for index, offset in offsets.items())
@@ -197,7 +197,7 @@ async def clients(request: Request) -> Response:
         for call in console.connections()
         if peer_of(call) is None
     )
-    errors = reversed(console.control.interceptor.errors.items())
+    errors = reversed(console.sandbox.interceptor.errors.items())
     seen = [each for each in errors if not each[0].topic or visitor.sees_topic(each[0].topic)]
     return render(
         request,

@@ -9,8 +9,8 @@ import trio
 from msgspec.structs import replace
 
 from ..config import ConfigError, Listener, Settings
+from ..config.keys.security import listener_keys
 from ..config.listeners import EVERY_INTERFACE, LOOPBACK
-from ..config.security_keys import listener_keys
 from ..host import Host, real_host
 from ..launch import Brokers
 from .timing import Durations, TimedWorkers
@@ -18,10 +18,10 @@ from .timing import Durations, TimedWorkers
 
 class Port:
     def __init__(
-        self, settings: Settings, host: str, port: int, names: Collection[str], control: bool
+        self, settings: Settings, host: str, port: int, names: Collection[str], sandbox: bool
     ) -> None:
         """`names` are further names to answer to. `control` turns the JSON API on."""
-        self.control = control
+        self.sandbox = sandbox
         self.is_local = host in LOOPBACK
         #: The listener whose users may log in. With None, nobody has to.
         self.login_listener = _login_listener(settings, self.is_local)

@@ -14,12 +14,12 @@ from msgspec import Struct
 
 from ...protocol.errors import KafkaError
 from ...protocol.messages import describe_transactions, list_offsets, list_transactions
-from ..control.view import View
+from ..client import groups
+from ..client.client import ClusterClient
+from ..client.groups import GroupDetail
+from ..client.offsets import EARLIEST, LATEST
 from ..metadata.image import NO_LEADER, Image
-from ..remote import groups
-from ..remote.groups import GroupDetail
-from ..remote.offsets import EARLIEST, LATEST
-from ..remote.remote import Remote
+from ..sandbox.view import View
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ def lag_of(group: GroupDetail) -> int:
 
 
 class Survey:
-    def __init__(self, view: View, remote: Remote, also: Callable[[], None]) -> None:
+    def __init__(self, view: View, client: ClusterClient, also: Callable[[], None]) -> None:
         """`also` is called at each step."""
         #: When each point was taken, in seconds since the Unix epoch.
         self.times: deque[float] = deque(maxlen=_POINTS)
@@ -77,7 +77,7 @@ class Survey:
         self.rates: dict[str, array[float]] = {}
         self.lags: dict[str, array[float]] = {}
         self._view = view
-        self._remote = remote
+        self._remote = client
         self._also = also
         self._turn = trio.Lock()
         self._sample = Sample(Image())

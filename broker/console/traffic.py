@@ -15,16 +15,16 @@ from ...protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsRes
 from ...protocol.messages.metadata import MetadataResponse
 from ...protocol.messages.produce import ProduceResponse
 from ...protocol.messages.share_fetch import ShareFetchResponse
-from ..api.call import Call
+from ..api.caller import Caller
 from ..api.registry import Answer, peer_of
 from ..api.router import Route
-from ..control.view import View
-from ..interception.contents import errors_in
-from ..interception.faults import SentError
-from ..interception.interceptor import Interceptor
+from ..client.offsets import LATEST
 from ..metadata.image import Image
-from ..remote.offsets import LATEST
 from ..replication.replica import Replica
+from ..sandbox.interception.contents import errors_in
+from ..sandbox.interception.faults import SentError
+from ..sandbox.interception.interceptor import Interceptor
+from ..sandbox.view import View
 from .timing import Durations
 
 _LONGEST_NAME = 250
@@ -48,7 +48,7 @@ class Traffic:
         self.records_in: Counter[str] = Counter()
         self.bytes_in: Counter[str] = Counter()
         self.bytes_out: dict[str, int] = defaultdict(int)  # A Counter is slower to add to.
-        self.readers: dict[Call, Reading] = {}
+        self.readers: dict[Caller, Reading] = {}
         self._view = view
         self._interceptor = interceptor
         # Each log's end offset, and its last segment's base offset and size. They are kept by
@@ -90,7 +90,7 @@ class Traffic:
         count = self.requests[api.name].add_since
         if api.request is ListOffsetsRequest:
             route = replace(route, answer=partial(self._note_seek, route.answer))
-        special: dict[str, Callable[[Call, Any], None]] = {
+        special: dict[str, Callable[[Caller, Any], None]] = {
             "Produce": self._inspect_produce,
             "ListOffsets": partial(self._inspect_partitions, api.name),
             "Metadata": partial(self._inspect_partitions, api.name),
@@ -99,26 +99,26 @@ class Traffic:
         }
         inspect = special.get(api.name, partial(self._note_errors, api.name))
 
-        def finish(call: Call, started: float, response: Any) -> Any:
+        def finish(caller: Caller, started: float, response: Any) -> Any:
             count(started)
             if response is not None:  # A Produce with acks=0 has none.
-                inspect(call, response)
+                inspect(caller, response)
             return response
 
-        def answer(call: Call, request: Any) -> Answer[Any]:
-            return route.answer_then(call, request, partial(finish, call, perf_counter()))
+        def answer(caller: Caller, request: Any) -> Answer[Any]:
+            return route.answer_then(caller, request, partial(finish, caller, perf_counter()))
 
         return replace(route, answer=answer)
 
-    def _inspect_produce(self, call: Call, response: ProduceResponse) -> None:
+    def _inspect_produce(self, caller: Caller, response: ProduceResponse) -> None:
         for topic in response.responses:
             for partition in topic.partition_responses:
                 if partition.error_code:
-                    self._note_errors("Produce", call, response)
+                    self._note_errors("Produce", caller, response)
                     return
 
     def _inspect_partitions(
-        self, api: str, call: Call, response: MetadataResponse | ListOffsetsResponse
+        self, api: str, caller: Caller, response: MetadataResponse | ListOffsetsResponse
     ) -> None:
         """The general walk would take longer than the answer did."""
         failed = getattr(response, "error_code", 0)
@@ -127,14 +127,14 @@ class Traffic:
             for partition in topic.partitions:
                 failed = failed or partition.error_code
         if failed:
-            self._note_errors(api, call, response)
+            self._note_errors(api, caller, response)
 
-    def _inspect_fetch(self, call: Call, response: FetchResponse | ShareFetchResponse) -> None:
-        reading = self.readers.get(call)
+    def _inspect_fetch(self, caller: Caller, response: FetchResponse | ShareFetchResponse) -> None:
+        reading = self.readers.get(caller)
         if reading is None or not reading.fetches:
-            if peer_of(call) is not None:
+            if peer_of(caller) is not None:
                 return
-            reading = self._reading(call)
+            reading = self._reading(caller)
             reading.fetches = True
         failed = response.error_code
         for topic in response.responses:
@@ -143,34 +143,37 @@ class Traffic:
                 size += len(partition.records or b"")
                 failed = failed or partition.error_code
             if size:
-                known = call.broker.cluster.image.topics_by_id.get(topic.topic_id)
+                known = caller.broker.cluster.image.topics_by_id.get(topic.topic_id)
                 name = known.name if known else getattr(topic, "topic", "")
                 self.bytes_out[name] += size
                 reading.served.add(name)
         if failed:
-            self._note_errors(type(response).__name__.removesuffix("Response"), call, response)
+            self._note_errors(type(response).__name__.removesuffix("Response"), caller, response)
 
     def _note_seek(
-        self, answer: Callable[[Call, Any], Answer[Any]], call: Call, request: ListOffsetsRequest
+        self,
+        answer: Callable[[Caller, Any], Answer[Any]],
+        caller: Caller,
+        request: ListOffsetsRequest,
     ) -> Answer[Any]:
         for topic in request.topics:
-            if topic.name in call.broker.cluster.image.topics and topic.partitions:
-                asked = self._reading(call).asked_end
+            if topic.name in caller.broker.cluster.image.topics and topic.partitions:
+                asked = self._reading(caller).asked_end
                 at_end = topic.partitions[0].timestamp == LATEST
                 (asked.add if at_end else asked.discard)(topic.name)
-        return answer(call, request)
+        return answer(caller, request)
 
-    def _reading(self, call: Call) -> Reading:
-        if call not in self.readers:
-            self.readers[call] = Reading()
-            call.farewells[partial(self.readers.__delitem__, call)] = None
-        return self.readers[call]
+    def _reading(self, caller: Caller) -> Reading:
+        if caller not in self.readers:
+            self.readers[caller] = Reading()
+            caller.on_close[partial(self.readers.__delitem__, caller)] = None
+        return self.readers[caller]
 
-    def _note_errors(self, api: str, call: Call, response: Any) -> None:
-        cluster = call.broker.cluster
+    def _note_errors(self, api: str, caller: Caller, response: Any) -> None:
+        cluster = caller.broker.cluster
         for code, topic, partition in errors_in(response, cluster.image):
-            if peer_of(call) is None:
+            if peer_of(caller) is None:
                 self.errors[api, code.name] += 1
-                client, topic = call.client_id[:_LONGEST_NAME], topic and topic[:_LONGEST_NAME]
+                client, topic = caller.client_id[:_LONGEST_NAME], topic and topic[:_LONGEST_NAME]
                 sent = SentError(api, code.name, client, cluster.node_id, topic, partition)
                 self._interceptor.note(sent)

@@ -103,7 +103,7 @@ class Controller:
         return grace_end if in_grace else math.inf
 
     async def _sweep(self) -> float:
-        settings, journal = self._settings, self._cluster.journal
+        settings, journal = self._settings, self._cluster.metadata_log
         for topic, index in await self._propose_if_needed(self._elect_unclean):
             logger.warning("%s-%d had an unclean election and may have lost records.", topic, index)
         await self._propose_if_needed(lambda image: grow_internal_topics(image, settings))

@@ -7,7 +7,7 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..metadata.image import Image
-from .transactions.partitions import Partition
+from .transactions.partitions import NamedPartition
 
 #: The errors which say that a coordinator cannot be had for now.
 UNREACHABLE = frozenset(
@@ -24,14 +24,14 @@ class Leaders:
     def __init__(self, cluster: Cluster, peers: Peers) -> None:
         self._cluster = cluster
         self._peers = peers
-        self._under_way: dict[trio.CancelScope, tuple[Partition, int]] = {}
+        self._under_way: dict[trio.CancelScope, tuple[NamedPartition, int]] = {}
         cluster.subscribe(self._on_image)
 
     @property
     def node_id(self) -> int:
         return self._cluster.node_id
 
-    def of(self, partition: Partition) -> int | None:
+    def of(self, partition: NamedPartition) -> int | None:
         """The leader's id: -1 while there is none, and None if there is no such partition."""
         name, index = partition
         topic = self._cluster.image.topics.get(name)
@@ -39,7 +39,7 @@ class Leaders:
             return None
         return topic.partitions[index].leader
 
-    async def request(self, partition: Partition, api: Api[Req, Resp], request: Req) -> Resp:
+    async def request(self, partition: NamedPartition, api: Api[Req, Resp], request: Req) -> Resp:
         """Raises NETWORK_EXCEPTION. A silent leader is waited for only until it is replaced."""
         leader = self.of(partition)
         if leader is not None and leader >= 0:

@@ -1,6 +1,6 @@
 """Reading a log's records into memory, without holding up the loop."""
 
-from ...storage.region import Region
+from ...storage.segment.region import Region
 from ..host.workers import Pool, Workers
 
 

@@ -9,7 +9,7 @@ from random import Random
 import msgspec
 
 from ...storage.disk import Disk
-from ...storage.real_disk import RealDisk
+from ...storage.disk.real import RealDisk
 from .clock import Clock, SystemClock
 from .network import Network
 from .sockets import SocketNetwork

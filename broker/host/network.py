@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from ...storage.region import Region
+from ...storage.segment.region import Region
 from .poller import Poller
 
 Address = tuple[str, int]

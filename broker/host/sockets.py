@@ -9,7 +9,7 @@ from weakref import WeakSet
 
 import trio
 
-from ...storage.region import Region
+from ...storage.segment.region import Region
 from .network import Address, Bytes, send_copy
 from .poller import EpollPoller, Poller
 

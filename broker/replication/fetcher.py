@@ -17,7 +17,7 @@ from ...protocol.messages.fetch import (
     ReplicaState,
 )
 from ...storage.errors import StorageError
-from ..cluster.client import Client
+from ..cluster.connection import BrokerConnection
 from ..cluster.peers import Peers
 from ..config import Settings
 from ..host import Host
@@ -110,7 +110,7 @@ class Fetcher:
                 while self._replicas and not client.closed:
                     await self._fetch(client, first=False)
 
-    async def _fetch(self, client: Client, first: bool) -> None:
+    async def _fetch(self, client: BrokerConnection, first: bool) -> None:
         if self._session_epoch == 0:
             self._asked.clear()
             self._changed = dict.fromkeys(self._replicas)

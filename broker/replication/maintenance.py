@@ -18,7 +18,7 @@ from .replica import Replica, Shared
 from .syncer import has_unsynced_segment
 
 if TYPE_CHECKING:
-    from ...storage.cleaner import CleaningJob
+    from ...storage.compaction.cleaner import CleaningJob
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,7 @@ class Maintenance:
         log = replica.log
         if not replica.usable or not log.size:
             return False
-        from ...storage.cleaner import plan_cleaning
+        from ...storage.compaction.cleaner import plan_cleaning
 
         await trio.lowlevel.checkpoint()
         cleaned, dedupe_bytes = log.cleaned_offset, self._settings.log_cleaner_dedupe_buffer_size

@@ -8,7 +8,7 @@ import trio
 
 from ...protocol.errors import KafkaError
 from ...storage.data_dir import DataDirectory
-from ...storage.log import Log
+from ...storage.log.log import Log
 from ..host import Host
 from ..metadata.image import NO_LEADER, Image, Partition
 from ..metadata.isr import resign

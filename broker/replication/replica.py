@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.records import BatchHeader
 from ...storage.errors import StorageError
-from ...storage.log import Log
+from ...storage.log.log import Log
 from ..cluster.cluster import Cluster
 from ..config import TopicSettings
 from ..metadata.image import Partition

@@ -8,7 +8,7 @@ import outcome
 import trio
 
 from ...storage.errors import StorageError
-from ...storage.sync import SyncJob
+from ...storage.log.sync import SyncJob
 from ..config import Settings
 from ..host import Host, Pool
 from .checkpoints import Checkpoints

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ..config import ConfigError, Listener, Settings
-from ..config.security_keys import listener_keys, under
+from ..config.keys.security import listener_keys, under
 from .stores import read_authorities, read_identity
 from .tls import server_context
 

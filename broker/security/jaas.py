@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ..config import ConfigError
-from ..config.security_keys import SaslKeys
+from ..config.keys.security import SaslKeys
 from .files import read_file
 
 _TOKEN = re.compile(

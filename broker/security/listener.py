@@ -5,8 +5,8 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from ..config import ConfigError, Listener, Settings
+from ..config.keys.security import MECHANISMS, listener_keys
 from ..config.protection import refusal
-from ..config.security_keys import MECHANISMS, listener_keys
 from ..host.clock import Clock
 from ..host.network import Transport
 from ..metadata.image import Image

@@ -10,7 +10,7 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.api_versions import API_VERSIONS
 from ...protocol.messages.sasl_authenticate import SASL_AUTHENTICATE
 from ...protocol.messages.sasl_handshake import SASL_HANDSHAKE
-from ..config.security_keys import SaslKeys
+from ..config.keys.security import SaslKeys
 from ..host.clock import Clock
 from .exchange import BadCredentials, Exchange, Identity, LoginFailed
 

@@ -14,7 +14,7 @@ import jwt
 import trio
 
 from ..config import ConfigError
-from ..config.security_keys import SaslKeys
+from ..config.keys.security import SaslKeys
 from ..host.clock import Clock
 from .exchange import Ask, BadCredentials, Identity, LoginFailed, text_of, unescape_name
 from .files import is_file, read_url

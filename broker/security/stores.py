@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import load_der_private_key, pkcs12
 
 from ..config import ConfigError
-from ..config.security_keys import LinkKeys
+from ..config.keys.security import LinkKeys
 from .files import read_file
 
 # Where Kafka's container images look for stores and their passwords.

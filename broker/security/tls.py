@@ -10,9 +10,9 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from ...storage.region import Region
+from ...storage.segment.region import Region
 from ..config import ConfigError
-from ..config.security_keys import LinkKeys
+from ..config.keys.security import LinkKeys
 from ..host.network import Bytes, Transport, send_all
 from .stores import KeyAndChain, read_authorities, read_identity
 

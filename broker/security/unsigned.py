@@ -7,8 +7,8 @@ from typing import Any
 import jwt
 
 from ..config import ConfigError
+from ..config.keys.security import LinkKeys
 from ..config.protection import UNSIGNED_VALIDATOR
-from ..config.security_keys import LinkKeys
 from ..host.clock import Clock
 from .exchange import BadCredentials, Identity
 from .jaas import Options

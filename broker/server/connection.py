@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from ...protocol.errors import KafkaError, MalformedMessage
-from ..api.call import Call
+from ..api.caller import Caller
 from ..api.registry import Hangup
 from ..api.router import Router
 from ..host.network import Transport
@@ -33,28 +33,28 @@ class Connection:
     def __init__(
         self,
         transport: Transport,
-        call: Call,
+        caller: Caller,
         router: Router,
         poller: Poller,
         buffers: Buffers,
         budget: Budget,
     ) -> None:
-        self.call = call
+        self.caller = caller
         #: Cancel it to close the connection.
         self.scope = trio.CancelScope()
         #: Set by all progress; whoever looks for idle connections clears it.
         self.active = True
         self._transport = transport
         self._poller = poller
-        self._router = router if call.login is None else Gate(router, call.login)
-        largest_frame = call.broker.settings.socket_request_max_bytes
+        self._router = router if caller.login is None else Gate(router, caller.login)
+        largest_frame = caller.broker.settings.socket_request_max_bytes
         self._inbox = Inbox(transport, buffers, budget, largest_frame)
-        self._outbox = Outbox(transport, call.broker.host.workers)
+        self._outbox = Outbox(transport, caller.broker.host.workers)
         self._budget = budget
         self._account = Account(self._inbox.shrink, self._close)
         wake = partial(poller.soon, self._advance)
         self._pipeline = Pipeline(
-            call, self._router, self._inbox, self._outbox, budget, self._account, wake
+            caller, self._router, self._inbox, self._outbox, budget, self._account, wake
         )
         # While the task sleeps: what the pipeline needed, and the scope that ends the sleep.
         self._need: Need | None = None
@@ -71,8 +71,8 @@ class Connection:
         try:
             with self.scope:
                 try:
-                    if self.call.login is not None:
-                        await self._log_in(self.call.login)
+                    if self.caller.login is not None:
+                        await self._log_in(self.caller.login)
                     await self._serve_requests()
                 except (MalformedMessage, Hangup) as error:
                     _log.warning("Closing the connection from %s: %s", self._peer(), error)
@@ -88,8 +88,8 @@ class Connection:
             del self._pipeline, self._account, self._failure
             self._poller.forget(self._transport)
             self._transport.close()
-            for farewell in list(self.call.farewells):
-                farewell()
+            for callback in list(self.caller.on_close):
+                callback()
 
     def _close(self, reason: str) -> None:
         _log.warning("Closing the connection from %s: %s", self._peer(), reason)
@@ -97,21 +97,21 @@ class Connection:
 
     def _peer(self) -> str:
         host, port = self._transport.peer_address
-        return f"{host}:{port} (client id {self.call.client_id!r})"
+        return f"{host}:{port} (client id {self.caller.client_id!r})"
 
     async def _log_in(self, login: "Login") -> None:
         """Returns once the client is in. Until then it gets small frames and little time."""
-        settings = self.call.broker.settings
+        settings = self.caller.broker.settings
         self._inbox.largest_frame = login.largest_frame
         with trio.move_on_after(settings.socket_request_read_timeout_ms / 1000):
             while not login.is_in and not login.failure:
                 frame = await self._next_frame()
-                self._outbox.add(await answer_before_login(self._router, self.call, login, frame))
+                self._outbox.add(await answer_before_login(self._router, self.caller, login, frame))
                 await self._outbox.flush(self._wait_for_room)
         if not login.is_in:
             self._outbox.discard()  # What it has not taken by now must not keep it here.
             raise Hangup(f"its login failed: {login.failure or 'it took too long'}")
-        self.call.principal = f"User:{login.user}"
+        self.caller.principal = f"User:{login.user}"
         self._inbox.largest_frame = settings.socket_request_max_bytes
         self._pipeline.charge()
 

@@ -9,7 +9,7 @@ from ...protocol.decoding import read_request_header
 from ...protocol.errors import KafkaError
 from ...protocol.frames import INT32
 from ...protocol.types import Payload
-from ..api.call import Call
+from ..api.caller import Caller
 from ..api.registry import Hangup
 from ..api.router import Route, Router
 from ..host.network import Transport
@@ -21,21 +21,21 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-async def enter(guard: "Guard", transport: Transport, call: Call) -> Transport | None:
+async def enter(guard: "Guard", transport: Transport, caller: Caller) -> Transport | None:
     """The connection to serve, or None if this one has been closed."""
     secured = None
     try:
-        with trio.move_on_after(call.broker.settings.socket_request_read_timeout_ms / 1000):
-            call.login = guard.new_login()
+        with trio.move_on_after(caller.broker.settings.socket_request_read_timeout_ms / 1000):
+            caller.login = guard.new_login()
             secured, user = await guard.encrypt(transport)
             if user is not None:
-                call.principal = f"User:{user}"
+                caller.principal = f"User:{user}"
     except OSError as error:
         # A health check that only opens the port is no news.
         level = logging.DEBUG if isinstance(error, ConnectionError) else logging.WARNING
-        _log.log(level, "The TLS handshake with %s failed: %s", call.client_host, error)
+        _log.log(level, "The TLS handshake with %s failed: %s", caller.client_host, error)
     except Exception:
-        _log.exception("A bug closed the connection from %s", call.client_host)
+        _log.exception("A bug closed the connection from %s", caller.client_host)
     finally:
         if secured is None:
             transport.close()
@@ -60,7 +60,7 @@ class Gate:
 
 
 async def answer_before_login(
-    router: Router | Gate, call: Call, login: "Login", frame: memoryview
+    router: Router | Gate, caller: Caller, login: "Login", frame: memoryview
 ) -> list[bytes | Payload]:
     if login.expects_bare_token:
         try:
@@ -68,6 +68,6 @@ async def answer_before_login(
         except KafkaError:
             return []  # This form has no way to tell of a failure.
         return [INT32.pack(len(token)) + token]
-    key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
-    route = router[key, call.version]
-    return route.encode(correlation_id, await route.respond(call, route.decode(frame, body)))
+    key, caller.version, correlation_id, caller.client_id, body = read_request_header(frame)
+    route = router[key, caller.version]
+    return route.encode(correlation_id, await route.respond(caller, route.decode(frame, body)))

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ...storage.region import Region
+from ...storage.segment.region import Region
 from ..host import Pool
 from ..host.network import Bytes, Transport
 from ..host.workers import Workers

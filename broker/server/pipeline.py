@@ -16,7 +16,7 @@ import trio
 from ...protocol.decoding import read_request_header
 from ...protocol.errors import KafkaError
 from ...protocol.messages.produce import PRODUCE
-from ..api.call import Call
+from ..api.caller import Caller
 from ..api.pending import Pending
 from ..api.router import Encoder, Route, Router
 from .budget import SMALL, Account, Budget
@@ -53,7 +53,7 @@ _INPUT, _REPLIES = Need.INPUT, Need.REPLIES
 class Pipeline:
     def __init__(
         self,
-        call: Call,
+        caller: Caller,
         router: Router | Gate,
         inbox: Inbox,
         outbox: Outbox,
@@ -69,8 +69,8 @@ class Pipeline:
         #: Set when it is to take no more requests.
         self.ended = False
         self.throttle = Throttle()
-        self._call = call
-        self._quotas = call.broker.quotas
+        self._caller = caller
+        self._quotas = caller.broker.quotas
         self._router = router
         self._inbox = inbox
         self._outbox = outbox
@@ -152,21 +152,21 @@ class Pipeline:
 
     def _handle(self, frame: memoryview) -> bool:
         """False if it has to wait for the earlier requests."""
-        call = self._call
-        key, call.version, correlation_id, call.client_id, body = read_request_header(frame)
-        route = self._router[key, call.version]
+        caller = self._caller
+        key, caller.version, correlation_id, caller.client_id, body = read_request_header(frame)
+        route = self._router[key, caller.version]
         if key != _PRODUCE and self._pending:
             return False
         self._last_key = key
         if self._quotas.table:
-            route = self.throttle.measured(call, route, key, len(frame))
+            route = self.throttle.measured(caller, route, key, len(frame))
         request = route.decode(frame, body)
         cost = len(frame) + _FRAME_COST
         self._work += _FRAME_COST
         try:
-            reply = route.answer(call, request)
+            reply = route.answer(caller, request)
         except KafkaError as error:
-            reply = route.refuse(call, request, error)
+            reply = route.refuse(caller, request, error)
         if type(reply) is CoroutineType:
             self._handler = reply, route, request, correlation_id, cost
         else:
@@ -179,7 +179,7 @@ class Pipeline:
         try:
             reply = await handler
         except KafkaError as error:
-            reply = route.refuse(self._call, request, error)
+            reply = route.refuse(self._caller, request, error)
         finally:
             self._handler = None
         self._queue(reply, route.encode, correlation_id, cost)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ..api.call import Call
+from ..api.caller import Caller
 from ..api.router import Router
 from ..api.services import Services
 from ..host.network import Acceptor, Transport
@@ -111,17 +111,17 @@ class Server:
             self._admission.leave(listener, transport.peer_address[0])
 
     async def _serve(self, listener: str, transport: Transport) -> None:
-        call = Call(self._broker, listener, transport.local_address, transport.peer_address)
+        caller = Caller(self._broker, listener, transport.local_address, transport.peer_address)
         try:
             guard = self.guards.get(listener)
-            if entered := (transport if guard is None else await enter(guard, transport, call)):
-                await self._serve_entered(entered, call)
+            if entered := (transport if guard is None else await enter(guard, transport, caller)):
+                await self._serve_entered(entered, caller)
         finally:
-            self._admission.leave(listener, call.client_host)
+            self._admission.leave(listener, caller.client_host)
 
-    async def _serve_entered(self, transport: Transport, call: Call) -> None:
+    async def _serve_entered(self, transport: Transport, caller: Caller) -> None:
         connection = Connection(
-            transport, call, self.router, self._poller, self._buffers, self.budget
+            transport, caller, self.router, self._poller, self._buffers, self.budget
         )
         self.connections[connection] = None
         try:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ...protocol.messages.fetch import FETCH
 from ...protocol.messages.produce import PRODUCE
 from ...protocol.types import Payload
-from ..api.call import Call
+from ..api.caller import Caller
 from ..api.pending import Pending, Wrapped
 from ..api.registry import FIRST_OWN_KEY
 from ..api.router import Route
@@ -35,22 +35,24 @@ class Throttle:
         #: No request is handled before this time.
         self.until = -math.inf
 
-    def measured(self, call: Call, route: Route, key: int, size: int) -> Route:
+    def measured(self, caller: Caller, route: Route, key: int, size: int) -> Route:
         """The route for a request of `size` bytes, with its reply's throttle time filled in."""
         if key == _WRITE_TXN_MARKERS or key >= FIRST_OWN_KEY:
             return route
-        meter = _Meter(self, call, route, key, size)
+        meter = _Meter(self, caller, route, key, size)
         return Route(meter.decode, meter.answer, route.refuse, meter.encode)
 
 
 class _Meter:
     """One request. Its time is that for which it keeps the event loop: waits are free."""
 
-    def __init__(self, throttle: Throttle, call: Call, route: Route, key: int, size: int) -> None:
+    def __init__(
+        self, throttle: Throttle, caller: Caller, route: Route, key: int, size: int
+    ) -> None:
         self._throttle, self._route, self._key, self._size = throttle, route, key, size
-        self._bytes = call.quota(_QUOTA_OF[key]) if key in _QUOTA_OF else None
-        self._time = call.quota(REQUEST_TIME)
-        self._longest_pause = call.broker.settings.quota_window_size_seconds * 1000
+        self._bytes = caller.quota(_QUOTA_OF[key]) if key in _QUOTA_OF else None
+        self._time = caller.quota(REQUEST_TIME)
+        self._longest_pause = caller.broker.settings.quota_window_size_seconds * 1000
         self._seconds = 0.0
         self._pause = 0
 
@@ -70,8 +72,8 @@ class _Meter:
             request.max_bytes = min(request.max_bytes, int(self._bytes.burst))
         return request
 
-    def answer(self, call: Call, request: Any) -> Any:
-        reply = self._timed(self._route.answer, call, request)
+    def answer(self, caller: Caller, request: Any) -> Any:
+        reply = self._timed(self._route.answer, caller, request)
         if self._key == PRODUCE.key and request.acks:  # The next one does not wait for its reply.
             self._hold(self._spend_time())
         if self._time and isinstance(reply, Pending):  # A Fetch does its work again at each look.

@@ -14,11 +14,11 @@ import trio
 from msgspec.structs import replace
 
 from ..config import Settings
-from ..control.control import Control
 from ..host import Host, real_host
 from ..host.failures import first_cause
-from ..interception.interceptor import Interceptor
 from ..launch import Brokers
+from ..sandbox.interception.interceptor import Interceptor
+from ..sandbox.sandbox import Sandbox
 from .real_time import RealTime
 
 T = TypeVar("T")
@@ -72,19 +72,19 @@ class BrokerThread:
             raise self._failure
 
     @overload
-    def call(self, work: Callable[[Control], Awaitable[T]]) -> T: ...
+    def call(self, work: Callable[[Sandbox], Awaitable[T]]) -> T: ...
 
     @overload
-    def call(self, work: Callable[[Control], T]) -> T: ...
+    def call(self, work: Callable[[Sandbox], T]) -> T: ...
 
-    def call(self, work: Callable[[Control], Any]) -> Any:
+    def call(self, work: Callable[[Sandbox], Any]) -> Any:
         future = self._submit(work)
         try:
             return future.result()
         finally:
             future.cancel()  # After Ctrl-C, or a test's timeout.
 
-    async def call_async(self, work: Callable[[Control], Awaitable[T]]) -> T:
+    async def call_async(self, work: Callable[[Sandbox], Awaitable[T]]) -> T:
         """Suspends the caller's task, of Trio or of asyncio, and not its event loop."""
         future: Future[T] = self._submit(work)
         if not trio.lowlevel.in_trio_task():
@@ -99,7 +99,7 @@ class BrokerThread:
             future.cancel()
         return future.result()
 
-    def _submit(self, work: Callable[[Control], Any]) -> Future[Any]:
+    def _submit(self, work: Callable[[Sandbox], Any]) -> Future[Any]:
         if os.getpid() != self._process:
             raise RuntimeError("The cluster runs in the parent process. Reach it with a client.")
         assert self._token is not None
@@ -133,7 +133,7 @@ class BrokerThread:
             await brokers.start(self._brokers.run)
             self.bootstrap_servers = self._brokers.bootstrap_servers
             async with trio.open_nursery() as calls:
-                self._control = Control(self._brokers, self._interceptor, calls)
+                self._sandbox = Sandbox(self._brokers, self._interceptor, calls)
                 self._calls, self._token = calls, trio.lowlevel.current_trio_token()
                 self._started.set()
                 try:
@@ -146,19 +146,19 @@ class BrokerThread:
         if self._calls is not None:
             self._calls.cancel_scope.cancel()
 
-    def _begin(self, work: Callable[[Control], Any], future: Future[Any]) -> None:
+    def _begin(self, work: Callable[[Sandbox], Any], future: Future[Any]) -> None:
         if self._calls is None:
             self._abandon(future)
         else:
             self._calls.start_soon(self._do, work, future)
 
-    async def _do(self, work: Callable[[Control], Any], future: Future[Any]) -> None:
+    async def _do(self, work: Callable[[Sandbox], Any], future: Future[Any]) -> None:
         token = trio.lowlevel.current_trio_token()
         # The future refuses a result once its caller has given up.
         with trio.CancelScope() as scope, suppress(InvalidStateError):
             future.add_done_callback(lambda _: _soon(token, scope.cancel))
             try:
-                result = work(self._control)
+                result = work(self._sandbox)
                 future.set_result(await result if inspect.isawaitable(result) else result)
             except Exception as error:
                 # The caller's traceback says more than one through the event loop.

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from ...protocol.errors import ErrorCode
-from ..control.ageing import TRANSACTIONS
-from ..control.control import Control
-from ..control.groups import GROUPS
-from ..interception.faults import Action, Fault, Request
-from ..interception.interceptor import Injected
+from ..sandbox.ageing import TRANSACTIONS
+from ..sandbox.groups import GROUPS
+from ..sandbox.interception.faults import Action, Fault, Request
+from ..sandbox.interception.interceptor import Injected
+from ..sandbox.sandbox import Sandbox
 from .arguments import check_types
 from .broker_thread import BrokerThread
 
@@ -42,7 +42,7 @@ class ActiveFault:
         return self.injected.hits
 
     def remove(self) -> None:
-        self._thread.call(lambda control: control.interceptor.remove(self.injected))
+        self._thread.call(lambda sandbox: sandbox.interceptor.remove(self.injected))
 
     def __enter__(self) -> Self:
         return self
@@ -108,10 +108,10 @@ class Faults:
             **details,
         )
 
-        def add(control: Control) -> Injected:
+        def add(sandbox: Sandbox) -> Injected:
             for broker in fault.brokers:
-                control.outages.check_id(broker)
-            return control.interceptor.add(fault)
+                sandbox.outages.check_id(broker)
+            return sandbox.interceptor.add(fault)
 
         return ActiveFault(self._thread, self._thread.call(add))
 
@@ -127,7 +127,7 @@ class Faults:
 
     def start_broker(self, broker: int = 1) -> None:
         """On its old port, with its data. Returns once it has caught up."""
-        self._thread.call(lambda control: control.outages.start(broker))
+        self._thread.call(lambda sandbox: sandbox.outages.start(broker))
 
     def restart_broker(self, broker: int = 1, *, kill: bool = False) -> None:
         self._take_down(broker, kill)
@@ -138,16 +138,16 @@ class Faults:
 
         It lasts until `heal`, or the end of the `with` block that it heads.
         """
-        self._thread.call(lambda control: control.outages.cut((broker, *more)))
+        self._thread.call(lambda sandbox: sandbox.outages.cut((broker, *more)))
         undo = ExitStack()
         undo.callback(self.heal)
         return undo
 
     def heal(self) -> None:
-        self._thread.call(lambda control: control.outages.cut(()))
+        self._thread.call(lambda sandbox: sandbox.outages.cut(()))
 
     def _take_down(self, broker: int, kill: bool) -> AbstractContextManager[object]:
-        self._thread.call(lambda control: control.outages.stop(broker, kill=kill))
+        self._thread.call(lambda sandbox: sandbox.outages.stop(broker, kill=kill))
         undo = ExitStack()
         undo.callback(self.start_broker, broker)
         return undo
@@ -168,24 +168,24 @@ class Faults:
     ) -> int:
         """Like `move_leader`, for the coordinator of a group or of a transactional producer."""
 
-        async def move(control: Control) -> int:
-            topic, index = await home_of(control, group, transactional_id)
-            return await control.outages.move_leader(topic, index, to)
+        async def move(sandbox: Sandbox) -> int:
+            topic, index = await home_of(sandbox, group, transactional_id)
+            return await sandbox.outages.move_leader(topic, index, to)
 
         return self._thread.call(move)
 
     def rebalance(self, group: str) -> None:
         """Have every member give up its partitions and get new ones. It does not wait for them."""
-        self._thread.call(lambda control: control.rebalance(group))
+        self._thread.call(lambda sandbox: sandbox.rebalance(group))
 
 
 async def home_of(
-    control: Control, group: str | None, transactional_id: str | None
+    sandbox: Sandbox, group: str | None, transactional_id: str | None
 ) -> tuple[str, int]:
     if group is not None and transactional_id is None:
-        return await control.home_of(GROUPS, group)
+        return await sandbox.home_of(GROUPS, group)
     if group is None and transactional_id is not None:
-        return await control.home_of(TRANSACTIONS, transactional_id)
+        return await sandbox.home_of(TRANSACTIONS, transactional_id)
     raise TypeError("Name either a group or a transactional_id.")
 
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from ...protocol import records as wire
 from ..config import ConfigError, Settings, data_dir_setting
-from ..control import groups
-from ..control.ageing import Timeouts
-from ..control.control import Control
-from ..control.groups import GroupInfo
-from ..control.records import Record
 from ..controller.topics import DEFAULT, NewTopic
-from ..interception.faults import SentError
 from ..launch import with_ports
+from ..sandbox import groups
+from ..sandbox.ageing import Timeouts
+from ..sandbox.groups import GroupInfo
+from ..sandbox.interception.faults import SentError
+from ..sandbox.records import Record
+from ..sandbox.sandbox import Sandbox
 from .arguments import check_types
 from .broker_thread import BrokerThread
 from .faults import ActiveFault, Faults, home_of
@@ -125,7 +125,7 @@ class LocalCluster:
 
     def reset(self) -> None:
         """Back to the start: no faults, no groups, and only the first topics, empty."""
-        self._thread.call(Control.reset)
+        self._thread.call(Sandbox.reset)
 
     def __enter__(self) -> Self:
         return self.start()
@@ -187,14 +187,14 @@ class LocalCluster:
         check_types(str, name=name)
         check_types(int, partitions=partitions, replicas=replicas)
         topic = NewTopic(name, partitions, replicas, configs=_as_text(configs or {}))
-        self._thread.call(lambda control: control.create_topic(topic))
+        self._thread.call(lambda sandbox: sandbox.create_topic(topic))
 
     def delete_topic(self, name: str) -> None:
-        self._thread.call(lambda control: control.delete_topic(name))
+        self._thread.call(lambda sandbox: sandbox.delete_topic(name))
 
     def topics(self) -> dict[str, int]:
         """The number of partitions of each topic. Kafka's internal topics are left out."""
-        return self._thread.call(Control.topics)
+        return self._thread.call(Sandbox.topics)
 
     def produce(
         self,
@@ -214,7 +214,7 @@ class LocalCluster:
             check_types(str, header=name)
         time = -1 if timestamp is None else timestamp
         contents = [wire.Record(_as_bytes(key), _as_bytes(each), encoded, time) for each in values]
-        return self._thread.call(lambda control: control.produce(topic, contents, partition))
+        return self._thread.call(lambda sandbox: sandbox.produce(topic, contents, partition))
 
     def records(
         self, topic: str, partition: int | None = None, *, uncommitted: bool = False
@@ -225,20 +225,20 @@ class LocalCluster:
     # Looking
 
     def groups(self) -> list[str]:
-        return self._thread.call(lambda control: groups.group_ids(control.view))
+        return self._thread.call(lambda sandbox: groups.group_ids(sandbox.view))
 
     def group(self, group: str) -> GroupInfo:
-        return self._thread.call(lambda control: groups.describe(control.view, group))
+        return self._thread.call(lambda sandbox: groups.describe(sandbox.view, group))
 
     def leader(self, topic: str, partition: int = 0) -> int | None:
         """The broker that leads a partition, if one does."""
-        return self._thread.call(lambda control: _leader(control, topic, partition))
+        return self._thread.call(lambda sandbox: _leader(sandbox, topic, partition))
 
     def coordinator(
         self, group: str | None = None, *, transactional_id: str | None = None
     ) -> int | None:
-        async def find(control: Control) -> int | None:
-            return _leader(control, *await home_of(control, group, transactional_id))
+        async def find(sandbox: Sandbox) -> int | None:
+            return _leader(sandbox, *await home_of(sandbox, group, transactional_id))
 
         return self._thread.call(find)
 
@@ -246,11 +246,11 @@ class LocalCluster:
         """The errors that clients were sent, and how often; the latest last."""
         if not self._record_errors:
             raise RuntimeError("Errors are kept only by LocalCluster(record_errors=True).")
-        return self._thread.call(lambda control: dict(control.interceptor.errors))
+        return self._thread.call(lambda sandbox: dict(sandbox.interceptor.errors))
 
     def report(self) -> str:
         """Outages, faults, topics, groups with their lag, and errors, as text."""
-        return self._thread.call(Control.report)
+        return self._thread.call(Sandbox.report)
 
     # Time. A wait that runs out raises TimeoutError, which says what it saw.
 
@@ -287,7 +287,7 @@ class LocalCluster:
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
         # Kafka's limits must be exceeded, and passing exactly one should not depend on luck.
         milliseconds = math.ceil(seconds * 1000) + 1 if seconds > 0 else math.floor(seconds)
-        self._thread.call(lambda control: control.ageing.advance(milliseconds, timeouts))
+        self._thread.call(lambda sandbox: sandbox.ageing.advance(milliseconds, timeouts))
 
 
 def _parse_settings(
@@ -307,8 +307,8 @@ def _parse_settings(
     return with_ports(settings, {settings.client_listeners[0].name: port})
 
 
-def _leader(control: Control, topic: str, index: int) -> int | None:
-    leader = control.view.topic(topic, index).partitions[index].leader
+def _leader(sandbox: Sandbox, topic: str, index: int) -> int | None:
+    leader = sandbox.view.topic(topic, index).partitions[index].leader
     return leader if leader >= 0 else None
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from ..control.control import Control
-from ..control.groups import GroupInfo
-from ..control.records import Record
+from ..sandbox.groups import GroupInfo
+from ..sandbox.records import Record
+from ..sandbox.sandbox import Sandbox
 from .broker_thread import BrokerThread
 from .faults import ActiveFault
 
@@ -14,14 +14,14 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 30.0
 
 
-def explained(wait: Callable[[Control], Awaitable[T]]) -> Callable[[Control], Awaitable[T]]:
+def explained(wait: Callable[[Sandbox], Awaitable[T]]) -> Callable[[Sandbox], Awaitable[T]]:
     """A timeout's cause is often elsewhere: a misspelt topic, or an error that a client hid."""
 
-    async def explaining(control: Control) -> T:
+    async def explaining(sandbox: Sandbox) -> T:
         try:
-            return await wait(control)
+            return await wait(sandbox)
         except TimeoutError as error:
-            error.add_note(control.report())
+            error.add_note(sandbox.report())
             raise
 
     return explaining
@@ -53,5 +53,5 @@ class AsyncWaits:
     ) -> None:
         await self._wait(lambda c: c.wait_for_hits(fault.injected, count, timeout))
 
-    async def _wait(self, wait: Callable[[Control], Awaitable[T]]) -> T:
+    async def _wait(self, wait: Callable[[Sandbox], Awaitable[T]]) -> T:
         return await self._thread.call_async(explained(wait))

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.processes import Process, run
 from harness.zookeeper import ZooKeeper
 
-STOCK = Path(__file__).parents[2] / "tests" / "config_tests" / "stock" / "kafka-2.6.properties"
+STOCK = Path(__file__).parents[2] / "tests" / "broker" / "config" / "stock" / "kafka-2.6.properties"
 KLAMM = (sys.executable, "-m", "klamm")
 
 

@@ -17,7 +17,7 @@ SEQUENCES = 60
 # Python runs this before Klamm starts. ListOffsets then has one error code wrong.
 PLANT = """
 import types
-from klamm.broker.api import log_offsets
+from klamm.broker.api.fetch import log_offsets
 
 codes = dict(log_offsets.ErrorCode.__members__)
 codes["UNSUPPORTED_VERSION"] = codes["INVALID_REQUEST"]

@@ -36,8 +36,8 @@ class Driver:
         self._child: subprocess.Popen | None = None
         self._open: set[str] = set()
 
-    def open(self, kind: str, **options) -> "Remote":
-        remote = Remote(self, f"{kind}-{next(self._ids)}")
+    def open(self, kind: str, **options) -> "ClusterClient":
+        remote = ClusterClient(self, f"{kind}-{next(self._ids)}")
         self._open.add(remote.handle)
         self.call(remote.handle, kind, options)
         return remote
@@ -88,7 +88,7 @@ class Driver:
             self._open.clear()
 
 
-class Remote:
+class ClusterClient:
     """An object in a driver. Its methods take keyword arguments."""
 
     def __init__(self, driver: Driver, handle: str):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from harness.names import unique
 from harness.waiting import wait_until
 
-from .driver import PATIENCE, ClientError, Driver, Remote
+from .driver import PATIENCE, ClientError, ClusterClient, Driver
 from .targets import Target
 
 FAILURES = (AssertionError, TimeoutError, ChildProcessError)
@@ -80,7 +80,7 @@ def refusal(action: Callable[[], object], what: str) -> str:
 class Reader:
     """Polls a consumer in the background, as an application's loop would."""
 
-    def __init__(self, consumer: Remote):
+    def __init__(self, consumer: ClusterClient):
         self.consumer = consumer
         self.records: list[dict] = []
         self.errors: list[Exception] = []
@@ -142,10 +142,10 @@ class Side:
         self._driver = driver
         self._scene = scene
 
-    def _open(self, kind: str, options: dict) -> Remote:
+    def _open(self, kind: str, options: dict) -> ClusterClient:
         return self._driver.open(kind, **self._scene.target.endpoint._asdict() | options)
 
-    def producer(self, topic: str, **options) -> Remote:
+    def producer(self, topic: str, **options) -> ClusterClient:
         options["idempotent"] = options.get("idempotent", "transactional_id" in options)
         return self._scene.closing(self._open("producer", _PRODUCER | {"topic": topic} | options))
 
@@ -153,7 +153,7 @@ class Side:
         names = {"topic": topic, "group": group or self._scene.name()}
         return self._scene.closing(Reader(self._open("consumer", _CONSUMER | names | options)))
 
-    def admin(self) -> Remote:
+    def admin(self) -> ClusterClient:
         return self._scene.closing(self._open("admin", {}))
 
 
@@ -161,7 +161,7 @@ class Scene:
     def __init__(self, target: Target, client: Driver, witness: Driver, lacks: Iterable[str]):
         self.target = target
         self.lacks = set(lacks)
-        self._opened: list[Remote | Reader] = []
+        self._opened: list[ClusterClient | Reader] = []
         self._topics: list[str] = []
         self.client = Side(client, self)
         self.witness = Side(witness, self)

@@ -18,8 +18,8 @@ from ..errors import DataDirectoryError
 from ..folder import LOG, START, SUMMARY, TRUNCATED, Folder, read_topic_id
 from ..identity import read_identity
 from ..sealed import unseal
-from ..segment import MAX_RELATIVE_OFFSET
-from ..summary import Summary
+from ..segment.segment import MAX_RELATIVE_OFFSET
+from ..segment.summary import Summary
 from ..volume import Volume
 from .listing import partition_directories
 from .survey import Stretch, Survey

@@ -3,8 +3,8 @@
 import logging
 
 from ...protocol.records import read_header, seal, stamp
-from ..log import Log
-from ..rewrite import filler
+from ..compaction.rewrite import filler
+from ..log.log import Log
 from .kafka_files import KafkaPartition
 
 logger = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from ...protocol.errors import KafkaError
 from ...protocol.records import BatchHeader, Codec, Record, iter_records, read_marker
 from ..disk import Disk
 from ..errors import Damage, StorageError
-from ..scan import read_batches
+from ..segment.scan import read_batches
 
 
 def dump_segment(disk: Disk, path: str, *, records: bool, from_offset: int = 0) -> Iterator[str]:

@@ -13,7 +13,7 @@ from ..disk import Disk
 from ..errors import Damage, DataDirectoryError
 from ..folder import LOG, read_topic_id
 from ..identity import IDENTITY_FILE
-from ..scan import read_batches
+from ..segment.scan import read_batches
 from .listing import partition_directories, segment_paths
 
 logger = logging.getLogger(__name__)

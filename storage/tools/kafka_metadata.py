@@ -12,7 +12,7 @@ from ...protocol.codec import decode
 from ...protocol.records import BatchHeader, iter_records
 from ...protocol.types import NO_UUID, Int8, Int32, Uuid
 from ..errors import DataDirectoryError
-from ..scan import read_batches
+from ..segment.scan import read_batches
 from .kafka_files import METADATA_LOG, KafkaPartition, Replicas, best_of
 
 _SNAPSHOT_NAME = re.compile(r"([0-9]{20})-[0-9]+\.checkpoint")

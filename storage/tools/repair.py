@@ -9,13 +9,13 @@ from itertools import chain
 from random import Random
 
 from ...protocol.records import read_header, stamp
-from ..aborted import decode_aborted
+from ..compaction.rewrite import filler
 from ..data_dir import DataDirectory
 from ..disk import Buffer, Disk, File
 from ..folder import CLEANED, SUMMARY, TXN_INDEX
-from ..history import History
-from ..rewrite import filler
-from ..scan import read_batches
+from ..log.history import History
+from ..segment.aborted import decode_aborted
+from ..segment.scan import read_batches
 from .check import Finding
 
 

@@ -12,7 +12,7 @@ from ...protocol.records import HEADER_SIZE, PREFIX_SIZE, BatchHeader, read_head
 from ...protocol.walk import Walk
 from ..disk import File
 from ..errors import Damage
-from ..scan import read_batches
+from ..segment.scan import read_batches
 
 _SEARCH_BYTES = 1 << 20
 # A header up to its attributes: offset, length, leader epoch, magic, checksum.

@@ -1,9 +1,9 @@
 """A partition's files, damaged while the broker is down."""
 
 from klamm.storage.errors import StorageError
-from klamm.storage.simulated_disk import SimulatedDisk
 from klamm.storage.tools.check import check_directory
 from klamm.storage.tools.repair import repair
+from simulation.machine.disk import SimulatedDisk
 from support.logs import append, commit, contents, end_transaction, open_directory, open_log, run
 
 from .damage import damaged

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import trio
 from klamm.broker.config import ConfigError, Settings, load_settings
 from klamm.broker.config.describe import describe_broker_configs
-from klamm.broker.config.security_keys import LinkKeys
+from klamm.broker.config.keys.security import LinkKeys
 from klamm.broker.config.values import write_value
 from klamm.broker.security import jaas, plain, scram
 from klamm.broker.security.exchange import LoginFailed

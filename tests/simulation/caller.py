@@ -1,7 +1,7 @@
 """A client on a machine of its own. It takes no answer for granted."""
 
 import trio
-from klamm.broker.cluster.client import Client
+from klamm.broker.cluster.connection import BrokerConnection
 from klamm.protocol.messages import fetch, list_offsets, produce
 from klamm.protocol.records import iter_batches, iter_records
 
@@ -31,7 +31,7 @@ class Caller:
                 # Taken out, so that one caller can have several calls under way.
                 client = self._clients.pop(node, None)
                 if client is None or not client.still_open():
-                    client = Client(
+                    client = BrokerConnection(
                         await self._network.connect(*self.world.address(node)), self.name
                     )
                 for sent in [await client.send(api, each, version) for each in requests]:

@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 
 import trio
 from klamm.broker.controller.topics import NewTopic, create_topics
-from klamm.broker.host.simulated import SimulatedClock
 from klamm.broker.metadata.records import Decision, TopicDeleted
 from klamm.protocol.errors import ErrorCode, KafkaError
 from support.simulated import PORT, open_cluster
+
+from simulation.machine.host import SimulatedClock
 
 from .caller import Caller, records_in
 

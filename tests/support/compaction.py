@@ -3,8 +3,8 @@
 from random import Random
 
 from klamm.protocol.records import Record, build_batch, iter_records
-from klamm.storage.cleaner import plan_cleaning
-from klamm.storage.simulated_disk import SimulatedDisk
+from klamm.storage.compaction.cleaner import plan_cleaning
+from simulation.machine.disk import SimulatedDisk
 
 from .logs import NOW, append_batch, batches_of, commit, open_directory, open_log, run
 

@@ -11,8 +11,8 @@ from klamm.protocol.records import (
     iter_records,
     read_header,
 )
+from klamm.storage.compaction.rewrite import Rewrite
 from klamm.storage.data_dir import DataDirectory
-from klamm.storage.rewrite import Rewrite
 
 TOPIC_ID = b"t" * 16
 NOW = 1_000_000

@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
-from klamm.broker.config.security_keys import STANDARD_AUTHORIZER
+from klamm.broker.config.keys.security import STANDARD_AUTHORIZER
 from klamm.protocol.acl import Operation, PatternType, Permission, ResourceType
 from klamm.protocol.messages.create_acls import AclCreation
 

@@ -7,16 +7,13 @@ from contextlib import asynccontextmanager
 from random import Random
 
 import trio
-from klamm.broker.cluster.client import Client
+from klamm.broker.cluster.connection import BrokerConnection
 from klamm.broker.cluster.moving_in import move_in
 from klamm.broker.cluster.stores import open_store
-from klamm.broker.cluster.zookeeper.simulated import SimulatedZooKeeper
 from klamm.broker.cluster.zookeeper.store import ZooKeeperStore
 from klamm.broker.config import Settings
 from klamm.broker.controller.ensure import ensure_topics
 from klamm.broker.controller.topics import NewTopic
-from klamm.broker.host.simulated import simulated_host
-from klamm.broker.host.simulated_network import SimulatedNetwork
 from klamm.broker.node import Node
 from klamm.broker.security.credentials import Credentials
 from klamm.protocol.errors import KafkaError
@@ -28,7 +25,10 @@ from klamm.protocol.messages.produce import (
     TopicProduceData,
 )
 from klamm.protocol.records import Record, build_batch, iter_batches, iter_records
-from klamm.storage.simulated_disk import SimulatedDisk
+from simulation.machine.disk import SimulatedDisk
+from simulation.machine.host import simulated_host
+from simulation.machine.network import SimulatedNetwork
+from simulation.machine.zookeeper import SimulatedZooKeeper
 
 PORT = 9092
 # The last versions that name topics rather than give their ids.
@@ -194,7 +194,7 @@ class SimulatedBroker:
         properties = properties or self._cluster.properties
         credentials = Credentials.from_properties(properties) if properties else None
         network = self._cluster.network.interface(machine)
-        return await Client.connect(network, self.name, PORT, client_id, credentials)
+        return await BrokerConnection.connect(network, self.name, PORT, client_id, credentials)
 
     async def request(self, api, request, version=None):
         """One request on a connection of its own."""

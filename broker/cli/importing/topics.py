@@ -14,8 +14,8 @@ from ....protocol.errors import KafkaError
 from ....protocol.records import build_batch, read_header
 from ....storage.data_dir import DataDirectory
 from ....storage.errors import DataDirectoryError
-from ....storage.log import Log
-from ....storage.retention import retained_from
+from ....storage.log.log import Log
+from ....storage.log.retention import retained_from
 from ....storage.tools.copy import copy_partition
 from ....storage.tools.kafka_files import METADATA_LOG, KafkaPartition, best_of, find_partitions
 from ....storage.tools.kafka_metadata import KafkaTopic, read_topics

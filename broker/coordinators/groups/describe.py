@@ -12,7 +12,7 @@ from ..machine import Turn
 from .classic.generations import STABLE
 from .classic.group import ClassicGroup
 from .consumer.group import Consumer, ConsumerGroup
-from .partitions import Partition, by_topic, flatten
+from .partitions import IdPartition, by_topic, flatten
 from .share.group import ShareGroup, Sharer
 from .state import Groups
 
@@ -102,7 +102,7 @@ def _identity(member: Consumer | Sharer) -> dict[str, Any]:
     }
 
 
-def _assignment(messages: ModuleType, groups: Groups, partitions: Iterable[Partition]) -> Any:
+def _assignment(messages: ModuleType, groups: Groups, partitions: Iterable[IdPartition]) -> Any:
     topics = groups.context.metadata.image.topics_by_id
     return messages.Assignment(
         topic_partitions=[

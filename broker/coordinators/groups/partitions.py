@@ -6,20 +6,20 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 # A topic id and an index.
-Partition = tuple[bytes, int]
-Partitions = frozenset[Partition]
+IdPartition = tuple[bytes, int]
+Partitions = frozenset[IdPartition]
 
 NO_PARTITIONS: Partitions = frozenset()
 
 
-def by_topic(partitions: Iterable[Partition]) -> dict[bytes, list[int]]:
+def by_topic(partitions: Iterable[IdPartition]) -> dict[bytes, list[int]]:
     topics: dict[bytes, list[int]] = {}
     for topic_id, index in sorted(partitions):
         topics.setdefault(topic_id, []).append(index)
     return topics
 
 
-def nested(topic_type: Callable[..., T], partitions: Iterable[Partition]) -> list[T]:
+def nested(topic_type: Callable[..., T], partitions: Iterable[IdPartition]) -> list[T]:
     """The inverse of `flatten`."""
     return [topic_type(topic_id=id, partitions=own) for id, own in by_topic(partitions).items()]
 

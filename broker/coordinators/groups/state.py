@@ -22,7 +22,7 @@ from .classic.group import ClassicGroup
 from .consumer.migration import MixedGroup, upgrade
 from .group import Caller, Commit, Committer, Context, Group, Metadata, group_not_found
 from .offsets import Offsets
-from .partitions import Partition
+from .partitions import IdPartition
 from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
 from .share.group import ShareGroup
 
@@ -120,7 +120,7 @@ class Groups(Machine):
             raise KafkaError(ErrorCode.NON_EMPTY_GROUP)
         turn.write([*((key, None) for key in self.offsets.keys(group_id)), *group.tombstones()])
 
-    def shared_partitions(self, turn: Turn, group_id: str) -> list[Partition]:
+    def shared_partitions(self, turn: Turn, group_id: str) -> list[IdPartition]:
         """Those for which share coordinators may hold state of the group."""
         group = self.groups.get(group_id)
         return sorted(group.stateful) if isinstance(group, ShareGroup) else []

@@ -19,7 +19,7 @@ from ...config import Settings
 from ...host import Host
 from ...metadata.image import Image
 from ...replication.replicas import Replicas
-from ..groups.partitions import Partition, by_topic
+from ..groups.partitions import IdPartition, by_topic
 from ..machine import Turn
 from ..runtime import Runtime
 from ..shard import Shard
@@ -41,26 +41,26 @@ class StateCall(Struct, Generic[Data, Result], frozen=True):
     result: Callable[..., Result]
     command: Callable[[ShareStates, Turn, SnapshotKey, Data], Result]
 
-    def request(self, group_id: str, items: Mapping[Partition, Data]) -> Any:
+    def request(self, group_id: str, items: Mapping[IdPartition, Data]) -> Any:
         return self.api.request(group_id=group_id, topics=_nested(self.topic_data, items))
 
-    def response(self, results: Mapping[Partition, Result]) -> Any:
+    def response(self, results: Mapping[IdPartition, Result]) -> Any:
         return self.api.response(results=_nested(self.topic_result, results))
 
-    def refusal(self, partition: Partition, error: KafkaError) -> Result:
+    def refusal(self, partition: IdPartition, error: KafkaError) -> Result:
         return self.result(
             partition=partition[1], error_code=error.code, error_message=error.message
         )
 
 
-def _nested(topic_type: Callable[..., Any], items: Mapping[Partition, Any]) -> list[Any]:
+def _nested(topic_type: Callable[..., Any], items: Mapping[IdPartition, Any]) -> list[Any]:
     return [
         topic_type(topic_id=topic_id, partitions=[items[topic_id, index] for index in indexes])
         for topic_id, indexes in by_topic(items).items()
     ]
 
 
-def unnested(topics: list[Any]) -> dict[Partition, Any]:
+def unnested(topics: list[Any]) -> dict[IdPartition, Any]:
     """The data of a call's request, or the results of its response."""
     return {(topic.topic_id, each.partition): each for topic in topics for each in topic.partitions}
 
@@ -103,7 +103,7 @@ DELETE = StateCall(
 
 
 @lru_cache(maxsize=1024)
-def key_of(group_id: str, partition: Partition) -> str:
+def key_of(group_id: str, partition: IdPartition) -> str:
     """As FindCoordinator spells it."""
     return f"{group_id}:{uuid_text(partition[0])}:{partition[1]}"
 
@@ -122,17 +122,17 @@ class ShareCoordinator(Runtime[ShareStates]):
         )
         cluster.subscribe(self._on_image)
 
-    def index_of(self, group_id: str, partition: Partition) -> int:
+    def index_of(self, group_id: str, partition: IdPartition) -> int:
         """Which partition of the state topic holds its state."""
         return self.partition_of(key_of(group_id, partition))
 
     async def answer(
-        self, call: StateCall[Data, Result], group_id: str, items: Mapping[Partition, Data]
-    ) -> dict[Partition, Result]:
+        self, call: StateCall[Data, Result], group_id: str, items: Mapping[IdPartition, Data]
+    ) -> dict[IdPartition, Result]:
         """Run the command for every partition, and only then wait for the commits."""
-        results: dict[Partition, Result] = {}
-        touched: dict[Shard[ShareStates], list[Partition]] = {}
-        by_index: dict[int, list[Partition]] = {}
+        results: dict[IdPartition, Result] = {}
+        touched: dict[Shard[ShareStates], list[IdPartition]] = {}
+        by_index: dict[int, list[IdPartition]] = {}
         for partition in items:
             by_index.setdefault(self.index_of(group_id, partition), []).append(partition)
         for index, partitions in by_index.items():

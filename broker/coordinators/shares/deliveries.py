@@ -12,7 +12,7 @@ from ...config import GroupSettings, Settings
 from ...metadata.features import SHARE_VERSION, WITH_DEAD_LETTERS, level_of
 from ...replication.replica import Replica
 from ..alarm import Alarm
-from ..groups.partitions import Partition
+from ..groups.partitions import IdPartition
 from .coordinator import READ, WRITE
 from .dead_letters import DeadLetters
 from .partition import SharePartition
@@ -46,7 +46,7 @@ class Deliveries:
         self._store = store
         self._dead_letters = dead_letters
         self._nursery = nursery
-        self._partitions: dict[tuple[str, Partition], SharePartition] = {}
+        self._partitions: dict[tuple[str, IdPartition], SharePartition] = {}
         # By group, what a task of that group has yet to take up.
         self._to_load: dict[str, list[SharePartition]] = {}
         self._to_save: dict[str, dict[SharePartition, None]] = {}
@@ -62,7 +62,7 @@ class Deliveries:
     def level(self) -> int:
         return level_of(self._cluster.image, self._settings.release.features, SHARE_VERSION)
 
-    def find(self, group_id: str, partition: Partition) -> SharePartition | None:
+    def find(self, group_id: str, partition: IdPartition) -> SharePartition | None:
         found = self._partitions.get((group_id, partition))
         return found if found is not None and found.is_current else None
 

@@ -9,9 +9,9 @@ from ....protocol.errors import KafkaError
 from ....protocol.messages import read_share_group_state as reading
 from ....protocol.messages import write_share_group_state as writing
 from ....protocol.records import HEADER_SIZE, BatchHeader, read_header
-from ....storage.region import Region
+from ....storage.segment.region import Region
 from ...config import GroupSettings
-from ...config.group_keys import reset_duration_ms
+from ...config.keys.group import reset_duration_ms
 from ...replication.replica import Replica
 from .ranges import Span, count_done
 from .records import NO_OFFSET, to_batches, to_spans

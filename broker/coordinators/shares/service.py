@@ -14,7 +14,7 @@ from ...config import Settings
 from ...host import Host
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
-from ..groups.partitions import Partition
+from ..groups.partitions import IdPartition
 from ..groups.share import commands
 from ..leaders import Leaders
 from .coordinator import DELETE, INITIALIZE, ShareCoordinator
@@ -63,7 +63,7 @@ class ShareService:
             for session in list(self.sessions.by_member.values()):
                 session.close()
 
-    async def prepare(self, group_id: str, partitions: Iterable[Partition]) -> None:
+    async def prepare(self, group_id: str, partitions: Iterable[IdPartition]) -> None:
         """See that partitions have stored state. The next heartbeat tries again where not."""
         offsets = dict.fromkeys(partitions, NO_OFFSET)
         results = await self.initialize(group_id, offsets, _FIRST_STATE_EPOCH)
@@ -72,8 +72,8 @@ class ShareService:
         await self._groups.ask(group_id, commands.mark_ready, group_id, ready)
 
     async def initialize(
-        self, group_id: str, offsets: Mapping[Partition, int], epoch: int
-    ) -> dict[Partition, initialization.PartitionResult]:
+        self, group_id: str, offsets: Mapping[IdPartition, int], epoch: int
+    ) -> dict[IdPartition, initialization.PartitionResult]:
         items = {
             key: initialization.PartitionData(
                 partition=key[1], state_epoch=epoch, start_offset=offset
@@ -82,7 +82,7 @@ class ShareService:
         }
         return await self.store.ask(INITIALIZE, group_id, items)
 
-    async def erase(self, group_id: str, partitions: Iterable[Partition]) -> None:
+    async def erase(self, group_id: str, partitions: Iterable[IdPartition]) -> None:
         """Delete the stored state of partitions, and then the group's note of it."""
         items = {key: deletion.PartitionData(partition=key[1]) for key in partitions}
         results = await self.store.ask(DELETE, group_id, items)

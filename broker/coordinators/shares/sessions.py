@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from ....protocol.errors import ErrorCode, KafkaError
 from ...config import Settings
 from ...replication.replica import Replica
-from ..groups.partitions import Partition
+from ..groups.partitions import IdPartition
 from .deliveries import Deliveries
 from .partition import SharePartition
 
@@ -13,29 +13,29 @@ OPENING_EPOCH, CLOSING_EPOCH = 0, -1
 _LAST_EPOCH = 2**31 - 1
 
 #: What a connection calls when it closes.
-Farewells = dict[Callable[[], None], None]
+CloseCallbacks = dict[Callable[[], None], None]
 
 
-class Session:
-    def __init__(self, table: "Sessions", group_id: str, member_id: str, farewells: Farewells):
+class ShareSession:
+    def __init__(self, table: "Sessions", group_id: str, member_id: str, on_close: CloseCallbacks):
         self.group_id = group_id
         self.member_id = member_id
         self.epoch = 1
         self.closed = False
         #: None until the partition is first fetched from.
-        self.partitions: dict[Partition, SharePartition | None] = {}
+        self.partitions: dict[IdPartition, SharePartition | None] = {}
         #: Those whose last answer was an error.
-        self.failing: set[Partition] = set()
+        self.failing: set[IdPartition] = set()
         #: Those that have had no answer yet.
-        self.new: set[Partition] = set()
+        self.new: set[IdPartition] = set()
         #: The group's settings as of the latest request. Holding them keeps them cached.
         self.rules = table.deliveries.rules(group_id)
         self._table = table
         self._deliveries = table.deliveries
-        self._farewells = farewells
-        farewells[self.close] = None
+        self._on_close = on_close
+        on_close[self.close] = None
 
-    def update(self, added: Iterable[Partition], forgotten: Iterable[Partition]) -> None:
+    def update(self, added: Iterable[IdPartition], forgotten: Iterable[IdPartition]) -> None:
         for key in added:
             if key not in self.partitions:
                 self.partitions[key] = None
@@ -51,7 +51,7 @@ class Session:
                 ErrorCode.INVALID_REQUEST, "The session has more partitions than max.partitions."
             )
 
-    def use(self, key: Partition, replica: Replica) -> SharePartition:
+    def use(self, key: IdPartition, replica: Replica) -> SharePartition:
         """The share partition of the replica's present term."""
         partition = self.partitions[key]
         if partition is None or not partition.is_current:
@@ -64,7 +64,7 @@ class Session:
         if self.closed:
             return
         self.closed = True
-        self._farewells.pop(self.close, None)
+        self._on_close.pop(self.close, None)
         del self._table.by_member[self.group_id, self.member_id]
         if release:
             # A session that this one replaced may have left locks where this one has not fetched.
@@ -82,19 +82,19 @@ class Sessions:
     def __init__(self, settings: Settings, deliveries: Deliveries) -> None:
         self.settings = settings
         self.deliveries = deliveries
-        self.by_member: dict[tuple[str, str], Session] = {}
+        self.by_member: dict[tuple[str, str], ShareSession] = {}
 
-    def open(self, group_id: str, member_id: str, farewells: Farewells) -> Session:
+    def open(self, group_id: str, member_id: str, on_close: CloseCallbacks) -> ShareSession:
         """It takes the place of the member's last session, whose locks stay."""
         if old := self.by_member.get((group_id, member_id)):
             old.close(release=False)
         if len(self.by_member) >= self.settings.group_share_max_share_sessions:
             raise KafkaError(ErrorCode.SHARE_SESSION_LIMIT_REACHED)
-        session = Session(self, group_id, member_id, farewells)
+        session = ShareSession(self, group_id, member_id, on_close)
         self.by_member[group_id, member_id] = session
         return session
 
-    def resume(self, group_id: str, member_id: str, epoch: int) -> Session:
+    def resume(self, group_id: str, member_id: str, epoch: int) -> ShareSession:
         """The session of a later request. The caller ends it if the epoch is the closing one."""
         session = self.by_member.get((group_id, member_id))
         if session is None and epoch != OPENING_EPOCH:

@@ -9,7 +9,7 @@ import trio
 from ....protocol.errors import ErrorCode, KafkaError
 from ...cluster.cluster import Cluster
 from ...config import Settings
-from ..groups.partitions import Partition
+from ..groups.partitions import IdPartition
 from ..leaders import UNREACHABLE, Leaders
 from .coordinator import STATE_TOPIC, Data, Result, ShareCoordinator, StateCall, unnested
 
@@ -36,10 +36,10 @@ class StateStore:
         self._coordinator = coordinator
 
     async def ask(
-        self, call: StateCall[Data, Result], group_id: str, items: Mapping[Partition, Data]
-    ) -> dict[Partition, Result]:
+        self, call: StateCall[Data, Result], group_id: str, items: Mapping[IdPartition, Data]
+    ) -> dict[IdPartition, Result]:
         """Follows coordinators that move. COORDINATOR_NOT_AVAILABLE leaves the outcome unknown."""
-        results: dict[Partition, Result] = {}
+        results: dict[IdPartition, Result] = {}
         deadline = trio.current_time() + self._settings.share_coordinator_write_timeout_ms / 1000
         unanswered = items
         while unanswered and trio.current_time() < deadline:
@@ -54,12 +54,12 @@ class StateStore:
         self,
         call: StateCall[Any, Any],
         group_id: str,
-        items: Mapping[Partition, Any],
-        results: dict[Partition, Any],
+        items: Mapping[IdPartition, Any],
+        results: dict[IdPartition, Any],
         deadline: float,
     ) -> None:
-        async def ask_node(node: int | None, index: int, share: Mapping[Partition, Any]) -> None:
-            answers: dict[Partition, Any] = {}
+        async def ask_node(node: int | None, index: int, share: Mapping[IdPartition, Any]) -> None:
+            answers: dict[IdPartition, Any] = {}
             if node == self._cluster.node_id:  # It bounds its own waits.
                 answers = await self._coordinator.answer(call, group_id, share)
             else:
@@ -74,7 +74,7 @@ class StateStore:
         if STATE_TOPIC not in self._cluster.image.topics:
             with trio.move_on_at(deadline), suppress(KafkaError):
                 await self._create_topic(STATE_TOPIC)
-        by_node: dict[int | None, tuple[int, dict[Partition, Any]]] = {}
+        by_node: dict[int | None, tuple[int, dict[IdPartition, Any]]] = {}
         for partition, data in items.items():
             index = self._coordinator.index_of(group_id, partition)
             node = self._leaders.of((STATE_TOPIC, index))

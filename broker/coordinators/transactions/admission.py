@@ -16,7 +16,7 @@ from ...replication.replica import Replica
 from ..later import Eventually, Later, then
 from ..leaders import UNREACHABLE
 from ..machine import Producer
-from .partitions import Failures, Partition
+from .partitions import Failures, NamedPartition
 
 if TYPE_CHECKING:
     from .markers import Marker
@@ -43,7 +43,7 @@ class Admission:
     def __init__(
         self,
         settings: Settings,
-        ask_coordinator: Callable[[Writer, list[Partition]], Eventually[Failures]],
+        ask_coordinator: Callable[[Writer, list[NamedPartition]], Eventually[Failures]],
     ) -> None:
         self._settings = settings
         self._ask_coordinator = ask_coordinator

@@ -28,7 +28,7 @@ from ..runtime import Runtime
 from ..shard import Shard
 from .admission import Admission, Writer
 from .markers import Marker, Markers
-from .partitions import Failures, Partition, by_topic
+from .partitions import Failures, NamedPartition, by_topic
 from .records import BUMPING_VERSION, COMMITTED, MAX_EPOCH, Transaction
 from .state import AskAgain, Transactions
 
@@ -46,7 +46,7 @@ def _marker(shard: Shard[Transactions], transaction: Transaction) -> Marker:
     return Marker(transaction.producer, commit, shard.epoch, bumped)
 
 
-def _failures(partitions: Sequence[Partition], reply: Failures | KafkaError) -> Failures:
+def _failures(partitions: Sequence[NamedPartition], reply: Failures | KafkaError) -> Failures:
     return dict.fromkeys(partitions, reply.code) if isinstance(reply, KafkaError) else reply
 
 
@@ -131,7 +131,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         self,
         name: str,
         producer: Producer,
-        partitions: Sequence[Partition],
+        partitions: Sequence[NamedPartition],
         version: int,
         verify_only: bool = False,
     ) -> Eventually[Failures]:
@@ -148,7 +148,9 @@ class TransactionCoordinator(Runtime[Transactions]):
             )
         return then(result, partial(_failures, partitions))
 
-    def _ask_coordinator(self, writer: Writer, partitions: list[Partition]) -> Eventually[Failures]:
+    def _ask_coordinator(
+        self, writer: Writer, partitions: list[NamedPartition]
+    ) -> Eventually[Failures]:
         name, verify = writer.transactional_id, not writer.adds_implicitly
         home = self.topic, self.partition_of(name)
         if self._leaders.of(home) == self._cluster.node_id:
@@ -158,10 +160,10 @@ class TransactionCoordinator(Runtime[Transactions]):
 
     async def _ask_other_broker(
         self,
-        home: Partition,
+        home: NamedPartition,
         name: str,
         producer: Producer,
-        partitions: list[Partition],
+        partitions: list[NamedPartition],
         verify: bool,
     ) -> Failures:
         transaction = AddPartitionsToTxnTransaction(

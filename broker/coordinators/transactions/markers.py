@@ -20,7 +20,7 @@ from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
 from ..leaders import UNREACHABLE, Leaders
 from ..machine import Producer
-from .partitions import Failures, Partition, by_topic
+from .partitions import Failures, NamedPartition, by_topic
 from .records import BUMPING_VERSION
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.5
@@ -53,7 +53,7 @@ class Markers:
         self._groups = groups
         self._on_marker = on_marker
 
-    def deliver_at_once(self, marker: Marker, partitions: Sequence[Partition]) -> bool:
+    def deliver_at_once(self, marker: Marker, partitions: Sequence[NamedPartition]) -> bool:
         """Succeeds if every partition is here, and commits with no sync or follower to wait for."""
         try:
             replicas = [self._replicas.leader(*partition) for partition in partitions]
@@ -65,7 +65,7 @@ class Markers:
             return False
         return True
 
-    async def deliver(self, marker: Marker, partitions: Sequence[Partition]) -> None:
+    async def deliver(self, marker: Marker, partitions: Sequence[NamedPartition]) -> None:
         """Return once each partition has committed the marker, or has been deleted."""
         pause = _FIRST_PAUSE_S
         while failures := await self._send(marker, partitions):
@@ -76,16 +76,16 @@ class Markers:
                 await trio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_S)
 
-    async def _send(self, marker: Marker, partitions: Sequence[Partition]) -> Failures:
-        by_leader: dict[int, list[Partition]] = {}
+    async def _send(self, marker: Marker, partitions: Sequence[NamedPartition]) -> Failures:
+        by_leader: dict[int, list[NamedPartition]] = {}
         for partition in partitions:
             if (leader := self._leaders.of(partition)) is not None:
                 by_leader.setdefault(leader, []).append(partition)
         if len(by_leader) == 1:
             return await self._send_to(*by_leader.popitem(), marker)
-        failures: dict[Partition, ErrorCode] = {}
+        failures: dict[NamedPartition, ErrorCode] = {}
 
-        async def send(leader: int, led: list[Partition]) -> None:
+        async def send(leader: int, led: list[NamedPartition]) -> None:
             failures.update(await self._send_to(leader, led, marker))
 
         async with trio.open_nursery() as nursery:
@@ -93,7 +93,9 @@ class Markers:
                 nursery.start_soon(send, leader, led)
         return failures
 
-    async def _send_to(self, leader: int, partitions: list[Partition], marker: Marker) -> Failures:
+    async def _send_to(
+        self, leader: int, partitions: list[NamedPartition], marker: Marker
+    ) -> Failures:
         if leader == self._leaders.node_id:
             return await self.write(marker, partitions)
         writable = WritableTxnMarker(
@@ -120,7 +122,7 @@ class Markers:
             if each.error_code
         }
 
-    async def write(self, marker: Marker, partitions: Sequence[Partition]) -> Failures:
+    async def write(self, marker: Marker, partitions: Sequence[NamedPartition]) -> Failures:
         """Append to partitions that this broker leads, and then wait for all of them."""
         failures = {}
         uncommitted = []

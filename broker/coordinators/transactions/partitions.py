@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from ....protocol.errors import ErrorCode
 
-Partition = tuple[str, int]
+NamedPartition = tuple[str, int]
 #: The partitions for which a request failed. Those that are absent succeeded.
-Failures = Mapping[Partition, ErrorCode]
+Failures = Mapping[NamedPartition, ErrorCode]
 
 
-def by_topic(partitions: Iterable[Partition]) -> Iterable[tuple[str, list[int]]]:
+def by_topic(partitions: Iterable[NamedPartition]) -> Iterable[tuple[str, list[int]]]:
     topics: dict[str, list[int]] = {}
     for topic, index in partitions:
         topics.setdefault(topic, []).append(index)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ....protocol.types import Int8, Int16, Int32, Int64, Since, Tag
 from ..machine import NO_PRODUCER_ID, Producer
 from ..record_format import RecordFormat, RecordType
-from .partitions import Partition
+from .partitions import NamedPartition
 
 NO_EPOCH = -1
 #: No producer is given this epoch, so that there is always one left to fence it with.
@@ -64,7 +64,7 @@ class Transaction(Struct, frozen=True):
         return Producer(self.producer_id, self.producer_epoch)
 
     @property
-    def partitions(self) -> list[Partition]:
+    def partitions(self) -> list[NamedPartition]:
         return [(each.topic, index) for each in self.topics or () for index in each.partition_ids]
 
     def succeeds(self, producer: Producer) -> bool:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ....protocol.errors import ErrorCode, KafkaError
 from ...config import Settings
 from ..machine import NO_PRODUCER_ID, Machine, Producer, Turn
-from .partitions import Failures, Partition, by_topic
+from .partitions import Failures, NamedPartition, by_topic
 from .records import (
     BUMPING_VERSION,
     COMMITTED,
@@ -136,7 +136,7 @@ class Transactions(Machine):
         turn: Turn,
         name: str,
         producer: Producer,
-        partitions: Sequence[Partition],
+        partitions: Sequence[NamedPartition],
         version: int,
     ) -> Failures:
         """It takes all or refuses all, so unlike `verify` it returns no failure."""
@@ -160,7 +160,7 @@ class Transactions(Machine):
         return {}
 
     def verify(
-        self, turn: Turn, name: str, producer: Producer, partitions: Sequence[Partition]
+        self, turn: Turn, name: str, producer: Producer, partitions: Sequence[NamedPartition]
     ) -> Failures:
         transaction = self._owned(name, producer)
         _check_settled(transaction)

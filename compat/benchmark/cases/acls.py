@@ -7,7 +7,7 @@ import contextlib
 
 from harness.brokers import KLAMM
 from harness.wire import Wire
-from klamm.broker.config.security_keys import STANDARD_AUTHORIZER
+from klamm.broker.config.keys.security import STANDARD_AUTHORIZER
 from klamm.protocol.acl import Operation, PatternType, Permission, ResourceType
 from klamm.protocol.messages.create_acls import CREATE_ACLS, AclCreation, CreateAclsRequest
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from ..partitions import Partition, Partitions
+from ..partitions import IdPartition, Partitions
 
 
 class Subscriber(Struct):
@@ -38,7 +38,7 @@ def assign_ranges(
     Static members go first, by instance id: a restart under a new member id then moves nothing.
     """
     members = sorted(members, key=lambda m: (m.instance_id is None, m.instance_id or m.id))
-    shares: list[list[Partition]] = [[] for _ in members]
+    shares: list[list[IdPartition]] = [[] for _ in members]
     for topic, numbers in _subscribers_by_topic(members).items():
         each, extra = divmod(sizes[topic], len(numbers))
         start = 0
@@ -53,8 +53,8 @@ class _Pool:
     """The partitions of topics that have the same subscribers, and who holds which."""
 
     def __init__(self, numbers: Sequence[int]) -> None:
-        self.held: dict[int, list[Partition]] = {number: [] for number in numbers}
-        self.free: list[Partition] = []
+        self.held: dict[int, list[IdPartition]] = {number: [] for number in numbers}
+        self.free: list[IdPartition] = []
 
     def deal(self, loads: list[int]) -> None:
         """Give each free partition to the subscriber that has the fewest of all topics."""
@@ -116,7 +116,7 @@ def assign_uniformly(
     moved = True
     while moved:
         moved = sum(pool.level(loads) for pool in ordered) > 0
-    shares: list[list[Partition]] = [[] for _ in members]
+    shares: list[list[IdPartition]] = [[] for _ in members]
     for pool in ordered:
         for number, held in pool.held.items():
             shares[number] += held

@@ -14,7 +14,7 @@ from ...machine import Entry, Turn
 from ..assigned.assignors import ASSIGNORS, Subscriber
 from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
 from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
-from ..partitions import Partition, Partitions, flatten, nested
+from ..partitions import IdPartition, Partitions, flatten, nested
 from . import records
 from .heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
 from .patterns import Search
@@ -44,7 +44,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     def __init__(self, id: str, context: Context) -> None:
         super().__init__(id, context)
         self.by_instance: dict[str, Consumer] = {}
-        self.owners: dict[Partition, str] = {}
+        self.owners: dict[IdPartition, str] = {}
         self.patterns: dict[str, list[str]] = {}  # The topics that each was found to match.
         self._searches: dict[str, Search] = {}
         self._searched_at = 0

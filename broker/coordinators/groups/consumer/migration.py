@@ -28,7 +28,7 @@ from ..classic.joining import (
 )
 from ..classic.roster import ClassicMember, choose_protocol
 from ..group import CONSUMER_PROTOCOL, Caller, Context, unknown_member
-from ..partitions import Partition, Partitions, by_topic
+from ..partitions import IdPartition, Partitions, by_topic
 from ..records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
 from .group import Consumer, ConsumerGroup
 from .reconciliation import Holding, Progress
@@ -48,7 +48,7 @@ def _by_id(topics: Iterable[embedded.TopicPartition], image: Image) -> Partition
     )
 
 
-def _assignment(partitions: Iterable[Partition], image: Image, subscription: bytes) -> bytes:
+def _assignment(partitions: Iterable[IdPartition], image: Image, subscription: bytes) -> bytes:
     """In the version of the member's subscription."""
     topics = [
         embedded.TopicPartition(topic=image.topics_by_id[topic_id].name, partitions=indexes)
@@ -118,7 +118,7 @@ def _as_consumers(classic: ClassicGroup) -> list[Consumer]:
         raise ValueError("the group does not use the consumer embedded protocol")
     if len(classic.members) > context.settings.group_consumer_max_size:
         raise ValueError("the group size exceeds the consumer group maximum size")
-    owners: dict[Partition, str] = {}
+    owners: dict[IdPartition, str] = {}
     assigned = {}
     for member in classic.members.by_id.values():
         given = embedded.ConsumerProtocolAssignment()

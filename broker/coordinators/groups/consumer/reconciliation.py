@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-from ..partitions import Partition, Partitions, by_topic
+from ..partitions import IdPartition, Partitions, by_topic
 from .records import CurrentValue, HeldPartitions
 
 
@@ -25,11 +25,11 @@ class Holding(Struct, frozen=True):
     epoch: int = 0
     previous_epoch: int = -1
     progress: Progress = Progress.STABLE
-    assigned: Mapping[Partition, int] = {}
-    revoking: Mapping[Partition, int] = {}
+    assigned: Mapping[IdPartition, int] = {}
+    revoking: Mapping[IdPartition, int] = {}
 
     @property
-    def partitions(self) -> list[Partition]:
+    def partitions(self) -> list[IdPartition]:
         return [*self.assigned, *self.revoking]
 
     def has_reached(self, target_epoch: int) -> bool:
@@ -56,7 +56,7 @@ class Holding(Struct, frozen=True):
         )
 
 
-def _to_topics(epochs: Mapping[Partition, int]) -> list[HeldPartitions]:
+def _to_topics(epochs: Mapping[IdPartition, int]) -> list[HeldPartitions]:
     return [
         HeldPartitions(
             topic_id=topic_id,
@@ -67,7 +67,7 @@ def _to_topics(epochs: Mapping[Partition, int]) -> list[HeldPartitions]:
     ]
 
 
-def _from_topics(topics: list[HeldPartitions], member_epoch: int) -> dict[Partition, int]:
+def _from_topics(topics: list[HeldPartitions], member_epoch: int) -> dict[IdPartition, int]:
     return {
         (topic.topic_id, index): epoch
         for topic in topics
@@ -90,7 +90,7 @@ def unsubscribe(held: Holding, topic_ids: Container[bytes], reported: Partitions
     return Holding(held.epoch, held.epoch, held.progress, kept, held.revoking)
 
 
-def _still_has(partitions: Mapping[Partition, int], reported: Partitions | None) -> bool:
+def _still_has(partitions: Mapping[IdPartition, int], reported: Partitions | None) -> bool:
     return bool(partitions) and (reported is None or not reported.isdisjoint(partitions))
 
 
@@ -98,7 +98,7 @@ def reconcile(
     held: Holding,
     target: Partitions,
     target_epoch: int,
-    owners: Mapping[Partition, str],
+    owners: Mapping[IdPartition, str],
     reported: Partitions | None,
 ) -> Holding:
     """The next step, or `held` itself. `reported` is what the member says it has, if it says."""

@@ -7,7 +7,7 @@ from .....protocol.messages import share_group_heartbeat as wire
 from ...machine import Turn
 from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
 from ..group import Caller, host_of
-from ..partitions import Partition
+from ..partitions import IdPartition
 from ..state import Groups
 from .group import ShareGroup
 from .records import Profile
@@ -38,7 +38,7 @@ def _get_or_create(groups: Groups, turn: Turn, group_id: str) -> ShareGroup:
 
 def heartbeat(
     groups: Groups, turn: Turn, request: wire.ShareGroupHeartbeatRequest, caller: Caller
-) -> tuple[wire.ShareGroupHeartbeatResponse, list[Partition]]:
+) -> tuple[wire.ShareGroupHeartbeatResponse, list[IdPartition]]:
     """Also returns those of the member's partitions that may have no stored state yet."""
     member_id, epoch, names = (
         request.member_id,
@@ -97,13 +97,13 @@ def heartbeat(
 # Stored state
 
 
-def mark_ready(groups: Groups, turn: Turn, group_id: str, ready: Iterable[Partition]) -> None:
+def mark_ready(groups: Groups, turn: Turn, group_id: str, ready: Iterable[IdPartition]) -> None:
     group = groups.get_as(ShareGroup, group_id)
     group.ready.update(group.stateful.intersection(ready))
 
 
 def begin_reset(
-    groups: Groups, turn: Turn, group_id: str, partitions: Collection[Partition]
+    groups: Groups, turn: Turn, group_id: str, partitions: Collection[IdPartition]
 ) -> int:
     """Returns a state epoch above any that the group has used."""
     group = _check_empty(_get_or_create(groups, turn, group_id))
@@ -115,13 +115,13 @@ def begin_reset(
     return group.epoch
 
 
-def begin_erasure(groups: Groups, turn: Turn, group_id: str) -> list[Partition]:
+def begin_erasure(groups: Groups, turn: Turn, group_id: str) -> list[IdPartition]:
     """The partitions that an empty group may have state for."""
     return sorted(_check_empty(groups.get_as(ShareGroup, group_id)).stateful)
 
 
 def mark_erased(
-    groups: Groups, turn: Turn, group_id: str, erased: Mapping[Partition, bool]
+    groups: Groups, turn: Turn, group_id: str, erased: Mapping[IdPartition, bool]
 ) -> None:
     """`erased` tells, for each partition that was tried, whether its state is surely gone."""
     group = groups.get_as(ShareGroup, group_id)

@@ -11,7 +11,7 @@ from ..assigned.assignors import Subscriber, assign_uniformly
 from ..assigned.group import AssignedGroup
 from ..assigned.records import TopicPartitions
 from ..group import Context
-from ..partitions import Partition, Partitions, by_topic, flatten, nested
+from ..partitions import IdPartition, Partitions, by_topic, flatten, nested
 from . import records
 from .records import Current, CurrentKey, Profile, ProfileKey, StatefulTopic, TopicsKey
 
@@ -32,9 +32,9 @@ class ShareGroup(AssignedGroup[Sharer]):
     def __init__(self, id: str, context: Context) -> None:
         super().__init__(id, context)
         #: Those that may have stored state. One is listed before its state is made.
-        self.stateful: set[Partition] = set()
+        self.stateful: set[IdPartition] = set()
         #: Soft: those whose stored state this coordinator has seen to exist.
-        self.ready: set[Partition] = set()
+        self.ready: set[IdPartition] = set()
 
     @property
     def state(self) -> str:
@@ -103,7 +103,7 @@ class ShareGroup(AssignedGroup[Sharer]):
     def tombstones(self) -> list[Entry]:
         return [(TopicsKey(self.id), None), *super().tombstones()]
 
-    def set_stateful(self, turn: Turn, partitions: Iterable[Partition]) -> None:
+    def set_stateful(self, turn: Turn, partitions: Iterable[IdPartition]) -> None:
         image = self.context.metadata.image
         topics = [
             StatefulTopic(topic_id=topic_id, topic_name=topic.name if topic else "", partitions=own)
@@ -161,7 +161,7 @@ def assign_shares(
     readers = sorted((each for each in members if each.topics), key=lambda each: each.id)
     holders = Counter({(id, index): 1 for id in sorted(sizes) for index in range(sizes[id])})
 
-    def give(member: Subscriber, partition: Partition) -> None:
+    def give(member: Subscriber, partition: IdPartition) -> None:
         shares[member.id].add(partition)
         holders[partition] += 1
 

@@ -1,0 +1,1 @@
+"""Changing and describing topics, settings, leaders and features."""

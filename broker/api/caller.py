@@ -1,0 +1,127 @@
+"""What a handler knows of its caller."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import trio
+
+from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.errors import ErrorCode, KafkaError
+from ..host.network import Address
+from ..metadata.features import level_of
+from ..metadata.image import Endpoint
+from ..security.quotas import MUTATION_RATE, Bucket, Mutations
+from .produce.sequence_gaps import SequenceGaps
+from .services import Services
+
+if TYPE_CHECKING:
+    from ..security.login import Login
+
+_DENIALS = {
+    ResourceType.TOPIC: ErrorCode.TOPIC_AUTHORIZATION_FAILED,
+    ResourceType.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
+    ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
+    ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
+
+_CONFIGS = (Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS)
+_OPERATIONS = {
+    ResourceType.TOPIC: (
+        Operation.READ,
+        Operation.WRITE,
+        Operation.CREATE,
+        Operation.DELETE,
+        Operation.ALTER,
+        Operation.DESCRIBE,
+        *_CONFIGS,
+    ),
+    ResourceType.GROUP: (Operation.READ, Operation.DELETE, Operation.DESCRIBE, *_CONFIGS),
+    ResourceType.CLUSTER: (
+        Operation.CREATE,
+        Operation.ALTER,
+        Operation.DESCRIBE,
+        Operation.CLUSTER_ACTION,
+        Operation.IDEMPOTENT_WRITE,
+        *_CONFIGS,
+    ),
+}
+
+
+class Caller:
+    """One object serves a whole connection: `version` and `client_id` follow its requests."""
+
+    def __init__(self, broker: Services, listener: str, local: Address, peer: Address) -> None:
+        self.broker = broker
+        self.listener = listener
+        self.local_host = local[0]
+        self.client_host = peer[0]
+        self.principal = "User:ANONYMOUS"
+        #: None unless the listener uses SASL.
+        self.login: Login | None = None
+        self.client_id = ""
+        self.version = 0
+        self.gaps = SequenceGaps()
+        #: Each is called when the connection has closed.
+        self.on_close: dict[Callable[[], None], None] = {}
+
+    def may(self, operation: Operation, kind: ResourceType, name: str | None) -> bool:
+        """With no name: on any resource of that kind."""
+        authorizer = self.broker.authorizer
+        return authorizer is None or authorizer.allows(
+            self.principal, self.client_host, operation, kind, name
+        )
+
+    def check(self, operation: Operation, kind: ResourceType, name: str) -> None:
+        authorizer = self.broker.authorizer
+        if authorizer is not None and not authorizer.allows(
+            self.principal, self.client_host, operation, kind, name
+        ):
+            raise KafkaError(_DENIALS[kind])
+
+    def may_on_cluster(self, operation: Operation) -> bool:
+        return self.may(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+
+    def check_on_cluster(self, operation: Operation) -> None:
+        self.check(operation, ResourceType.CLUSTER, CLUSTER_NAME)
+
+    def operations_on_cluster(self) -> int:
+        """Only a caller that may describe the cluster is told."""
+        if not self.may_on_cluster(Operation.DESCRIBE):
+            return 0
+        return self.authorized_operations(ResourceType.CLUSTER, CLUSTER_NAME)
+
+    def authorized_operations(self, kind: ResourceType, name: str) -> int:
+        """What the caller may do with a resource, as a bit for each operation."""
+        operations: tuple[Operation, ...] = _OPERATIONS[kind]
+        if kind is ResourceType.GROUP and self.broker.settings.release.is_before_4:
+            operations = operations[: -len(_CONFIGS)]  # Groups had no settings.
+        return sum(1 << each for each in operations if self.may(each, kind, name))
+
+    def feature_level(self, name: str) -> int:
+        return level_of(self.broker.cluster.image, self.broker.settings.release.features, name)
+
+    def check_feature(self, name: str) -> None:
+        if not self.feature_level(name):
+            raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, "The version of API is not supported.")
+
+    def quota(self, key: str) -> Bucket | None:
+        user = self.principal.partition(":")[2]
+        return self.broker.quotas.bucket(key, user, self.client_id, trio.current_time())
+
+    def mutations(self, *, refuses: bool) -> Mutations:
+        return Mutations(self.quota(MUTATION_RATE), trio.current_time, refuses=refuses)
+
+    def hang_up_if_cut_off(self) -> None:
+        """Such a broker would send clients back to itself for ever. Now they try another."""
+        if not self.broker.cluster.may_lead:
+            raise ConnectionAbortedError("this broker is cut off from its cluster")
+
+    def address_of(self, node_id: int) -> Endpoint | None:
+        """Where this caller can reach a live broker: on the listener that it came in by."""
+        node = self.broker.cluster.image.brokers.get(node_id)
+        if node is None or node.fenced:
+            return None
+        endpoint = node.endpoints.get(self.listener)
+        if endpoint is not None and not endpoint.host:
+            return Endpoint(host=self.local_host, port=endpoint.port)
+        return endpoint

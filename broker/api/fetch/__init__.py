@@ -1,0 +1,1 @@
+"""Reading logs: Fetch, and questions about offsets."""

@@ -1,0 +1,253 @@
+"""Changing committed offsets: OffsetCommit, TxnOffsetCommit and OffsetDelete."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ....protocol.acl import Operation, ResourceType
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages import offset_commit as plain
+from ....protocol.messages import offset_delete as deletion
+from ....protocol.messages import txn_offset_commit as txn
+from ...coordinators.groups.group import Commit, Committer, named
+from ...coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
+from ...coordinators.groups.state import Groups
+from ...coordinators.later import settled
+from ...coordinators.machine import Producer
+from ...coordinators.transactions.admission import Writer
+from ...metadata.image import Topic
+from ..access import PER_ITEM, OnGroup
+from ..caller import Caller
+from ..coordinated import answer_with
+from ..registry import Answer, handles
+from .offset_fetch import means_zookeeper
+
+_UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+_READ, _GROUP, _TOPIC = Operation.READ, ResourceType.GROUP, ResourceType.TOPIC
+# About what an offset's record takes beside its names and its note.
+_RECORD_BYTES = 56
+
+
+def _readable(caller: Caller, name: str, topic_id: bytes | None) -> Topic | ErrorCode:
+    image = caller.broker.cluster.image
+    if topic_id is not None:
+        if topic_id not in image.topics_by_id:
+            return ErrorCode.UNKNOWN_TOPIC_ID
+        name = image.topics_by_id[topic_id].name
+    if not caller.may(_READ, _TOPIC, name):
+        return ErrorCode.TOPIC_AUTHORIZATION_FAILED
+    return image.topics.get(name, _UNKNOWN)
+
+
+def _largest_batch(caller: Caller) -> int:
+    broker = caller.broker
+    own = broker.cluster.image.topic_configs(broker.groups.topic)
+    return broker.settings.topic(own).max_message_bytes
+
+
+class _Sifted:
+    """The offsets of a commit that can go to the coordinator, and the answer to all of them."""
+
+    __slots__ = ("commits", "needs_group", "topics")
+
+    def __init__(
+        self,
+        caller: Caller,
+        request: plain.OffsetCommitRequest | txn.TxnOffsetCommitRequest,
+        by_id: bool,
+        topic_result: Any,
+        partition_result: Any,
+    ) -> None:
+        self.commits: list[Commit] = []
+        self.topics: list[Any] = []
+        #: The group checks the committer even if every note is too long.
+        self.needs_group = False
+        group_id, size = request.group_id, 0
+        longest = caller.broker.settings.offset_metadata_max_bytes
+        allowed = caller.may(_READ, _GROUP, group_id)
+        for asked in request.topics:
+            results: list[Any] = []
+            self.topics.append(
+                topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
+            )
+            topic = (
+                _readable(caller, asked.name, asked.topic_id if by_id else None)
+                if allowed
+                else ErrorCode.GROUP_AUTHORIZATION_FAILED
+            )
+            if not isinstance(topic, Topic):
+                for each in asked.partitions:
+                    results.append(
+                        partition_result(partition_index=each.partition_index, error_code=topic)
+                    )
+                continue
+            if not asked.partitions:
+                self.topics.pop()
+            name, count = topic.name, len(topic.partitions)
+            record_size = _RECORD_BYTES + len(group_id) + len(name)
+            for each in asked.partitions:
+                index, note = each.partition_index, each.committed_metadata or ""
+                result = partition_result(partition_index=index)
+                results.append(result)
+                if not 0 <= index < count:
+                    result.error_code = _UNKNOWN
+                    continue
+                self.needs_group = True
+                if len(note) > longest:
+                    result.error_code = ErrorCode.OFFSET_METADATA_TOO_LARGE
+                else:
+                    value = OffsetCommitValue(
+                        each.committed_offset, each.committed_leader_epoch, note, topic_id=topic.id
+                    )
+                    self.commits.append((OffsetCommitKey(group_id, name, index), value))
+                    size += record_size + len(note)
+        if size > _largest_batch(caller):
+            # Kafka's new coordinator lost the fitting code.
+            old = caller.broker.settings.release.number < (4, 0)
+            self.refuse_accepted(
+                ErrorCode.INVALID_COMMIT_OFFSET_SIZE if old else ErrorCode.UNKNOWN_SERVER_ERROR
+            )
+            self.needs_group = False
+
+    def refuse_accepted(self, code: ErrorCode) -> None:
+        for topic in self.topics:
+            for result in topic.partitions:
+                if result.error_code in (ErrorCode.NONE, ErrorCode.OFFSET_METADATA_TOO_LARGE):
+                    result.error_code = code
+
+    def refuse_all(self, code: ErrorCode) -> None:
+        for topic in self.topics:
+            for result in topic.partitions:
+                result.error_code = code
+
+
+def _committer(
+    caller: Caller,
+    request: plain.OffsetCommitRequest | txn.TxnOffsetCommitRequest,
+    transactional: bool,
+) -> Committer:
+    epoch = request.generation_id_or_member_epoch
+    return Committer(
+        request.member_id, request.group_instance_id, epoch, caller.version, transactional
+    )
+
+
+@handles(plain.OFFSET_COMMIT, needs=PER_ITEM)
+def offset_commit(
+    caller: Caller, request: plain.OffsetCommitRequest
+) -> Answer[plain.OffsetCommitResponse]:
+    sifted = _Sifted(
+        caller,
+        request,
+        caller.version >= 10,
+        plain.OffsetCommitResponseTopic,
+        plain.OffsetCommitResponsePartition,
+    )
+
+    def respond(refusal: KafkaError | None) -> plain.OffsetCommitResponse:
+        if refusal is not None:
+            unknown = caller.version < 9 and refusal.code == ErrorCode.GROUP_ID_NOT_FOUND
+            sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else refusal.code)
+        return plain.OffsetCommitResponse(topics=sifted.topics)
+
+    if not sifted.needs_group:
+        return respond(None)
+    if means_zookeeper(caller):
+        sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
+        return respond(None)
+    group_id, committer = request.group_id, _committer(caller, request, False)
+    result = caller.broker.groups.submit(
+        group_id,
+        Groups.commit,
+        group_id,
+        committer,
+        sifted.commits,
+        None,
+        request.retention_time_ms,
+    )
+    return answer_with(result, respond)
+
+
+@handles(txn.TXN_OFFSET_COMMIT, needs=PER_ITEM)
+async def txn_offset_commit(
+    caller: Caller, request: txn.TxnOffsetCommitRequest
+) -> txn.TxnOffsetCommitResponse:
+    sifted = _Sifted(
+        caller,
+        request,
+        caller.version >= 6,
+        txn.TxnOffsetCommitResponseTopic,
+        txn.TxnOffsetCommitResponsePartition,
+    )
+    if not caller.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, request.transactional_id):
+        sifted.refuse_all(ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+    elif sifted.needs_group:
+        try:
+            await _commit_in_transaction(caller, request, sifted.commits)
+        except KafkaError as error:
+            sifted.refuse_accepted(_for_txn_version(error.code, caller.version))
+    return txn.TxnOffsetCommitResponse(topics=sifted.topics)
+
+
+async def _commit_in_transaction(
+    caller: Caller, request: txn.TxnOffsetCommitRequest, commits: Sequence[Commit]
+) -> None:
+    group_id = named(request.group_id)
+    if request.producer_id < 0:
+        raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
+    producer = Producer(request.producer_id, request.producer_epoch)
+    committer = _committer(caller, request, True)
+    shard = await caller.broker.groups.shard_of(group_id)
+    if not shard.replica.log.producers.has_open_transaction(producer.id, producer.epoch):
+        writer = Writer(
+            request.transactional_id,
+            producer,
+            adds_implicitly=caller.version >= 5,
+            knows_abortable=caller.version >= 4,
+            retry_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
+        )
+        admit = caller.broker.transactions.admission.admit
+        if refused := await settled(admit(writer, [shard.replica])):
+            raise KafkaError(refused[shard.replica])
+    if producer.epoch < 0:  # Only where writes are not verified.
+        raise KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH)
+    await shard.run(Groups.commit, group_id, committer, commits, producer)
+
+
+def _for_txn_version(code: ErrorCode, version: int) -> ErrorCode:
+    if version < 6 and code in (ErrorCode.GROUP_ID_NOT_FOUND, ErrorCode.STALE_MEMBER_EPOCH):
+        return ErrorCode.ILLEGAL_GENERATION
+    if version < 2 and code == ErrorCode.COORDINATOR_LOAD_IN_PROGRESS:
+        return ErrorCode.COORDINATOR_NOT_AVAILABLE
+    return code
+
+
+@handles(deletion.OFFSET_DELETE, needs=OnGroup(Operation.DELETE))
+async def offset_delete(
+    caller: Caller, request: deletion.OffsetDeleteRequest
+) -> deletion.OffsetDeleteResponse:
+    group_id = named(request.group_id)
+    response = deletion.OffsetDeleteResponse()
+    accepted = []
+    for asked in request.topics:
+        topic = _readable(caller, asked.name, None)
+        if isinstance(topic, Topic) and not asked.partitions:
+            continue
+        answer = deletion.OffsetDeleteResponseTopic(name=asked.name)
+        response.topics.append(answer)
+        for each in asked.partitions:
+            result = deletion.OffsetDeleteResponsePartition(partition_index=each.partition_index)
+            answer.partitions.append(result)
+            if not isinstance(topic, Topic):
+                result.error_code = topic
+            elif not 0 <= each.partition_index < len(topic.partitions):
+                result.error_code = _UNKNOWN
+            else:
+                accepted.append(
+                    (OffsetCommitKey(group_id, topic.name, each.partition_index), result)
+                )
+    keys = [key for key, _ in accepted]
+    in_use = await caller.broker.groups.ask(group_id, Groups.delete_offsets, group_id, keys)
+    for key, result in accepted:
+        if key.topic in in_use:
+            result.error_code = ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC
+    return response

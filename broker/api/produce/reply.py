@@ -1,0 +1,148 @@
+"""The reply to a Produce: each partition's result, and one wait for all that were appended."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import trio
+
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages.produce import (
+    BatchIndexAndErrorMessage,
+    LeaderIdAndEpoch,
+    NodeEndpoint,
+    PartitionProduceResponse,
+    ProduceRequest,
+    ProduceResponse,
+    TopicProduceData,
+    TopicProduceResponse,
+)
+from ....protocol.validation import InvalidRecords
+from ...replication.replica import Replica
+from ..caller import Caller
+from ..leader_hints import LeaderHints
+from ..pending import Pending
+from ..registry import Hangup
+from .sequence_gaps import PASSING
+
+ALL = -1
+NO_BATCH = memoryview(b"")
+_NONE = ErrorCode.NONE  # Looking a member up on its enum costs as much as a call.
+
+#: Kafka says where the log starts with every refusal that comes from the log, except these.
+_WITHOUT_LOG_START = (
+    ErrorCode.NOT_LEADER_OR_FOLLOWER,
+    ErrorCode.MESSAGE_TOO_LARGE,
+    ErrorCode.CORRUPT_MESSAGE,
+    ErrorCode.KAFKA_STORAGE_ERROR,
+    ErrorCode.INVALID_REQUIRED_ACKS,
+    ErrorCode.INVALID_TOPIC_EXCEPTION,
+)
+
+#: An append that cannot be acknowledged yet: its end offset, and the epoch that wrote it.
+_Wait = tuple[PartitionProduceResponse, Replica, int, int]
+
+
+class ProduceReply(Pending[ProduceResponse]):
+    __slots__ = ("_caller", "_failed", "_request", "_response", "_version", "_waits", "deadline")
+
+    def __init__(self, caller: Caller, request: ProduceRequest) -> None:
+        self._caller = caller
+        self._version = caller.version
+        self._request = request
+        self._response = ProduceResponse()
+        self._waits: list[_Wait] = []
+        self._failed = False
+
+    def _fail_at_log(
+        self,
+        result: PartitionProduceResponse,
+        error: KafkaError,
+        replica: Replica,
+        batch: memoryview,
+    ) -> None:
+        if error.code not in _WITHOUT_LOG_START:
+            result.log_start_offset = replica.log.start_offset
+        self._fail(result, error, replica.topic, batch)
+
+    def _name_if_known(self, topic: TopicProduceData | TopicProduceResponse) -> str:
+        known = self._caller.broker.cluster.image.topics_by_id.get(topic.topic_id)
+        return topic.name if known is None else known.name
+
+    def _fail(
+        self,
+        result: PartitionProduceResponse,
+        error: KafkaError,
+        topic: str,
+        batch: memoryview = NO_BATCH,
+    ) -> None:
+        self._failed = True
+        broker, gaps = self._caller.broker, self._caller.gaps
+        if error.code in PASSING:
+            if known := broker.cluster.image.topics.get(topic):
+                gaps.note_refusal(known.id, result.index, batch, broker.host.clock.now())
+        elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
+            replica = broker.replicas.get(topic, result.index)
+            if replica and gaps.excuse(replica):
+                error = KafkaError(
+                    ErrorCode.NOT_ENOUGH_REPLICAS, "An earlier batch must be retried first."
+                )
+        result.error_code = error.code
+        result.error_message = error.message
+        result.base_offset = result.log_append_time_ms = -1
+        if error.code is ErrorCode.KAFKA_STORAGE_ERROR and self._version < 4:
+            result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER  # These clients lack the code.
+        if isinstance(error, InvalidRecords):
+            result.record_errors = [
+                BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)
+                for index, message in error.record_errors
+            ]
+
+    def answer(self) -> ProduceResponse | Pending[ProduceResponse] | None:
+        if self._request.acks == 0:
+            if self._failed:
+                # With no reply to carry the error, only this makes the client look again.
+                code = next(result.error_code for _, result in self._results() if result.error_code)
+                raise Hangup(f"a Produce with acks=0 failed with {code.name}")
+            return None
+        if not self._waits:
+            return self._finish()
+        self._request.topic_data = []  # Its batches lie in a buffer that is about to be reused.
+        # As in Kafka, the timeout is for followers. A slow disk must not provoke a second copy.
+        self.deadline = math.inf
+        if self._request.acks == ALL:
+            for _, replica, _, _ in self._waits:
+                if replica.followers:
+                    self.deadline = trio.current_time() + self._request.timeout_ms / 1000
+                    break
+        return self
+
+    def poll(self, wake: Callable[[], None], expired: bool) -> ProduceResponse | None:
+        waits = self._waits
+        while waits:
+            result, replica, end, epoch = waits[-1]
+            code = replica.outcome(end, self._request.acks == ALL, epoch)
+            if code is None and not expired:
+                replica.watch(wake)
+                return None
+            if code is not _NONE:
+                self._fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT), replica.topic)
+            waits.pop()
+        return self._finish()
+
+    def abandon(self, wake: Callable[[], None]) -> None:
+        if self._waits:
+            self._waits[-1][1].unwatch(wake)
+
+    def _finish(self) -> ProduceResponse:
+        if self._failed:
+            hints = LeaderHints(self._caller, LeaderIdAndEpoch, NodeEndpoint)
+            for topic, result in self._results():
+                if result.error_code is ErrorCode.NOT_LEADER_OR_FOLLOWER:
+                    result.current_leader = hints.leader(self._name_if_known(topic), result.index)
+            self._response.node_endpoints = hints.nodes()
+        return self._response
+
+    def _results(self) -> Iterator[tuple[TopicProduceResponse, PartitionProduceResponse]]:
+        for topic in self._response.responses:
+            for result in topic.partition_responses:
+                yield topic, result

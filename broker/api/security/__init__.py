@@ -1,0 +1,1 @@
+"""Logins, users, ACLs and quotas."""

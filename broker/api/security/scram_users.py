@@ -1,0 +1,138 @@
+"""AlterUserScramCredentials and DescribeUserScramCredentials."""
+
+from collections import Counter
+
+from ....protocol.acl import Operation
+from ....protocol.errors import ErrorCode, KafkaError
+from ....protocol.messages import alter_user_scram_credentials as alter
+from ....protocol.messages import describe_user_scram_credentials as describe
+from ...metadata.image import Image
+from ...metadata.records import Decision, ScramCredentialChanged
+from ...metadata.security import ScramCredential
+from ...security.scram import ITERATIONS, credential_of
+from ..access import OnCluster
+from ..caller import Caller
+from ..registry import handles
+
+MOST_CREDENTIALS = 100_000
+_LONGEST_SALT = 1024
+_MECHANISMS = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
+_NUMBERS = {name: number for number, name in _MECHANISMS.items()}
+
+Change = alter.ScramCredentialDeletion | alter.ScramCredentialUpsertion
+
+
+def _changes(request: alter.AlterUserScramCredentialsRequest) -> list[Change]:
+    return [*request.deletions, *request.upsertions]
+
+
+def _failed(user: str, error: KafkaError) -> alter.AlterUserScramCredentialsResult:
+    return alter.AlterUserScramCredentialsResult(
+        user=user, error_code=error.code, error_message=error.message
+    )
+
+
+@handles(
+    alter.ALTER_USER_SCRAM_CREDENTIALS,
+    needs=OnCluster(Operation.ALTER),
+    refuse=lambda caller, request, error: alter.AlterUserScramCredentialsResponse(
+        results=[_failed(user, error) for user in {each.name: None for each in _changes(request)}]
+    ),
+)
+async def alter_credentials(
+    caller: Caller, request: alter.AlterUserScramCredentialsRequest
+) -> alter.AlterUserScramCredentialsResponse:
+    counts = Counter(each.name for each in _changes(request))
+
+    def decide(image: Image) -> Decision[alter.AlterUserScramCredentialsResponse]:
+        response, records = alter.AlterUserScramCredentialsResponse(), []
+        room = MOST_CREDENTIALS - len(image.scram_credentials)
+        for user, change in {each.name: each for each in reversed(_changes(request))}.items():
+            try:
+                mechanism = _checked_mechanism(image, change)  # As in Kafka, before repeats.
+                if counts[user] > 1:
+                    raise KafkaError(
+                        ErrorCode.DUPLICATE_RESOURCE,
+                        "A user credential cannot be altered twice in the same request",
+                    )
+                record = ScramCredentialChanged(user, mechanism, _credential(mechanism, change))
+                is_new = (user, mechanism) not in image.scram_credentials
+                if is_new and room <= 0:
+                    raise KafkaError(ErrorCode.POLICY_VIOLATION, "There are too many credentials")
+                room -= is_new
+                records.append(record)
+                response.results.append(
+                    alter.AlterUserScramCredentialsResult(user=user, error_message=None)
+                )
+            except KafkaError as error:
+                response.results.append(_failed(user, error))
+        return Decision(response, records)
+
+    return await caller.broker.cluster.propose(decide)
+
+
+def _checked_mechanism(image: Image, change: Change) -> str:
+    user, mechanism = change.name, _MECHANISMS.get(change.mechanism)
+    if not user:
+        raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "Username must not be empty")
+    if mechanism is None:
+        raise KafkaError(ErrorCode.UNSUPPORTED_SASL_MECHANISM, "Unknown SCRAM mechanism")
+    if isinstance(change, alter.ScramCredentialDeletion):
+        if (user, mechanism) not in image.scram_credentials:
+            raise KafkaError(
+                ErrorCode.RESOURCE_NOT_FOUND,
+                "Attempt to delete a user credential that does not exist",
+            )
+    elif change.iterations not in ITERATIONS:
+        amount = "few" if change.iterations < ITERATIONS[0] else "many"
+        raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, f"Too {amount} iterations")
+    return mechanism
+
+
+def _credential(mechanism: str, change: Change) -> ScramCredential | None:
+    if isinstance(change, alter.ScramCredentialDeletion):
+        return None
+    if not change.salted_password or len(change.salt) > _LONGEST_SALT:
+        raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "No password, or too long a salt")
+    return credential_of(mechanism, change.salt, change.iterations, change.salted_password)
+
+
+def _refuse_description(
+    caller: Caller, request: describe.DescribeUserScramCredentialsRequest, error: KafkaError
+) -> describe.DescribeUserScramCredentialsResponse:
+    nameless = describe.DescribeUserScramCredentialsResult(
+        error_code=error.code, error_message=error.message
+    )
+    return describe.DescribeUserScramCredentialsResponse(
+        error_code=error.code,
+        error_message=error.message,
+        results=[nameless] * len(request.users or ()),
+    )
+
+
+@handles(
+    describe.DESCRIBE_USER_SCRAM_CREDENTIALS,
+    needs=OnCluster(Operation.DESCRIBE),
+    refuse=_refuse_description,
+)
+def describe_credentials(
+    caller: Caller, request: describe.DescribeUserScramCredentialsRequest
+) -> describe.DescribeUserScramCredentialsResponse:
+    known: dict[str, list[describe.CredentialInfo]] = {}
+    for (user, mechanism), credential in caller.broker.cluster.image.scram_credentials.items():
+        known.setdefault(user, []).append(
+            describe.CredentialInfo(mechanism=_NUMBERS[mechanism], iterations=credential.iterations)
+        )
+    response = describe.DescribeUserScramCredentialsResponse()
+    for user, count in Counter([each.name for each in request.users or ()] or [*known]).items():
+        result = describe.DescribeUserScramCredentialsResult(user=user)
+        if count > 1:
+            result.error_code = ErrorCode.DUPLICATE_RESOURCE
+            result.error_message = "Cannot describe the same user twice in a single request"
+        elif user not in known:
+            result.error_code = ErrorCode.RESOURCE_NOT_FOUND
+            result.error_message = "Attempt to describe a user credential that does not exist"
+        else:
+            result.credential_infos = known[user]
+        response.results.append(result)
+    return response

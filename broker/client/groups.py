@@ -1,0 +1,269 @@
+"""Describing and changing groups of every type: classic, consumer and share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+
+from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
+from ...protocol.messages import describe_share_group_offsets as share_offsets
+from ...protocol.messages.consumer_group_describe import (
+    CONSUMER_GROUP_DESCRIBE,
+    ConsumerGroupDescribeRequest,
+)
+from ...protocol.messages.consumer_protocol import read_assignment
+from ...protocol.messages.delete_groups import DELETE_GROUPS, DeleteGroupsRequest
+from ...protocol.messages.describe_groups import DESCRIBE_GROUPS, DescribeGroupsRequest
+from ...protocol.messages.list_groups import LIST_GROUPS, ListGroupsRequest
+from ...protocol.messages.offset_commit import (
+    OFFSET_COMMIT,
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from ...protocol.messages.offset_fetch import OFFSET_FETCH, OffsetFetchRequest
+from ...protocol.messages.share_group_describe import (
+    SHARE_GROUP_DESCRIBE,
+    ShareGroupDescribeRequest,
+)
+from .client import ClusterClient, Refusal, check
+from .offsets import LATEST, Position, list_offsets, resolve
+
+_Key = tuple[str, int]
+
+
+class GroupSummary(Struct):
+    name: str
+    type: str
+    state: str
+
+
+class Member(Struct):
+    member_id: str
+    client_id: str
+    host: str
+    partitions: dict[str, list[int]]
+
+
+class Progress(Struct):
+    topic: str
+    partition: int
+    committed_offset: int | None
+    end_offset: int | None
+    lag: int | None
+    client_id: str | None
+
+
+class GroupDetail(GroupSummary):
+    members: list[Member]
+    offsets: list[Progress]
+
+
+class Move(Struct):
+    topic: str
+    partition: int
+    old_offset: int | None
+    new_offset: int
+
+
+async def list_groups(client: ClusterClient) -> list[GroupSummary]:
+    async def attempt() -> list[GroupSummary]:
+        groups = {}
+        for broker in (await client.metadata()).brokers:
+            listed = await client.request(broker.node_id, LIST_GROUPS, ListGroupsRequest())
+            check(listed)
+            for each in listed.groups:
+                kind = each.group_type.lower() or "classic"
+                groups[each.group_id] = GroupSummary(each.group_id, kind, each.group_state)
+        return [groups[name] for name in sorted(groups)]
+
+    return await client.retry(attempt)
+
+
+async def find_group(client: ClusterClient, name: str) -> GroupSummary | None:
+    return next((group for group in await list_groups(client) if group.name == name), None)
+
+
+async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
+    group = await find_group(client, name)
+    if group is None:
+        raise Refusal(f"There is no group {name!r}. `klamm groups list` names all.")
+    members = await members_of(client, group)
+    committed = await committed_offsets(client, group)
+    ends = await _end_offsets(client, committed.keys() | _owners(members).keys())
+    return detail_of(group, members, committed, ends)
+
+
+def _owners(members: list[Member]) -> dict[_Key, str]:
+    return {
+        (topic, index): member.client_id
+        for member in members
+        for topic, indexes in member.partitions.items()
+        for index in indexes
+    }
+
+
+def detail_of(
+    group: GroupSummary,
+    members: list[Member],
+    committed: Mapping[_Key, int],
+    ends: Mapping[_Key, int],
+) -> GroupDetail:
+    owners = _owners(members)
+    keys = sorted(committed.keys() | owners.keys())
+    offsets = [
+        Progress(
+            *key,
+            committed.get(key),
+            ends.get(key),
+            max(ends[key] - committed[key], 0) if key in ends and key in committed else None,
+            owners.get(key),
+        )
+        for key in keys
+    ]
+    return GroupDetail(group.name, group.type, group.state, members, offsets)
+
+
+async def members_of(client: ClusterClient, group: GroupSummary) -> list[Member]:
+    return await client.retry(lambda: _members(client, group))
+
+
+async def _members(client: ClusterClient, group: GroupSummary) -> list[Member]:
+    node, names = await client.coordinator(group.name), [group.name]
+    response: Any
+    if group.type == "consumer":
+        request = ConsumerGroupDescribeRequest(group_ids=names)
+        response = await client.request(node, CONSUMER_GROUP_DESCRIBE, request)
+    elif group.type == "share":
+        shared = ShareGroupDescribeRequest(group_ids=names)
+        response = await client.request(node, SHARE_GROUP_DESCRIBE, shared)
+    else:
+        response = await client.request(node, DESCRIBE_GROUPS, DescribeGroupsRequest(groups=names))
+    (described,) = response.groups
+    check(described)
+    members = []
+    for each in described.members:
+        owned = {}
+        if group.type in ("consumer", "share"):
+            owned = {it.topic_name: it.partitions for it in each.assignment.topic_partitions}
+        elif described.protocol_type == "consumer":
+            with suppress(MalformedMessage):  # The group's leader may store any bytes, or none.
+                assigned = read_assignment(each.member_assignment).assigned_partitions
+                owned = {it.topic: it.partitions for it in assigned}
+        members.append(Member(each.member_id, each.client_id, each.client_host.lstrip("/"), owned))
+    return sorted(members, key=lambda member: member.member_id)
+
+
+async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[_Key, int]:
+    """For a share group, the offsets below which everything is done."""
+
+    async def of_consumers() -> dict[_Key, int]:
+        request = OffsetFetchRequest(group_id=group.name, topics=None)
+        found = await client.request(await client.coordinator(group.name), OFFSET_FETCH, request, 7)
+        check(found)
+        return {
+            (topic.name, each.partition_index): each.committed_offset
+            for topic in found.topics
+            for each in topic.partitions
+        }
+
+    async def of_sharers() -> dict[_Key, int]:
+        wanted = share_offsets.DescribeShareGroupOffsetsRequestGroup(
+            group_id=group.name, topics=None
+        )
+        response = await client.request(
+            await client.coordinator(group.name),
+            share_offsets.DESCRIBE_SHARE_GROUP_OFFSETS,
+            share_offsets.DescribeShareGroupOffsetsRequest(groups=[wanted]),
+        )
+        check(response.groups[0])
+        return {
+            (topic.topic_name, each.partition_index): each.start_offset
+            for topic in response.groups[0].topics
+            for each in topic.partitions
+        }
+
+    offsets = await client.retry(of_sharers if group.type == "share" else of_consumers)
+    return {key: offset for key, offset in offsets.items() if offset >= 0}
+
+
+async def _end_offsets(client: ClusterClient, keys: Iterable[_Key]) -> dict[_Key, int]:
+    """Of those partitions that exist and have a leader."""
+    wanted = set(keys)
+    ends: dict[_Key, int] = {}
+    for topic in (await client.metadata(sorted({name for name, _ in wanted}))).topics:
+        name = topic.name or ""
+        led = [each.partition_index for each in topic.partitions if each.leader_id >= 0]
+        if indexes := [index for index in led if (name, index) in wanted]:
+            found = await list_offsets(client, name, indexes, LATEST)
+            ends |= {(name, index): offset for index, offset in found.items()}
+    return ends
+
+
+async def reset_offsets(
+    client: ClusterClient,
+    group: str,
+    position: Position,
+    topics: Sequence[str],
+    indexes: Sequence[int] = (),
+    dry_run: bool = False,
+) -> list[Move]:
+    """With no topics, of all that it has offsets in. With no indexes, of all their partitions."""
+    found = await find_group(client, group)
+    if found and found.type == "share":
+        raise Refusal(f"{group!r} is a share group: use kafka-share-groups.sh --reset-offsets.")
+    old = await committed_offsets(client, found) if found else {}
+    if not topics and not old:
+        raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
+    planned = {}
+    for topic in topics or sorted({name for name, _ in old}):
+        every = range(len((await client.topic(topic)).partitions))
+        planned[topic] = await resolve(client, topic, sorted(set(indexes)) or every, position)
+    moves = []
+    for topic, offsets in planned.items():
+        if not dry_run:
+            await commit_offsets(client, group, topic, offsets)
+        moves += [Move(topic, i, old.get((topic, i)), new) for i, new in offsets.items()]
+    return moves
+
+
+async def commit_offsets(
+    client: ClusterClient, group: str, topic: str, offsets: Mapping[int, int]
+) -> None:
+    partitions = [
+        OffsetCommitRequestPartition(partition_index=index, committed_offset=offset)
+        for index, offset in offsets.items()
+    ]
+    request = OffsetCommitRequest(
+        group_id=group, topics=[OffsetCommitRequestTopic(name=topic, partitions=partitions)]
+    )
+
+    async def attempt() -> None:
+        response = await client.request(await client.coordinator(group), OFFSET_COMMIT, request, 9)
+        for result in response.topics[0].partitions:
+            if result.error_code is ErrorCode.UNKNOWN_MEMBER_ID:
+                raise _in_use(group)
+            check(result)
+
+    await client.retry(attempt)
+
+
+async def delete_group(client: ClusterClient, group: str) -> None:
+    async def attempt() -> None:
+        request = DeleteGroupsRequest(groups_names=[group])
+        response = await client.request(await client.coordinator(group), DELETE_GROUPS, request)
+        check(response.results[0])
+
+    try:
+        await client.retry(attempt)
+    except KafkaError as error:
+        if error.code is ErrorCode.NON_EMPTY_GROUP:
+            raise _in_use(group) from None
+        if error.code is ErrorCode.GROUP_ID_NOT_FOUND:
+            raise Refusal(f"There is no group {group!r}.") from None
+        raise
+
+
+def _in_use(group: str) -> Refusal:
+    return Refusal(f"The group {group!r} has members. Stop its consumers first.")

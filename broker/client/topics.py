@@ -1,0 +1,165 @@
+"""Describing and changing topics."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from ...protocol.messages.create_partitions import (
+    CREATE_PARTITIONS,
+    CreatePartitionsRequest,
+    CreatePartitionsTopic,
+)
+from ...protocol.messages.create_topics import (
+    CREATE_TOPICS,
+    CreatableTopic,
+    CreatableTopicConfig,
+    CreateTopicsRequest,
+)
+from ...protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest, DeleteTopicState
+from ...protocol.messages.describe_configs import (
+    DESCRIBE_CONFIGS,
+    DescribeConfigsRequest,
+    DescribeConfigsResource,
+)
+from ...protocol.messages.incremental_alter_configs import (
+    INCREMENTAL_ALTER_CONFIGS,
+    AlterableConfig,
+    AlterConfigsResource,
+    IncrementalAlterConfigsRequest,
+)
+from ..metadata.image import NO_LEADER, ConfigKind
+from .client import ClusterClient, check
+from .offsets import EARLIEST, LATEST, list_offsets
+
+_SET_ON_THE_TOPIC = 1
+_SET, _DELETE = 0, 1
+
+
+class TopicSummary(Struct):
+    name: str
+    partitions: int
+    replicas: int
+
+
+class PartitionDetail(Struct):
+    partition: int
+    leader: int | None
+    replicas: list[int]
+    isr: list[int]
+    start_offset: int | None
+    end_offset: int | None
+
+
+class TopicDetail(Struct):
+    name: str
+    configs: dict[str, str | None]
+    partitions: list[PartitionDetail]
+
+
+async def list_topics(client: ClusterClient, *, internal: bool) -> list[TopicSummary]:
+    return [
+        TopicSummary(
+            topic.name or "",
+            len(topic.partitions),
+            len(topic.partitions[0].replica_nodes) if topic.partitions else 0,
+        )
+        for topic in sorted((await client.metadata(None)).topics, key=lambda each: each.name or "")
+        if internal or not topic.is_internal
+    ]
+
+
+async def describe_topic(
+    client: ClusterClient, name: str, *, defaults: bool = False
+) -> TopicDetail:
+    """With `defaults`, also the settings that the topic takes from the broker."""
+    partitions = (await client.topic(name)).partitions
+    led = [each.partition_index for each in partitions if each.leader_id != NO_LEADER]
+    starts = await list_offsets(client, name, led, EARLIEST)
+    ends = await list_offsets(client, name, led, LATEST)
+    resource = DescribeConfigsResource(
+        resource_type=ConfigKind.TOPIC, resource_name=name, configuration_keys=None
+    )
+    request = DescribeConfigsRequest(resources=[resource])
+    (described,) = (await client.request(None, DESCRIBE_CONFIGS, request)).results
+    check(described)
+    return TopicDetail(
+        name,
+        {
+            config.name: config.value
+            for config in sorted(described.configs, key=lambda each: each.name)
+            if defaults or config.config_source == _SET_ON_THE_TOPIC
+        },
+        [
+            PartitionDetail(
+                each.partition_index,
+                None if each.leader_id == NO_LEADER else each.leader_id,
+                each.replica_nodes,
+                each.isr_nodes,
+                starts.get(each.partition_index),
+                ends.get(each.partition_index),
+            )
+            for each in partitions
+        ],
+    )
+
+
+async def create_topic(
+    client: ClusterClient,
+    name: str,
+    partitions: int | None,
+    replicas: int | None,
+    configs: Mapping[str, str],
+) -> None:
+    """None stands for the broker's default. Returns once the topic can be used."""
+    topic = CreatableTopic(
+        name=name,
+        num_partitions=partitions or -1,
+        replication_factor=replicas or -1,
+        configs=[CreatableTopicConfig(name=key, value=value) for key, value in configs.items()],
+    )
+    request = CreateTopicsRequest(topics=[topic], timeout_ms=_timeout_ms(client))
+    check((await client.ask_controller(CREATE_TOPICS, request)).topics[0])
+    await wait_until_known(client, name)
+
+
+async def wait_until_known(client: ClusterClient, name: str) -> None:
+    """Kafka's brokers learn of a new topic a moment after it is made."""
+
+    async def attempt() -> None:
+        check((await client.metadata([name])).topics[0])
+
+    await client.retry(attempt)
+
+
+async def add_partitions(client: ClusterClient, name: str, total: int) -> None:
+    await client.topic(name)
+    topic = CreatePartitionsTopic(name=name, count=total, assignments=None)
+    request = CreatePartitionsRequest(topics=[topic], timeout_ms=_timeout_ms(client))
+    check((await client.ask_controller(CREATE_PARTITIONS, request)).results[0])
+
+
+async def configure_topic(
+    client: ClusterClient, name: str, configs: Mapping[str, str], unset: Sequence[str]
+) -> None:
+    await client.topic(name)
+    changes = [
+        *(AlterableConfig(name=k, config_operation=_SET, value=v) for k, v in configs.items()),
+        *(AlterableConfig(name=key, config_operation=_DELETE, value=None) for key in unset),
+    ]
+    resource = AlterConfigsResource(
+        resource_type=ConfigKind.TOPIC, resource_name=name, configs=changes
+    )
+    request = IncrementalAlterConfigsRequest(resources=[resource])
+    check((await client.request(None, INCREMENTAL_ALTER_CONFIGS, request)).responses[0])
+
+
+async def delete_topic(client: ClusterClient, name: str) -> None:
+    await client.topic(name)
+    request = DeleteTopicsRequest(
+        topics=[DeleteTopicState(name=name)], topic_names=[name], timeout_ms=_timeout_ms(client)
+    )
+    check((await client.ask_controller(DELETE_TOPICS, request)).responses[0])
+
+
+def _timeout_ms(client: ClusterClient) -> int:
+    return int(client.timeout * 1000)

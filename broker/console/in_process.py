@@ -1,0 +1,72 @@
+"""The console's client. It needs no socket or password to reach the brokers of its process."""
+
+import trio
+
+from ...protocol.acl import Operation, ResourceType
+from ...protocol.api import Api, Req, Resp
+from ...protocol.errors import ErrorCode, KafkaError
+from ...storage.segment.region import Region
+from ..api.caller import Caller
+from ..api.fetch.regions import check_regions
+from ..api.router import Router
+from ..client.client import ClusterClient
+from ..sandbox.view import View
+
+_TIMEOUT_SECONDS = 4
+_HERE = ("127.0.0.1", 0)
+_LENGTH_BYTES = 4
+_BODY_AT = 14  # After the length, and a header with an empty client id.
+
+
+class _Trusted(Caller):
+    def may(self, operation: Operation, kind: ResourceType, name: str | None) -> bool:
+        return True
+
+    def check(self, operation: Operation, kind: ResourceType, name: str) -> None:
+        pass
+
+
+class InProcessClient(ClusterClient):
+    """It may do everything, so whoever uses it for a visitor checks the visitor's rights first.
+
+    Its routes are its own: they meet no fault, and do not count as clients' traffic.
+    """
+
+    def __init__(self, view: View) -> None:
+        super().__init__((), None, _TIMEOUT_SECONDS)
+        self._view = view
+        self._router = Router()
+
+    async def request(
+        self, node_id: int | None, api: Api[Req, Resp], request: Req, newest: int | None = None
+    ) -> Resp:
+        await trio.lowlevel.checkpoint()  # Clients get their turn between any two requests.
+        broker = self._view.any_broker()
+        if node_id is not None and not broker.cluster.image.is_live(node_id):
+            raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE, "A partition has no leader.")
+        local = {each.cluster.node_id: each for each in self._view.running()}
+        with trio.move_on_after(self.timeout):
+            if node_id is not None and node_id not in local:
+                return await broker.peers.request(node_id, api, request, newest)
+            broker = broker if node_id is None else local[node_id]
+            caller = _Trusted(broker, broker.settings.inter_broker_listener, _HERE, _HERE)
+            caller.version = newest or api.versions[-1]
+            return await self._answer(caller, api, request)
+        raise TimeoutError(f"A broker did not answer {api.name} within {self.timeout:g} s.")
+
+    async def _answer(self, caller: Caller, api: Api[Req, Resp], request: Req) -> Resp:
+        """By way of bytes, so that both sides see only the fields of the version."""
+        route = self._router[api.key, caller.version]
+        frame = bytearray(api.encode_request(caller.version, 0, "", request))
+        request = route.decode(memoryview(frame), _BODY_AT)
+        parts = route.encode(0, await route.respond(caller, request))
+        regions = [part for part in parts if isinstance(part, Region)]
+        try:
+            if regions:
+                await check_regions(caller.broker.host.workers, regions)
+            # Only the event loop may use a log's open files.
+            answer = b"".join(p.read() if isinstance(p, Region) else p for p in parts)  # type: ignore[misc]
+        finally:
+            for region in regions:
+                region.release()
+        return api.decode_response(caller.version, memoryview(answer)[_LENGTH_BYTES:])[1]

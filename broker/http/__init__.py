@@ -1,0 +1,1 @@
+"""What everything that speaks HTTP shares: the port, host checks and logins."""

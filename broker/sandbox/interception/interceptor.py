@@ -1,0 +1,244 @@
+"""Applies faults to the requests of a process's brokers, and keeps the errors that they send.
+
+Routes are wrapped only while there is something to do, so otherwise a request pays nothing.
+"""
+
+from collections.abc import Collection
+from functools import partial
+from types import CoroutineType
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from ....protocol.api import Api
+from ....protocol.errors import ErrorCode, KafkaError
+from ....storage.segment.region import Region
+from ...api.caller import Caller
+from ...api.pending import outcome_of
+from ...api.registry import Answer, Hangup, peer_of
+from ...api.router import Route, Router, Wrapper
+from .contents import detached, errors_in, topics_in, topics_of_item
+from .faults import Fault, Request, SentError
+from .refusal import Refusal, refuse
+
+_KINDS_OF_ERROR_KEPT = 1000
+_NO_SESSION = -1
+
+
+class Injected:
+    """A fault that has been set."""
+
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+        self.hits = 0
+        #: Kept only by the action "record".
+        self.requests: list[Request] = []
+        self.removed = trio.Event()
+
+
+class Interceptor:
+    def __init__(self, *, record_errors: bool = False) -> None:
+        self.record_errors = record_errors
+        #: How often each was sent, the most recent last.
+        self.errors: dict[SentError, int] = {}
+        #: Those in force. A delay that is used up stays, so that removing it can end its waits.
+        self.faults: list[Injected] = []
+        #: These brokers and the others cannot reach each other.
+        self.cut_off: frozenset[int] = frozenset()
+        self._routers: dict[int, Router] = {}
+        self._observer: Wrapper | None = None
+
+    def attach(self, node_id: int, router: Router) -> None:
+        self._routers[node_id] = router
+        self._rewire()
+
+    def observe(self, observer: Wrapper) -> None:
+        """Wrap every route once more, outside the faults."""
+        self._observer = observer
+        self._rewire()
+
+    def add(self, fault: Fault) -> Injected:
+        injected = Injected(fault)
+        self.faults.append(injected)
+        self._rewire()
+        return injected
+
+    def remove(self, injected: Injected) -> None:
+        """Requests that it is delaying go on at once."""
+        injected.removed.set()
+        if injected in self.faults:
+            self.faults.remove(injected)
+            self._rewire()
+
+    def clear(self) -> None:
+        for injected in list(self.faults):
+            self.remove(injected)
+        self.errors.clear()
+
+    def cut(self, brokers: Collection[int]) -> None:
+        self.cut_off = frozenset(brokers)
+        self._rewire()
+
+    def separates(self, caller: Caller) -> bool:
+        peer, own = peer_of(caller), caller.broker.cluster.node_id
+        return peer is not None and (peer in self.cut_off) != (own in self.cut_off)
+
+    def count_hit(self, injected: Injected) -> None:
+        injected.hits += 1
+        if injected.hits == injected.fault.times and injected.fault.action != "delay":
+            self.remove(injected)
+
+    def note(self, error: SentError) -> None:
+        self.errors[error] = self.errors.pop(error, 0) + 1
+        if len(self.errors) > _KINDS_OF_ERROR_KEPT:
+            del self.errors[next(iter(self.errors))]
+
+    def _rewire(self) -> None:
+        needed = self.faults or self.cut_off or self.record_errors
+        for router in self._routers.values():
+            router.wrap_routes(self._wrap_observed if needed else self._observer)
+
+    def _wrap_observed(self, api: Api[Any, Any], route: Route) -> Route:
+        route = self._wrap(api, route)
+        return self._observer(api, route) if self._observer else route
+
+    def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
+        faults = [each for each in self.faults if api.name in (each.fault.apis or [api.name])]
+        if not (faults or self.cut_off or self.record_errors):
+            return route
+
+        def answer(caller: Caller, request: Any) -> Answer[Any]:
+            if self.separates(caller):
+                raise ConnectionAbortedError("the brokers are partitioned")
+            if peer_of(caller) is None:
+                return _Exchange(self, api, route, caller).answer(request, faults)
+            return route.answer(caller, request)
+
+        return replace(route, answer=answer)
+
+
+class _Exchange:
+    """One request of a client, and its reply."""
+
+    def __init__(
+        self, owner: Interceptor, api: Api[Any, Any], route: Route, caller: Caller
+    ) -> None:
+        self._owner = owner
+        self._api = api
+        self._route = route
+        self._caller = caller
+        self._cluster = caller.broker.cluster
+        self._client_id = caller.client_id
+        self._delays: list[Injected] = []
+        self._ending = ""  # The action of the first fault that decides the outcome.
+        self._refusal: Refusal | None = None
+        self._recorded: Request | None = None
+
+    def answer(self, request: Any, faults: list[Injected]) -> Answer[Any]:
+        faults = [each for each in faults if self._concerns(each)]
+        if self._api.name == "Fetch" and any(_looks_into_fetch(each.fault) for each in faults):
+            # In a session a Fetch does not name its partitions, so the client must do without.
+            if request.session_epoch > 0:
+                error = KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
+                return self._route.refuse(self._caller, request, error)
+            request.session_epoch = _NO_SESSION
+        if faults and self._api.name == "ShareFetch":
+            from .share_sessions import name_partitions
+
+            name_partitions(self._caller, request)
+        if faults:
+            topics = list(dict.fromkeys(topics_in(request, self._cluster.image)))
+            for each in faults:
+                wanted = each.fault.topics
+                if (not wanted or set(wanted) & set(topics)) and self._take(each, request, topics):
+                    self._owner.count_hit(each)
+        if self._delays or self._ending == "lose-reply":
+            return self._answer_slowly(request)
+        return self._apply(request)
+
+    def _concerns(self, injected: Injected) -> bool:
+        fault = injected.fault
+        return (
+            injected.hits != fault.times
+            and (not fault.clients or self._client_id in fault.clients)
+            and (not fault.brokers or self._cluster.node_id in fault.brokers)
+        )
+
+    def _take(self, injected: Injected, request: Any, topics: list[str]) -> bool:
+        """Whether the fault has an effect on this request."""
+        fault, api, version = injected.fault, self._api, self._caller.version
+        if fault.action == "record":
+            node_id = self._cluster.node_id
+            self._recorded = self._recorded or Request(
+                api.name, version, self._client_id, node_id, topics, detached(request)
+            )
+            injected.requests.append(self._recorded)
+        elif fault.action == "delay":
+            self._delays.append(injected)
+        elif self._ending:
+            return False
+        else:
+            if fault.action == "error":
+                chosen = partial(self._names_any, fault.topics)
+                self._refusal = refuse(api, version, request, ErrorCode[fault.error], chosen)
+                if self._refusal is None:
+                    return False
+                if api.name in ("ShareFetch", "ShareAcknowledge"):
+                    from .share_sessions import within_session
+
+                    self._refusal = within_session(self._caller, request, self._refusal)
+            self._ending = fault.action
+        return True
+
+    def _names_any(self, topics: tuple[str, ...], field: str, item: object) -> bool:
+        named = topics_of_item(field, item, self._cluster.image)
+        return not topics or any(topic in topics for topic in named)
+
+    async def _answer_slowly(self, request: Any) -> Any:
+        for each in self._delays:
+            with trio.move_on_after(each.fault.seconds):
+                await each.removed.wait()
+        reply = self._apply(request)
+        if type(reply) is CoroutineType:
+            reply = await reply
+        if self._ending != "lose-reply":
+            return reply
+        if (reply := await outcome_of(reply)) is not None:
+            for part in self._route.encode(0, reply):
+                if isinstance(part, Region):
+                    part.release()
+        raise Hangup(f"a test's fault lost the reply to {self._api.name}")
+
+    def _apply(self, request: Any) -> Answer[Any]:
+        if self._ending == "drop":
+            raise Hangup(f"a test's fault dropped {self._api.name}")
+        if self._refusal is not None:
+            if getattr(request, "acks", None) == 0:
+                raise Hangup("a test's fault failed a Produce with acks=0")
+            if self._refusal.rest is None:
+                return self._observed(self._refusal.response)
+            request = self._refusal.rest
+        return self._route.answer_then(self._caller, request, self._finish)
+
+    def _finish(self, reply: Any) -> Any:
+        if reply is None:
+            return None
+        return self._observed(self._refusal.merged(reply) if self._refusal else reply)
+
+    def _observed(self, response: Any) -> Any:
+        if self._ending == "lose-reply" or not (self._owner.record_errors or self._recorded):
+            return response
+        for code, topic, partition in errors_in(response, self._cluster.image):
+            if self._recorded:
+                self._recorded.errors.append(code.name)
+            if self._owner.record_errors:
+                sender = self._cluster.node_id
+                self._owner.note(
+                    SentError(self._api.name, code.name, self._client_id, sender, topic, partition)
+                )
+        return response
+
+
+def _looks_into_fetch(fault: Fault) -> bool:
+    return bool(fault.topics) or fault.action == "error"

@@ -1,0 +1,232 @@
+"""All that a test can ask of the brokers of this process."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import trio
+
+from ...protocol import records as wire
+from ...protocol.client_rules import partition_of_key
+from ...protocol.errors import ErrorCode, KafkaError
+from ..controller.ensure import auto_create, ensure_internal_topic
+from ..controller.topics import NewTopic, create_topics
+from ..launch import Brokers
+from ..metadata.image import INTERNAL_TOPICS, TRANSACTIONS_TOPIC, ConfigKind, Image
+from ..metadata.records import ConfigsChanged, Decision, TopicDeleted
+from . import groups, records
+from .ageing import Ageing
+from .interception.interceptor import Injected, Interceptor
+from .outages import Outages
+from .records import Record
+from .view import RuntimeOf, View, wait
+
+_LINES_OF_A_KIND = 20
+
+
+class Sandbox:
+    """For brokers that have started. Follow-up work runs in `nursery`."""
+
+    def __init__(self, brokers: Brokers, interceptor: Interceptor, nursery: trio.Nursery) -> None:
+        self.interceptor = interceptor
+        self.view = View(brokers)
+        self.ageing = Ageing(self.view)
+        self.outages = Outages(brokers, self.view, interceptor, self.ageing.catch_up)
+        self._brokers = brokers
+        self._nursery = nursery
+        # Groups that a forced rebalance has left without partitions. They only look settled.
+        self._revoking: set[str] = set()
+        for node_id, node in brokers.nodes.items():
+            interceptor.attach(node_id, node.server.router)
+
+    # Topics and records
+
+    def topics(self) -> dict[str, int]:
+        topics = sorted(self.view.image.topics.items())
+        return {name: len(topic.partitions) for name, topic in topics if not topic.internal}
+
+    async def create_topic(self, topic: NewTopic) -> None:
+        broker = self.view.any_broker()
+        (result,) = await broker.cluster.propose(
+            lambda image: create_topics(image, broker.settings, broker.host.random, [topic])
+        )
+        if isinstance(result, KafkaError):
+            raise result
+        await self.view.agreed()
+
+    async def delete_topic(self, name: str) -> None:
+        deletion = TopicDeleted(self.view.topic(name).id)
+        await self.view.any_broker().cluster.propose(
+            lambda image: Decision(None, [deletion] if deletion.id in image.topics_by_id else [])
+        )
+        await self.view.agreed()
+
+    async def produce(
+        self, topic: str, contents: Sequence[wire.Record], partition: int | None
+    ) -> list[Record]:
+        """Creates the topic if need be. Records without a key take the partitions in turn."""
+        if topic in INTERNAL_TOPICS:
+            raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"{topic} is an internal topic.")
+        view, broker = self.view, self.view.any_broker()
+        if errors := await auto_create(
+            broker.cluster, broker.settings, broker.host.random, [topic]
+        ):
+            raise errors[topic]
+        await view.agreed()
+        count = len(view.topic(topic).partitions)
+
+        def place(turn: int, key: bytes | None) -> int:
+            if partition is not None:
+                return partition
+            return turn % count if key is None else partition_of_key(key, count)
+
+        places = [place(turn, record.key) for turn, record in enumerate(contents)]
+        leaders = {index: view.leader(topic, index) for index in dict.fromkeys(places)}
+        writes = [(leaders[index], each) for index, each in zip(places, contents, strict=True)]
+        return await records.append(writes, broker.host.clock.now())
+
+    def records(
+        self, topic: str, partition: int | None = None, *, uncommitted: bool = False
+    ) -> list[Record]:
+        view = self.view
+        leaders = view.leaders(topic) if partition is None else [view.leader(topic, partition)]
+        return [each for one in leaders for each in records.read(one, uncommitted=uncommitted)]
+
+    # Coordinators
+
+    async def home_of(self, runtime_of: RuntimeOf, key: str) -> tuple[str, int]:
+        """The partition of an internal topic whose leader coordinates a group or a producer."""
+        broker = self.view.any_broker()
+        runtime = runtime_of(broker)
+        await ensure_internal_topic(
+            broker.cluster, broker.settings, broker.host.random, runtime.topic
+        )
+        await self.view.agreed()
+        return runtime.topic, runtime.partition_of(key)
+
+    def rebalance(self, group_id: str) -> None:
+        shard, _ = groups.find(self.view, group_id)
+        if group_id not in self._revoking:
+            shard.execute(groups.revoke_all, group_id)
+            self._revoking.add(group_id)
+            self._nursery.start_soon(self._finish_rebalance, group_id)
+
+    async def _finish_rebalance(self, group_id: str) -> None:
+        def revoking() -> str | None:
+            if group_id in self._revoking:  # A reset ends it too.
+                shard, group = groups.find(self.view, group_id)
+                if groups.phase(group) not in (groups.STABLE, groups.EMPTY):
+                    return groups.phase(group)
+                shard.execute(groups.assign_again, group_id)
+                self._revoking.remove(group_id)
+            return None
+
+        await wait("a rebalance", revoking, timeout=float("inf"))
+
+    # Waits
+
+    async def wait_for_records(self, topic: str, count: int, timeout: float) -> list[Record]:
+        def lacking() -> str | None:
+            found = sum(map(records.count, self.view.leaders(topic)))
+            return None if found >= count else f"it has {found}"
+
+        await wait(f"{count} record(s) in {topic!r}", lacking, timeout)
+        return self.records(topic)
+
+    async def wait_for_group(
+        self, group_id: str, members: int | None, timeout: float
+    ) -> groups.GroupInfo:
+        def lacking() -> str | None:
+            _, group = groups.find(self.view, group_id)
+            size = len(dict(groups.assignments(group, self.view.image)))
+            if group_id in self._revoking:
+                return "its members are giving up their partitions"
+            if unstarted := groups.unstarted(self.view, group):
+                return "no member has fetched from {}-{} yet".format(*unstarted[0])
+            phase = groups.phase(group)
+            at_rest = phase == (groups.EMPTY if members == 0 else groups.STABLE)
+            settled = at_rest and members in (None, size)
+            return None if settled else f"it is {phase} with {size} member(s)"
+
+        size = "" if members is None else f" with {members} member(s)"
+        await wait(f"the group {group_id!r} to settle{size}", lacking, timeout)
+        return groups.describe(self.view, group_id)
+
+    async def wait_for_no_lag(
+        self, group_id: str, topics: Collection[str], timeout: float
+    ) -> groups.GroupInfo:
+        def lacking() -> str | None:
+            group = groups.describe(self.view, group_id, topics)
+            if not group.lag:
+                return "it has neither partitions nor offsets"
+            for topic in {topic for topic, _ in group.lag}:
+                self.view.leaders(topic)  # Without a leader the lag is unknown.
+            return str(group) if any(group.lag.values()) else None
+
+        await wait(f"the group {group_id!r} to commit all records", lacking, timeout)
+        return groups.describe(self.view, group_id, topics)
+
+    async def wait_for_hits(self, injected: Injected, count: int, timeout: float) -> None:
+        await wait(
+            f"{count} request(s) to meet the fault",
+            lambda: None if injected.hits >= count else f"{injected.hits} did",
+            timeout,
+        )
+
+    # The whole cluster
+
+    async def reset(self) -> None:
+        """Ports, connections and producers' ids stay, so clients that outlive a test carry on."""
+        self.interceptor.clear()
+        self._revoking.clear()
+        await self.outages.restore()
+        await self.view.any_broker().cluster.propose(_wipe)
+        await self.view.agreed()
+        if refusal := await self._brokers.create_first_topics():
+            raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, refusal)
+        await self.view.agreed()
+        self.interceptor.errors.clear()
+
+    def report(self) -> str:
+        """For a person who wonders why a test failed."""
+        view, interceptor = self.view, self.interceptor
+        running = [broker.cluster.node_id for broker in view.running()]
+        sections: dict[str, list[str]] = {
+            "Outages": [f"broker {id} is stopped" for id in self.outages.ids if id not in running]
+            + [f"broker {id} is cut off" for id in sorted(interceptor.cut_off)],
+            "Faults": [f"{each.fault}, met {each.hits} time(s)" for each in interceptor.faults],
+        }
+        sections = {title: lines for title, lines in sections.items() if lines}
+        if view.connected():
+            sections["Topics"] = [self._topic_line(*each) for each in self.topics().items()]
+            sections["Groups"] = [str(groups.describe(view, id)) for id in groups.group_ids(view)]
+        if interceptor.record_errors:
+            errors = reversed(interceptor.errors.items())
+            sections["Errors sent to clients, latest first"] = [f"{n} x {e}" for e, n in errors]
+        return _as_text(sections)
+
+    def _topic_line(self, name: str, partitions: int) -> str:
+        try:
+            held = f"{sum(map(records.count, self.view.leaders(name)))} record(s)"
+        except KafkaError as error:
+            held = error.message or error.code.name
+        return f"{name}: {partitions} partition(s), {held}"
+
+
+def _wipe(image: Image) -> Decision[None]:
+    # A producer could not recover from losing its transactional id, and a new one never sees it.
+    topics = [topic for topic in image.topics.values() if topic.name != TRANSACTIONS_TOPIC]
+    configs = [
+        ConfigsChanged(kind, name, dict.fromkeys(keys))
+        for (kind, name), keys in image.configs.items()
+        if kind != ConfigKind.TOPIC
+    ]
+    return Decision(None, [*(TopicDeleted(topic.id) for topic in topics), *configs])
+
+
+def _as_text(sections: Mapping[str, list[str]]) -> str:
+    text = []
+    for title, lines in sections.items():
+        text += [f"{title}:" if lines else f"{title}: none"]
+        text += [f"  {line}" for line in lines[:_LINES_OF_A_KIND]]
+        if len(lines) > _LINES_OF_A_KIND:
+            text.append(f"  and {len(lines) - _LINES_OF_A_KIND} more")
+    return "\n".join(text)

@@ -1,1 +1,0 @@
-"""The parts of compaction that work on bytes alone. `storage.cleaner` drives them."""

@@ -1,0 +1,1 @@
+"""Compaction. `cleaner` drives it, and the other modules work on bytes alone."""

@@ -1,0 +1,83 @@
+"""Building the segment that replaces a run of closed ones, for the cleaner.
+
+It is written and synced under another name, then renamed over the first of the run. That rename is
+the commit: the new segment ends where the run did, so recovery knows the others for leftovers.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ...protocol.records import MAGIC, BatchHeader, assemble, read_header
+from ..disk import Buffer, File
+from ..folder import CLEANED
+from ..log.state import BASE_OFFSET
+from ..segment.segment import Segment
+
+if TYPE_CHECKING:
+    from ..log.log import Log
+
+_BUFFER_BYTES = 256 << 10
+
+
+def filler(offset: int, leader_epoch: int) -> bytearray:
+    """A batch without records that takes up one offset."""
+    return assemble(
+        BatchHeader(offset, 0, leader_epoch, MAGIC, 0, 0, 0, -1, -1, -1, -1, -1, 0), b""
+    )
+
+
+class Rewrite:
+    """Made on the loop; `write` and `seal` in one thread; then `Log.swap` or `abandon`.
+
+    The run must hold under 2**31 bytes and offsets.
+    """
+
+    def __init__(self, log: "Log", run: Sequence[Segment]) -> None:
+        self.old = list(run)
+        first, last = run[0], run[-1]
+        self._written_at = max(segment.last_modified for segment in run)
+        interval = log.config.index_interval_bytes
+        self.new = Segment(first.folder, first.base_offset, interval, self._written_at)
+        self.path = first.folder.file(first.base_offset, CLEANED)
+        self._last_epoch = log.epochs.epoch_at(last.end_offset - 1)
+        self._disk = first.folder.volume.disk
+        self._file: File | None = None
+        self._buffer = bytearray()
+
+    def write(self, batch: Buffer) -> None:
+        header = read_header(batch)
+        self.new.add(header, self._written_at)
+        # Without its marker, an entry would hide the producer's later transactions from readers.
+        if header.is_control and header.count:
+            source = self.old[bisect_right(self.old, header.base_offset, key=BASE_OFFSET) - 1]
+            if aborted := source.aborted.ended_at(header.base_offset):
+                self.new.aborted.append(aborted)
+        self._buffer += batch
+        if len(self._buffer) >= _BUFFER_BYTES:
+            self._flush()
+
+    def _flush(self) -> File:
+        if self._file is None:
+            self._file = self._disk.open(self.path, create=True)
+            self._file.truncate(0)
+        self._file.write_at(self.new.size - len(self._buffer), self._buffer)
+        self._buffer.clear()
+        # In small steps: one long sync would hold up those that producers are waiting for.
+        if self.new.folder.volume.durable:
+            self._file.sync()
+        return self._file
+
+    def seal(self) -> None:
+        if self.new.end_offset < self.old[-1].end_offset:
+            self.write(filler(self.old[-1].end_offset - 1, self._last_epoch))
+        self._flush().close()
+        # This pass may rely on what earlier ones removed, and on the next segment's name.
+        self.new.folder.sync()
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            if self._file:
+                self._file.close()
+                self._disk.discard(self.path)

@@ -1,0 +1,286 @@
+"""A partition's log: appending records, reading them and removing them."""
+
+from ...protocol.checksum import crc32c
+from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.records import CRC_FROM, MAGIC, BatchHeader, iter_batches, stamp
+from ..checkpoint import Entry
+from ..compaction.rewrite import Rewrite
+from ..disk import Buffer
+from ..errors import Damage, StorageError
+from ..folder import SNAPSHOT, SUMMARY, Folder
+from ..segment.region import Region
+from ..segment.segment import Segment
+from .retention import is_full, may_expire, retained_from
+from .state import BASE_OFFSET, LogState
+from .timestamps import find_latest_time, find_time
+
+_SLOW_TO_FREE_BYTES = 16 << 20
+
+
+class Log(LogState):
+    """Any method may raise StorageError. For the event loop only."""
+
+    __slots__ = ()
+
+    # Appending
+
+    def append(self, batch: memoryview, header: BatchHeader, leader_epoch: int, now: int) -> int:
+        """As the leader. Returns the base offset, which for a duplicate is the original's."""
+        segment = self._active or self._load()
+        history = self._history
+        if header.producer_id >= 0:
+            original = history.producers.check(header, batch)
+            if original is not None:
+                return original
+        header.base_offset = base_offset = self.end_offset
+        header.leader_epoch = leader_epoch
+        stamp(batch, base_offset, leader_epoch)
+        try:
+            segment = self._write(segment, header, batch, now)
+        except StorageError:
+            history.producers.await_retry(header, now)
+            raise
+        history.add(segment, header, batch, now)
+        self.end_offset = segment.end_offset
+        if not self.folder.volume.durable:
+            self.synced_offset = self.end_offset
+        return base_offset
+
+    def append_replicated(self, data: Buffer, now: int) -> None:
+        """As a follower: keeps offsets and epochs, and ignores a last batch that is cut short."""
+        segment = self._active or self._load()
+        batches, offset = list(iter_batches(data)), self.end_offset
+        for header, batch in batches:
+            if header.magic != MAGIC or crc32c(batch[CRC_FROM:]) != header.crc:
+                raise KafkaError(ErrorCode.CORRUPT_MESSAGE, f"The batch at {offset} is corrupt.")
+            if header.base_offset < offset or header.last_offset_delta < 0:
+                message = f"A batch begins at offset {header.base_offset}, below {offset}."
+                raise KafkaError(ErrorCode.CORRUPT_MESSAGE, message)
+            offset = header.base_offset + header.last_offset_delta + 1
+        rest, config = memoryview(data), self.config
+        while batches:
+            # One write for as many as fit in the segment, or else for one that begins the next.
+            count, size = 1, len(batches[0][1])
+            if segment.size and not is_full(
+                segment, segment.size + size, batches[0][0], config, now
+            ):
+                for header, batch in batches[1:]:
+                    if is_full(segment, segment.size + size + len(batch), header, config, now):
+                        break
+                    count, size = count + 1, size + len(batch)
+            segment = self._write(segment, batches[0][0], rest[:size], now)
+            for header, batch in batches[:count]:
+                self._history.add(segment, header, batch, now)
+            self.end_offset = segment.end_offset
+            if not self.folder.volume.durable:
+                self.synced_offset = self.end_offset
+            batches, rest = batches[count:], rest[size:]
+
+    def _write(self, segment: Segment, first: BatchHeader, data: Buffer, now: int) -> Segment:
+        size = len(data)
+        try:
+            if not segment.size:
+                self._create(segment)
+            elif is_full(segment, segment.size + size, first, self.config, now):
+                segment = self._roll(now)
+            file = segment.file.file or segment.file.open()
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+        try:
+            file.write_at(segment.size, data)
+        except OSError as error:
+            try:
+                file.truncate(segment.size)
+            except OSError:
+                raise self.fail(StorageError(f"Cannot write {segment.path!r}: {error}")) from error
+            raise self.refusal(error) from error
+        self.size += size
+        return segment
+
+    def _create(self, segment: Segment) -> None:
+        folder = self.folder
+        if not folder.has_topic_id:
+            folder.create()
+        segment.file.open(create=True)
+        folder.changes += 1
+
+    def roll(self, now: int) -> None:
+        """Closes the active segment, unless it is empty."""
+        if self.segments[-1].size:
+            try:
+                self._roll(now)
+            except (OSError, Damage) as error:
+                raise self.refusal(error) from error
+
+    def _roll(self, now: int) -> Segment:
+        segment = Segment(self.folder, self.end_offset, self.config.index_interval_bytes, now)
+        self._create(segment)
+        closed = self._segments[-1]
+        closed.history, closed.snapshot = self._history.capture(
+            self.end_offset, self.high_watermark
+        )
+        closed.cache_index()
+        self._segments.append(segment)
+        self._active = segment
+        return segment
+
+    # Reading
+
+    def read(self, offset: int, max_bytes: int, below: int, at_least_one: bool) -> Region | None:
+        """Whole batches of one segment, from the one that holds `offset`, all below `below`."""
+        if self.offline:
+            raise StorageError(self.offline)
+        if not self.start_offset <= offset <= self.end_offset:
+            raise KafkaError(
+                ErrorCode.OFFSET_OUT_OF_RANGE,
+                f"Offset {offset} is outside {self.start_offset} to {self.end_offset}.",
+            )
+        if offset >= below or offset == self.end_offset:
+            return None
+        segment = self._active or self._load()
+        if offset < segment.base_offset:
+            segment = self._segments[self._number_of(offset)]
+        try:
+            _, start = segment.boundary_at(offset)
+            next_offset, end = segment.end_offset, segment.size
+            if below < next_offset:
+                next_offset, end = segment.boundary_at(below)
+            if end <= start:
+                return None
+            if end - start > max_bytes:
+                limit = start + max_bytes if max_bytes > 0 else start
+                next_offset, end = segment.boundary_within(limit)
+                if end == start:
+                    if not at_least_one:
+                        return None
+                    next_offset, end = segment.boundary_after(start)
+            return Region(self, segment, start, end, next_offset)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+
+    def aborted_transactions(self, start: int, end: int) -> list[tuple[int, int]]:
+        """The producer id and first offset of those that overlap a range of offsets."""
+        found: list[tuple[int, int]] = []
+        for segment in self.segments[self._number_of(start) :]:
+            if not segment.aborted.collect(start, end, found):
+                break
+        return found
+
+    def offset_for_time(self, timestamp: int, below: int) -> tuple[int, int, int] | None:
+        segments = self.segments
+        try:
+            return find_time(segments, timestamp, self.start_offset, below)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+
+    def offset_of_max_time(self, below: int) -> tuple[int, int, int] | None:
+        segments = self.segments
+        try:
+            latest = find_latest_time(segments, self.start_offset, below)
+        except (OSError, Damage) as error:
+            raise self.refusal(error) from error
+        return self.offset_for_time(latest, below) if latest >= 0 else None
+
+    def end_of_epoch(self, epoch: int) -> tuple[int, int]:
+        found, end = self.epochs.end_of(epoch, self.end_offset)
+        return found, max(end, self.start_offset) if end >= 0 else end
+
+    # Removing records. Except for retention these are rare, and durable when they return.
+
+    def truncate_to(self, offset: int) -> None:
+        """Removes the batches that are not wholly below `offset`."""
+        if offset < self.end_offset:
+            segment = self.segments[self._number_of(offset)]
+            try:
+                end = segment.boundary_at(offset)[0] if offset >= self.start_offset else offset
+                if end < self.start_offset:
+                    self.restart_at(min(offset, self.start_offset))
+                    return
+                self.folder.mark_truncation(end)
+            except (OSError, Damage) as error:
+                raise self.refusal(error) from error
+            self._unload(stale_from=end)
+            self.synced_offset = min(self.synced_offset, end)
+            self.epochs.truncate_to(end)
+            self._recover(self._recovery(end, on_purpose=True), self.epochs)
+        self.epochs.truncate_to(offset)
+
+    def restart_at(self, offset: int) -> None:
+        """Removes everything; the next record gets `offset`."""
+        if self.offline:
+            raise StorageError(self.offline)
+        old = self.folder
+        self._unload(stale_from=0)
+        self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = offset
+        self.cleaned_offset, self._entry = 0, Entry(old.topic_id)
+        try:
+            old.delete()
+            self.folder = Folder(old.volume, old.topic, old.index, old.topic_id)
+            self.folder.create()
+            self.folder.mark_start(offset)
+        except OSError as error:
+            self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = 0
+            raise self.fail(StorageError(f"Cannot empty {old.path!r}: {error}")) from error
+        self._recover(self._recovery(), None)
+
+    def advance_start(self, offset: int) -> None:
+        if offset > self.end_offset:
+            raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE, f"The log ends below {offset}.")
+        if self.offline:
+            raise StorageError(self.offline)
+        if offset > max(self.folder.marked_start, self._entry.start_offset):
+            if self._active is None:
+                self._load()
+            try:
+                with self.folder.lock:
+                    self.folder.mark_start(max(offset, self.start_offset))
+                if self.folder.is_new:
+                    self.folder.volume.sync_directory(self.folder.volume.path)
+            except OSError as error:
+                raise self.refusal(error) from error
+            self._drop_below(offset)
+
+    def apply_retention(self, now: int) -> None:
+        """The files go with the next upkeep."""
+        if self.offline or not self.size:
+            return
+        if self._active or may_expire(self.config, self._entry.oldest_time, self.size, now):
+            offset = retained_from(self.segments, self.config, self.high_watermark, now)
+            if offset == self.end_offset:
+                self.roll(now)
+            self._drop_below(offset)
+
+    def expire_producers(self, now: int, after_ms: int) -> None:
+        """Unlike going through `producers`, leaves an unused log unopened."""
+        if self._active:
+            self._history.producers.expire(now, after_ms)
+
+    def swap(self, rewrite: Rewrite) -> bool:
+        """Puts a sealed rewrite in its run's place, or abandons it if the run has changed."""
+        old, new, folder = rewrite.old, rewrite.new, self.folder
+        if any(segment.file.retired or segment is self._active for segment in old):
+            rewrite.abandon()
+            return False
+        disk, number = folder.volume.disk, self._number_of(new.base_offset)
+        self._keep_for_readers(old[0])
+        try:
+            if old[0].size > _SLOW_TO_FREE_BYTES:
+                folder.unlinked.append(disk.open(old[0].path))
+            disk.discard(folder.file(new.base_offset, SUMMARY))
+            # Earlier snapshots can hold a transaction open whose marker is about to go.
+            for segment in self._segments[: number + len(old)]:
+                disk.discard(folder.file(segment.base_offset, SNAPSHOT))
+            disk.rename(rewrite.path, new.path)
+        except OSError as error:
+            rewrite.abandon()
+            raise self.refusal(error) from error
+        folder.changes += 1
+        self._upkeep.first_snapshot = b""
+        for segment in self._segments[:number]:
+            segment.history, segment.snapshot = None, b""
+        new.history, new.snapshot = old[-1].history, old[-1].snapshot
+        self._segments[number : number + len(old)] = [new]
+        self._retire(old)
+        self.size += new.size - sum(segment.size for segment in old)
+        folder.trash += map(BASE_OFFSET, old[1:])
+        return True

@@ -1,0 +1,276 @@
+"""Opening a log from its files, whatever a crash left of them.
+
+What lies below the recovery point was synced, so a fault there is damage and nothing is touched.
+A fault from there on is a torn tail, which is cut off. A truncation is the same cut, on purpose.
+"""
+
+import logging
+import sys
+from contextlib import closing, suppress
+
+from ..errors import Damage
+from ..folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_metadata_file
+from ..segment.scan import read_batches
+from ..segment.segment import Segment
+from .history import History
+
+logger = logging.getLogger(__name__)
+
+NO_LIMIT = sys.maxsize
+
+
+class Recovery:
+    """Raises `Damage` or `OSError`."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        *,
+        start_offset: int,
+        recovery_point: int,
+        index_interval: int,
+        now: int,
+        limit: int = NO_LIMIT,
+        keep_cut: bool = True,
+    ) -> None:
+        """Batches from offset `limit` on are cut off, and with `keep_cut` kept in another file."""
+        self._folder, self._disk = folder, folder.volume.disk
+        self._index_interval, self._now = index_interval, now
+        self._limit, self._keep_cut = limit, keep_cut
+        self._bases: list[int] = []
+        self._history: History | None = None
+        """None after skipping batches by a summary."""
+        self.start_offset = start_offset
+        self.recovery_point = min(recovery_point, limit)
+        self.segments: list[Segment] = []
+
+    def run(self) -> History:
+        try:
+            with self._folder.lock:
+                self._take_stock()
+                self._open_segments()
+                history = self._current_history()
+                self.segments[-1].prepare_to_grow()
+                self._sync_all()
+                return history
+        except BaseException:
+            self._forget_segments()
+            raise
+
+    def _sync_all(self) -> None:
+        """After a kill, the page cache holds batches that a retry would be told are stored."""
+        folder = self._folder
+        for segment in self.segments:
+            if segment.size and segment.end_offset > self.recovery_point:
+                self._sync(segment)
+        if folder.exists and folder.volume.durable:
+            folder.sync_names(folder.is_new, folder.changes)
+            folder.names_synced(folder.is_new, folder.changes)
+
+    def _sync(self, segment: Segment) -> None:
+        file = segment.file.open()
+        try:
+            if self._folder.volume.durable:
+                file.sync()
+        except OSError:
+            self._write_again(segment)
+            raise
+
+    def _write_again(self, segment: Segment) -> None:
+        """A failed sync leaves pages that no later one would write. They cannot be cut off, as
+        they are for a running log, because here nobody knows which were acknowledged."""
+        start = segment.boundary_at(max(self.recovery_point, segment.base_offset))[1]
+        file = segment.file.open()
+        file.copy_to(file, start, segment.size, at=start)
+        file.truncate(segment.size)
+
+    def run_and_close(self) -> None:
+        self.run()
+        self._forget_segments()
+
+    def _take_stock(self) -> None:
+        folder = self._folder
+        listing = folder.listing()
+        self._bases = listing[LOG]
+        folder.trash.clear()
+        folder.truncations = listing[TRUNCATED]
+        self.start_offset = max([self.start_offset, *listing[START]])
+        self.recovery_point = min([self.recovery_point, *folder.truncations])
+        for base in listing[CLEANED]:
+            self._disk.discard(folder.file(base, CLEANED))
+        if folder.exists and not folder.has_topic_id:
+            if read_metadata_file(self._disk, folder.path) != folder.topic_id:
+                folder.write_topic_id()
+            folder.has_topic_id = True
+
+    def _open_segments(self) -> None:
+        bases, segments = self._bases, self.segments
+        replaced: list[int] = []
+        fault: Damage | None = None
+        rest: list[int] = []
+        # What lies past the limit is cut, so that a copy is kept, even if the start lies there too.
+        deleted_to = min(self.start_offset, self._limit)
+        for number, base in enumerate(bases):
+            end = segments[-1].end_offset if segments else self.start_offset
+            if segments and base < end and end in bases:
+                replaced.append(base)  # The cleaner merged it into the one before.
+            elif segments and base < end:
+                raise Damage(segments[-1].path, 0, f"it runs past offset {base}, the next's start")
+            elif base > max(end, self.start_offset):
+                path = segments[-1].path if segments else self._folder.file(end, LOG)
+                size = segments[-1].size if segments else 0
+                fault = fault or Damage(path, size, f"offsets {end} to {base - 1} are missing")
+                rest = bases[number:]
+                break
+            else:
+                if base > end:  # What came before is all deleted.
+                    replaced += self._forget_segments()
+                if fault := self._open(base):
+                    sound_to, later = segments[-1].end_offset, bases[number + 1 :]
+                    if sound_to in later:
+                        # Nothing is missing: this is what a failed write left behind.
+                        self._cut(segments[-1], fault)
+                    elif not any(sound_to < each <= deleted_to for each in later):
+                        rest = later
+                        break
+                    fault = None  # Or else it lies among records that have been deleted.
+        self._settle_end(fault, replaced, rest)
+
+    def _settle_end(self, fault: Damage | None, replaced: list[int], rest: list[int]) -> None:
+        """Removes the `replaced` segments, and cuts off the `rest`, which follow the `fault`."""
+        folder, segments = self._folder, self.segments
+        last = segments[-1] if segments else self._new_segment(self.start_offset)
+        if max(last.end_offset, self.start_offset) < self.recovery_point:
+            reason = f"it ends at offset {last.end_offset}, but {self.recovery_point} was synced"
+            raise fault or Damage(last.path, last.size, reason)
+        if last.has_gaps and not last.is_saved:
+            self._refuse_raised_offsets(last)
+        if last.end_offset < self.start_offset:
+            replaced += self._forget_segments()
+        if replaced:
+            folder.mark_start(self.start_offset)
+            folder.sync()
+        for base in sorted(replaced):
+            folder.remove_segment(base)
+        for base in rest:
+            assert fault is not None
+            self._cut_file(base, 0, fault)
+            folder.remove_segment(base)
+        if not segments:
+            segments.append(self._new_segment(self.start_offset))
+        elif fault:
+            self._cut(last, fault)
+
+    def _refuse_raised_offsets(self, segment: Segment) -> None:
+        """No checksum covers an offset. One that damage has raised passes for a gap, and the synced
+        batches after it for a torn tail. But the recovery point, where some batch ended, or the
+        start of the next batch, then lies inside that gap or batch."""
+        point = self.recovery_point
+        # A truncation can end the log in a segment that was compacted after the last checkpoint.
+        if segment.base_offset < point < segment.end_offset and not self._folder.truncations:
+            offset, position = segment.boundary_at(point)
+            if offset < point:
+                raise Damage(segment.path, position, f"a batch runs past offset {point}")
+        offset, position = segment.boundary_within(segment.size - 1)
+        following = -1
+        with suppress(Damage, StopIteration):
+            _, header, _ = next(read_batches(segment.file.open(), segment.path, segment.size))
+            following = header.base_offset
+        if offset < following < segment.end_offset and following <= self.recovery_point:
+            raise Damage(segment.path, position, f"a batch runs past offset {following}")
+
+    def _forget_segments(self) -> list[int]:
+        bases = [segment.base_offset for segment in self.segments]
+        while self.segments:
+            self.segments.pop().retire()
+        self._history = None
+        return bases
+
+    def _new_segment(self, base: int) -> Segment:
+        return Segment(self._folder, base, self._index_interval, self._now)
+
+    def _open(self, base: int) -> Damage | None:
+        """Adds a segment, as far as it is sound, and returns what stopped it."""
+        segment = self._new_segment(base)
+        self.segments.append(segment)
+        size = segment.file.open().size()
+        segment.adopt_summary(size, self._limit)
+        if segment.size:
+            self._history = None
+        if segment.size < size or base == self._bases[-1]:
+            self._history = self._current_history()
+            return self._scan(self.segments[-1], self._history, size)
+        return None
+
+    def _scan(self, segment: Segment, history: History, size: int) -> Damage | None:
+        segment.prepare_to_grow()
+        try:
+            for header, batch in segment.scan(segment.file.open(), size):
+                if header.base_offset + header.last_offset_delta >= self._limit:
+                    return Damage(segment.path, segment.size, "what follows was not synced")
+                history.add(segment, header, batch, self._now)
+        except Damage as damage:
+            return damage
+        finally:
+            if not segment.is_saved:
+                segment.history, segment.snapshot = history.capture(segment.end_offset, 0)
+        return None
+
+    def _current_history(self) -> History:
+        """As of the last segment's end: from the latest snapshot that holds, and what follows."""
+        if self._history is not None:
+            return self._history
+        segments = self.segments
+        known, history = self._latest_saved_history()
+        for number, skipped in enumerate(segments[known:], known):
+            if skipped.size:
+                logger.warning("Rebuilding the producer state from %r.", skipped.path)
+                skipped.retire()
+                segment = segments[number] = self._new_segment(skipped.base_offset)
+                if fault := self._scan(segment, history, skipped.size):
+                    raise fault
+                if (segment.end_offset, segment.has_gaps) != (skipped.end_offset, skipped.has_gaps):
+                    raise Damage(segment.path, 0, "the offsets of its batches have changed")
+        return history
+
+    def _latest_saved_history(self) -> tuple[int, History]:
+        """Also says how many of the segments it covers."""
+        segments = self.segments
+        for count in range(len(segments), 0, -1):
+            if segments[count - 1].is_saved and (history := History.after(segments[count - 1])):
+                return count, history
+        return 0, History.before(self._folder, segments[0].base_offset)
+
+    def _cut(self, segment: Segment, fault: Damage) -> None:
+        if not segment.summary:
+            self._disk.discard(self._folder.file(segment.base_offset, SUMMARY))
+        if self._cut_file(segment.base_offset, segment.size, fault):
+            segment.file.open().truncate(segment.size)
+            self._sync(segment)
+
+    def _cut_file(self, base: int, position: int, fault: Damage) -> bool:
+        """Copies aside what is about to go, and says whether there is any."""
+        path = self._folder.file(base, LOG)
+        size = self._disk.size(path)
+        if size > position and self._keep_cut:
+            token = self._folder.volume.random.randbytes(4).hex()
+            aside = f"{path}.{position}.{token}.torn"
+            self._copy(path, position, size, aside)
+            logger.warning(
+                "Cut %d bytes that had not been synced from position %d of %r (%s), "
+                "and kept them in %r.",
+                *(size - position, position, path, fault.reason, aside),
+            )
+        return size > position
+
+    def _copy(self, path: str, start: int, end: int, aside: str) -> None:
+        disk = self._disk
+        try:
+            with closing(disk.open(path)) as source, closing(disk.open(aside, create=True)) as copy:
+                source.copy_to(copy, start, end, at=0)
+                if self._folder.volume.durable:
+                    copy.sync()
+        except OSError:
+            disk.discard(aside)
+            raise
+        self._folder.sync()

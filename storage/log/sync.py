@@ -1,0 +1,62 @@
+"""Making durable all that a log has appended."""
+
+from collections.abc import Callable
+
+from ..disk import File
+from ..disk.file_cache import OUT_OF_DESCRIPTORS, CachedFile
+from ..folder import Folder
+
+
+class SyncJob:
+    """Covers the segments written to, their names, and a new directory's own name."""
+
+    __slots__ = ("_changes", "_done", "_files", "_is_new", "error", "folder")
+
+    def __init__(
+        self, folder: Folder, files: list[CachedFile], done: Callable[["SyncJob"], None]
+    ) -> None:
+        self.error: OSError | None = None
+        self.folder = folder
+        self._done = done
+        self._is_new, self._changes = folder.is_new, folder.changes
+        # Thousands of jobs can wait at once; those that get no descriptor open their own in turn.
+        cache = folder.volume.files
+        self._files: list[tuple[CachedFile, File | None]] = [
+            (file, file.hold() if file.file and 2 * cache.held < cache.capacity else None)
+            for file in files
+        ]
+
+    def run(self) -> None:
+        folder = self.folder
+        with folder.sync_lock:
+            try:
+                if folder.sync_error is None:
+                    self._sync()
+            except OSError as error:
+                self.error = error
+                if error.errno not in OUT_OF_DESCRIPTORS:
+                    # The system has dropped the pages, so a retry would succeed and store nothing.
+                    folder.sync_error = error
+
+    def _sync(self) -> None:
+        for cached, file in self._files:
+            try:
+                if file:
+                    file.sync()
+                else:
+                    self.folder.volume.disk.sync_file(cached.path)
+            except FileNotFoundError:
+                if not cached.retired:
+                    raise
+        self.folder.sync_names(self._is_new, self._changes)
+
+    def finish(self) -> None:
+        """Advances the log's synced offset, or raises StorageError."""
+        folder = self.folder
+        for cached, file in self._files:
+            if file:
+                cached.let_go()
+        self.error = folder.sync_error or self.error
+        if self.error is None:
+            folder.names_synced(self._is_new, self._changes)
+        self._done(self)

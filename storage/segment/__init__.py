@@ -1,0 +1,1 @@
+"""One file of batches, and the files that describe it."""

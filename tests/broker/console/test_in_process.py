@@ -1,0 +1,35 @@
+"""The console's way to the brokers of its process."""
+
+import threading
+
+from klamm.broker.config import Settings
+from klamm.broker.console.in_process import InProcessClient
+from klamm.broker.launch import Brokers
+from klamm.broker.sandbox.view import View
+from klamm.protocol.messages.fetch import FETCH
+from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.records import Record, build_batch, iter_records
+from klamm.storage.disk.file_cache import CachedFile
+from support.simulated import fetch_request, produce_request
+
+
+async def test_large_records_are_read_without_sharing_open_files_with_a_thread(
+    nursery, tmp_path, monkeypatch
+):
+    def open_file(file, create=False, real=CachedFile.open):
+        assert threading.current_thread() is threading.main_thread()
+        return real(file, create)
+
+    given = {"listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": str(tmp_path)}
+    brokers = Brokers(Settings(given | {"create.topics": "t"}))
+    await nursery.start(brokers.run)
+    inside, value = InProcessClient(View(brokers)), bytes(100_000)
+    inside.timeout = 60
+    await inside.request(
+        1, PRODUCE, produce_request("t", build_batch([Record(None, value)], 0)), 12
+    )
+
+    monkeypatch.setattr(CachedFile, "open", open_file)
+    response = await inside.request(1, FETCH, fetch_request("t", 0), 12)
+    records = iter_records(response.responses[0].partitions[0].records)
+    assert [record.value for record in records] == [value]

@@ -1,0 +1,306 @@
+"""A disk in memory that keeps only what POSIX promises, and fails on request.
+
+Reads and writes are sometimes short. A power cut keeps what was synced; each other write is kept,
+dropped or torn, and each other change to a directory is kept or dropped, in any order unless they
+concern one name.
+"""
+
+import errno
+import os
+from collections.abc import Callable
+from itertools import takewhile
+from operator import eq
+from random import Random
+from typing import TypeAlias
+
+from klamm.storage.disk import Buffer, Disk, File
+
+_SHORT_CHANCE = 0.1
+_VOLUME_BYTES = 1 << 40
+
+
+def _error(code: int, path: str) -> OSError:
+    return OSError(code, os.strerror(code), path)
+
+
+def _change(contents: bytearray, position: int, data: bytes | None) -> None:
+    """Writes `data` at `position`, or with None makes that the size."""
+    contents.extend(bytes(max(0, position - len(contents))))
+    if data is None:
+        del contents[position:]
+    else:
+        contents[position : position + len(data)] = data
+
+
+class _Contents:
+    def __init__(self, data: Buffer = b"") -> None:
+        self.cached = bytearray(data)
+        self.stored = bytearray(data)
+        self.unsynced: list[tuple[int, bytes | None]] = []
+
+    def change(self, position: int, data: bytes | None) -> None:
+        _change(self.cached, position, data)
+        self.unsynced.append((position, data))
+
+    def after_power_cut(self, random: Random, keep_chance: float) -> "_Contents":
+        left = bytearray(self.stored)
+        for position, data in self.unsynced:
+            if random.random() < keep_chance:
+                _change(left, position, data)
+            elif data and random.random() < keep_chance:
+                # A tear cannot spoil stored bytes that are only being written again.
+                same = takewhile(bool, map(eq, data, left[position:]))
+                torn = data[: max(random.randrange(len(data)), sum(same))]
+                # The new size can reach the disk without the bytes.
+                _change(left, position, random.choice((torn, torn.ljust(len(data), b"\0"))))
+        return _Contents(left)
+
+
+class _Directory:
+    def __init__(self) -> None:
+        self.cached: dict[str, _Node] = {}
+        self.stored: dict[str, _Node] = {}
+
+
+_Node: TypeAlias = _Contents | _Directory
+_Link: TypeAlias = tuple[_Directory, str, _Node | None]
+
+
+def _set_entry(entries: dict[str, _Node], name: str, node: _Node | None) -> None:
+    if node is None:
+        entries.pop(name, None)
+    else:
+        entries[name] = node
+
+
+class SimulatedFile(File):
+    def __init__(self, disk: "SimulatedDisk", path: str, contents: _Contents) -> None:
+        self._disk = disk
+        self._path = path
+        self._contents = contents
+
+    def _begin(self, operation: str) -> None:
+        if self not in self._disk.open_files:
+            raise _error(errno.EBADF, self._path)
+        self._disk.begin(operation, self._path)
+
+    def _shorten(self, size: int) -> int:
+        random = self._disk.random
+        return random.randint(1, size) if size and random.random() < _SHORT_CHANCE else size
+
+    def read_some(self, position: int, size: int) -> bytes:
+        self._begin("read")
+        return bytes(self._contents.cached[position : position + self._shorten(size)])
+
+    def write_some(self, position: int, data: Buffer) -> int:
+        self._begin("write")
+        size = self._shorten(len(data))
+        if size and self._disk.free_bytes is not None:
+            room = max(0, len(self._contents.cached) - position)
+            size = min(size, room + self._disk.free_bytes)
+            if not size:
+                raise _error(errno.ENOSPC, self._path)
+            self._disk.free_bytes -= max(0, size - room)
+        if size:
+            self._contents.change(position, bytes(data[:size]))
+        return size
+
+    def size(self) -> int:
+        return len(self._contents.cached)
+
+    def truncate(self, size: int) -> None:
+        self._begin("truncate")
+        self._contents.change(size, None)
+
+    def sync(self) -> None:
+        contents = self._contents
+        try:
+            self._begin("sync")
+        except OSError:
+            # As on Linux: the pages count as clean now, so a retry succeeds and stores nothing.
+            contents.unsynced.clear()
+            raise
+        for position, data in contents.unsynced:
+            _change(contents.stored, position, data)
+        contents.unsynced.clear()
+
+    def close(self) -> None:
+        self._disk.open_files.discard(self)
+
+
+class SimulatedDisk(Disk):
+    def __init__(self, random: Random, *, descriptor_limit: int = 1024) -> None:
+        self.random = random
+        self.descriptor_limit = descriptor_limit
+        self.free_bytes: int | None = None
+        """What files may still grow by before writes get ENOSPC; None is no limit."""
+        self.before_io: Callable[[str, str], None] | None = None
+        """Called with each operation's name and path before it happens; may raise."""
+        self.open_files: set[SimulatedFile] = set()
+        self._root = _Directory()
+        self._unsynced: list[tuple[_Link, ...]] = []
+        self._locks: dict[str, object] = {}
+        self._failures: list[tuple[str, str, int]] = []
+
+    def fail_once(self, operation: str, code: int = errno.EIO, *, path: str = "") -> None:
+        """Fails the next such operation whose path contains `path`.
+
+        Operations are open, create, read, write, truncate, sync, make_directory, rename, remove
+        and sync_directory.
+        """
+        self._failures.append((operation, path, code))
+
+    def begin(self, operation: str, path: str) -> None:
+        if self.before_io:
+            self.before_io(operation, path)
+        for failure in self._failures:
+            if failure[0] == operation and failure[1] in path:
+                self._failures.remove(failure)
+                raise _error(failure[2], path)
+
+    def kill(self) -> None:
+        """Ends the process that uses the disk: files close and locks go, the cache stays."""
+        self.open_files.clear()
+        self._locks.clear()
+
+    def power_cut(self) -> None:
+        self.kill()
+        self._root = self.after_power_cut(self.random)._root
+        self._unsynced.clear()
+
+    def after_power_cut(self, random: Random) -> "SimulatedDisk":
+        """A new disk with what a power cut now might leave. This one goes on undisturbed."""
+        keep_chance = random.choice((0.0, 0.5, 0.5, 0.9))
+        entries: dict[_Directory, dict[str, _Node]] = {}
+        dropped: set[tuple[_Directory, str]] = set()
+        for links in self._unsynced:
+            names = {link[:2] for link in links}
+            if random.random() >= keep_chance or names & dropped:
+                dropped |= names
+            else:
+                for directory, name, node in links:
+                    _set_entry(entries.setdefault(directory, dict(directory.stored)), name, node)
+
+        def copy(directory: _Directory) -> _Directory:
+            left = _Directory()
+            for name, node in entries.get(directory, directory.stored).items():
+                left.cached[name] = left.stored[name] = (
+                    copy(node)
+                    if isinstance(node, _Directory)
+                    else node.after_power_cut(random, keep_chance)
+                )
+            return left
+
+        disk = SimulatedDisk(random, descriptor_limit=self.descriptor_limit)
+        disk._root = copy(self._root)
+        return disk
+
+    def _find(self, path: str) -> _Node:
+        node: _Node = self._root
+        for name in filter(None, path.split(os.sep)):
+            if not isinstance(node, _Directory):
+                raise _error(errno.ENOTDIR, path)
+            if name not in node.cached:
+                raise _error(errno.ENOENT, path)
+            node = node.cached[name]
+        return node
+
+    def _directory(self, path: str) -> _Directory:
+        node = self._find(path)
+        if not isinstance(node, _Directory):
+            raise _error(errno.ENOTDIR, path)
+        return node
+
+    def _contents(self, path: str) -> _Contents:
+        node = self._find(path)
+        if not isinstance(node, _Contents):
+            raise _error(errno.EISDIR, path)
+        return node
+
+    def _link(self, *changes: tuple[str, _Node | None]) -> None:
+        """Changes directory entries, atomically."""
+        links = tuple(
+            (self._directory(os.path.dirname(path)), os.path.basename(path), node)
+            for path, node in changes
+        )
+        for directory, name, node in links:
+            _set_entry(directory.cached, name, node)
+        self._unsynced.append(links)
+
+    def open(
+        self, path: str, *, create: bool = False, writable: bool = True, private: bool = False
+    ) -> File:
+        self.begin("open", path)
+        if len(self.open_files) >= self.descriptor_limit:
+            raise _error(errno.EMFILE, path)
+        if create and not self.exists(path):
+            self.begin("create", path)
+            self._link((path, _Contents()))
+        file = SimulatedFile(self, path, self._contents(path))
+        self.open_files.add(file)
+        return file
+
+    def exists(self, path: str) -> bool:
+        try:
+            self._find(path)
+        except OSError:
+            return False
+        return True
+
+    def size(self, path: str) -> int:
+        return len(self._contents(path).cached)
+
+    def list_directory(self, path: str) -> list[str]:
+        return sorted(self._directory(path).cached)
+
+    def make_directory(self, path: str) -> None:
+        self.begin("make_directory", path)
+        if self.exists(path):
+            raise _error(errno.EEXIST, path)
+        if self.free_bytes == 0:
+            raise _error(errno.ENOSPC, path)
+        self._link((path, _Directory()))
+
+    def rename(self, source: str, target: str) -> None:
+        self.begin("rename", source)
+        if self.exists(target):
+            self._contents(target)
+        self._link((source, None), (target, self._find(source)))
+
+    def remove(self, path: str) -> None:
+        self.begin("remove", path)
+        self._contents(path)
+        self._link((path, None))
+
+    def remove_tree(self, path: str) -> None:
+        for name, node in sorted(self._directory(path).cached.items()):
+            remove = self.remove_tree if isinstance(node, _Directory) else self.remove
+            remove(os.path.join(path, name))
+        self.begin("remove", path)
+        self._link((path, None))
+
+    def sync_directory(self, path: str) -> None:
+        self.begin("sync_directory", path)
+        synced = self._directory(path)
+        waiting, self._unsynced = self._unsynced, []
+        for links in waiting:
+            if any(link[0] is synced for link in links):
+                for directory, name, node in links:
+                    _set_entry(directory.stored, name, node)
+            else:
+                self._unsynced.append(links)
+
+    def lock(self, path: str) -> Callable[[], None]:
+        if path in self._locks:
+            raise _error(errno.EAGAIN, path)
+        self.open(path, create=True).close()
+        holder = self._locks[path] = object()
+
+        def unlock() -> None:
+            if self._locks.get(path) is holder:
+                del self._locks[path]
+
+        return unlock
+
+    def space(self, path: str) -> tuple[int, int]:
+        return _VOLUME_BYTES, _VOLUME_BYTES if self.free_bytes is None else self.free_bytes

@@ -1,0 +1,48 @@
+"""Whole clusters under random faults. `python -m simulation SEED --verbose` shows a failure."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from klamm.broker.host.failures import first_cause
+from klamm.broker.replication.replica import Replica
+from klamm.protocol.errors import ErrorCode
+
+from simulation.run import simulate
+from simulation.workloads import Records
+
+SEEDS = 200
+SEEDS_IN_A_TEST = 10
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, SEEDS_IN_A_TEST))
+def test_invariants_hold_under_faults(first):
+    for seed in range(first, first + SEEDS_IN_A_TEST):
+        print("seed", seed)
+        simulate(seed)
+
+
+def test_the_checks_catch_a_broker_that_acknowledges_early(monkeypatch):
+    monkeypatch.setattr(Replica, "outcome", lambda *arguments: ErrorCode.NONE)
+    with pytest.raises(ExceptionGroup) as failure:
+        for seed in range(100):
+            simulate(seed, [Records])
+    assert isinstance(first_cause(failure.value), AssertionError)
+
+
+def test_a_seed_replays_exactly_in_another_process_with_other_hashes():
+    seeds = range(1000, 1004)
+    script = f"from simulation.run import simulate; print([simulate(seed) for seed in {seeds}])"
+    replayed = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parents[1],
+        env=os.environ | {"PYTHONHASHSEED": "12345"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    histories = [simulate(seed) for seed in seeds]
+    assert replayed.stdout.strip() == repr(histories)
+    assert histories[0] != histories[1]
