@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from .keys.broker import SECURITY_PROTOCOLS, NetworkKeys
+from .keys.network import SECURITY_PROTOCOLS, NetworkKeys
 from .values import ConfigError, split_list
 
 _ADDRESS = r"([\w-]+)://(?:\[([0-9A-Za-z:.%_-]+)\]|([\w.:%-]*)):([0-9]{1,5})"

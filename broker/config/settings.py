@@ -8,8 +8,9 @@ from weakref import WeakValueDictionary
 from ...protocol.errors import ErrorCode, KafkaError
 from .first_topics import read_first_topic
 from .implied import ID_KEYS, implied_settings
-from .keys.broker import BrokerKeys, RemovedKeys
+from .keys.broker import BrokerKeys
 from .keys.group import GroupSettings
+from .keys.legacy import RemovedKeys
 from .keys.security import EMPTY_COUNTS, LISTENER_LIMITS
 from .keys.topic import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .listeners import client_listeners, inter_broker_listener

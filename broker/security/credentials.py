@@ -9,7 +9,7 @@ from ...protocol.errors import ErrorCode
 from ...protocol.messages.sasl_authenticate import SASL_AUTHENTICATE, SaslAuthenticateRequest
 from ...protocol.messages.sasl_handshake import SASL_HANDSHAKE, SaslHandshakeRequest
 from ..config import ConfigError, Settings
-from ..config.keys.broker import SECURITY_PROTOCOLS
+from ..config.keys.network import SECURITY_PROTOCOLS
 from ..config.keys.security import EMPTY_COUNTS, MECHANISMS, LinkKeys, listener_keys
 from ..host.network import Transport
 from . import plain, scram

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from harness.settings import default_of, described
 from klamm.broker.config import GroupSettings, Settings, TopicSettings
-from klamm.broker.config.keys.broker import RemovedKeys
+from klamm.broker.config.keys.legacy import RemovedKeys
 from klamm.broker.config.values import write_value
 
 pytestmark = pytest.mark.only("kafka")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from random import Random
 
 import trio
-from klamm.broker.config.keys.broker import RACK_AWARE_SELECTOR
+from klamm.broker.config.keys.replication import RACK_AWARE_SELECTOR
 from support.simulated import run_simulation
 
 from . import faults

@@ -5,7 +5,8 @@ import re
 from ..overrides import Overrides, from_broker
 from ..table import flag, text
 from ..values import ConfigError, at_least, matching, one_of
-from .broker import DAY, HOUR, MINUTE, SECOND, BrokerKeys
+from .broker import BrokerKeys
+from .units import DAY, HOUR, MINUTE, SECOND
 
 _BY_DURATION = (
     r"by_duration:(?i:P(?=.)(?:(\d{1,9})D)?"

@@ -1,7 +1,7 @@
 """Consumers that read from followers (KIP-392)."""
 
 import trio
-from klamm.broker.config.keys.broker import RACK_AWARE_SELECTOR
+from klamm.broker.config.keys.replication import RACK_AWARE_SELECTOR
 from klamm.protocol.errors import ErrorCode
 from simulation.scene import A, B, C, scenario
 
