@@ -5,10 +5,9 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-import msgspec
-
 from .errors import StorageError
 from .folder import DELETED_NAME, split_name
+from .log.entry import Entry
 from .log.upkeep import UpkeepJob
 from .sealed import seal, unseal
 from .volume import Volume
@@ -16,24 +15,6 @@ from .volume import Volume
 logger = logging.getLogger(__name__)
 
 CHECKPOINT_FILE = "klamm-checkpoint"
-
-
-class Entry(msgspec.Struct, array_like=True, gc=False):
-    topic_id: bytes
-    start_offset: int = 0
-    recovery_point: int = 0
-    """A lower bound of what is synced."""
-    high_watermark: int = 0
-    cleaned_offset: int = 0
-    settled: bool = False
-    """The log ended at the recovery point, with no transaction undecided, as described below."""
-    size: int = 0
-    active_base_offset: int = 0
-    active_size: int = 0
-    oldest_time: int = 0
-    """When the first segment was last modified, for retention."""
-    epochs: list[tuple[int, int]] = []
-    revisit: tuple[int, int] | None = None
 
 
 def read_checkpoint(volume: Volume) -> dict[str, Entry]:

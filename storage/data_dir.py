@@ -11,12 +11,13 @@ from random import Random
 import msgspec
 
 from ..protocol.types import NO_UUID
-from .checkpoint import CheckpointJob, Entry, read_checkpoint, take_stock, write_checkpoint
+from .checkpoint import CheckpointJob, read_checkpoint, take_stock, write_checkpoint
 from .config import LogConfig
 from .disk import Disk
 from .errors import Damage, DataDirectoryError, StorageError
 from .folder import LOG, START, TRUNCATED, Folder, read_topic_id, split_name
 from .identity import Identity, read_identity, write_identity
+from .log.entry import Entry
 from .log.log import Log
 from .log.recovery import NO_LIMIT
 from .run_marks import RunMarks

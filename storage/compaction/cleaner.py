@@ -17,7 +17,6 @@ from ..segment.segment import MAX_RELATIVE_OFFSET, Segment
 from .batch_table import BatchTable
 from .chunk import AbortedRanges, Chunk, give_way, open_chunks
 from .keys import KeyMap
-from .rewrite import Rewrite
 from .sieve import Sieve
 
 # One step between pauses: about 0.2 ms of work, which is what a request may have to wait.
@@ -113,7 +112,7 @@ class CleaningJob:
         self._delete_retention_ms = log.config.delete_retention_ms
         self._dirty_from = max(log.cleaned_offset, segments[0].base_offset)
         self._mapped_below = max(self._dirty_from, segments[-1].end_offset)
-        self._rewrites = [Rewrite(log, run) for run in _runs(segments, log.config.segment_bytes)]
+        self._rewrites = [log.rewrite(run) for run in _runs(segments, log.config.segment_bytes)]
         # A transaction's marker may lie in any later segment.
         self._aborted = [segment.aborted.copy() for segment in log.segments]
         self._producers = [

@@ -1,7 +1,6 @@
 """A log's unhurried disk work: saving the files that derive from it, and removing old ones."""
 
 import logging
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -21,9 +20,6 @@ from ..segment.aborted import encode_aborted
 from ..segment.segment import Segment
 from ..segment.summary import SavedHistory
 from .history import History
-
-if TYPE_CHECKING:
-    from .state import LogState
 
 logger = logging.getLogger(__name__)
 
@@ -145,16 +141,25 @@ class Upkeep:
         self.first_snapshot = b""
         self._waiting: Save | None = None
 
-    def plan(self, log: "LogState", history: History, save_all: bool) -> UpkeepJob | None:
-        *closed, active = segments = log.segments
+    def plan(
+        self,
+        segments: list[Segment],
+        history: History,
+        *,
+        start_offset: int,
+        synced_offset: int,
+        high_watermark: int,
+        save_all: bool,
+    ) -> UpkeepJob | None:
+        *closed, active = segments
         saves = [
             Save(segment, segment.history, segment.snapshot)
             for segment in closed
-            if not segment.is_saved and segment.end_offset <= log.synced_offset
+            if not segment.is_saved and segment.end_offset <= synced_offset
         ]
-        if save := self._save_active(log, history, save_all):
+        if save := self._save_active(active, history, synced_offset, high_watermark, save_all):
             saves.append(save)
-        folder = log.folder
+        folder = active.folder
         if not (saves or folder.trash or folder.unlinked or self.first_snapshot):
             return None
         snapshots = {segment.base_offset for segment in segments}
@@ -165,21 +170,28 @@ class Upkeep:
             folder=folder,
             segments=segments[:],
             saves=saves,
-            epochs=log.epochs.encode(log.end_offset),
+            epochs=history.epochs.encode(active.end_offset),
             first_snapshot=self.first_snapshot,
             snapshots=snapshots,
-            start_offset=log.start_offset,
+            start_offset=start_offset,
             trash=folder.trash[:],
         )
 
-    def _save_active(self, log: "LogState", history: History, save_all: bool) -> Save | None:
+    def _save_active(
+        self,
+        active: Segment,
+        history: History,
+        synced_offset: int,
+        high_watermark: int,
+        save_all: bool,
+    ) -> Save | None:
         """A save waits for the high watermark, so that a truncation can still begin from it."""
-        active, save = log.segments[-1], self._waiting
+        save = self._waiting
         if save is None or save.segment is not active or save_all:
             enough = 1 if save_all else max(_WORTH_SAVING_BYTES, active.size // 64)
             save = None
-            if log.unsaved_bytes >= enough:
-                save = Save(active, *history.capture(log.end_offset, log.high_watermark))
-        safe = log.synced_offset if save_all else min(log.synced_offset, log.high_watermark)
+            if active.unsaved_bytes >= enough:
+                save = Save(active, *history.capture(active.end_offset, high_watermark))
+        safe = synced_offset if save_all else min(synced_offset, high_watermark)
         self._waiting = save if save and save.summary.end_offset > safe else None
         return None if self._waiting else save

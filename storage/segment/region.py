@@ -1,19 +1,51 @@
 """Whole batches in a segment, on their way to a reader without a copy."""
 
+from collections.abc import Iterable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ..disk import File
 from ..errors import Damage, StorageError
 from .segment import Segment
 
-if TYPE_CHECKING:
-    from ..log.state import LogState
-
 _WARM_TAIL_BYTES = 32 << 20
 _CHECK_AT_ONCE_BYTES = 64 << 10
 _WARM_STEP_BYTES = 256 << 10
 _NO_SLOTS = range(0)
+
+
+class Readers:
+    """The regions of one log that are pinned, and so must outlast changes to its files."""
+
+    __slots__ = ("pinned",)
+
+    def __init__(self) -> None:
+        self.pinned: dict[Region, None] = {}
+
+    def spoil_from(self, offset: int) -> None:
+        """The log has lost its records from `offset` on, so those must not be sent."""
+        for region in self.pinned:
+            region.stale = region.stale or region.next_offset > offset
+
+    def keep_open(self, segment: Segment) -> None:
+        """Before a segment's file is removed or replaced."""
+        for region in self.pinned:
+            if region.segment is segment:
+                region.outlive_segment()
+
+    def retire(self, segments: Iterable[Segment]) -> None:
+        for segment in segments:
+            self.keep_open(segment)
+            segment.retire()
+
+
+class Source(Protocol):
+    """What a region needs of the log that it was read from."""
+
+    end_offset: int
+    readers: Readers
+
+    def refusal(self, error: OSError | StorageError) -> StorageError: ...
 
 
 class Region:
@@ -33,7 +65,7 @@ class Region:
         "unchecked",
     )
 
-    def __init__(self, log: "LogState", segment: Segment, start: int, end: int, next_offset: int):
+    def __init__(self, log: Source, segment: Segment, start: int, end: int, next_offset: int):
         self.next_offset = next_offset
         self.segment = segment
         self.stale = False
@@ -139,12 +171,12 @@ class Region:
     def pin(self) -> None:
         """Takes no descriptor unless its segment is deleted meanwhile."""
         self._pins += 1
-        self._log.pinned[self] = None
+        self._log.readers.pinned[self] = None
 
     def release(self) -> None:
         self._pins -= 1
         if not self._pins:
-            del self._log.pinned[self]
+            del self._log.readers.pinned[self]
             if self._holds_file:
                 self._holds_file = False
                 self.segment.file.let_go()

@@ -9,6 +9,7 @@ import struct
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from ...protocol.checksum import crc32c
 from ...protocol.records import CRC_FROM, HEADER_SIZE, PREFIX_SIZE, BatchHeader
@@ -24,6 +25,7 @@ from .summary import SavedHistory, Summary
 
 logger = logging.getLogger(__name__)
 
+BASE_OFFSET = attrgetter("base_offset")
 MAX_RELATIVE_OFFSET = 0x7FFFFFFF
 _RECENT_BOUNDARIES = 256
 _SLOT_READ_BYTES = 4096 + HEADER_SIZE
@@ -245,6 +247,10 @@ class Segment:
     def is_saved(self) -> bool:
         return self.summary is not None and self.summary.size == self.size
 
+    @property
+    def unsaved_bytes(self) -> int:
+        return self.size - (self.summary.size if self.summary else 0)
+
     def summarize(self, history: SavedHistory | None) -> Summary:
         return Summary(
             size=self.size,
@@ -289,3 +295,8 @@ class Segment:
     def retire(self) -> None:
         self.file.retire()
         self.folder.volume.forget_index(self._unload_index)
+
+
+def number_of(segments: Sequence[Segment], offset: int) -> int:
+    """Which of a log's segments holds `offset`. An offset below them all gives the first."""
+    return max(bisect_right(segments, offset, key=BASE_OFFSET) - 1, 0)

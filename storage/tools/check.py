@@ -11,12 +11,13 @@ import msgspec
 
 from ...protocol.records import CRC_FROM
 from ...protocol.types import NO_UUID
-from ..checkpoint import Entry, read_checkpoint, take_stock
+from ..checkpoint import read_checkpoint, take_stock
 from ..data_dir import lock_directory
 from ..disk import Disk
 from ..errors import DataDirectoryError
 from ..folder import LOG, START, SUMMARY, TRUNCATED, Folder, read_topic_id
 from ..identity import read_identity
+from ..log.entry import Entry
 from ..sealed import unseal
 from ..segment.segment import MAX_RELATIVE_OFFSET
 from ..segment.summary import Summary

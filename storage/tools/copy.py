@@ -3,8 +3,8 @@
 import logging
 
 from ...protocol.records import read_header, seal, stamp
-from ..compaction.rewrite import filler
 from ..log.log import Log
+from ..segment.rewrite import filler
 from .kafka_files import KafkaPartition
 
 logger = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ from itertools import chain
 from random import Random
 
 from ...protocol.records import read_header, stamp
-from ..compaction.rewrite import filler
 from ..data_dir import DataDirectory
 from ..disk import Buffer, Disk, File
 from ..folder import CLEANED, SUMMARY, TXN_INDEX
 from ..log.history import History
 from ..segment.aborted import decode_aborted
+from ..segment.rewrite import filler
 from ..segment.scan import read_batches
 from .check import Finding
 

@@ -11,7 +11,6 @@ from klamm.protocol.records import (
     iter_records,
     read_header,
 )
-from klamm.storage.compaction.rewrite import Rewrite
 from klamm.storage.data_dir import DataDirectory
 
 TOPIC_ID = b"t" * 16
@@ -91,7 +90,7 @@ def contents(log, max_bytes=1 << 20):
 
 def rewrite_keeping(log, segments, keep):
     """A sealed rewrite with the batches whose headers `keep` accepts."""
-    rewrite = Rewrite(log, segments)
+    rewrite = log.rewrite(segments)
     for segment in segments:
         for header, batch in iter_batches(log.folder.volume.disk.read_file(segment.path)):
             if keep(header):

@@ -200,8 +200,8 @@ async def test_a_client_that_leaves_mid_reply_leaves_nothing_behind(cluster):
         cluster, FETCH.encode_request(12, 1, "x", fetch_request("t", 0))
     )
     log = cluster.brokers[1].replica("t").log
-    await cluster.until(lambda: log.pinned)
+    await cluster.until(lambda: log.readers.pinned)
 
     client.close()
     await cluster.until(lambda: not cluster.brokers[1].node.server.connections)
-    assert not log.pinned
+    assert not log.readers.pinned

@@ -186,7 +186,7 @@ def called_by(function):
         ("SyncJob.run", ".log"),
         ("SyncJob.run", "events-0"),
         ("SyncJob.run", "/data"),
-        ("LogState.recover", ".log"),
+        ("Log.recover", ".log"),
         ("Rewrite.seal", ".cleaned"),
         ("Folder.mark_truncation", "events-0"),
         ("Log.truncate_to", ".log"),

@@ -4,19 +4,13 @@ It is written and synced under another name, then renamed over the first of the 
 the commit: the new segment ends where the run did, so recovery knows the others for leftovers.
 """
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ...protocol.records import MAGIC, BatchHeader, assemble, read_header
 from ..disk import Buffer, File
 from ..folder import CLEANED
-from ..log.state import BASE_OFFSET
-from ..segment.segment import Segment
-
-if TYPE_CHECKING:
-    from ..log.log import Log
+from .segment import Segment, number_of
 
 _BUFFER_BYTES = 256 << 10
 
@@ -29,19 +23,19 @@ def filler(offset: int, leader_epoch: int) -> bytearray:
 
 
 class Rewrite:
-    """Made on the loop; `write` and `seal` in one thread; then `Log.swap` or `abandon`.
+    """Made by `Log.rewrite`; `write` and `seal` in one thread; then `Log.swap` or `abandon`.
 
     The run must hold under 2**31 bytes and offsets.
     """
 
-    def __init__(self, log: "Log", run: Sequence[Segment]) -> None:
+    def __init__(self, run: Sequence[Segment], index_interval: int, last_epoch: int) -> None:
+        """`last_epoch` is the leader epoch of the run's last offset."""
         self.old = list(run)
-        first, last = run[0], run[-1]
+        first = run[0]
         self._written_at = max(segment.last_modified for segment in run)
-        interval = log.config.index_interval_bytes
-        self.new = Segment(first.folder, first.base_offset, interval, self._written_at)
+        self.new = Segment(first.folder, first.base_offset, index_interval, self._written_at)
         self.path = first.folder.file(first.base_offset, CLEANED)
-        self._last_epoch = log.epochs.epoch_at(last.end_offset - 1)
+        self._last_epoch = last_epoch
         self._disk = first.folder.volume.disk
         self._file: File | None = None
         self._buffer = bytearray()
@@ -51,7 +45,7 @@ class Rewrite:
         self.new.add(header, self._written_at)
         # Without its marker, an entry would hide the producer's later transactions from readers.
         if header.is_control and header.count:
-            source = self.old[bisect_right(self.old, header.base_offset, key=BASE_OFFSET) - 1]
+            source = self.old[number_of(self.old, header.base_offset)]
             if aborted := source.aborted.ended_at(header.base_offset):
                 self.new.aborted.append(aborted)
         self._buffer += batch
