@@ -15,7 +15,7 @@ from ...protocol.types import uuid_text
 from ...storage.data_dir import DataDirectory
 from ..config import Settings
 from ..host import Host
-from ..metadata.decisions import create_cluster, fence, random_id, reserve_producer_ids
+from ..metadata.decisions import create_cluster, fence, random_id, register, reserve_producer_ids
 from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
 from .furthest_index import FurthestIndex
@@ -247,8 +247,8 @@ class Cluster:
         if self._registration is None or (own and not own.fenced):
             return Decision(None)
         if self.broker_epoch == -1:
-            return Decision(None, [self._registration])
-        return Decision(None, [replace(self._registration, may_have_lost_data=False)])
+            return register(image, self._registration)
+        return register(image, replace(self._registration, may_have_lost_data=False))
 
     def _own_broker(self, image: Image) -> Broker | None:
         broker = image.brokers.get(self.node_id)

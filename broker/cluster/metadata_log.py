@@ -18,6 +18,7 @@ from ..metadata.encoding import (
     encode_entry,
     encode_snapshot,
 )
+from ..metadata.formats import check_format
 from ..metadata.image import Image
 from ..metadata.records import BrokerRegistered, BrokersFenced, Decision, Record
 from .store import MAX_ENTRY_BYTES, ClusterError, OutcomeUnknown, Store
@@ -134,6 +135,7 @@ class MetadataLog:
             try:
                 decision = proposal.decide(image)
                 if decision.records:
+                    check_format(image, decision.records)
                     added = len(self._encode(decision.records))
                     if added > MAX_ENTRY_BYTES:
                         raise KafkaError(

@@ -20,6 +20,7 @@ from ..cluster.store import Unavailable
 from ..config import Settings
 from ..host import Host
 from ..metadata.decisions import fence
+from ..metadata.formats import raise_format
 from ..metadata.image import NO_LEADER, Image
 from ..metadata.records import Decision
 from .balance import MOVES_AT_ONCE, Key, plan_moves
@@ -104,6 +105,7 @@ class Controller:
 
     async def _sweep(self) -> float:
         settings, journal = self._settings, self._cluster.metadata_log
+        await self._propose_if_needed(raise_format)  # once an older broker is unregistered
         for topic, index in await self._propose_if_needed(self._elect_unclean):
             logger.warning("%s-%d had an unclean election and may have lost records.", topic, index)
         await self._propose_if_needed(lambda image: grow_internal_topics(image, settings))

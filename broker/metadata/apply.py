@@ -121,6 +121,8 @@ class Draft:
                 _merge(self._quotas, entity, changes)
             case r.FeaturesChanged(levels):
                 self._image = replace(self._image, features={**self._image.features, **levels})
+            case r.FormatRaised(raised):
+                self._image = replace(self._image, format=raised)
             case r.ClusterCreated(cluster_id):
                 self._image = replace(self._image, cluster_id=cluster_id)
             case r.ClusterMovedIn(snapshot):

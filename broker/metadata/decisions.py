@@ -3,10 +3,14 @@
 from collections.abc import Mapping
 from random import Random
 
+from msgspec.structs import replace
+
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.types import uuid_text
-from .image import Image
+from .formats import announcement, raise_format
+from .image import Broker, Image
 from .records import (
+    BrokerRegistered,
     BrokersFenced,
     BrokerUnreachable,
     BrokerUnregistered,
@@ -32,6 +36,18 @@ def create_cluster(image: Image, cluster_id: str) -> Decision[None]:
 def reserve_producer_ids(image: Image) -> Decision[range]:
     block = range(image.next_producer_id, image.next_producer_id + PRODUCER_ID_BLOCK)
     return Decision(block, [ProducerIdsReserved(block.stop)])
+
+
+def register(image: Image, broker: BrokerRegistered) -> Decision[None]:
+    """The last broker to be upgraded also raises the log's format."""
+    announced = announcement(broker)
+    run = Broker(broker.id, image.index, broker.endpoints, run_id=broker.run_id)
+    after = replace(
+        image,
+        brokers={**image.brokers, broker.id: run},
+        features={**image.features, **announced.levels},
+    )
+    return Decision(None, [broker, announced, *raise_format(after).records])
 
 
 def fence(image: Image, epochs: Mapping[int, int], *, stopping: bool = False) -> Decision[None]:

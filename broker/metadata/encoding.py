@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
+from .formats import NEWEST_FORMAT
 from .image import Image
-from .records import Record
+from .records import FormatRaised, Record
 from .stored import Stored
 
 _PLAIN, _DEFLATED = b"\x00", b"\x01"
@@ -29,9 +30,13 @@ def encode_entry(token: int, records: Sequence[Record]) -> bytes:
 
 def decode_entry(data: bytes) -> Sequence[Record]:
     try:
-        return msgpack.decode(_inflate(data), type=_Entry).records
+        records = msgpack.decode(_inflate(data), type=_Entry).records
     except (DecodeError, zlib.error) as error:
         raise UnreadableMetadata(error) from error
+    for record in records:
+        if isinstance(record, FormatRaised):
+            _check_known(record.format)
+    return records
 
 
 def encode_snapshot(image: Image) -> bytes:
@@ -43,7 +48,13 @@ def decode_snapshot(data: bytes) -> Image:
         image = msgpack.decode(_inflate(data), type=Image)
     except (DecodeError, zlib.error) as error:
         raise UnreadableMetadata(error) from error
+    _check_known(image.format)
     return replace(image, topics_by_id={topic.id: topic for topic in image.topics.values()})
+
+
+def _check_known(format: int) -> None:
+    if format > NEWEST_FORMAT:
+        raise UnreadableMetadata(f"it has format {format}")
 
 
 def _pack(value: Stored) -> bytes:

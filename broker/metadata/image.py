@@ -96,6 +96,7 @@ class Image(Stored, frozen=True):
     scram_credentials: Mapping[tuple[str, str], ScramCredential] = {}  # by user and mechanism
     quotas: Mapping[QuotaEntity, Mapping[str, float]] = {}
     features: Mapping[str, int] = {}  # only the levels that have been changed
+    format: int = 1  # which records may be written, and which rules apply: see formats.py
 
     def topic_configs(self, name: str) -> Mapping[str, str]:
         return self.configs.get((ConfigKind.TOPIC, name), _NO_CONFIGS)

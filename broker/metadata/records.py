@@ -12,8 +12,15 @@ from .stored import Stored
 Reply = TypeVar("Reply", covariant=True)
 
 
-class _Record(Stored, frozen=True, tag=True, omit_defaults=True):
-    pass
+class _Record(Stored, frozen=True, tag=True):
+    def needed_format(self) -> int:
+        """The format that the log must have before this is written: see `formats.py`."""
+        return 1
+
+
+class _Format2Record(_Record, frozen=True):
+    def needed_format(self) -> int:
+        return 2
 
 
 class ClusterCreated(_Record, frozen=True):
@@ -114,6 +121,12 @@ class FeaturesChanged(_Record, frozen=True):
     levels: Mapping[str, int]
 
 
+class FormatRaised(_Record, frozen=True):
+    """Every broker reads this format. A release that does not stops here."""
+
+    format: int
+
+
 Record = (
     ClusterCreated
     | ClusterMovedIn
@@ -132,6 +145,7 @@ Record = (
     | ScramCredentialChanged
     | QuotasChanged
     | FeaturesChanged
+    | FormatRaised
 )
 
 
