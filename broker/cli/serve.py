@@ -29,7 +29,7 @@ from .starting import (
 )
 
 if TYPE_CHECKING:
-    from ..console.port import Port
+    from ..console.port import ConsolePort
 
 # Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
 _YOUNG_OBJECTS = 20_000
@@ -121,12 +121,12 @@ def serve(
             settings, advice = _secured(settings, cleanup)
         console = None
         if http_port is not None:
-            from ..console.port import Port
+            from ..console.port import ConsolePort
 
             # A throwaway member of a cluster must not be able to wipe the others.
             control = http_control or (ephemeral and not settings.zookeeper_connect)
-            console = Port(settings, http_host, http_port, http_names, control)
-            cleanup.callback(console.socket.close)
+            console = ConsolePort(settings, http_host, http_port, http_names, control)
+            cleanup.callback(console.close)
             advice = f"\nThe console is on {console.url}{advice}"
         elif http_names or http_control or http_host != "127.0.0.1":
             raise ConfigError("--http-host, --http-name and --http-control need --http-port.")
@@ -167,7 +167,7 @@ def _allow_many_connections() -> None:
 
 
 async def _serve_until_signal(
-    settings: Settings, count: int, durable: bool, advice: str, console: "Port | None"
+    settings: Settings, count: int, durable: bool, advice: str, console: "ConsolePort | None"
 ) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
     new_host = real_host if console is None else console.new_host

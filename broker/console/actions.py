@@ -10,7 +10,7 @@ from ...protocol.records import Codec, Record
 from ..client import groups, topics
 from ..client.offsets import parse_position
 from ..client.writer import Writer
-from .access import context_of
+from .console import context_of
 
 _LARGEST_BODY = 4 * 1024 * 1024
 _TOPIC = ResourceType.TOPIC

@@ -1,8 +1,5 @@
-"""The routes, and the HTTP server that runs them on the brokers' event loop."""
+"""The console's routes."""
 
-import logging
-
-import hypercorn.trio
 import msgspec
 import trio
 from starlette.applications import Starlette
@@ -15,42 +12,27 @@ from starlette.staticfiles import StaticFiles
 from ...protocol.errors import ErrorCode, KafkaError
 from ..client.client import Refusal
 from ..host.failures import first_cause
+from ..http import server
+from ..http.access import AccessMiddleware
 from ..launch import Brokers
 from . import actions, metrics, pages
-from .access import AccessMiddleware
 from .console import Console
 from .explanations import explain
 from .json_api import JsonApi, as_json
-from .port import Port
+from .port import ConsolePort
 from .rendering import compile_templates, render
 
-_log = logging.getLogger(__name__)
-
-_RESTART_SECONDS = 1
-# A link that continues a search or a tail holds an offset for each partition.
-_LONGEST_HEAD = 256 * 1024
 _EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
 _MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.GROUP_ID_NOT_FOUND)
 
 
-async def serve(port: Port, brokers: Brokers) -> None:
+async def serve(port: ConsolePort, brokers: Brokers) -> None:
     if not brokers.nodes:  # They were stopped while this was loading.
         return
     async with trio.open_nursery() as nursery:
         console = Console(port, brokers, nursery)
-        door = AccessMiddleware(_application(console), console)
         nursery.start_soon(trio.to_thread.run_sync, compile_templates)
-        config = hypercorn.Config()
-        config.errorlog = _log
-        config.include_server_header = False
-        config.h11_max_incomplete_size = _LONGEST_HEAD
-        while True:
-            config.bind = [f"fd://{port.socket.dup().detach()}"]
-            try:
-                await hypercorn.trio.serve(door, config)  # type: ignore[arg-type]
-            except Exception:  # What one connection raises ends the server. The brokers go on.
-                _log.exception("The console's server failed, and starts again")
-            await trio.sleep(_RESTART_SECONDS)
+        await server.serve(port, AccessMiddleware(_application(console), port, console.view))
 
 
 def _application(console: Console) -> Starlette:
@@ -72,7 +54,9 @@ def _application(console: Console) -> Starlette:
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
     handlers = dict.fromkeys((*_EXPECTED, ExceptionGroup), _refuse)
-    return Starlette(routes=routes, exception_handlers=handlers)
+    app = Starlette(routes=routes, exception_handlers=handlers)
+    app.state.console = console
+    return app
 
 
 async def _refuse(request: Request, failure: Exception) -> Response:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ...protocol.acl import Operation, ResourceType
 from ..client.groups import GroupDetail
-from .access import Visitor
+from ..http.access import Visitor
 from .console import Console
 from .survey import Sample
 

@@ -16,8 +16,8 @@ from ...protocol.acl import Operation
 from ..sandbox.interception.faults import Fault
 from ..sandbox.interception.interceptor import Injected
 from ..sandbox.sandbox import Sandbox
-from .access import context_of
 from .actions import body_of
+from .console import context_of
 
 T = TypeVar("T")
 

@@ -16,8 +16,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from ...protocol.acl import Operation
-from .access import Visitor, context_of
-from .console import Console
+from ..http.access import Visitor
+from .console import Console, context_of
 from .survey import Sample
 from .timing import BOUNDS, Durations
 

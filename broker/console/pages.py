@@ -13,11 +13,11 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ..api.registry import peer_of
 from ..client.groups import GroupDetail
 from ..client.offsets import EARLIEST, LATEST, Position, list_offsets, parse_position, resolve
+from ..http.access import Visitor
 from ..metadata.image import NO_LEADER
 from ..sandbox import groups as local_groups
 from . import browse
-from .access import Visitor, context_of
-from .console import Console
+from .console import Console, context_of
 from .findings import findings
 from .rendering import paged, render, summed
 from .survey import Sample, lag_of

@@ -8,7 +8,7 @@ import pytest
 import trio
 from klamm.broker.client.client import ClusterClient
 from klamm.broker.config import ConfigError, Settings
-from klamm.broker.console.port import Port
+from klamm.broker.console.port import ConsolePort
 from klamm.broker.security.credentials import Credentials
 from klamm.protocol.messages.create_acls import CREATE_ACLS, CreateAclsRequest
 from support.console import ConsoleProcess
@@ -60,7 +60,7 @@ def test_a_durable_broker_times_its_syncs_and_refuses_control(tmp_path):
 def test_it_is_never_the_weaker_way_in(host, words):
     settings = Settings({"listeners": "SSL://127.0.0.1:0", "ssl.client.auth": "required"})
     with pytest.raises(ConfigError, match=words):
-        Port(settings, host, 0, (), sandbox=False)
+        ConsolePort(settings, host, 0, (), sandbox=False)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,16 @@
-"""Who may reach the console, and as whom."""
+"""Who may reach a port, and as whom."""
 
 import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...protocol.acl import Operation, ResourceType
 from ..api.caller import Caller
-from .console import Console
+from ..sandbox.view import View
+from .port import Port
 
 _POLICY = {
     "Content-Security-Policy": (
@@ -26,7 +26,7 @@ _CHALLENGE = {"WWW-Authenticate": 'Basic realm="Klamm", charset="UTF-8"'}
 
 
 class Visitor(Caller):
-    """The broker's ACLs apply to a visitor as to a client at the browser's address."""
+    """The broker's ACLs apply to a visitor as to a client at the visitor's address."""
 
     def sees_topic(self, name: str) -> bool:
         return self.may(Operation.DESCRIBE, ResourceType.TOPIC, name)
@@ -35,20 +35,17 @@ class Visitor(Caller):
         return self.may(Operation.DESCRIBE, ResourceType.GROUP, name)
 
 
-def context_of(request: Request) -> tuple[Console, Visitor]:
-    return request.scope["console"], request.scope["visitor"]
-
-
 class AccessMiddleware:
-    """Stands before every route."""
+    """Checks the host, the origin and the login, and leaves a `Visitor` in `scope["visitor"]`."""
 
-    def __init__(self, app: ASGIApp, console: Console) -> None:
+    def __init__(self, app: ASGIApp, port: Port, view: View) -> None:
         self._app = app
-        self._console = console
-        self._broker = console.view.running()[0]
+        self._port = port
+        self._view = view
+        self._broker = view.running()[0]
         self._logins = None
-        if listener := console.port.login_listener:
-            from ..http.logins import Logins
+        if listener := port.login_listener:
+            from .logins import Logins
 
             # Not the view's image, which an outage takes away when the metrics are most wanted.
             self._logins = Logins(listener, self._broker, lambda: self._broker.cluster.image)
@@ -74,7 +71,7 @@ class AccessMiddleware:
         from_elsewhere = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         if foreign or (from_elsewhere and headers.get("sec-fetch-mode") != "navigate"):
             return PlainTextResponse("Requests from other sites are refused.\n", 403)
-        view = self._console.view
+        view = self._view
         self._broker = next(iter(view.connected() or view.running()), self._broker)
         visitor = Visitor(self._broker, "", scope["server"], scope["client"] or ("", 0))
         if self._logins and scope["path"] != "/healthz":
@@ -82,12 +79,12 @@ class AccessMiddleware:
             if user is None:
                 return PlainTextResponse("Log in as a user of the broker.\n", 401, _CHALLENGE)
             visitor.principal = f"User:{user}"
-        scope["console"], scope["visitor"] = self._console, visitor
+        scope["visitor"] = visitor
         return self._app
 
     def _is_own(self, host: str) -> bool:
         """A foreign site can point its own name here, but an address is never its name."""
-        port = self._console.port
+        port = self._port
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in port.names or (not port.is_local and bool(ipaddress.ip_address(name)))
