@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
 from random import Random
 from typing import TypeVar
 
@@ -11,7 +10,7 @@ from msgspec import Struct
 from ...protocol.errors import ErrorCode, KafkaError
 from ..config import Settings, check_topic_overrides
 from ..metadata.decisions import random_id
-from ..metadata.image import ConfigKind, Image
+from ..metadata.image import ConfigKind, Image, folded
 from ..metadata.records import ConfigsChanged, Decision, PartitionsAdded, Record, TopicCreated
 from ..security.quotas import UNCOUNTED, Mutations
 from .placement import Replicas, check_replicas, place
@@ -177,23 +176,19 @@ class _Planner:
             )
         if name in self._image.topics:
             raise KafkaError(ErrorCode.TOPIC_ALREADY_EXISTS, f"Topic '{name}' already exists.")
-        folded = self._fold(name)
-        other = self._new_names.get(folded)
-        if other is None and ("_" in folded or self._folds_case):
-            other = self._old_names.get(folded)
+        key = self._fold(name)
+        similar = self._image.topic_names_by_folded.get(folded(name), ())
+        old = (each for each in similar if self._fold(each) == key)
+        other = self._new_names.get(key) or next(old, None)
         if other is not None:
             raise KafkaError(
                 ErrorCode.INVALID_TOPIC_EXCEPTION,
                 f"Topic '{name}' collides with existing topic: {other}",
             )
 
-    @cached_property
-    def _old_names(self) -> dict[str, str]:
-        return {self._fold(name): name for name in self._image.topics}
-
     def _fold(self, name: str) -> str:
-        """Metric names cannot tell "." from "_", and some disks cannot tell "a" from "A"."""
-        return (name.lower() if self._folds_case else name).replace(".", "_")
+        """Case counts, unless a broker's disk ignores it."""
+        return folded(name) if self._folds_case else name.replace(".", "_")
 
     def _placed(self, topic: NewTopic) -> list[Replicas]:
         count, factor = topic.partitions, topic.replication_factor

@@ -4,15 +4,16 @@ Records about brokers name no partition: what follows for each is derived here, 
 registration or a failover is one small entry however many partitions there are.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import TypeVar, assert_never
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableMapping
+from typing import Any, TypeVar, assert_never
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from . import records as r
 from .encoding import decode_snapshot
-from .image import MIN_ISR, Broker, ConfigKind, Image, Partition, Topic
+from .image import MIN_ISR, Broker, ConfigKind, Image, Partition, Topic, folded
 from .leadership import after_loss, new_partition, settle, with_isr, without
+from .table import Table, TableDraft
 
 DELETED_TOPICS_KEPT = 10_000
 
@@ -28,7 +29,7 @@ def apply(image: Image, records: Iterable[r.Record]) -> Image:
 
 
 def _merge(
-    table: dict[Key, Mapping[str, Value]], key: Key, changes: Mapping[str, Value | None]
+    table: MutableMapping[Key, Mapping[str, Value]], key: Key, changes: Mapping[str, Value | None]
 ) -> None:
     merged = {**table.pop(key, {}), **changes}
     if kept := {name: value for name, value in merged.items() if value is not None}:
@@ -36,30 +37,23 @@ def _merge(
 
 
 class Draft:
-    """An image being built. It copies its base once, however many entries are added."""
+    """An image being built, from any number of entries."""
 
     def __init__(self, base: Image) -> None:
         self._start_from(base)
 
     def _start_from(self, base: Image) -> None:
+        self._tables: dict[str, TableDraft[Any, Any]] = {
+            field: TableDraft(value)
+            for field, value in asdict(base).items()
+            if isinstance(value, Table)
+        }
         self._brokers = dict(base.brokers)
-        self._topics = dict(base.topics)
-        self._topics_by_id = dict(base.topics_by_id)
-        self._configs = dict(base.configs)
-        self._scram_credentials = dict(base.scram_credentials)
-        self._quotas = dict(base.quotas)
+        self._topics: TableDraft[str, Topic] = self._tables["topics"]
+        self._topics_by_id: TableDraft[bytes, Topic] = self._tables["topics_by_id"]
         self._partition_count = base.partition_count
-        self._deleted: dict[bytes, int] = {}
         self._edited: dict[bytes, list[Partition]] = {}
-        self._image = replace(
-            base,
-            brokers=self._brokers,
-            topics=self._topics,
-            topics_by_id=self._topics_by_id,
-            configs=self._configs,
-            scram_credentials=self._scram_credentials,
-            quotas=self._quotas,
-        )
+        self._image = replace(base, brokers=self._brokers, **self._tables)
 
     def add_entry(self, records: Iterable[r.Record]) -> None:
         self._image = replace(self._image, index=self._image.index + 1)
@@ -68,18 +62,15 @@ class Draft:
 
     def finish(self) -> Image:
         self._store_edits()
-        self._image = replace(self._image, partition_count=self._partition_count)
-        if not self._deleted:
-            return self._image
-        deleted = {**self._image.deleted_topics, **self._deleted}
-        for oldest in list(deleted)[:-DELETED_TOPICS_KEPT]:
-            del deleted[oldest]
-        return replace(self._image, deleted_topics=deleted)
+        tables = {field: draft.finish() for field, draft in self._tables.items()}
+        return replace(self._image, partition_count=self._partition_count, **tables)
 
     def _add(self, record: r.Record) -> None:
         match record:
             case r.TopicCreated(name, topic_id):
                 self._put(Topic(name, topic_id, ()))
+                names = self._tables["topic_names_by_folded"]
+                names[folded(name)] = (*names.get(folded(name), ()), name)
             case r.PartitionsAdded(topic_id, assignments):
                 name = self._topics_by_id[topic_id].name
                 made = {each: new_partition(self._image, name, each) for each in set(assignments)}
@@ -88,11 +79,7 @@ class Draft:
             case r.PartitionChanged(topic_id, index, partition):
                 self._edit(topic_id)[index] = partition
             case r.TopicDeleted(topic_id):
-                self._partition_count -= len(self._edit(topic_id))
-                name = self._topics_by_id.pop(topic_id).name
-                del self._topics[name], self._edited[topic_id]
-                self._configs.pop((ConfigKind.TOPIC, name), None)
-                self._deleted[topic_id] = self._image.index
+                self._delete(topic_id)
             case r.ConfigsChanged():
                 self._configure(record)
             case r.BrokerRegistered():
@@ -110,15 +97,15 @@ class Draft:
             case r.ProducerIdsReserved(next_id):
                 self._image = replace(self._image, next_producer_id=next_id)
             case r.AclsChanged(added, removed):
-                gone = set(removed)
-                kept = (acl for acl in self._image.acls if acl not in gone)
-                self._image = replace(self._image, acls=(*kept, *added))
+                for acl in removed:
+                    self._tables["acls"].pop(acl, None)
+                self._tables["acls"].update(dict.fromkeys(added, True))
             case r.ScramCredentialChanged(user, mechanism, credential):
-                self._scram_credentials.pop((user, mechanism), None)
+                self._tables["scram_credentials"].pop((user, mechanism), None)
                 if credential is not None:
-                    self._scram_credentials[user, mechanism] = credential
+                    self._tables["scram_credentials"][user, mechanism] = credential
             case r.QuotasChanged(entity, changes):
-                _merge(self._quotas, entity, changes)
+                _merge(self._tables["quotas"], entity, changes)
             case r.FeaturesChanged(levels):
                 self._image = replace(self._image, features={**self._image.features, **levels})
             case r.FormatRaised(raised):
@@ -133,8 +120,21 @@ class Draft:
             case _:
                 assert_never(record)
 
+    def _delete(self, topic_id: bytes) -> None:
+        self._partition_count -= len(self._edit(topic_id))
+        name = self._topics_by_id.pop(topic_id).name
+        del self._topics[name], self._edited[topic_id]
+        self._tables["configs"].pop((ConfigKind.TOPIC, name), None)
+        names = self._tables["topic_names_by_folded"]
+        if others := tuple(each for each in names.pop(folded(name)) if each != name):
+            names[folded(name)] = others
+        deleted = self._tables["deleted_topics"]
+        deleted[topic_id] = self._image.index
+        if len(deleted) > DELETED_TOPICS_KEPT:
+            del deleted[next(iter(deleted))]
+
     def _configure(self, record: r.ConfigsChanged) -> None:
-        _merge(self._configs, (record.kind, record.name), record.changes)
+        _merge(self._tables["configs"], (record.kind, record.name), record.changes)
         if MIN_ISR in record.changes and record.kind != ConfigKind.GROUP:
             # A lower minimum lets leaders commit without the replicas that were eligible.
             only = record.name if record.kind == ConfigKind.TOPIC else None
@@ -182,9 +182,8 @@ class Draft:
         affected = frozenset(nodes)
         # Most partitions are in one of a few states, so each state is worked out once.
         known: dict[str | None, dict[Partition, Partition | None]] = {}
-        for topic in list(self._topics.values()):
-            if only is not None and topic.name != only:
-                continue
+        topics = self._topics.values() if only is None else filter(None, [self._topics.get(only)])
+        for topic in topics:
             outcomes = known.setdefault(self._image.topic_configs(topic.name).get(MIN_ISR), {})
             for index, old in enumerate(topic.partitions):
                 if affected.isdisjoint(old.replicas):

@@ -2,14 +2,17 @@
 
 import zlib
 from collections.abc import Sequence
+from types import GenericAlias
+from typing import Any, get_args, get_origin
 
-from msgspec import DecodeError, msgpack
+from msgspec import DecodeError, convert, msgpack
 from msgspec.structs import replace
 
 from .formats import NEWEST_FORMAT
-from .image import Image
+from .image import Image, folded
 from .records import FormatRaised, Record
 from .stored import Stored
+from .table import Table, TableSet
 
 _PLAIN, _DEFLATED = b"\x00", b"\x01"
 _DEFLATE_FROM = 4096
@@ -40,16 +43,31 @@ def decode_entry(data: bytes) -> Sequence[Record]:
 
 
 def encode_snapshot(image: Image) -> bytes:
-    return _pack(replace(image, topics_by_id={}))
+    """The tables that only look topics up another way are left out."""
+    empty = Image()
+    return _pack(
+        replace(
+            image,
+            topics_by_id=empty.topics_by_id,
+            topic_names_by_folded=empty.topic_names_by_folded,
+        )
+    )
 
 
 def decode_snapshot(data: bytes) -> Image:
     try:
-        image = msgpack.decode(_inflate(data), type=Image)
+        image = msgpack.decode(_inflate(data), type=Image, dec_hook=_to_table)
     except (DecodeError, zlib.error) as error:
         raise UnreadableMetadata(error) from error
     _check_known(image.format)
-    return replace(image, topics_by_id={topic.id: topic for topic in image.topics.values()})
+    names: dict[str, tuple[str, ...]] = {}
+    for name in image.topics:
+        names[folded(name)] = (*names.get(folded(name), ()), name)
+    return replace(
+        image,
+        topics_by_id=Table((topic.id, topic) for topic in image.topics.values()),
+        topic_names_by_folded=Table(names.items()),
+    )
 
 
 def _check_known(format: int) -> None:
@@ -57,8 +75,18 @@ def _check_known(format: int) -> None:
         raise UnreadableMetadata(f"it has format {format}")
 
 
+def _from_table(table: Table[Any, Any]) -> object:
+    return list(table) if isinstance(table, TableSet) else dict(table.items())
+
+
+def _to_table(kind: Any, stored: object) -> Table[Any, Any]:
+    if get_origin(kind) is TableSet:
+        return TableSet.of(convert(stored, GenericAlias(list, get_args(kind))))
+    return Table(convert(stored, GenericAlias(dict, get_args(kind))).items())
+
+
 def _pack(value: Stored) -> bytes:
-    data = msgpack.encode(value)
+    data = msgpack.encode(value, enc_hook=_from_table)
     return _PLAIN + data if len(data) < _DEFLATE_FROM else _DEFLATED + zlib.compress(data, 1)
 
 

@@ -1,17 +1,17 @@
 """The cluster's metadata at one index of the log.
 
 An image is never changed. Topics and partitions that an entry leaves alone keep their identity in
-the next image, so `is` finds what changed.
+the next image. Whatever can grow large is a `Table`, so that making the next image, and finding
+what changed in it, cost the same in a cluster of any size.
 """
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
-from itertools import compress
-from operator import is_not
 
 from ...protocol.errors import ErrorCode, KafkaError
 from .security import Acl, QuotaEntity, ScramCredential
 from .stored import Stored
+from .table import Table, TableSet
 
 NO_LEADER = -1
 MIN_ISR = "min.insync.replicas"
@@ -80,21 +80,28 @@ class Topic(Stored, frozen=True, array_like=True):
         return self.name in INTERNAL_TOPICS
 
 
-class Image(Stored, frozen=True):
+def folded(name: str) -> str:
+    """What the names that may collide have in common. See `Image.topic_names_by_folded`."""
+    return name.lower().replace(".", "_")
+
+
+class Image(Stored, frozen=True, omit_defaults=True):
     cluster_id: str = ""
     index: int = 0  # of the last entry applied; the first entry has index 1
     brokers: Mapping[int, Broker] = {}
-    topics: Mapping[str, Topic] = {}
-    topics_by_id: Mapping[bytes, Topic] = {}
+    topics: Table[str, Topic] = Table()
+    topics_by_id: Table[bytes, Topic] = Table()
+    # Metric names cannot tell "." from "_", and some disks cannot tell "a" from "A".
+    topic_names_by_folded: Table[str, tuple[str, ...]] = Table()
     # Recently deleted ids, oldest first, with the index that deleted each. Data is removed only on
     # this evidence, never because a topic is merely unknown.
-    deleted_topics: Mapping[bytes, int] = {}
-    configs: Mapping[tuple[ConfigKind, str], Mapping[str, str]] = {}
+    deleted_topics: Table[bytes, int] = Table()
+    configs: Table[tuple[ConfigKind, str], Mapping[str, str]] = Table()
     next_producer_id: int = 0
     partition_count: int = 0
-    acls: tuple[Acl, ...] = ()
-    scram_credentials: Mapping[tuple[str, str], ScramCredential] = {}  # by user and mechanism
-    quotas: Mapping[QuotaEntity, Mapping[str, float]] = {}
+    acls: TableSet[Acl] = TableSet()
+    scram_credentials: Table[tuple[str, str], ScramCredential] = Table()  # by user and mechanism
+    quotas: Table[QuotaEntity, Mapping[str, float]] = Table()
     features: Mapping[str, int] = {}  # only the levels that have been changed
     format: int = 1  # which records may be written, and which rules apply: see formats.py
 
@@ -125,9 +132,19 @@ class Image(Stored, frozen=True):
         return self.topics[name]
 
     def topics_changed_since(self, old: "Image") -> Iterator[Topic]:
-        """New ones too. It takes no step of Python for those that are unchanged."""
-        topics = self.topics.values()
-        return compress(topics, map(is_not, topics, map(old.topics.get, self.topics)))
+        """New ones too."""
+        return filter(None, map(self.topics.get, self.topics.changed_since(old.topics)))
+
+    def topics_deleted_since(self, old: "Image") -> Iterator[Topic]:
+        """As they were in `old`. Another topic may have the name by now."""
+        for topic_id in self.topics_by_id.changed_since(old.topics_by_id):
+            if topic_id not in self.topics_by_id:
+                yield old.topics_by_id[topic_id]
+
+    def topics_configured_since(self, old: "Image") -> Iterator[Topic]:
+        for kind, name in self.configs.changed_since(old.configs):
+            if kind == ConfigKind.TOPIC and name in self.topics:
+                yield self.topics[name]
 
     def partitions(self) -> Iterator[tuple[Topic, int, Partition]]:
         for topic in self.topics.values():

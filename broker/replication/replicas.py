@@ -133,23 +133,13 @@ class Replicas:
         old, self._image = self._image or Image(), image
         may_lead, self._may_lead = self._may_lead, self._cluster.may_lead
         everything = may_lead != self._may_lead or _broker_configs(old) != _broker_configs(image)
-        if image.deleted_topics is not old.deleted_topics:
-            for name, topic in old.topics.items():
-                if topic.id not in image.topics_by_id:
-                    for replica in list(self._topics.get(name, {}).values()):
-                        self._delete(replica)
-        same_configs = old.configs == image.configs
-        only_topics = same_configs and not everything
-        for topic in image.topics_changed_since(old) if only_topics else image.topics.values():
-            name, before = topic.name, old.topics.get(topic.name)
-            if everything or (
-                not same_configs and old.topic_configs(name) != image.topic_configs(name)
-            ):
-                self._follow_topic(image, topic, None)
-            elif before is not topic:
-                self._follow_topic(
-                    image, topic, before if before and before.id == topic.id else None
-                )
+        for topic in image.topics_deleted_since(old):
+            for replica in list(self._topics.get(topic.name, {}).values()):
+                self._delete(replica)
+        for topic in image.topics.values() if everything else image.topics_configured_since(old):
+            self._follow_topic(image, topic, None)
+        for topic in () if everything else image.topics_changed_since(old):
+            self._follow_topic(image, topic, old.topics_by_id.get(topic.id))
         if old.brokers != image.brokers:
             self._review_leaders()
 

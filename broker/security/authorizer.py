@@ -4,13 +4,17 @@ import logging
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from ipaddress import ip_address, ip_network
+from typing import TypeVar
 
 from ...protocol.acl import WILDCARD, Operation, PatternType, Permission, ResourceType
 from ..config import Settings
 from ..metadata.image import Image
 from ..metadata.security import Acl
+from ..metadata.table import TableSet
 
 _log = logging.getLogger(__name__)
+
+Key = TypeVar("Key")
 
 _EVERYONE = "User:*"
 # An ALLOW of any of these allows the operation too. A DENY implies nothing.
@@ -27,22 +31,25 @@ class AclAuthorizer:
     def __init__(self, settings: Settings, image: Image) -> None:
         self._super_users = {name.strip() for name in settings.super_users.split(";")}
         self._open_by_default = settings.allow_everyone_if_no_acl_found
-        self._index(image.acls)
+        self._verdicts: dict[tuple[str, str, Operation, ResourceType, str | None], bool] = {}
+        self._acls: TableSet[Acl] = TableSet()
+        self._by_pattern: dict[tuple[ResourceType, PatternType, str], dict[Acl, None]] = {}
+        self._by_principal: dict[tuple[ResourceType, str], dict[Acl, None]] = {}
+        self._by_prefix_length: dict[int, dict[Acl, None]] = {}
+        self._prefix_lengths: list[int] = []
+        self.follow(image, image)
 
     def follow(self, old: Image, new: Image) -> None:
-        if new.acls is not self._acls:
-            self._index(new.acls)
-
-    def _index(self, acls: tuple[Acl, ...]) -> None:
-        self._acls = acls
-        self._verdicts: dict[tuple[str, str, Operation, ResourceType, str | None], bool] = {}
-        self._by_pattern: dict[tuple[ResourceType, PatternType, str], list[Acl]] = {}
-        for acl in acls:
-            pattern = acl.resource_type, acl.pattern_type, acl.name
-            self._by_pattern.setdefault(pattern, []).append(acl)
-        self._prefix_lengths = sorted(
-            {len(acl.name) for acl in acls if acl.pattern_type is PatternType.PREFIXED}
-        )
+        if new.acls is self._acls:
+            return
+        for acl in new.acls.changed_since(self._acls):
+            _toggle(self._by_pattern, (acl.resource_type, acl.pattern_type, acl.name), acl)
+            _toggle(self._by_principal, (acl.resource_type, acl.principal), acl)
+            if acl.pattern_type is PatternType.PREFIXED:
+                _toggle(self._by_prefix_length, len(acl.name), acl)
+        self._acls = new.acls
+        self._prefix_lengths = sorted(self._by_prefix_length)
+        self._verdicts.clear()
 
     def allows(
         self, principal: str, host: str, operation: Operation, kind: ResourceType, name: str | None
@@ -98,9 +105,21 @@ class AclAuthorizer:
                 operation,
                 self._naming(kind, acl.name, as_prefix=acl.pattern_type is PatternType.PREFIXED),
             )
-            for acl in self._acls
-            if acl.resource_type is kind and _is_for(acl, principal, host)
+            for named in (principal, _EVERYONE)
+            for acl in self._by_principal.get((kind, named), ())
+            if _is_for(acl, principal, host)
         )
+
+
+def _toggle(index: dict[Key, dict[Acl, None]], key: Key, acl: Acl) -> None:
+    """Add the ACL under `key`, or remove it if it is there."""
+    acls = index.setdefault(key, {})
+    if acl in acls:
+        del acls[acl]
+    else:
+        acls[acl] = None
+    if not acls:
+        del index[key]
 
 
 def _is_for(acl: Acl, principal: str, host: str) -> bool:

@@ -7,7 +7,9 @@ from klamm.broker.config import Settings
 from klamm.broker.coordinators.groups.classic.group import ClassicGroup
 from klamm.broker.coordinators.groups.state import FORMAT, Groups
 from klamm.broker.coordinators.machine import NO_PRODUCER_ID
-from klamm.broker.metadata.image import Image, Partition, Topic
+from klamm.broker.metadata.apply import apply
+from klamm.broker.metadata.image import Image
+from klamm.broker.metadata.records import PartitionsAdded, TopicCreated, TopicDeleted
 from klamm.protocol.records import iter_batches, iter_records, read_marker
 
 
@@ -97,13 +99,12 @@ class Coordinator:
 
     def set_topic(self, name, partitions):
         """Creates or grows a topic, or with no partitions deletes it. Returns its id."""
-        topics = dict(self.image.topics)
-        old = topics.pop(name, None)
+        old = self.image.topics.get(name)
         topic_id = old.id if old else self.random.randbytes(16)
-        if partitions:
-            topics[name] = Topic(name, topic_id, (Partition((1,), (1,), 1),) * partitions)
-        by_id = {topic.id: topic for topic in topics.values()}
-        self.image = Image(index=self.image.index + 1, topics=topics, topics_by_id=by_id)
+        added = [(1,)] * (partitions - len(old.partitions if old else ()))
+        changes = [] if old else [TopicCreated(name, topic_id)]
+        changes.append(PartitionsAdded(topic_id, added) if partitions else TopicDeleted(topic_id))
+        self.image = apply(self.image, changes)
         return topic_id
 
     def run(self, command, *arguments):

@@ -1,5 +1,6 @@
 """CreateAcls, DescribeAcls and DeleteAcls."""
 
+from collections.abc import Iterable
 from ipaddress import ip_network
 from typing import Any
 
@@ -89,9 +90,8 @@ async def create_acls(
             results.append(_created(error))
 
     def decide(image: Image) -> Decision[None]:
-        present = set(image.acls)
-        added = tuple(acl for acl in wanted if acl not in present)
-        if len(present) + len(added) > MOST_ACLS:
+        added = tuple(acl for acl in wanted if acl not in image.acls)
+        if len(image.acls) + len(added) > MOST_ACLS:
             raise KafkaError(ErrorCode.POLICY_VIOLATION, f"There can be {MOST_ACLS} ACLs at most.")
         return Decision(None, [AclsChanged(added=added)] if added else ())
 
@@ -120,7 +120,7 @@ def _valid(creation: create.AclCreation, needs_host: bool = True) -> Acl:
     return acl
 
 
-def _matching(acls: tuple[Acl, ...], wanted: Filter) -> list[Acl]:
+def _matching(acls: Iterable[Acl], wanted: Filter) -> list[Acl]:
     kind, pattern = wanted.resource_type_filter, wanted.pattern_type_filter
     return [
         acl

@@ -5,6 +5,7 @@ from klamm.broker.api.security.acls import _valid
 from klamm.broker.config import Settings
 from klamm.broker.metadata.encoding import decode_snapshot, encode_snapshot
 from klamm.broker.metadata.image import Image
+from klamm.broker.metadata.table import TableSet
 from klamm.broker.security.authorizer import AclAuthorizer
 from klamm.protocol.acl import Operation, PatternType, ResourceType
 from klamm.protocol.errors import ErrorCode, KafkaError
@@ -28,7 +29,7 @@ EVERYTHING = {
 
 
 def allows(acls, operation, name, settings=None, user="alice", host="10.0.0.1"):
-    image = Image(acls=tuple(map(_valid, acls)))
+    image = Image(acls=TableSet.of(map(_valid, acls)))
     authorizer = AclAuthorizer(Settings(ACLS_ON | (settings or {})), image)
     return authorizer.allows(f"User:{user}", host, Operation[operation], ResourceType.TOPIC, name)
 
