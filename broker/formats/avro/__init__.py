@@ -1,0 +1,1 @@
+"""Apache Avro, by the rules of its Java library, which Confluent's registry uses."""

@@ -1,0 +1,43 @@
+"""The JSON text in which Avro schemas and JSON Schemas are written."""
+
+import json
+import re
+from typing import Any
+
+from .errors import SchemaError
+from .limits import MAX_NESTING
+
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+
+
+def load(text: str, *, comments: bool = False) -> Any:
+    if comments and "/" in text:
+        # Line ends stay, so that an error names the right line.
+        text = _STRING_OR_COMMENT.sub(lambda m: m[1] or re.sub(".", " ", m[0]), text)
+    try:
+        document = json.loads(text)
+        dump(document).encode()  # JSON can spell half of a surrogate pair, and UTF-8 cannot
+    except ValueError as error:
+        raise SchemaError(f"The schema is not valid JSON: {error}") from None
+    level = [document]
+    for _ in range(MAX_NESTING + 1):
+        level = [child for parent in level for child in _children(parent)]
+        if not level:
+            return document
+    raise SchemaError(f"The schema is nested more than {MAX_NESTING} levels deep")
+
+
+def dump(document: Any, *, sort_keys: bool = False) -> str:
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
+
+
+def brief(value: Any) -> str:
+    """A value as an error message quotes it."""
+    text = json.dumps(value, ensure_ascii=False, default=repr, skipkeys=True)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _children(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()

@@ -1,0 +1,80 @@
+"""What a parsed schema of any format can do."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+from .errors import DataError, SchemaError
+from .limits import MAX_MESSAGES, Budget, within_stack
+
+
+class Incompatibility(NamedTuple):
+    kind: str  # Confluent's name for it
+    path: str  # where it is
+    reason: str  # with <reader> and <writer> in place of the two schemas
+
+
+class Schema(ABC):
+    """Immutable, so threads may share one."""
+
+    type: ClassVar[str]
+
+    references: dict[str, "Schema"]
+    """All that it reaches, by the name of the reference. Each comes after those that it needs."""
+
+    name: str | None
+    """The full name of the record or the first message, or the title."""
+
+    @property
+    @abstractmethod
+    def text(self) -> str:
+        """The canonical text, which a registry stores and compares. Layout does not affect it."""
+
+    @property
+    @abstractmethod
+    def normalized(self) -> str:
+        """The text for `normalize=true`, which also ignores order that has no meaning."""
+
+    def formatted(self, format: str | None) -> str:
+        """The text for the API's `format` parameter. An unknown format gives `text`."""
+        return self.text
+
+    def incompatibilities(self, writer: "Schema", *, reader_is_new: bool = True) -> list[str]:
+        """Why this schema cannot read all that `writer` writes. Empty if it can.
+
+        A backward check is `new.incompatibilities(old)`, and a forward one is
+        `old.incompatibilities(new, reader_is_new=False)`. Raises SchemaError past a limit.
+        """
+        if not isinstance(writer, self.__class__):
+            reason = f"the <reader> schema is {self.type}, and the <writer> one is {writer.type}"
+            found = [Incompatibility("SCHEMA_TYPE_CHANGED", "/", reason)]
+        else:
+            with within_stack(SchemaError):
+                found = self._compare(writer, Budget(SchemaError, "Comparing the schemas"))
+        reader_word, writer_word = ("new", "old") if reader_is_new else ("old", "new")
+        return [
+            f"{{errorType:'{kind}', description:'At {path}, "
+            f"{reason.replace('<reader>', reader_word).replace('<writer>', writer_word)}'}}"
+            for kind, path, reason in list(dict.fromkeys(found))[:MAX_MESSAGES]
+        ]
+
+    def encode(self, value: Any, message: str | None = None) -> bytes:
+        """The bytes that follow the schema id in a record. Raises DataError.
+
+        `message` names a Protobuf message other than the file's first.
+        """
+        with within_stack(DataError):
+            return self._encode(value, message)
+
+    def decode(self, payload: bytes) -> Any:
+        """The JSON value of the bytes that follow the schema id. Raises DataError."""
+        with within_stack(DataError):
+            return self._decode(payload)
+
+    @abstractmethod
+    def _compare(self, writer: Self, budget: Budget) -> list[Incompatibility]: ...
+
+    @abstractmethod
+    def _encode(self, value: Any, message: str | None) -> bytes: ...
+
+    @abstractmethod
+    def _decode(self, payload: bytes) -> Any: ...
