@@ -66,7 +66,13 @@ class _Meter:
 
 
 _METER = ContextVar[_Meter]("meter")
-LOGICAL_READERS["null-klamm-mark"] = lambda _, mark, __: _METER.get().step(mark["levels"])
+
+
+def _read_mark(_: None, mark: Any, __: Any) -> None:
+    _METER.get().step(mark["levels"])
+
+
+LOGICAL_READERS["null-klamm-mark"] = _read_mark
 
 
 def _mark(levels: int) -> dict[str, Any]:
