@@ -196,7 +196,7 @@ class Node:
             peers=peers,
             replicas=replicas,
             groups=groups,
-            start_transactions=transactions,
+            transactions=transactions,
             shares=shares,
             fetch_sessions=FetchSessions(settings, host.random),
             quotas=Quotas(settings, cluster.image),

@@ -10,10 +10,10 @@ import msgspec
 from ...protocol.api import Api
 from ...protocol.errors import KafkaError
 from ..config.releases import KLAMM, Release
+from ..pending import Pending
 from .access import Needs
 from .caller import Caller
 from .families import FAMILIES
-from .pending import Pending
 
 Req = TypeVar("Req", bound=msgspec.Struct)
 Resp = TypeVar("Resp", bound=msgspec.Struct)
@@ -23,8 +23,8 @@ class Hangup(Exception):
     """Closes the caller's connection in place of a reply. The message says why."""
 
 
-#: What a handler returns. None sends no reply. Only a coroutine costs a suspension, and it
-#: holds back the connection's later requests until it ends.
+#: What a handler returns: `Eventually` its response, or None for no reply. One that is not at hand
+#: holds back the connection's later requests, except that a Produce may follow a pending Produce.
 Answer: TypeAlias = Resp | Pending[Resp] | Coroutine[Any, Any, Resp | Pending[Resp] | None] | None
 
 
@@ -71,8 +71,8 @@ def handles(
 ) -> Callable[[Callable[[Caller, Req], Answer[Resp]]], Callable[[Caller, Req], Answer[Resp]]]:
     """Serve `api` with the decorated function.
 
-    `refuse` makes the response for a `KafkaError` that escapes it, or that `needs` raises. The
-    default fills in the response's own `error_code` and `error_message`.
+    `refuse` makes the response for a `KafkaError` that it or `needs` raises, at once or later.
+    The default fills in the response's own `error_code` and `error_message`.
     """
 
     def refuse_whole(caller: Caller, request: Req, error: KafkaError) -> Resp:

@@ -1,8 +1,7 @@
 """Finds what decodes, answers and encodes a request, by its API key and version."""
 
-import weakref
-from collections.abc import Awaitable, Callable
-from types import CoroutineType
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,9 +12,9 @@ from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
 from ..config.releases import KLAMM, Release
 from ..metadata.features import GROUP_VERSION, SHARE_VERSION
+from ..pending import catching
 from .access import Unchecked
 from .caller import Caller
-from .pending import Pending, Wrapped, outcome_of
 from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
 from .versions import refuse_newer_version
 
@@ -27,51 +26,10 @@ Encoder = Callable[[int, Any], list[bytes | Payload]]
 
 class Route(msgspec.Struct, frozen=True):
     decode: Callable[[memoryview, int], Any]
+    #: A refusal has already become a response here.
     answer: Callable[[Caller, Any], Answer[Any]]
     refuse: Callable[[Caller, Any, KafkaError], Any]
     encode: Encoder
-
-    def answer_then(
-        self, caller: Caller, request: Any, finish: Callable[[Any], Any]
-    ) -> Answer[Any]:
-        """Like `answer`, but the response or the refusal passes through `finish` when it comes.
-
-        So does the None of a request that gets no reply.
-        """
-        try:
-            reply = self.answer(caller, request)
-        except KafkaError as error:
-            reply = self.refuse(caller, request, error)
-        if type(reply) is not CoroutineType:
-            return _then(reply, finish)
-        waiting = self._await_then(caller, request, reply, finish)
-        weakref.finalize(waiting, reply.close)  # The connection may close it before it starts.
-        return waiting
-
-    async def _await_then(
-        self, caller: Caller, request: Any, handler: Awaitable[Any], finish: Callable[[Any], Any]
-    ) -> Any:
-        try:
-            reply = await handler
-        except KafkaError as error:
-            reply = self.refuse(caller, request, error)
-        return _then(reply, finish)
-
-    async def respond(self, caller: Caller, request: Any) -> Any:
-        """The response or the refusal, for a caller that has a task to wait in."""
-        reply = self.answer_then(caller, request, lambda response: response)
-        return await outcome_of(await reply if type(reply) is CoroutineType else reply)
-
-
-def _then(reply: Any, finish: Callable[[Any], Any]) -> Any:
-    if not isinstance(reply, Pending):
-        return finish(reply)
-
-    def poll(wake: Callable[[], None], expired: bool) -> Any:
-        response = reply.poll(wake, expired)
-        return None if response is None else finish(response)
-
-    return Wrapped(reply, poll)
 
 
 Wrapper = Callable[[Api[Any, Any], Route], Route]
@@ -99,7 +57,7 @@ class Router(dict[tuple[int, int], Route]):
         if released or (version in api.versions and api is not API_VERSIONS):
             route = Route(
                 api.request_decoder(version),
-                _guarded(handler),
+                _answering(handler),
                 handler.refuse,
                 self._encoder(api, version),
             )
@@ -147,6 +105,16 @@ def _for_peers(api: Api[Any, Any], route: Route) -> Route:
         return route.answer(caller, request)
 
     return msgspec.structs.replace(route, answer=answer)
+
+
+def _answering(handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any]]:
+    """The one place where a request's refusal becomes its response."""
+    guarded, refuse = _guarded(handler), handler.refuse
+
+    def answer(caller: Caller, request: Any) -> Answer[Any]:
+        return catching(partial(refuse, caller, request), guarded, caller, request)
+
+    return answer
 
 
 def _guarded(handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any]]:

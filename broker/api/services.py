@@ -1,7 +1,7 @@
 """The parts of a broker that handlers use."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
 
 import msgspec
 
@@ -20,6 +20,11 @@ from .fetch.sessions import FetchSessions
 if TYPE_CHECKING:
     from ..coordinators.shares.service import ShareService
     from ..coordinators.transactions.coordinator import TransactionCoordinator
+
+T = TypeVar("T")
+
+#: Gives a part of the broker, which the first call imports and starts.
+Lazy: TypeAlias = Callable[[], T]
 
 
 class Authorizer(Protocol):
@@ -53,16 +58,10 @@ class Services(msgspec.Struct, kw_only=True):
     peers: Peers
     replicas: Replicas
     groups: GroupCoordinator
-    #: Each of these two starts on first use.
-    start_transactions: Callable[[], "TransactionCoordinator"]
-    shares: Callable[[], "ShareService"]
+    transactions: Lazy["TransactionCoordinator"]
+    shares: Lazy["ShareService"]
     fetch_sessions: FetchSessions
     quotas: Quotas
-    #: Starts it on first use.
-    listeners: Callable[[], LiveListeners]
+    listeners: Lazy[LiveListeners]
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None
-
-    @property
-    def transactions(self) -> "TransactionCoordinator":
-        return self.start_transactions()

@@ -10,6 +10,7 @@ from ..api.caller import Caller
 from ..api.fetch.regions import check_regions
 from ..api.router import Router
 from ..client.client import ClusterClient
+from ..pending import settled
 from ..sandbox.view import View
 
 _TIMEOUT_SECONDS = 4
@@ -59,7 +60,7 @@ class InProcessClient(ClusterClient):
         route = self._router[api.key, caller.version]
         frame = bytearray(api.encode_request(caller.version, 0, "", request))
         request = route.decode(memoryview(frame), _BODY_AT)
-        parts = route.encode(0, await route.respond(caller, request))
+        parts = route.encode(0, await settled(route.answer(caller, request)))
         regions = [part for part in parts if isinstance(part, Region)]
         try:
             if regions:

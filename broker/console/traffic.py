@@ -20,6 +20,7 @@ from ..api.registry import Answer, peer_of
 from ..api.router import Route
 from ..client.offsets import LATEST
 from ..metadata.image import Image
+from ..pending import then
 from ..replication.replica import Replica
 from ..sandbox.interception.contents import errors_in
 from ..sandbox.interception.faults import SentError
@@ -106,7 +107,8 @@ class Traffic:
             return response
 
         def answer(caller: Caller, request: Any) -> Answer[Any]:
-            return route.answer_then(caller, request, partial(finish, caller, perf_counter()))
+            step = partial(finish, caller, perf_counter())
+            return then(route.answer(caller, request), step)
 
         return replace(route, answer=answer)
 

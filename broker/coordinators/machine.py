@@ -9,9 +9,11 @@ derives them afresh after a load.
 
 import heapq
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, TypeVarTuple
 
 from msgspec import Struct
+
+from ..pending import NOT_YET, NotYet, Pending, Wake
 
 if TYPE_CHECKING:
     from .record_format import RecordFormat
@@ -113,19 +115,26 @@ class Timers:
             self._heap = sorted((at, n, key) for n, (key, at) in enumerate(self._deadlines.items()))
 
 
-class Parked(Generic[R]):
+class Parked(Pending[R]):
     """A reply that a later command will give. The client gets it once that command commits."""
 
-    __slots__ = ("reply", "wake")
+    __slots__ = ("_wake", "reply")
 
     def __init__(self) -> None:
         self.reply: R | None = None
-        self.wake: Callable[[], None] | None = None
+        self._wake: Wake | None = None
 
     def release(self, reply: R) -> None:
         self.reply = reply
-        if self.wake is not None:
-            self.wake()
+        if self._wake is not None:
+            self._wake()
+
+    def poll(self, wake: Wake, expired: bool) -> R | NotYet:
+        self._wake = wake
+        return NOT_YET if self.reply is None else self.reply
+
+    def abandon(self, wake: Wake) -> None:
+        self._wake = None
 
 
 class Machine:

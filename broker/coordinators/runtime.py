@@ -14,10 +14,10 @@ import trio
 from ...protocol.errors import ErrorCode, KafkaError
 from ..cluster.cluster import Cluster
 from ..host import Host
+from ..pending import Eventually
 from ..replication.replica import Replica
 from ..replication.replicas import Replicas
 from .alarm import Alarm
-from .later import Eventually, InTask
 from .machine import Machine, Parked, Turn
 from .placement import partition_for
 from .shard import Shard
@@ -90,18 +90,18 @@ class Runtime(Generic[State]):
     async def ask(
         self, key: str, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args
     ) -> R:
-        """Run a command on the state that holds the key; see `Shard.run`."""
+        """Run a command on the state that holds the key; see `Shard.submit`."""
         shard = await self.shard_of(key)
         return await shard.run(command, *args)
 
     def submit(
         self, key: str, command: Callable[[State, Turn, *Args], R], *args: *Args
-    ) -> Eventually[R | KafkaError]:
-        """Like `ask`, for a command that never parks its reply."""
+    ) -> Eventually[R]:
+        """Like `ask`, but it takes no task if the state is loaded."""
         shard = self.loaded_shard_of(key)
         if shard is None:
-            return InTask(self.ask, key, command, *args)
-        return shard.once_committed(shard.attempt(command, *args))
+            return self.ask(key, command, *args)
+        return shard.submit(command, *args)
 
     async def ask_all(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> list[R]:
         """Run a command on each state that this broker holds."""

@@ -1,7 +1,7 @@
 """One state machine, bound to the partition that holds its records for one term of leadership."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, Protocol, TypeVar, TypeVarTuple
+from typing import Any, Generic, NoReturn, Protocol, TypeVar, TypeVarTuple
 
 import trio
 
@@ -15,9 +15,9 @@ from ...protocol.records import (
     read_marker,
 )
 from ..host.workers import Workers
+from ..pending import NOT_YET, Eventually, NotYet, Pending, Wake, settled, then
 from ..replication.replica import Replica
 from .alarm import Alarm
-from .later import Eventually, Later, granted
 from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
 from .reading import read_region
 
@@ -46,6 +46,10 @@ _CLIENT_ERRORS = {
 
 def _for_client(error: KafkaError) -> KafkaError:
     return KafkaError(_CLIENT_ERRORS.get(error.code, error.code), error.message)
+
+
+def _raise(error: KafkaError) -> NoReturn:
+    raise error
 
 
 class Owner(Protocol):
@@ -141,41 +145,41 @@ class Shard(Generic[State]):
             if (deadline := state.timers.next_deadline) is not None:
                 owner.alarm.wake_at(deadline)
 
-    def attempt(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> R | KafkaError:
-        """Like `execute`, but returns a refusal. That too may rest on what is uncommitted."""
+    def submit(
+        self, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args
+    ) -> Eventually[R]:
+        """Run a command. Its reply or its refusal comes once all that it rests on is committed."""
         try:
-            return self.execute(command, *args)
+            reply = self.execute(command, *args)
         except KafkaError as error:
-            return error
+            return self.refuse_once_committed(error)
+        if isinstance(reply, Parked):
+            return self._once_released(reply)
+        return self.once_committed(reply)
 
-    def once_committed(self, reply: R) -> Eventually[R | KafkaError]:
+    async def run(self, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args) -> R:
+        return await settled(self.submit(command, *args))
+
+    def once_committed(self, reply: R) -> R | Pending[R]:
         """The reply, once all that has been applied so far is committed."""
         if self.closed:
-            return KafkaError(ErrorCode.NOT_COORDINATOR)
+            raise KafkaError(ErrorCode.NOT_COORDINATOR)
         if self.replica.log.high_watermark >= self._end:
             return reply
         deadline = trio.current_time() + self._owner.commit_timeout_ms() / 1000
-        return Held(self, self._end, deadline, reply)
+        return _Uncommitted(self, self._end, deadline, reply)
+
+    def refuse_once_committed(self, error: KafkaError) -> Eventually[Any]:
+        return then(self.once_committed(error), _raise)
 
     async def committed(self) -> None:
-        await granted(self.once_committed(None))
+        await settled(self.once_committed(None))
 
-    async def run(self, command: Callable[[State, Turn, *Args], R | Parked[R]], *args: *Args) -> R:
-        """Run a command, and give its reply once all that the reply may rest on is committed."""
-        reply = self.attempt(command, *args)
-        if isinstance(reply, Parked):
-            reply = await self._released(reply)
-        result: R = await granted(self.once_committed(reply))
-        return result
-
-    async def _released(self, parked: Parked[R]) -> R:
-        if parked.reply is None:
-            released = trio.Event()
-            parked.wake = released.set
-            await self.until_closed(released.wait)
+    async def _once_released(self, parked: Parked[R]) -> R | Pending[R]:
+        await self.until_closed(settled, parked)
         if parked.reply is None:
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
-        return parked.reply
+        return self.once_committed(parked.reply)
 
     def write(self, entries: Sequence[Entry], producer: Producer | None = None) -> None:
         if not entries:
@@ -222,38 +226,28 @@ class Shard(Generic[State]):
         self._owner.start_job(self, job)
 
 
-class Held(Later[R]):
+class _Uncommitted(Pending[R]):
     """A reply that waits for its shard's log to be committed up to `end`."""
 
-    __slots__ = ("_end", "_reply", "_shard", "deadline", "replica")
+    __slots__ = ("_end", "_reply", "_shard", "deadline")
 
     def __init__(self, shard: Shard[Any], end: int, deadline: float, reply: R) -> None:
-        self.steps = ()
-        self.replica = shard.replica
         self.deadline = deadline
         self._shard = shard
         self._end = end
         self._reply = reply
 
-    def _outcome(self) -> ErrorCode | None:
+    def poll(self, wake: Wake, expired: bool) -> R | NotYet:
         shard = self._shard
         if shard.closed:
-            return ErrorCode.NOT_COORDINATOR
-        return self.replica.outcome(self._end, True, shard.epoch)
-
-    def is_decided(self) -> bool:
-        """If not, ask again when the replica has changed."""
-        return self._outcome() is not None
-
-    def take(self) -> R:
-        """Before it is decided, this gives up on the commit."""
-        code = self._outcome()
+            raise KafkaError(ErrorCode.NOT_COORDINATOR)
+        code = shard.replica.outcome(self._end, True, shard.epoch)
         if code is _NONE:
-            return self._finish(self._reply)
-        return self._finish(_for_client(KafkaError(code or ErrorCode.REQUEST_TIMED_OUT)))
+            return self._reply
+        if code is None and not expired:
+            shard.replica.watch(wake)
+            return NOT_YET
+        raise _for_client(KafkaError(code or ErrorCode.REQUEST_TIMED_OUT))
 
-    async def wait(self) -> R:
-        with trio.move_on_at(self.deadline):
-            while not self.is_decided():
-                await self.replica.changed()
-        return self.take()
+    def abandon(self, wake: Wake) -> None:
+        self._shard.replica.unwatch(wake)

@@ -129,6 +129,6 @@ class Outages:
                 if not (leader.knows_latest_offset or leader.under_min_isr):
                     return f"the leader of {leader} awaits its followers"
         for broker in view.connected():
-            if broker.groups.loading or broker.transactions.loading:
+            if broker.groups.loading or broker.transactions().loading:
                 return f"the coordinators of broker {broker.cluster.node_id} are loading"
         return "the share coordinators are loading" if shares.is_loading(view) else None

@@ -13,6 +13,7 @@ from ..api.caller import Caller
 from ..api.registry import Hangup
 from ..api.router import Route, Router
 from ..host.network import Transport
+from ..pending import settled
 
 if TYPE_CHECKING:
     from ..security.listener import Guard
@@ -70,4 +71,5 @@ async def answer_before_login(
         return [INT32.pack(len(token)) + token]
     key, caller.version, correlation_id, caller.client_id, body = read_request_header(frame)
     route = router[key, caller.version]
-    return route.encode(correlation_id, await route.respond(caller, route.decode(frame, body)))
+    response = await settled(route.answer(caller, route.decode(frame, body)))
+    return route.encode(correlation_id, response)

@@ -14,11 +14,10 @@ from typing import Any
 import trio
 
 from ...protocol.decoding import read_request_header
-from ...protocol.errors import KafkaError
 from ...protocol.messages.produce import PRODUCE
 from ..api.caller import Caller
-from ..api.pending import Pending
-from ..api.router import Encoder, Route, Router
+from ..api.router import Encoder, Router
+from ..pending import NOT_YET, Pending
 from .budget import SMALL, Account, Budget
 from .entry import Gate
 from .inbox import Inbox
@@ -80,8 +79,8 @@ class Pipeline:
         # Requests not yet answered, oldest first: reply, its encoder, correlation id, cost.
         self._pending: deque[tuple[Any, Encoder, int, int]] = deque()
         self._pending_size = 0
-        # A handler that has to wait in a task, its route and request, correlation id and cost.
-        self._handler: tuple[Any, Route, Any, int, int] | None = None
+        # A handler that has to wait in a task, its encoder, correlation id and cost.
+        self._handler: tuple[Any, Encoder, int, int] | None = None
         self._last_key = _PRODUCE
         self._work = self._received = 0
 
@@ -163,26 +162,21 @@ class Pipeline:
         request = route.decode(frame, body)
         cost = len(frame) + _FRAME_COST
         self._work += _FRAME_COST
-        try:
-            reply = route.answer(caller, request)
-        except KafkaError as error:
-            reply = route.refuse(caller, request, error)
+        reply = route.answer(caller, request)
         if type(reply) is CoroutineType:
-            self._handler = reply, route, request, correlation_id, cost
+            self._handler = reply, route.encode, correlation_id, cost
         else:
             self._queue(reply, route.encode, correlation_id, cost)
         return True
 
     async def await_handler(self) -> None:
         assert self._handler is not None
-        handler, route, request, correlation_id, cost = self._handler
+        handler, encode, correlation_id, cost = self._handler
         try:
             reply = await handler
-        except KafkaError as error:
-            reply = route.refuse(self._caller, request, error)
         finally:
             self._handler = None
-        self._queue(reply, route.encode, correlation_id, cost)
+        self._queue(reply, encode, correlation_id, cost)
 
     def _queue(self, reply: Any, encode: Encoder, correlation_id: int, cost: int) -> None:
         if reply is None:
@@ -200,7 +194,7 @@ class Pipeline:
             reply, encode, correlation_id, cost = pending[0]
             if isinstance(reply, Pending):
                 response = reply.poll(self._wake, self.now >= reply.deadline)
-                if response is None:
+                if response is NOT_YET:
                     self.deadline = reply.deadline
                     return
                 reply = response

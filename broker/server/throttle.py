@@ -5,7 +5,6 @@ That is Kafka's way (KIP-219). Brokers that copy from each other have no quota.
 
 import math
 from collections.abc import Callable, Coroutine, Generator
-from functools import partial
 from time import perf_counter
 from types import CoroutineType, coroutine
 from typing import Any
@@ -17,9 +16,9 @@ from ...protocol.messages.fetch import FETCH
 from ...protocol.messages.produce import PRODUCE
 from ...protocol.types import Payload
 from ..api.caller import Caller
-from ..api.pending import Pending, Wrapped
 from ..api.registry import FIRST_OWN_KEY
 from ..api.router import Route
+from ..pending import Pending, Wake
 from ..security.quotas import FETCH_RATE, PRODUCE_RATE, REQUEST_TIME
 
 _WRITE_TXN_MARKERS, _SHARE_FETCH = 27, 78
@@ -77,7 +76,7 @@ class _Meter:
         if self._key == PRODUCE.key and request.acks:  # The next one does not wait for its reply.
             self._hold(self._spend_time())
         if self._time and isinstance(reply, Pending):  # A Fetch does its work again at each look.
-            return Wrapped(reply, partial(self._timed, reply.poll))
+            return _TimedPolls(reply, self._timed)
         return self._awaited(reply) if self._time and type(reply) is CoroutineType else reply
 
     def encode(self, correlation_id: int, response: Any) -> list[bytes | Payload]:
@@ -125,6 +124,21 @@ class _Meter:
             return end.value
         finally:
             handler.close()
+
+
+class _TimedPolls(Pending[Any]):
+    def __init__(self, reply: Pending[Any], timed: Callable[..., Any]) -> None:
+        self.deadline = reply.deadline
+        self._reply = reply
+        self._timed = timed
+
+    def poll(self, wake: Wake, expired: bool) -> Any:
+        response = self._timed(self._reply.poll, wake, expired)
+        self.deadline = self._reply.deadline
+        return response
+
+    def abandon(self, wake: Wake) -> None:
+        self._reply.abandon(wake)
 
 
 def _fetched(response: Any) -> int:

@@ -1,15 +1,14 @@
 """Fetch, for consumers and for followers: read at once, or wait until there is enough."""
 
 import math
-from collections.abc import Callable
 
 import trio
 
 from ....protocol.messages.fetch import FETCH, FetchRequest, FetchResponse
 from ...host.workers import Workers
+from ...pending import NOT_YET, NotYet, Pending, Wake
 from ..access import PER_ITEM
 from ..caller import Caller
-from ..pending import Pending
 from ..registry import Answer, handles
 from .read import Read
 from .regions import start_checking
@@ -36,15 +35,15 @@ class _Wait(Pending[FetchResponse]):
         self.deadline = trio.current_time() + min(seconds, read.patience)
         self._read = read
         self._workers = workers
-        self._wake: Callable[[], None] | None = None
+        self._wake: Wake | None = None
         self._checking = self._last_look = False
         self._changed = read.ready or seconds <= 0
         read.watch(self._on_change)
 
-    def poll(self, wake: Callable[[], None], expired: bool) -> FetchResponse | None:
+    def poll(self, wake: Wake, expired: bool) -> FetchResponse | NotYet:
         self._wake, read = wake, self._read
         if self._checking or not (self._changed or expired):
-            return None
+            return NOT_YET
         self._changed = False
         read.unwatch(self._on_change)
         found = read.look(first=False)
@@ -52,14 +51,14 @@ class _Wait(Pending[FetchResponse]):
             if read.patience != math.inf:
                 self.deadline = min(self.deadline, trio.current_time() + read.patience)
             read.watch(self._on_change)
-            return None
+            return NOT_YET
         if read.unchecked and not self._last_look:
             self._checking, self.deadline = True, math.inf
             start_checking(self._workers, read.unchecked, self._on_checked)
-            return None
+            return NOT_YET
         return read.respond(found)
 
-    def abandon(self, wake: Callable[[], None]) -> None:
+    def abandon(self, wake: Wake) -> None:
         self._wake = None
         self._read.unwatch(self._on_change)
 

@@ -21,9 +21,9 @@ from ...coordinators.groups.classic.joining import join_refusal
 from ...coordinators.groups.consumer.heartbeat import check_heartbeat
 from ...coordinators.groups.group import named
 from ...coordinators.groups.state import Groups
+from ...pending import then
 from ..access import OnGroup
 from ..caller import Caller
-from ..coordinated import answer_with
 from ..registry import Answer, handles
 
 
@@ -47,17 +47,18 @@ async def sync_group(caller: Caller, request: SyncGroupRequest) -> SyncGroupResp
     return await caller.broker.groups.ask(named(request.group_id), Groups.sync, request)
 
 
-@handles(HEARTBEAT, needs=OnGroup(Operation.READ))
+def _refuse_heartbeat(
+    caller: Caller, request: HeartbeatRequest, error: KafkaError
+) -> HeartbeatResponse:
+    # Clients take this one as fatal here. Their sessions start afresh after the load.
+    loading = error.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
+    return HeartbeatResponse(error_code=ErrorCode.NONE if loading else error.code)
+
+
+@handles(HEARTBEAT, needs=OnGroup(Operation.READ), refuse=_refuse_heartbeat)
 def heartbeat(caller: Caller, request: HeartbeatRequest) -> Answer[HeartbeatResponse]:
     result = caller.broker.groups.submit(named(request.group_id), Groups.classic_heartbeat, request)
-    return answer_with(result, _heartbeat_response)
-
-
-def _heartbeat_response(reply: ErrorCode | KafkaError) -> HeartbeatResponse:
-    code = reply.code if isinstance(reply, KafkaError) else reply
-    # Clients take this one as fatal here. Their sessions start afresh after the load.
-    loading = code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
-    return HeartbeatResponse(error_code=ErrorCode.NONE if loading else code)
+    return then(result, lambda code: HeartbeatResponse(error_code=code))
 
 
 @handles(LEAVE_GROUP, needs=OnGroup(Operation.READ))

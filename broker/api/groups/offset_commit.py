@@ -11,13 +11,12 @@ from ....protocol.messages import txn_offset_commit as txn
 from ...coordinators.groups.group import Commit, Committer, named
 from ...coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ...coordinators.groups.state import Groups
-from ...coordinators.later import settled
 from ...coordinators.machine import Producer
 from ...coordinators.transactions.admission import Writer
 from ...metadata.image import Topic
+from ...pending import Eventually, catching, settled, then
 from ..access import PER_ITEM, OnGroup
 from ..caller import Caller
-from ..coordinated import answer_with
 from ..registry import Answer, handles
 from .offset_fetch import means_zookeeper
 
@@ -142,29 +141,25 @@ def offset_commit(
         plain.OffsetCommitResponseTopic,
         plain.OffsetCommitResponsePartition,
     )
-
-    def respond(refusal: KafkaError | None) -> plain.OffsetCommitResponse:
-        if refusal is not None:
-            unknown = caller.version < 9 and refusal.code == ErrorCode.GROUP_ID_NOT_FOUND
-            sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else refusal.code)
-        return plain.OffsetCommitResponse(topics=sifted.topics)
-
+    response = plain.OffsetCommitResponse(topics=sifted.topics)
     if not sifted.needs_group:
-        return respond(None)
+        return response
     if means_zookeeper(caller):
         sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
-        return respond(None)
-    group_id, committer = request.group_id, _committer(caller, request, False)
-    result = caller.broker.groups.submit(
-        group_id,
-        Groups.commit,
-        group_id,
-        committer,
-        sifted.commits,
-        None,
-        request.retention_time_ms,
-    )
-    return answer_with(result, respond)
+        return response
+
+    def refuse(error: KafkaError) -> None:
+        unknown = caller.version < 9 and error.code == ErrorCode.GROUP_ID_NOT_FOUND
+        sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else error.code)
+
+    def commit() -> Eventually[None]:
+        group_id, committer = request.group_id, _committer(caller, request, False)
+        retention = request.retention_time_ms
+        return caller.broker.groups.submit(
+            group_id, Groups.commit, group_id, committer, sifted.commits, None, retention
+        )
+
+    return then(catching(refuse, commit), lambda _: response)
 
 
 @handles(txn.TXN_OFFSET_COMMIT, needs=PER_ITEM)
@@ -205,7 +200,7 @@ async def _commit_in_transaction(
             knows_abortable=caller.version >= 4,
             retry_code=ErrorCode.COORDINATOR_LOAD_IN_PROGRESS,
         )
-        admit = caller.broker.transactions.admission.admit
+        admit = caller.broker.transactions().admission.admit
         if refused := await settled(admit(writer, [shard.replica])):
             raise KafkaError(refused[shard.replica])
     if producer.epoch < 0:  # Only where writes are not verified.

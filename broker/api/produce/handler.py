@@ -15,13 +15,12 @@ from ....protocol.messages.produce import (
 )
 from ....protocol.records import LOG_APPEND_TIME, TRANSACTIONAL, BatchHeader, read_header
 from ....protocol.validation import Allowance, TooHeavy, Unframed, only_batch, validate
-from ...coordinators.later import Eventually, Later, settled, then
 from ...host import Pool
 from ...metadata.image import INTERNAL_TOPICS, Image
+from ...pending import Eventually, Pending, is_at_hand, settled, then
 from ...replication.replica import Replica
 from ..access import PER_ITEM
 from ..caller import Caller
-from ..pending import Pending
 from ..registry import Answer, Hangup, handles
 from .openings import Opening, check_transactional_id, clear_openings, opens_transaction
 from .reply import ALL, NO_BATCH, ProduceReply
@@ -45,21 +44,26 @@ def produce(caller: Caller, request: ProduceRequest) -> Answer[ProduceResponse]:
     write.append_light_batches()
     if write.deferred:
         return write.append_deferred()
-    if write.openings and isinstance(appending := write.append_openings(), Later):
+    if write.openings and not is_at_hand(appending := write.append_openings()):
         return write.answer_after(appending)
-    return write.answer()
+    return write.reply.answer()
 
 
-class _Write(ProduceReply):
+class _Write:
     """The appends of one Produce request."""
 
-    __slots__ = ("deferred", "openings")
+    __slots__ = ("_caller", "_request", "deferred", "openings", "reply")
+
+    def __init__(self, caller: Caller, request: ProduceRequest) -> None:
+        self.reply = ProduceReply(caller, request)
+        self.deferred: list[_Deferred] = []
+        self.openings: list[Opening] = []
+        self._caller = caller
+        self._request = request
 
     def append_light_batches(self) -> None:
         """Leaves the others in `deferred` and `openings`."""
-        self.deferred: list[_Deferred] = []
-        self.openings: list[Opening] = []
-        caller, request, responses = self._caller, self._request, self._response.responses
+        caller, request, responses = self._caller, self._request, self.reply.response.responses
         try:
             check_transactional_id(caller, request)
             refusal = None
@@ -81,7 +85,7 @@ class _Write(ProduceReply):
     ) -> list[PartitionProduceResponse]:
         broker, name, results = self._caller.broker, topic.name, []
         try:
-            if self._version >= _BY_ID_FROM_VERSION:
+            if self._caller.version >= _BY_ID_FROM_VERSION:
                 name = _name_of(broker.cluster.image, topic.topic_id)
             self._caller.check(_WRITE, _TOPIC, name)
         except KafkaError as error:
@@ -97,12 +101,14 @@ class _Write(ProduceReply):
                     raise refusal.with_traceback(None)
                 replica = broker.replicas.leader(name, item.index)
             except KafkaError as error:
-                self._fail(result, error, name, batch)
+                self.reply.fail(result, error, name, batch)
                 continue
             try:
                 if is_forbidden:
                     self._forbid(name, batch)
-                valid, header = validate(batch, replica.config, now, self._version, allowance)
+                valid, header = validate(
+                    batch, replica.config, now, self._caller.version, allowance
+                )
             except TooHeavy:
                 self.deferred.append((result, replica, batch))
             except KafkaError as error:
@@ -112,7 +118,7 @@ class _Write(ProduceReply):
         return results
 
     def _forbid(self, topic: str, batch: memoryview) -> NoReturn:
-        only_batch(batch, self._version)
+        only_batch(batch, self._caller.version)
         if self._request.acks not in _ACKS:
             raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
         message = f"Cannot append to internal topic {topic}"
@@ -123,7 +129,7 @@ class _Write(ProduceReply):
         deferred, self.deferred = self.deferred, []
         for result, replica, batch in deferred:
             now = host.clock.now()
-            check = partial(validate, batch, replica.config, now, self._version)
+            check = partial(validate, batch, replica.config, now, self._caller.version)
             try:
                 valid, header = await host.workers.run(Pool.CPU, check)
             except KafkaError as error:
@@ -135,8 +141,10 @@ class _Write(ProduceReply):
     async def answer_after(
         self, appending: Eventually[None]
     ) -> ProduceResponse | Pending[ProduceResponse] | None:
+        """In a task, so that the next Produce neither overtakes these batches nor takes their
+        buffer."""
         await settled(appending)
-        return self.answer()
+        return self.reply.answer()
 
     def append_openings(self) -> Eventually[None]:
         return then(
@@ -147,9 +155,9 @@ class _Write(ProduceReply):
         for opening, refusal in zip(self.openings, refusals, strict=True):
             result, replica, batch, header, now, flaw = opening
             if refusal is not None:
-                self._fail(result, refusal, replica.topic, batch)
+                self.reply.fail(result, refusal, replica.topic, batch)
             elif flaw is not None:
-                self._fail_at_log(result, flaw, replica, batch)
+                self.reply.fail_at_log(result, flaw, replica, batch)
             else:
                 self._append(result, replica, batch, header, now, cleared=True)
         self.openings.clear()
@@ -164,11 +172,11 @@ class _Write(ProduceReply):
     ) -> None:
         """Kafka asks the coordinator before it reads a batch, so a bad one is added too."""
         if isinstance(flaw, Unframed):
-            self._fail(result, flaw, replica.topic, batch)
+            self.reply.fail(result, flaw, replica.topic, batch)
             return
         opening = Opening(result, replica, batch, read_header(batch), now, flaw)
         if not (opening.header.is_transactional and self._set_aside(opening)):
-            self._fail_at_log(result, flaw, replica, batch)
+            self.reply.fail_at_log(result, flaw, replica, batch)
 
     def _set_aside(self, opening: Opening) -> bool:
         """Whether a transactional batch now waits for its coordinator, or has been refused."""
@@ -177,7 +185,7 @@ class _Write(ProduceReply):
                 return False
             self.openings.append(opening)
         except KafkaError as error:
-            self._fail(opening.result, error, opening.replica.topic, opening.batch)
+            self.reply.fail(opening.result, error, opening.replica.topic, opening.batch)
         return True
 
     def _append(
@@ -205,7 +213,7 @@ class _Write(ProduceReply):
                 _check_replica_count(self._caller, replica)
             result.base_offset = offset = replica.append(batch, header, now, acks == ALL)
         except KafkaError as error:
-            self._fail_at_log(result, error, replica, batch)
+            self.reply.fail_at_log(result, error, replica, batch)
             return
         result.log_start_offset = log.start_offset
         if offset < next_offset:  # For a duplicate, Kafka gives the original's time of either type.
@@ -214,7 +222,7 @@ class _Write(ProduceReply):
             result.log_append_time_ms = now
         end = offset + header.last_offset_delta + 1
         if acks and replica.outcome(end, acks == ALL, replica.leader_epoch) is not _NONE:
-            self._waits.append((result, replica, end, replica.leader_epoch))
+            self.reply.waits.append((result, replica, end, replica.leader_epoch))
 
 
 def _name_of(image: Image, topic_id: bytes) -> str:

@@ -12,9 +12,9 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages.produce import PartitionProduceResponse, ProduceRequest
 from ....protocol.records import BatchHeader
 from ....protocol.validation import is_transactional
-from ...coordinators.later import Eventually, then
 from ...coordinators.machine import Producer
 from ...coordinators.transactions.admission import Writer
+from ...pending import Eventually, then
 from ...replication.replica import Replica
 from ..caller import Caller
 
@@ -76,7 +76,7 @@ def clear_openings(
     )
     replicas = [opening.replica for opening in openings]
     return then(
-        caller.broker.transactions.admission.admit(writer, replicas),
+        caller.broker.transactions().admission.admit(writer, replicas),
         lambda refused: [_refusal(opening, refused.get(opening.replica)) for opening in openings],
     )
 

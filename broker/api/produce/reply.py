@@ -1,7 +1,7 @@
 """The reply to a Produce: each partition's result, and one wait for all that were appended."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import trio
 
@@ -17,10 +17,10 @@ from ....protocol.messages.produce import (
     TopicProduceResponse,
 )
 from ....protocol.validation import InvalidRecords
+from ...pending import NOT_YET, NotYet, Pending, Wake
 from ...replication.replica import Replica
 from ..caller import Caller
 from ..leader_hints import LeaderHints
-from ..pending import Pending
 from ..registry import Hangup
 from .sequence_gaps import PASSING
 
@@ -43,17 +43,18 @@ _Wait = tuple[PartitionProduceResponse, Replica, int, int]
 
 
 class ProduceReply(Pending[ProduceResponse]):
-    __slots__ = ("_caller", "_failed", "_request", "_response", "_version", "_waits", "deadline")
+    __slots__ = ("_caller", "_failed", "_request", "_version", "deadline", "response", "waits")
 
     def __init__(self, caller: Caller, request: ProduceRequest) -> None:
         self._caller = caller
         self._version = caller.version
         self._request = request
-        self._response = ProduceResponse()
-        self._waits: list[_Wait] = []
+        #: The appends fill in each partition's result.
+        self.response = ProduceResponse()
+        self.waits: list[_Wait] = []
         self._failed = False
 
-    def _fail_at_log(
+    def fail_at_log(
         self,
         result: PartitionProduceResponse,
         error: KafkaError,
@@ -62,13 +63,13 @@ class ProduceReply(Pending[ProduceResponse]):
     ) -> None:
         if error.code not in _WITHOUT_LOG_START:
             result.log_start_offset = replica.log.start_offset
-        self._fail(result, error, replica.topic, batch)
+        self.fail(result, error, replica.topic, batch)
 
     def _name_if_known(self, topic: TopicProduceData | TopicProduceResponse) -> str:
         known = self._caller.broker.cluster.image.topics_by_id.get(topic.topic_id)
         return topic.name if known is None else known.name
 
-    def _fail(
+    def fail(
         self,
         result: PartitionProduceResponse,
         error: KafkaError,
@@ -104,34 +105,34 @@ class ProduceReply(Pending[ProduceResponse]):
                 code = next(result.error_code for _, result in self._results() if result.error_code)
                 raise Hangup(f"a Produce with acks=0 failed with {code.name}")
             return None
-        if not self._waits:
+        if not self.waits:
             return self._finish()
         self._request.topic_data = []  # Its batches lie in a buffer that is about to be reused.
         # As in Kafka, the timeout is for followers. A slow disk must not provoke a second copy.
         self.deadline = math.inf
         if self._request.acks == ALL:
-            for _, replica, _, _ in self._waits:
+            for _, replica, _, _ in self.waits:
                 if replica.followers:
                     self.deadline = trio.current_time() + self._request.timeout_ms / 1000
                     break
         return self
 
-    def poll(self, wake: Callable[[], None], expired: bool) -> ProduceResponse | None:
-        waits = self._waits
+    def poll(self, wake: Wake, expired: bool) -> ProduceResponse | NotYet:
+        waits = self.waits
         while waits:
             result, replica, end, epoch = waits[-1]
             code = replica.outcome(end, self._request.acks == ALL, epoch)
             if code is None and not expired:
                 replica.watch(wake)
-                return None
+                return NOT_YET
             if code is not _NONE:
-                self._fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT), replica.topic)
+                self.fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT), replica.topic)
             waits.pop()
         return self._finish()
 
-    def abandon(self, wake: Callable[[], None]) -> None:
-        if self._waits:
-            self._waits[-1][1].unwatch(wake)
+    def abandon(self, wake: Wake) -> None:
+        if self.waits:
+            self.waits[-1][1].unwatch(wake)
 
     def _finish(self) -> ProduceResponse:
         if self._failed:
@@ -139,10 +140,10 @@ class ProduceReply(Pending[ProduceResponse]):
             for topic, result in self._results():
                 if result.error_code is ErrorCode.NOT_LEADER_OR_FOLLOWER:
                     result.current_leader = hints.leader(self._name_if_known(topic), result.index)
-            self._response.node_endpoints = hints.nodes()
-        return self._response
+            self.response.node_endpoints = hints.nodes()
+        return self.response
 
     def _results(self) -> Iterator[tuple[TopicProduceResponse, PartitionProduceResponse]]:
-        for topic in self._response.responses:
+        for topic in self.response.responses:
             for result in topic.partition_responses:
                 yield topic, result

@@ -11,9 +11,9 @@ from ....protocol.messages import describe_transactions as describing
 from ....protocol.messages import list_transactions as listing
 from ...controller.topics import check_topic_name
 from ...coordinators.groups.consumer.patterns import TopicPattern
-from ...coordinators.later import granted
 from ...coordinators.transactions.records import Status
 from ...coordinators.transactions.state import Transactions
+from ...pending import settled
 from ..access import PER_ITEM
 from ..caller import Caller
 from ..registry import handles
@@ -30,8 +30,8 @@ async def describe_transactions(
 async def _describe(caller: Caller, name: str) -> describing.TransactionState:
     try:
         caller.check(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, name)
-        transaction = await granted(
-            caller.broker.transactions.submit_patiently(name, Transactions.describe)
+        transaction = await settled(
+            caller.broker.transactions().submit_patiently(name, Transactions.describe)
         )
     except KafkaError as error:
         return describing.TransactionState(transactional_id=name, error_code=error.code)
@@ -54,7 +54,7 @@ async def _describe(caller: Caller, name: str) -> describing.TransactionState:
 async def list_transactions(
     caller: Caller, request: listing.ListTransactionsRequest
 ) -> listing.ListTransactionsResponse:
-    coordinator = caller.broker.transactions
+    coordinator = caller.broker.transactions()
     found = {}
     for shard in await coordinator.ask_all(Transactions.list_all):
         found.update(shard)

@@ -7,9 +7,9 @@ from ....protocol.messages.init_producer_id import (
     InitProducerIdRequest,
     InitProducerIdResponse,
 )
-from ...coordinators.later import granted
 from ...coordinators.machine import Producer
 from ...coordinators.transactions.state import Transactions
+from ...pending import settled
 from ..access import PER_ITEM
 from ..caller import Caller
 from ..registry import handles
@@ -39,14 +39,14 @@ async def init_producer_id(
     if not 0 < timeout_ms <= caller.broker.settings.transaction_max_timeout_ms:
         raise KafkaError(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
     held = Producer(request.producer_id, request.producer_epoch)
-    result = caller.broker.transactions.submit_patiently(
+    result = caller.broker.transactions().submit_patiently(
         name,
         Transactions.init,
         timeout_ms,
         None if held.id == -1 else held,
         await _unused_id(caller),
     )
-    producer = await granted(result)
+    producer = await settled(result)
     return InitProducerIdResponse(producer_id=producer.id, producer_epoch=producer.epoch)
 
 

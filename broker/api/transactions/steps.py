@@ -7,15 +7,14 @@ from ....protocol.messages import add_partitions_to_txn as add
 from ....protocol.messages import end_txn as end
 from ....protocol.messages import write_txn_markers as markers
 from ...controller.ensure import ensure_internal_topic
-from ...coordinators.later import settled
 from ...coordinators.machine import Producer
 from ...coordinators.transactions.markers import Marker
 from ...coordinators.transactions.partitions import Failures, NamedPartition
 from ...coordinators.transactions.records import BUMPING_VERSION
 from ...coordinators.transactions.state import Transactions
+from ...pending import settled, then
 from ..access import PER_ITEM, OnTransaction
 from ..caller import Caller
-from ..coordinated import answer_with
 from ..registry import Answer, handles
 
 _NONE = ErrorCode.NONE
@@ -41,8 +40,8 @@ def add_partitions_to_txn(
     if not partitions and not caller.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name):
         # No partition can carry the denial, and adding none would still open a transaction.
         return add.AddPartitionsToTxnResponse()
-    enlist = caller.broker.transactions.enlist
-    return answer_with(
+    enlist = caller.broker.transactions().enlist
+    return then(
         _denials(caller, name, partitions) or enlist(name, producer, partitions, 0),
         lambda failures: add.AddPartitionsToTxnResponse(
             results_by_topic_v3_and_below=_results(caller, topics, failures)
@@ -54,7 +53,7 @@ async def _add_for_broker(
     caller: Caller, request: add.AddPartitionsToTxnRequest
 ) -> add.AddPartitionsToTxnResponse:
     caller.check_on_cluster(Operation.CLUSTER_ACTION)
-    response, enlist = add.AddPartitionsToTxnResponse(), caller.broker.transactions.enlist
+    response, enlist = add.AddPartitionsToTxnResponse(), caller.broker.transactions().enlist
     for asked in request.transactions:
         name, producer = asked.transactional_id, Producer(asked.producer_id, asked.producer_epoch)
         failures = await settled(
@@ -121,26 +120,29 @@ async def add_offsets_to_txn(
     partition = groups.topic, groups.partition_of(request.group_id)
     producer = Producer(request.producer_id, request.producer_epoch)
     name = request.transactional_id
-    failures = await settled(broker.transactions.enlist(name, producer, [partition], 0))
+    failures = await settled(broker.transactions().enlist(name, producer, [partition], 0))
     code = fenced_for(failures.get(partition, _NONE), caller.version)
     return offsets.AddOffsetsToTxnResponse(error_code=code)
 
 
-@handles(end.END_TXN, needs=OnTransaction(Operation.WRITE))
-def end_txn(caller: Caller, request: end.EndTxnRequest) -> Answer[end.EndTxnResponse]:
-    def respond(reply: Producer | KafkaError) -> end.EndTxnResponse:
-        if isinstance(reply, KafkaError):
-            return end.EndTxnResponse(error_code=fenced_for(reply.code, caller.version))
-        return end.EndTxnResponse(producer_id=reply.id, producer_epoch=reply.epoch)
+def _refuse_end(
+    caller: Caller, request: end.EndTxnRequest, error: KafkaError
+) -> end.EndTxnResponse:
+    return end.EndTxnResponse(error_code=fenced_for(error.code, caller.version))
 
-    result = caller.broker.transactions.submit_patiently(
+
+@handles(end.END_TXN, needs=OnTransaction(Operation.WRITE), refuse=_refuse_end)
+def end_txn(caller: Caller, request: end.EndTxnRequest) -> Answer[end.EndTxnResponse]:
+    result = caller.broker.transactions().submit_patiently(
         request.transactional_id,
         Transactions.end,
         Producer(request.producer_id, request.producer_epoch),
         request.committed,
         caller.version >= 5,
     )
-    return answer_with(result, respond)
+    return then(
+        result, lambda new: end.EndTxnResponse(producer_id=new.id, producer_epoch=new.epoch)
+    )
 
 
 @handles(markers.WRITE_TXN_MARKERS, needs=PER_ITEM)
@@ -185,4 +187,4 @@ async def _write_marker(caller: Caller, asked: markers.WritableTxnMarker) -> Fai
         asked.coordinator_epoch,
         asked.transaction_version >= BUMPING_VERSION,
     )
-    return await caller.broker.transactions.markers.write(marker, partitions)
+    return await caller.broker.transactions().markers.write(marker, partitions)

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from ....protocol.errors import ErrorCode
 from ...config import Settings
+from ...pending import Eventually, is_at_hand, then
 from ...replication.replica import Replica
-from ..later import Eventually, Later, then
 from ..leaders import UNREACHABLE
 from ..machine import Producer
 from .partitions import Failures, NamedPartition
@@ -64,7 +64,7 @@ class Admission:
         epochs = {replica: replica.leader_epoch for replica in replicas}
         answer = self._ask_coordinator(writer, [(r.topic, r.index) for r in epochs])
         guard = None
-        if isinstance(answer, Later):
+        if not is_at_hand(answer):
             guard = self._guards.setdefault(producer_id, _Guard())
 
         def refusals(failures: Failures) -> dict[Replica, ErrorCode]:

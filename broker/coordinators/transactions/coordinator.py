@@ -19,9 +19,9 @@ from ...cluster.peers import Peers
 from ...config import Settings
 from ...host import Host
 from ...metadata.image import TRANSACTIONS_TOPIC
+from ...pending import Eventually, catching, settled
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
-from ..later import Eventually, InTask, granted, then
 from ..leaders import Leaders
 from ..machine import NO_PRODUCER_ID, Producer, Turn
 from ..runtime import Runtime
@@ -46,8 +46,8 @@ def _marker(shard: Shard[Transactions], transaction: Transaction) -> Marker:
     return Marker(transaction.producer, commit, shard.epoch, bumped)
 
 
-def _failures(partitions: Sequence[NamedPartition], reply: Failures | KafkaError) -> Failures:
-    return dict.fromkeys(partitions, reply.code) if isinstance(reply, KafkaError) else reply
+def _fail_all(partitions: Sequence[NamedPartition], error: KafkaError) -> Failures:
+    return dict.fromkeys(partitions, error.code)
 
 
 class TransactionCoordinator(Runtime[Transactions]):
@@ -84,16 +84,16 @@ class TransactionCoordinator(Runtime[Transactions]):
         command: Callable[[Transactions, Turn, str, *Args], R],
         *args: *Args,
         always: bool = False,
-    ) -> Eventually[R | KafkaError]:
+    ) -> Eventually[R]:
         """Run a command on a transactional id, once a transaction that is ending has ended.
 
         Without shortcuts it waits only if `always`, and so may give CONCURRENT_TRANSACTIONS.
         """
         if not name:
-            return KafkaError(ErrorCode.INVALID_REQUEST)
+            raise KafkaError(ErrorCode.INVALID_REQUEST)
         shard, waits = self.loaded_shard_of(name), always or self._shortcuts
         if shard is None or (waits and shard.state.is_ending(name)):
-            return InTask(self._submit_when_ready, waits, name, command, args)
+            return self._submit_when_ready(waits, name, command, args)
         return self._submit_to(shard, name, command, args)
 
     async def _submit_when_ready(
@@ -102,7 +102,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         shard = await self.shard_of(name)
         if waits:
             await self._completion(shard, name)
-        return await granted(self._submit_to(shard, name, command, args))
+        return await settled(self._submit_to(shard, name, command, args))
 
     def _submit_to(
         self,
@@ -110,10 +110,13 @@ class TransactionCoordinator(Runtime[Transactions]):
         name: str,
         command: Callable[..., R],
         args: tuple[Any, ...],
-    ) -> Eventually[R | KafkaError]:
-        reply = shard.attempt(command, name, *args)
-        if isinstance(reply, AskAgain) and (self._shortcuts or not reply.as_kafka):
-            return InTask(self._ask_again, shard, name, command, args)
+    ) -> Eventually[R]:
+        try:
+            reply = shard.execute(command, name, *args)
+        except KafkaError as error:
+            if isinstance(error, AskAgain) and (self._shortcuts or not error.as_kafka):
+                return self._ask_again(shard, name, command, args)
+            return shard.refuse_once_committed(error)
         return shard.once_committed(reply)
 
     async def _ask_again(
@@ -139,14 +142,16 @@ class TransactionCoordinator(Runtime[Transactions]):
         if unknown := [each for each in partitions if self._leaders.of(each) is None]:
             untried = dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED)
             return untried | dict.fromkeys(unknown, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
-        if verify_only:
-            result = self.submit_patiently(name, Transactions.verify, producer, partitions)
-        else:
+
+        def submit() -> Eventually[Failures]:
+            if verify_only:
+                return self.submit_patiently(name, Transactions.verify, producer, partitions)
             implicit = version >= BUMPING_VERSION  # Kafka's partition leaders retry these.
-            result = self.submit_patiently(
+            return self.submit_patiently(
                 name, Transactions.add, producer, partitions, version, always=implicit
             )
-        return then(result, partial(_failures, partitions))
+
+        return catching(partial(_fail_all, partitions), submit)
 
     def _ask_coordinator(
         self, writer: Writer, partitions: list[NamedPartition]
@@ -155,8 +160,8 @@ class TransactionCoordinator(Runtime[Transactions]):
         home = self.topic, self.partition_of(name)
         if self._leaders.of(home) == self._cluster.node_id:
             return self.enlist(name, writer.producer, partitions, BUMPING_VERSION, verify)
-        result = InTask(self._ask_other_broker, home, name, writer.producer, partitions, verify)
-        return then(result, partial(_failures, partitions))
+        question = home, name, writer.producer, partitions, verify
+        return catching(partial(_fail_all, partitions), self._ask_other_broker, *question)
 
     async def _ask_other_broker(
         self,

@@ -15,9 +15,9 @@ from ....protocol.api import Api
 from ....protocol.errors import ErrorCode, KafkaError
 from ....storage.segment.region import Region
 from ...api.caller import Caller
-from ...api.pending import outcome_of
 from ...api.registry import Answer, Hangup, peer_of
 from ...api.router import Route, Router, Wrapper
+from ...pending import settled, then
 from .contents import detached, errors_in, topics_in, topics_of_item
 from .faults import Fault, Request, SentError
 from .refusal import Refusal, refuse
@@ -204,7 +204,7 @@ class _Exchange:
             reply = await reply
         if self._ending != "lose-reply":
             return reply
-        if (reply := await outcome_of(reply)) is not None:
+        if (reply := await settled(reply)) is not None:
             for part in self._route.encode(0, reply):
                 if isinstance(part, Region):
                     part.release()
@@ -219,7 +219,7 @@ class _Exchange:
             if self._refusal.rest is None:
                 return self._observed(self._refusal.response)
             request = self._refusal.rest
-        return self._route.answer_then(self._caller, request, self._finish)
+        return then(self._route.answer(self._caller, request), self._finish)
 
     def _finish(self, reply: Any) -> Any:
         if reply is None:

@@ -3,11 +3,11 @@
 import trio
 from klamm.broker.coordinators.groups.classic.group import ClassicGroup
 from klamm.broker.coordinators.groups.offsets import Offsets
-from klamm.broker.coordinators.later import InTask, settled
 from klamm.broker.coordinators.transactions.admission import Admission
 from klamm.broker.coordinators.transactions.records import Transaction
 from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.broker.metadata.isr import change_partition
+from klamm.broker.pending import settled
 from klamm.broker.replication import maintenance
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.join_group import JOIN_GROUP
@@ -98,7 +98,7 @@ async def test_kip_890_a_marker_that_overtakes_the_verification_voids_it(scene):
     producer = await begin(scene, 1)
     add, write = producer.writing(TOPIC, b"late")
     await producer.do(add)
-    admission = scene.services(B).transactions.admission
+    admission = scene.services(B).transactions().admission
     ask_coordinator = admission._ask_coordinator
 
     async def answer_slowly(*question):
@@ -107,7 +107,7 @@ async def test_kip_890_a_marker_that_overtakes_the_verification_voids_it(scene):
         await scene.until(lambda: scene.replica(B).log.end_offset == 1)
         return answer
 
-    admission._ask_coordinator = lambda *question: InTask(answer_slowly, *question)
+    admission._ask_coordinator = answer_slowly
     assert await producer.ask_once(write) is not None
     promise(await committed(scene) == ([], True), "a transaction hangs")
 

@@ -66,7 +66,7 @@ async def test_an_open_transaction_outlives_power_cuts(cluster, protocol):
 async def test_without_syncs_a_transaction_is_complete_when_its_end_is_answered(cluster, protocol):
     producer, broker = await start(cluster, protocol), cluster.brokers[1]
     await write_everywhere(producer, b"0", 0)
-    shard = await broker.services.transactions.shard_of(producer.name)
+    shard = await broker.services.transactions().shard_of(producer.name)
     held = Producer(producer.id, producer.epoch)
     shard.execute(Transactions.end, producer.name, held, True, protocol == 2)
     assert broker.replica("t").last_stable_offset == 2
@@ -133,7 +133,7 @@ async def test_a_producer_goes_on_past_its_last_epoch(cluster):
     producer = await start(cluster, 2)
     first_id, producer.epoch = producer.id, MAX_EPOCH - 2
     aged = TransactionKey(producer.name), Transaction(first_id, producer.epoch, 60_000)
-    coordinator = cluster.brokers[1].services.transactions
+    coordinator = cluster.brokers[1].services.transactions()
     await coordinator.ask(producer.name, lambda state, turn: turn.write([aged]))
     for offset in range(3):
         await write_everywhere(producer, b"%d" % offset, offset)
@@ -201,7 +201,7 @@ async def test_a_pattern_that_outlasts_its_slice_of_time_still_lists(cluster):
 async def test_the_end_of_a_term_frees_those_who_wait_for_a_transaction_to_end(cluster):
     producer, broker = await start(cluster, 2), cluster.brokers[1]
     await write_everywhere(producer, b"0", 0)
-    coordinator, name = broker.services.transactions, producer.name
+    coordinator, name = broker.services.transactions(), producer.name
     shard = await coordinator.shard_of(name)
     shard.follow_up = lambda job: None  # As while the decision waits for its commit.
     await shard.run(Transactions.end, name, Producer(producer.id, producer.epoch), True, True)

@@ -1,0 +1,81 @@
+"""The ways in which releases of Kafka, and Klamm itself, answer the same request differently.
+
+Each has one flag, which is false in the newest Kafka. `releases.py` says who sets which.
+"""
+
+import msgspec
+
+
+class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
+    # Klamm's own. It answers sooner than Kafka, and waits where Kafka has the client retry.
+
+    #: FindCoordinator waits for the internal topic that it creates, and a request to a
+    #: coordinator waits for its state to load.
+    waits_for_coordinator: bool = False
+    #: An internal topic gets as many replicas as there are brokers, if a setting asks for more.
+    fits_internal_topics_to_cluster: bool = False
+    #: While a group is changing, its members are told to send heartbeats more often.
+    quickens_heartbeats: bool = False
+    #: A pattern's topics are looked up in the heartbeat that brings the pattern.
+    matches_patterns_at_once: bool = False
+    #: A share group's partitions are assigned before their state has been stored.
+    assigns_shares_at_once: bool = False
+    #: A transaction ends with no pause, and a request that meets one that is ending waits.
+    hides_concurrent_transactions: bool = False
+    #: A producer's retry of an epoch bump is still recognised after the coordinator has moved.
+    remembers_epoch_bumps: bool = False
+
+    # Kafka before 4.0
+
+    #: Some replies have an older shape, which `api/older_releases.py` gives them.
+    mends_replies: bool = False
+    #: A SCRAM client may repeat its own nonce before the broker's, as old librdkafka does.
+    takes_doubled_scram_nonce: bool = False
+    #: min.insync.replicas may be set for one broker, and is not always set for the cluster.
+    has_min_isr_per_broker: bool = False
+    #: Groups have no settings, and so no rights to describe or alter them.
+    lacks_group_settings: bool = False
+    #: UpdateFeatures gives each feature an answer of its own, not one for the whole request.
+    answers_each_feature: bool = False
+    #: A partition that ListOffsets names twice is answered twice.
+    repeats_listed_offsets: bool = False
+    #: A commit that is too large gets INVALID_COMMIT_OFFSET_SIZE, not UNKNOWN_SERVER_ERROR.
+    names_oversized_commits: bool = False
+    #: An OffsetFetch that names no group is never answered.
+    ignores_empty_offset_fetch: bool = False
+    #: An ACL may have an empty host, with which it matches nobody.
+    stores_acls_without_host: bool = False
+    #: A group with no members and no offsets goes at once, not at the next expiry.
+    drops_idle_groups_at_once: bool = False
+    #: A transactional id that starts afresh still shows when its last transaction began.
+    keeps_last_transaction_start: bool = False
+
+    # Kafka 3.9 alone
+
+    #: A change of broker settings has its values checked before the caller's rights.
+    validates_configs_before_rights: bool = False
+
+    # Kafka 2.8
+
+    #: OffsetCommit and OffsetFetch serve version 0, which is about offsets in ZooKeeper.
+    serves_zookeeper_offsets: bool = False
+    #: UpdateFeatures refuses every feature as unknown.
+    lacks_features: bool = False
+    #: DescribeLogDirs also lists the topics of which no partition was asked for.
+    lists_every_topic_in_log_dirs: bool = False
+    #: DeleteTopics repeats the topic id of the request, and so gives none for a name.
+    echoes_deleted_topic_id: bool = False
+    #: A topic that Metadata is creating gets LEADER_NOT_AVAILABLE, not UNKNOWN_TOPIC_OR_PARTITION.
+    reports_new_topic_as_leaderless: bool = False
+    #: To ListOffsets, a negative time that it does not know is just a time long ago.
+    takes_any_negative_time: bool = False
+    #: With acks=all, min.insync.replicas counts even if the partition has fewer replicas.
+    demands_min_isr_beyond_replicas: bool = False
+    #: An ACL's resource cannot have a slash in its name, which would be a path in ZooKeeper.
+    refuses_slash_in_acls: bool = False
+    #: Of several entries for one entity in AlterClientQuotas, the last counts.
+    takes_last_quota_entry: bool = False
+    #: A bad value in a change of settings gets INVALID_REQUEST, not INVALID_CONFIG.
+    calls_bad_configs_invalid_requests: bool = False
+    #: A change of a topic's settings looks for the topic first, even one with no name.
+    finds_topic_before_checking_configs: bool = False
