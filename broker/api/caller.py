@@ -93,8 +93,8 @@ class Caller:
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""
         operations: tuple[Operation, ...] = _OPERATIONS[kind]
-        if kind is ResourceType.GROUP and self.broker.settings.release.is_before_4:
-            operations = operations[: -len(_CONFIGS)]  # Groups had no settings.
+        if kind is ResourceType.GROUP and self.broker.settings.behaviour.lacks_group_settings:
+            operations = operations[: -len(_CONFIGS)]
         return sum(1 << each for each in operations if self.may(each, kind, name))
 
     def feature_level(self, name: str) -> int:

@@ -76,7 +76,7 @@ class Router(dict[tuple[int, int], Route]):
 
     def _encoder(self, api: Api[Any, Any], version: int) -> Encoder:
         encode = api.response_encoder(version)
-        if not self._release.is_before_4:
+        if not self._release.behaviour.mends_replies:
             return encode
         from .older_releases import mend_for
 

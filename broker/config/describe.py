@@ -100,7 +100,7 @@ def _describe_broker_key(settings: Settings, name: str, layers: Layers) -> Descr
 
 def _cluster_wide(settings: Settings) -> Mapping[str, str]:
     """From 4.1 a new Kafka cluster stores its min.insync.replicas there (KIP-966)."""
-    if not settings.release.has_cluster_min_isr:
+    if settings.behaviour.has_min_isr_per_broker:
         return settings.cluster_wide
     name = "min.insync.replicas"
     return {

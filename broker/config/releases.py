@@ -1,4 +1,4 @@
-"""The releases of Apache Kafka that `like.kafka` names: their APIs, defaults and feature levels.
+"""The releases of Apache Kafka that `like.kafka` names: their APIs, defaults and behaviours.
 
 compat/config_tests/test_releases.py holds each against the real one.
 """
@@ -6,16 +6,17 @@ compat/config_tests/test_releases.py holds each against the real one.
 from collections.abc import Mapping
 
 import msgspec
+from msgspec.structs import replace
 
+from .behaviours import Behaviours
+from .keys.topic import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .values import LONG_MAX
 
 
 class Release(msgspec.Struct, frozen=True, kw_only=True):
     number: tuple[int, int]
-    #: Answer sooner than Kafka would, and wait where it would send the client away to retry.
-    shortcuts: bool = False
-    #: Its controller is the one that Kafka had before KRaft, which answers otherwise in places.
-    on_zookeeper: bool = False
+    behaviour: Behaviours = Behaviours()
+    topic_settings: type[TopicSettings] = TopicSettings
     #: The first and last version of each API, by key, where Klamm itself serves more.
     apis: Mapping[int, tuple[int, int]] = {}
     absent_apis: frozenset[int] = frozenset()
@@ -32,16 +33,6 @@ class Release(msgspec.Struct, frozen=True, kw_only=True):
             return range(0)
         first, last = self.apis.get(key, (versions[0], versions[-1]))
         return range(max(first, versions.start), min(last + 1, versions.stop))
-
-    @property
-    def is_before_4(self) -> bool:
-        """Kafka 4.0 brought a new group coordinator, and changed many small answers."""
-        return self.number < (4, 0)
-
-    @property
-    def has_cluster_min_isr(self) -> bool:
-        """Whether min.insync.replicas is always set for the cluster, and never for one broker."""
-        return self.number >= (4, 1)
 
     def has_key(self, name: str) -> bool:
         return not name.startswith(self.absent_keys)
@@ -77,8 +68,36 @@ _REMOVED_IN_4 = (
     "log.message.timestamp.difference.",
 )
 
-#: Klamm when it is like no release: the newest one, with shortcuts and the older API versions.
-KLAMM = Release(number=(4, 4), shortcuts=True, features=_FEATURES, absent_keys=_REMOVED_IN_4)
+_BEFORE_4 = Behaviours(
+    mends_replies=True,
+    takes_doubled_scram_nonce=True,
+    has_min_isr_per_broker=True,
+    lacks_group_settings=True,
+    answers_each_feature=True,
+    repeats_listed_offsets=True,
+    names_oversized_commits=True,
+    ignores_empty_offset_fetch=True,
+    stores_acls_without_host=True,
+    drops_idle_groups_at_once=True,
+    keeps_last_transaction_start=True,
+)
+
+#: Klamm when it is like no release: the newest one, but quicker, and with the older API versions.
+KLAMM = Release(
+    number=(4, 4),
+    behaviour=Behaviours(
+        waits_for_coordinator=True,
+        fits_internal_topics_to_cluster=True,
+        quickens_heartbeats=True,
+        matches_patterns_at_once=True,
+        assigns_shares_at_once=True,
+        hides_concurrent_transactions=True,
+        remembers_epoch_bumps=True,
+        takes_doubled_scram_nonce=True,
+    ),
+    features=_FEATURES,
+    absent_keys=_REMOVED_IN_4,
+)
 
 _4_4 = Release(
     number=(4, 4),
@@ -103,6 +122,8 @@ _4_4 = Release(
 
 _3_9 = Release(
     number=(3, 9),
+    behaviour=replace(_BEFORE_4, validates_configs_before_rights=True),
+    topic_settings=OlderTopicSettings,
     apis={
         0: (0, 11),  # Produce
         1: (0, 17),  # Fetch
@@ -155,7 +176,21 @@ _3_9 = Release(
 
 _2_8 = Release(
     number=(2, 8),
-    on_zookeeper=True,
+    behaviour=replace(
+        _BEFORE_4,
+        serves_zookeeper_offsets=True,
+        lacks_features=True,
+        lists_every_topic_in_log_dirs=True,
+        echoes_deleted_topic_id=True,
+        reports_new_topic_as_leaderless=True,
+        takes_any_negative_time=True,
+        demands_min_isr_beyond_replicas=True,
+        refuses_slash_in_acls=True,
+        takes_last_quota_entry=True,
+        calls_bad_configs_invalid_requests=True,
+        finds_topic_before_checking_configs=True,
+    ),
+    topic_settings=OldestTopicSettings,
     apis={
         **_3_9.apis,
         0: (0, 9),  # Produce

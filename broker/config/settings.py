@@ -12,7 +12,7 @@ from .keys.broker import BrokerKeys
 from .keys.group import GroupSettings
 from .keys.legacy import RemovedKeys
 from .keys.security import EMPTY_COUNTS, LISTENER_LIMITS
-from .keys.topic import OlderTopicSettings, OldestTopicSettings, TopicSettings
+from .keys.topic import TopicSettings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import (
@@ -61,9 +61,8 @@ class Settings(BrokerKeys):
         self.per_broker: Mapping[str, str] = {}
         like = self.resolve(self.KEYS["like.kafka"], [self.static])
         self.release = RELEASES[like] if like else KLAMM
-        self.topic_kind = OlderTopicSettings if self.release.is_before_4 else TopicSettings
-        if self.release.on_zookeeper:
-            self.topic_kind = OldestTopicSettings
+        self.behaviour = self.release.behaviour
+        self.topic_kind = self.release.topic_settings
         self._refresh({**self.release.defaults, **self.static})
         refuse_quorum(self, self.given)
         if not self.data_dir:
@@ -201,8 +200,8 @@ def check_overrides(
     except ConfigError as error:
         code = ErrorCode.INVALID_CONFIG
         are_known = all(name in kind.KEYS and broker.release.has_key(name) for name in overrides)
-        if broker.release.on_zookeeper and are_known and not is_new:
-            code = ErrorCode.INVALID_REQUEST  # Kafka 2.8's word for a bad value in a change.
+        if broker.behaviour.calls_bad_configs_invalid_requests and are_known and not is_new:
+            code = ErrorCode.INVALID_REQUEST
         raise KafkaError(code, str(error)) from None
 
 

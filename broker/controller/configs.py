@@ -34,8 +34,8 @@ def alter_configs(
     *,
     replace_all: bool,
 ) -> Decision[None]:
-    is_oldest = settings.release.on_zookeeper
-    if kind is ConfigKind.TOPIC and not name and not is_oldest:
+    finds_topic_first = settings.behaviour.finds_topic_before_checking_configs
+    if kind is ConfigKind.TOPIC and not name and not finds_topic_first:
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Default topic resources are not allowed.")
     if kind is not ConfigKind.TOPIC:
         check_resource_name(kind, name, settings.node_id)
@@ -45,9 +45,11 @@ def alter_configs(
         ConfigKind.GROUP: GroupSettings,
     }
     keys = tables.get(kind, Settings).KEYS
-    not_a_list = ErrorCode.INVALID_REQUEST if is_oldest else ErrorCode.INVALID_CONFIG
+    not_a_list = ErrorCode.INVALID_CONFIG
+    if settings.behaviour.calls_bad_configs_invalid_requests:
+        not_a_list = ErrorCode.INVALID_REQUEST
     new = edited({} if replace_all else old, edits, keys, not_a_list)
-    if kind is ConfigKind.TOPIC and is_oldest:  # Later releases look for it last.
+    if kind is ConfigKind.TOPIC and finds_topic_first:
         image.topic(name)
     if kind is ConfigKind.TOPIC:  # Kafka reads the edits first.
         check_topic_name(name)
@@ -60,7 +62,7 @@ def alter_configs(
         check_broker_configs(settings, new, {})
         for per_broker in filter(None, map(image.broker_configs, image.brokers)):
             check_broker_configs(settings, new, per_broker)
-    if kind is ConfigKind.BROKER and settings.release.has_cluster_min_isr:
+    if kind is ConfigKind.BROKER and not settings.behaviour.has_min_isr_per_broker:
         _check_min_isr(name, new, touched=replace_all or MIN_ISR in (key for key, _, _ in edits))
     if kind is ConfigKind.TOPIC:
         image.topic(name)

@@ -31,7 +31,7 @@ def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
         configs["segment.bytes"] = str(settings.share_coordinator_state_topic_segment_bytes)
         configs[MIN_ISR] = str(settings.share_coordinator_state_topic_min_isr)
     factor = settings.value_of(replicas)
-    if settings.release.shortcuts or replicas not in settings.static:
+    if settings.behaviour.fits_internal_topics_to_cluster or replicas not in settings.static:
         factor = max(1, min(factor, brokers))
     return NewTopic(name, partitions, factor, configs=configs)
 

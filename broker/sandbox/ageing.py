@@ -1,7 +1,7 @@
 """Lets time pass for stored records and for chosen timeouts. No clock that others read moves."""
 
 from collections.abc import Collection
-from operator import attrgetter
+from operator import methodcaller
 from typing import Literal
 
 from ...storage.log.log import Log
@@ -14,7 +14,7 @@ from .view import RuntimeOf, View, wait
 
 Timeouts = Literal["groups", "transactions"]
 
-TRANSACTIONS: RuntimeOf = attrgetter("transactions")
+TRANSACTIONS: RuntimeOf = methodcaller("transactions")
 _RUNTIMES = {"groups": GROUPS, "transactions": TRANSACTIONS}
 
 

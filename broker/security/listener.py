@@ -122,5 +122,5 @@ class Guard:
             mechanism,
             look_up,
             self._image().scram_credentials.values(),
-            takes_doubled_nonce=release.shortcuts or release.is_before_4,
+            takes_doubled_nonce=release.behaviour.takes_doubled_scram_nonce,
         )

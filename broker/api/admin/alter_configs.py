@@ -115,7 +115,5 @@ async def _alter(caller: Caller, change: Change, validate_only: bool, replace_al
 
 
 def _validates_before_denying(caller: Caller) -> bool:
-    """Kafka 3.9's broker checks the values, and only then its controller the caller's rights."""
-    release = caller.broker.settings.release
-    on_early_kraft = release.is_before_4 and not release.on_zookeeper
-    return on_early_kraft and not caller.may_on_cluster(Operation.ALTER_CONFIGS)
+    validates_first = caller.broker.settings.behaviour.validates_configs_before_rights
+    return validates_first and not caller.may_on_cluster(Operation.ALTER_CONFIGS)

@@ -26,9 +26,8 @@ async def update_features(caller: Caller, request: UpdateFeaturesRequest) -> Upd
         each.feature: (each.max_version_level, each.upgrade_type)
         for each in request.feature_updates
     }
-    release = caller.broker.settings.release
-    supported = {**_ABSENT, **release.features}
-    if release.is_before_4:
+    supported = {**_ABSENT, **caller.broker.settings.release.features}
+    if caller.broker.settings.behaviour.answers_each_feature:
         return UpdateFeaturesResponse(
             error_message=None,
             results=[_judge_alone(caller, supported, *each) for each in updates.items()],
@@ -49,7 +48,7 @@ def _judge_alone(
     """Before 4.0 each feature has its own answer. None of those releases' levels can change."""
     result = UpdatableFeatureResult(feature=name, error_message=None)
     try:
-        if caller.broker.settings.release.on_zookeeper:
+        if caller.broker.settings.behaviour.lacks_features:
             raise KafkaError(ErrorCode.INVALID_REQUEST, "The feature is not supported.")
         update_levels(caller.broker.cluster.image, supported, {name: update})
     except KafkaError as error:

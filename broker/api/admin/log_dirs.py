@@ -29,9 +29,7 @@ def describe_log_dirs(caller: Caller, request: DescribeLogDirsRequest) -> Descri
     wanted = {(each.topic, index) for each in request.topics or () for index in each.partitions}
     topics: dict[str, list[DescribeLogDirsPartition]] = {}
     for replica in caller.broker.replicas.all():
-        if (
-            caller.broker.settings.release.on_zookeeper
-        ):  # It also lists topics with nothing to show.
+        if caller.broker.settings.behaviour.lists_every_topic_in_log_dirs:
             topics.setdefault(replica.topic, [])
         if request.topics is None or (replica.topic, replica.index) in wanted:
             topics.setdefault(replica.topic, []).append(

@@ -147,7 +147,8 @@ async def delete(caller: Caller, request: DeleteTopicsRequest) -> DeleteTopicsRe
                 results.append(_deleted(name, topic_id, error))
             else:
                 records[topic.id] = TopicDeleted(topic.id)
-                told = topic_id if caller.broker.settings.release.on_zookeeper else topic.id
+                echoes = caller.broker.settings.behaviour.echoes_deleted_topic_id
+                told = topic_id if echoes else topic.id
                 results.append(DeletableTopicResult(name=topic.name, topic_id=told))
         return Decision(results, list(records.values()))
 

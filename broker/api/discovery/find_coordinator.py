@@ -83,7 +83,7 @@ async def _find(caller: Caller, name: str, key: str, deadline: float) -> Coordin
                 )
             except KafkaError as error:
                 raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, error.message) from error
-        if broker.settings.release.shortcuts:
+        if broker.settings.behaviour.waits_for_coordinator:
             image = broker.cluster.image
     if topic := image.topics.get(name):
         leader = topic.partitions[partition_for(key, len(topic.partitions))].leader

@@ -64,7 +64,9 @@ def metadata(caller: Caller, request: MetadataRequest) -> Answer[MetadataRespons
                 caller.check(Operation.CREATE, _TOPIC, name)
             check_topic_name(name)
             missing.append(name)
-            is_coming = may_create and caller.broker.settings.release.on_zookeeper
+            is_coming = (
+                may_create and caller.broker.settings.behaviour.reports_new_topic_as_leaderless
+            )
             code = (
                 ErrorCode.LEADER_NOT_AVAILABLE
                 if is_coming

@@ -75,7 +75,7 @@ def list_offsets(caller: Caller, request: ListOffsetsRequest) -> ListOffsetsResp
                 result.error_code = error.code
             of_topic[item.partition_index] = result
             entry.partitions.append(result)
-    if caller.broker.settings.release.is_before_4:  # They answer a repeat twice.
+    if caller.broker.settings.behaviour.repeats_listed_offsets:
         return ListOffsetsResponse(topics=entries)
     return ListOffsetsResponse(
         topics=[
@@ -92,9 +92,9 @@ def _look_up(
     time = item.timestamp
     check_isolation(request.isolation_level)
     if time < 0 and caller.version < _FIRST_VERSION_OF.get(time, caller.version + 1):
-        if not caller.broker.settings.release.on_zookeeper:
+        if not caller.broker.settings.behaviour.takes_any_negative_time:
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-        time = 0  # To Kafka 2.8 it is just a time long ago.
+        time = 0
     replica = caller.broker.replicas.leader(
         topic, item.partition_index, item.current_leader_epoch, request.replica_id == _DEBUGGER
     )

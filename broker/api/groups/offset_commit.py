@@ -100,10 +100,9 @@ class _Sifted:
                     self.commits.append((OffsetCommitKey(group_id, name, index), value))
                     size += record_size + len(note)
         if size > _largest_batch(caller):
-            # Kafka's new coordinator lost the fitting code.
-            old = caller.broker.settings.release.number < (4, 0)
+            is_named = caller.broker.settings.behaviour.names_oversized_commits
             self.refuse_accepted(
-                ErrorCode.INVALID_COMMIT_OFFSET_SIZE if old else ErrorCode.UNKNOWN_SERVER_ERROR
+                ErrorCode.INVALID_COMMIT_OFFSET_SIZE if is_named else ErrorCode.UNKNOWN_SERVER_ERROR
             )
             self.needs_group = False
 

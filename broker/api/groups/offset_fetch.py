@@ -27,7 +27,7 @@ from ..repeats import Repeats
 @handles(OFFSET_FETCH, needs=PER_ITEM)
 async def offset_fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFetchResponse:
     if caller.version >= 8:
-        if not request.groups and caller.broker.settings.release.is_before_4:
+        if not request.groups and caller.broker.settings.behaviour.ignores_empty_offset_fetch:
             raise Hangup("Kafka before 4.0 never answers an OffsetFetch without groups")
         groups = _with_few_repeats(request.groups)
         return OffsetFetchResponse(
@@ -57,7 +57,7 @@ async def offset_fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFet
 
 def means_zookeeper(caller: Caller) -> bool:
     """Version 0 is about offsets in ZooKeeper. Kafka has refused it since it did without."""
-    return caller.version == 0 and caller.broker.settings.release.number >= (3, 0)
+    return caller.version == 0 and not caller.broker.settings.behaviour.serves_zookeeper_offsets
 
 
 def _with_few_repeats(groups: list[OffsetFetchRequestGroup]) -> list[OffsetFetchRequestGroup]:

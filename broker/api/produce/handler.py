@@ -235,5 +235,5 @@ def _name_of(image: Image, topic_id: bytes) -> str:
 def _check_replica_count(caller: Caller, replica: Replica) -> None:
     """Releases after 2.8 ask for no more replicas in sync than the partition has."""
     too_few = len(replica.state.replicas) < replica.config.min_insync_replicas
-    if too_few and caller.broker.settings.release.on_zookeeper:
+    if too_few and caller.broker.settings.behaviour.demands_min_isr_beyond_replicas:
         raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS)

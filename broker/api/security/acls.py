@@ -77,12 +77,17 @@ async def create_acls(
         if _ANY in _elements(creation) or creation.resource_pattern_type == PatternType.MATCH:
             raise _invalid("Only a filter can have ANY or MATCH")  # As on Kafka, none is made.
     # Kafka 3.9, the last to serve version 0, stores an ACL with no host, which matches nobody.
-    needs_host = caller.version > 0 and caller.broker.settings.release.number >= (4, 0)
+    needs_host = (
+        caller.version > 0 and not caller.broker.settings.behaviour.stores_acls_without_host
+    )
     wanted: dict[Acl, None] = {}
     results = []
     for creation in request.creations:
         try:
-            if caller.broker.settings.release.on_zookeeper and "/" in creation.resource_name:
+            if (
+                caller.broker.settings.behaviour.refuses_slash_in_acls
+                and "/" in creation.resource_name
+            ):
                 raise _invalid("Kafka 2.8 cannot store an ACL whose resource has / in its name")
             wanted[_valid(creation, needs_host)] = None
             results.append(create.AclCreationResult())

@@ -59,7 +59,7 @@ async def alter_quotas(
     caller: Caller, request: alter.AlterClientQuotasRequest
 ) -> alter.AlterClientQuotasResponse:
     entries = request.entries
-    if caller.broker.settings.release.on_zookeeper:  # Of an entity's entries, the last counts.
+    if caller.broker.settings.behaviour.takes_last_quota_entry:
         entries = list({_entity(each): each for each in entries}.values())
     counts = Counter(map(_entity, entries))
     response, records = alter.AlterClientQuotasResponse(), []

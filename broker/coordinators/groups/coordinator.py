@@ -32,7 +32,7 @@ class GroupCoordinator(Runtime["Groups"]):
             host,
             cluster,
             replicas,
-            waits_for_load=settings.release.shortcuts,
+            waits_for_load=settings.behaviour.waits_for_coordinator,
             commit_timeout_ms=lambda: settings.offsets_commit_timeout_ms,
         )
         cluster.subscribe(self._on_image)

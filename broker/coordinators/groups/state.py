@@ -236,9 +236,8 @@ class Groups(Machine):
         return in_use
 
     def _drop_if_idle(self, turn: Turn, group: Group) -> None:
-        """Before 4.0, Kafka did not leave a group with nothing in it until the next expiry."""
-        is_early = self.context.settings.release.is_before_4
-        if is_early and group.is_disposable and not self.offsets.keys(group.id):
+        drops = self.context.settings.behaviour.drops_idle_groups_at_once
+        if drops and group.is_disposable and not self.offsets.keys(group.id):
             turn.write(group.tombstones())
 
     # Expiry

@@ -37,7 +37,7 @@ Args = TypeVarTuple("Args")
 
 # Markers take about a millisecond, and a client told CONCURRENT_TRANSACTIONS sleeps 20 to 100.
 _PATIENCE_S = 1.0
-# Without shortcuts a transaction takes this long to end, so that a client's next request meets it.
+# With like.kafka a transaction takes this long to end, so that a client's next request meets it.
 _ENDING_S = 0.01
 
 
@@ -67,9 +67,9 @@ class TransactionCoordinator(Runtime[Transactions]):
             cluster,
             replicas,
             worker=self._complete,
-            waits_for_load=settings.release.shortcuts,
+            waits_for_load=settings.behaviour.waits_for_coordinator,
         )
-        self._shortcuts = settings.release.shortcuts
+        self._hides_ending = settings.behaviour.hides_concurrent_transactions
         self._leaders = Leaders(cluster, peers)
         self.admission = Admission(settings, self._ask_coordinator)
         self.markers = Markers(
@@ -87,11 +87,11 @@ class TransactionCoordinator(Runtime[Transactions]):
     ) -> Eventually[R]:
         """Run a command on a transactional id, once a transaction that is ending has ended.
 
-        Without shortcuts it waits only if `always`, and so may give CONCURRENT_TRANSACTIONS.
+        With like.kafka it waits only if `always`, and so may give CONCURRENT_TRANSACTIONS.
         """
         if not name:
             raise KafkaError(ErrorCode.INVALID_REQUEST)
-        shard, waits = self.loaded_shard_of(name), always or self._shortcuts
+        shard, waits = self.loaded_shard_of(name), always or self._hides_ending
         if shard is None or (waits and shard.state.is_ending(name)):
             return self._submit_when_ready(waits, name, command, args)
         return self._submit_to(shard, name, command, args)
@@ -114,7 +114,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         try:
             reply = shard.execute(command, name, *args)
         except KafkaError as error:
-            if isinstance(error, AskAgain) and (self._shortcuts or not error.as_kafka):
+            if isinstance(error, AskAgain) and (self._hides_ending or not error.as_kafka):
                 return self._ask_again(shard, name, command, args)
             return shard.refuse_once_committed(error)
         return shard.once_committed(reply)
@@ -202,7 +202,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         """Where nothing has to be waited for, the transaction is complete before EndTxn's reply."""
         transaction, replica = shard.state.logged[name], shard.replica
         if (
-            self._shortcuts
+            self._hides_ending
             and replica.high_watermark == replica.log.end_offset
             and transaction.producer_epoch < MAX_EPOCH
             and self.markers.deliver_at_once(_marker(shard, transaction), transaction.partitions)
@@ -215,7 +215,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         """The follow-up to a committed decision."""
         transaction = shard.state.logged[name]
         try:
-            if not self._shortcuts:
+            if not self._hides_ending:
                 await trio.sleep(_ENDING_S)
             exhausted = transaction.producer_epoch == MAX_EPOCH
             unused_id = await self._cluster.next_producer_id() if exhausted else NO_PRODUCER_ID

@@ -69,7 +69,10 @@ class Transactions(Machine):
         for name, transaction in self.logged.items():
             if transaction.status in ENDING:
                 turn.follow_up(name)
-            elif transaction.status == Status.Empty and not self._settings.release.shortcuts:
+            elif (
+                transaction.status == Status.Empty
+                and not self._settings.behaviour.remembers_epoch_bumps
+            ):
                 # Kafka does not store it, and so fences a producer that retries its bump now.
                 self.logged[name] = replace(transaction, previous_epoch=NO_EPOCH)
         self._watch_timeouts(turn)
@@ -125,7 +128,7 @@ class Transactions(Machine):
                 new = replace(
                     new, producer_id=old.producer_id, producer_epoch=old.producer_epoch + 1
                 )
-            if self._settings.release.is_before_4:  # They go on showing the last one's start.
+            if self._settings.behaviour.keeps_last_transaction_start:
                 new = replace(new, started_at=old.started_at)
         _write(turn, name, new)
         self._watch_expiry(turn)

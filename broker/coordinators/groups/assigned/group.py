@@ -213,7 +213,7 @@ class AssignedGroup(Group, Generic[M]):
         A member hears of a change only by asking, and changes come in bursts, as when several
         members start together. The floor holds a group to about 1,000 heartbeats a second.
         """
-        if not self.context.settings.release.shortcuts:
+        if not self.context.settings.behaviour.quickens_heartbeats:
             return longest
         floor = max(_QUICKEST_HEARTBEAT_MS, len(self.members))
         return min(max((now - self.changed_at) // 4, floor), longest)

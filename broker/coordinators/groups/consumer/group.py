@@ -169,7 +169,10 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         member = self.update(turn, member, profile, self._resolve(turn, profile, may_describe))
         self.step(turn, member, reported, resubscribed)
         longest = self.settings.consumer_heartbeat_interval_ms
-        if member.held.progress != Progress.STABLE and self.context.settings.release.shortcuts:
+        if (
+            member.held.progress != Progress.STABLE
+            and self.context.settings.behaviour.quickens_heartbeats
+        ):
             longest = min(longest, _LONGEST_WAITING_HEARTBEAT_MS)
         response = wire.ConsumerGroupHeartbeatResponse(
             member_id=member.id,
@@ -266,7 +269,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         if is_new:
             self._searches[pattern] = Search(pattern)
         # Kafka searches in the background, and at most this often.
-        if not self.context.settings.release.shortcuts and (
+        if not self.context.settings.behaviour.matches_patterns_at_once and (
             is_new or (self.patterns and turn.now <= self._searched_at + _KAFKAS_SEARCH_INTERVAL_MS)
         ):
             return None

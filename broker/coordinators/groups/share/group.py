@@ -53,7 +53,7 @@ class ShareGroup(AssignedGroup[Sharer]):
         self, members: Sequence[Subscriber], sizes: Mapping[bytes, int]
     ) -> Mapping[str, Partitions]:
         shares = assign_shares(members, sizes)
-        if self.context.settings.release.shortcuts:
+        if self.context.settings.behaviour.assigns_shares_at_once:
             return shares
         return {id: share & self.stateful for id, share in shares.items()}
 
@@ -62,7 +62,7 @@ class ShareGroup(AssignedGroup[Sharer]):
 
         Kafka assigns only partitions that have it, so a new group's first heartbeat gets none.
         """
-        if self.context.settings.release.shortcuts:
+        if self.context.settings.behaviour.assigns_shares_at_once:
             return self.target(member)
         topics = self.context.metadata.image.topics
         return frozenset(
@@ -136,7 +136,10 @@ class ShareGroup(AssignedGroup[Sharer]):
 
     def step(self, turn: Turn, member: Sharer) -> None:
         """Give a member its target."""
-        if not self.context.settings.release.shortcuts and self.target_epoch == self.epoch:
+        if (
+            not self.context.settings.behaviour.assigns_shares_at_once
+            and self.target_epoch == self.epoch
+        ):
             unassigned = (self.wanted(member) & self.stateful).difference(*self.targets.values())
             if unassigned:
                 self.advance_epoch(turn, "partitions got their stored state")

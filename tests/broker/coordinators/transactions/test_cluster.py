@@ -6,7 +6,8 @@ from klamm.broker.coordinators.groups.consumer import patterns
 from klamm.broker.coordinators.machine import Producer
 from klamm.broker.coordinators.transactions.records import MAX_EPOCH, Transaction, TransactionKey
 from klamm.broker.coordinators.transactions.state import Transactions
-from klamm.protocol.errors import ErrorCode
+from klamm.broker.pending import settled
+from klamm.protocol.errors import ErrorCode, KafkaError
 from klamm.protocol.messages.list_transactions import LIST_TRANSACTIONS, ListTransactionsRequest
 from klamm.protocol.records import Record
 from simulation.transactions import (
@@ -212,7 +213,7 @@ async def test_the_end_of_a_term_frees_those_who_wait_for_a_transaction_to_end(c
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(end_the_term)
-        with trio.fail_after(0.5):
-            refusal = await coordinator.submit_patiently(name, Transactions.describe).wait()
-    assert refusal.code == ErrorCode.NOT_COORDINATOR
+        with trio.fail_after(0.5), pytest.raises(KafkaError) as refusal:
+            await settled(coordinator.submit_patiently(name, Transactions.describe))
+    assert refusal.value.code == ErrorCode.NOT_COORDINATOR
     assert not coordinator._completions
