@@ -9,6 +9,7 @@ from .errors import StorageError
 from .folder import DELETED_NAME, split_name
 from .log.entry import Entry
 from .log.upkeep import UpkeepJob
+from .removal import DeletedLog, Reason, remove
 from .sealed import seal, unseal
 from .volume import Volume
 
@@ -83,14 +84,15 @@ class CheckpointJob:
 
     def run(self) -> None:
         # What frees space comes first: on a full disk nothing else can succeed.
-        volume, disk = self._volume, self._volume.disk
+        volume = self._volume
         try:
             for job in self._upkeep:
                 job.run()
             if self._deleted:
                 volume.sync_directory(volume.path)
             for path in self._deleted:
-                self._empty(path)
+                with suppress(OSError):  # It may have been removed by hand.
+                    remove(volume, DeletedLog(path, files_only=True), Reason.DELETED)
             for path in self._cleaned:
                 with suppress(FileNotFoundError):  # Deleted since.
                     volume.sync_directory(path)
@@ -102,17 +104,9 @@ class CheckpointJob:
         for path in self._deleted:
             try:
                 with suppress(FileNotFoundError):
-                    disk.remove_tree(path)
+                    remove(volume, DeletedLog(path, files_only=False), Reason.DELETED)
             except OSError as error:
                 logger.warning("Cannot remove %r: %s", path, error)
-
-    def _empty(self, deleted: str) -> None:
-        """What this leaves is for `remove_tree`. The directory may have been removed by hand."""
-        disk = self._volume.disk
-        with suppress(OSError):
-            for name in disk.list_directory(deleted):
-                with suppress(OSError):
-                    disk.remove(os.path.join(deleted, name))
 
     def finish(self) -> None:
         """Raises StorageError if it was not written, which loses nothing: a later one will do."""

@@ -20,6 +20,7 @@ from .identity import Identity, read_identity, write_identity
 from .log.entry import Entry
 from .log.log import Log
 from .log.recovery import NO_LIMIT
+from .removal import Reason
 from .run_marks import RunMarks
 from .volume import Volume
 
@@ -167,7 +168,7 @@ class DataDirectory:
     def open_log(self, topic: str, index: int, topic_id: bytes, config: LogConfig, now: int) -> Log:
         """Never raises: a log that cannot be opened is offline.
 
-        What an earlier topic of the same name left is deleted.
+        What another topic of the same name left is set aside.
         """
         folder = Folder(self._volume, topic, index, topic_id)
         if earlier := self._logs.pop(folder.name, None):  # Its deletion failed.
@@ -189,7 +190,7 @@ class DataDirectory:
         return log
 
     def _make_way(self, folder: Folder) -> None:
-        """Removes another topic's directory, but keeps it if one file is all that says so.
+        """Sets another topic's directory aside: only the metadata can say that it was deleted.
 
         One with no id was never synced, and may be from an earlier topic of the same name.
         """
@@ -200,10 +201,11 @@ class DataDirectory:
             entry = None
         found = entry.topic_id if entry else read_topic_id(self.disk, folder.path)
         if found != folder.topic_id and (found or folder.listing()[LOG]):
-            if entry is None:
-                logger.warning("Setting %r aside: it does not have this topic's id.", folder.path)
             other = Folder(self._volume, folder.topic, folder.index, found or NO_UUID)
-            other.delete(keep=entry is None)
+            if found:
+                other.delete(Reason.UNCLAIMED, "another topic now has its name")
+            else:
+                other.delete(Reason.DAMAGED, "it has no topic id")
             self._unopened.pop(folder.name, None)
 
     def _is_current(self, folder: Folder, entry: Entry) -> bool:
@@ -239,31 +241,32 @@ class DataDirectory:
         self._logs[folder.name] = new
         return new
 
-    def delete_log(self, log: Log) -> None:
-        """The name is free at once; the files go with the next checkpoint."""
-        self._remove(log, keep=False)
-
-    def set_aside(self, log: Log) -> None:
-        """Moves a damaged log out of the way, under a name that ends in `.damaged`."""
-        self._remove(log, keep=True)
-
-    def _remove(self, log: Log, keep: bool) -> None:
+    def remove_log(self, log: Log, reason: Reason, detail: str = "") -> None:
+        """The name is free at once. Files that the `reason` does not keep go with the next
+        checkpoint."""
         log.close("The partition has been deleted.")
         if self._logs.get(log.folder.name) is log:
             with _deleting(log.folder):
-                log.folder.delete(keep=keep)
+                log.folder.delete(reason, detail)
             del self._logs[log.folder.name]
 
+    def set_aside(self, log: Log) -> None:
+        """Moves a damaged log out of the way."""
+        self.remove_log(log, Reason.DAMAGED)
+
     def delete_partition(self, topic: str, index: int) -> None:
-        """Deletes one of `partitions` without opening it."""
+        self.remove_partition(topic, index, Reason.DELETED)
+
+    def remove_partition(self, topic: str, index: int, reason: Reason, detail: str = "") -> None:
+        """Removes one of `partitions` without opening it."""
         name = f"{topic}-{index}"
         if log := self._logs.get(name):
-            self.delete_log(log)
+            self.remove_log(log, reason, detail)
         elif topic_id := self._topic_id(name):
             folder = Folder(self._volume, topic, index, topic_id)
             with _deleting(folder):
                 if not self._drop_stale_entry(folder):
-                    folder.delete()
+                    folder.delete(reason, detail)
             self._unopened.pop(name, None)
 
     # Checkpoints

@@ -17,6 +17,7 @@ from contextlib import suppress
 
 from ..protocol.types import parse_uuid, uuid_text
 from .disk import Disk, File
+from .removal import ASIDE_SUFFIXES, Reason, WholeLog, WholeSegment, remove
 from .volume import Volume
 
 LOG, INDEX, TIME_INDEX, TXN_INDEX = ".log", ".index", ".timeindex", ".txnindex"
@@ -94,7 +95,7 @@ class Folder:
         self.lock = threading.Lock()
         """Keeps a job's removals from meeting a file that has taken the same name since."""
         self.retired = False
-        self.trash: list[int] = []
+        self.trash: dict[int, Reason] = {}
         """The base offsets of segments to remove, oldest first."""
         self.unlinked: list[File] = []
         """Replaced segments. Closing one frees its blocks, which is too slow for the loop."""
@@ -188,10 +189,10 @@ class Folder:
             with suppress(OSError):
                 self.volume.disk.discard(self.file(self.truncations.pop(), TRUNCATED))
 
-    def remove_segment(self, base_offset: int) -> None:
+    def remove_segment(self, base_offset: int, reason: Reason, detail: str = "") -> None:
         """Durably, so that segments go in the order asked and a crash leaves no hole."""
         self.volume.disk.discard(self.file(base_offset, SUMMARY))
-        self.volume.disk.discard(self.file(base_offset, LOG))
+        remove(self.volume, WholeSegment(self.file(base_offset, LOG)), reason, detail)
         self.sync()
 
     def close_unlinked(self) -> None:
@@ -204,8 +205,8 @@ class Folder:
             self.retired = True
             self.close_unlinked()
 
-    def delete(self, *, keep: bool = False) -> None:
-        """Frees the name at once. With `keep`, the files stay under another name for good.
+    def delete(self, reason: Reason, detail: str = "") -> None:
+        """Frees the name at once. The `reason` may keep the files, under another name.
 
         The directory that is left says, after a crash, that the checkpoint's entry is void.
         """
@@ -215,13 +216,12 @@ class Folder:
         volume = self.volume
         token = volume.random.randbytes(4).hex()
         deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
-        aside = os.path.join(volume.path, f"{self.name[-200:]}.{token}.damaged")
         was_removed = False
         try:
-            volume.disk.rename(self.path, aside if keep else deleted)
+            remove(volume, WholeLog(self.path, deleted), reason, detail)
         except FileNotFoundError:
             was_removed = True  # By hand, while the broker ran.
         volume.partition_names.remove(self.name)
-        if keep or was_removed:
+        if reason in ASIDE_SUFFIXES or was_removed:
             volume.disk.make_directory(deleted)
         volume.deleted.append(deleted)

@@ -14,6 +14,7 @@ from ..config import LogConfig
 from ..disk import Buffer
 from ..errors import Damage, StorageError
 from ..folder import SNAPSHOT, SUMMARY, Folder
+from ..removal import Reason, ReplacedSegment, Tail, remove
 from ..segment.region import Readers, Region
 from ..segment.rewrite import Rewrite
 from ..segment.segment import BASE_OFFSET, Segment, number_of
@@ -177,7 +178,11 @@ class Log:
             file.write_at(segment.size, data)
         except OSError as error:
             try:
-                file.truncate(segment.size)
+                remove(
+                    self.folder.volume,
+                    Tail(segment.path, file, segment.size),
+                    Reason.UNACKNOWLEDGED,
+                )
             except OSError:
                 raise self.fail(StorageError(f"Cannot write {segment.path!r}: {error}")) from error
             raise self.refusal(error) from error
@@ -289,7 +294,7 @@ class Log:
             self._unload(stale_from=end)
             self.synced_offset = min(self.synced_offset, end)
             self.epochs.truncate_to(end)
-            self._recover(self._recovery(end, on_purpose=True), self.epochs)
+            self._recover(self._recovery(end, Reason.DIVERGED), self.epochs)
         self.epochs.truncate_to(offset)
 
     def restart_at(self, offset: int) -> None:
@@ -297,11 +302,12 @@ class Log:
         if self.offline:
             raise StorageError(self.offline)
         old = self.folder
+        cuts_records = max(offset, self.start_offset) < self.end_offset
         self._unload(stale_from=0)
         self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = offset
         self.cleaned_offset, self._entry = 0, Entry(old.topic_id)
         try:
-            old.delete()
+            old.delete(Reason.DIVERGED if cuts_records else Reason.TRIMMED)
             self.folder = Folder(old.volume, old.topic, old.index, old.topic_id)
             self.folder.create()
             self.folder.mark_start(offset)
@@ -362,7 +368,7 @@ class Log:
             # Earlier snapshots can hold a transaction open whose marker is about to go.
             for segment in self._segments[: number + len(old)]:
                 disk.discard(folder.file(segment.base_offset, SNAPSHOT))
-            disk.rename(rewrite.path, new.path)
+            remove(folder.volume, ReplacedSegment(new.path, rewrite.path), Reason.COMPACTED)
         except OSError as error:
             rewrite.abandon()
             raise self.refusal(error) from error
@@ -374,7 +380,7 @@ class Log:
         self._segments[number : number + len(old)] = [new]
         self.readers.retire(old)
         self.size += new.size - sum(segment.size for segment in old)
-        folder.trash += map(BASE_OFFSET, old[1:])
+        folder.trash |= dict.fromkeys(map(BASE_OFFSET, old[1:]), Reason.COMPACTED)
         return True
 
     # Syncing
@@ -427,10 +433,12 @@ class Log:
         self.cleaned_offset = min(self.cleaned_offset, offset)
         self.high_watermark = max(min(self.high_watermark, offset), self.start_offset)
 
-    def _recovery(self, limit: int = NO_LIMIT, *, on_purpose: bool = False) -> Recovery:
-        """What is cut is kept if it may have been acknowledged. A `limit` is that of a truncation
-        on purpose, or else follows a failed sync, which any acknowledgement would have awaited
-        unless the volume acknowledges first."""
+    def _recovery(self, limit: int = NO_LIMIT, reason: Reason | None = None) -> Recovery:
+        """A `limit` that comes without a reason follows a failed sync. Any acknowledgement would
+        have awaited that sync, unless the volume acknowledges first."""
+        if reason is None:
+            refused = limit != NO_LIMIT and self.folder.volume.syncs_before_ack
+            reason = Reason.UNACKNOWLEDGED if refused else Reason.TORN
         return Recovery(
             self.folder,
             start_offset=self.start_offset,
@@ -438,7 +446,7 @@ class Log:
             index_interval=self.config.index_interval_bytes,
             now=self._opened_at,
             limit=limit,
-            keep_cut=limit == NO_LIMIT or not (on_purpose or self.folder.volume.syncs_before_ack),
+            cut_reason=reason,
         )
 
     def _recover(self, recovery: Recovery, epochs: Epochs | None) -> Segment:
@@ -500,7 +508,7 @@ class Log:
             self._upkeep.first_snapshot = dropped[-1].snapshot
             self.readers.retire(dropped)
             self.size -= sum(segment.size for segment in dropped)
-            self.folder.trash += map(BASE_OFFSET, dropped)
+            self.folder.trash |= dict.fromkeys(map(BASE_OFFSET, dropped), Reason.TRIMMED)
 
     # For the checkpoint
 

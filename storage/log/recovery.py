@@ -6,10 +6,11 @@ A fault from there on is a torn tail, which is cut off. A truncation is the same
 
 import logging
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from ..errors import Damage
 from ..folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_metadata_file
+from ..removal import Reason, Tail, remove
 from ..segment.scan import read_batches
 from ..segment.segment import Segment
 from .history import History
@@ -31,12 +32,12 @@ class Recovery:
         index_interval: int,
         now: int,
         limit: int = NO_LIMIT,
-        keep_cut: bool = True,
+        cut_reason: Reason = Reason.TORN,
     ) -> None:
-        """Batches from offset `limit` on are cut off, and with `keep_cut` kept in another file."""
+        """Batches from offset `limit` on are cut off, like a torn tail, for `cut_reason`."""
         self._folder, self._disk = folder, folder.volume.disk
         self._index_interval, self._now = index_interval, now
-        self._limit, self._keep_cut = limit, keep_cut
+        self._limit, self._cut_reason = limit, cut_reason
         self._bases: list[int] = []
         self._history: History | None = None
         """None after skipping batches by a summary."""
@@ -82,7 +83,7 @@ class Recovery:
         start = segment.boundary_at(max(self.recovery_point, segment.base_offset))[1]
         file = segment.file.open()
         file.copy_to(file, start, segment.size, at=start)
-        file.truncate(segment.size)
+        remove(self._folder.volume, Tail(segment.path, file, segment.size), self._cut_reason)
 
     def run_and_close(self) -> None:
         self.run()
@@ -105,7 +106,7 @@ class Recovery:
 
     def _open_segments(self) -> None:
         bases, segments = self._bases, self.segments
-        replaced: list[int] = []
+        replaced: dict[int, Reason] = {}
         fault: Damage | None = None
         rest: list[int] = []
         # What lies past the limit is cut, so that a copy is kept, even if the start lies there too.
@@ -113,7 +114,7 @@ class Recovery:
         for number, base in enumerate(bases):
             end = segments[-1].end_offset if segments else self.start_offset
             if segments and base < end and end in bases:
-                replaced.append(base)  # The cleaner merged it into the one before.
+                replaced[base] = Reason.COMPACTED  # The cleaner merged it into the one before.
             elif segments and base < end:
                 raise Damage(segments[-1].path, 0, f"it runs past offset {base}, the next's start")
             elif base > max(end, self.start_offset):
@@ -124,7 +125,7 @@ class Recovery:
                 break
             else:
                 if base > end:  # What came before is all deleted.
-                    replaced += self._forget_segments()
+                    replaced |= dict.fromkeys(self._forget_segments(), Reason.TRIMMED)
                 if fault := self._open(base):
                     sound_to, later = segments[-1].end_offset, bases[number + 1 :]
                     if sound_to in later:
@@ -136,7 +137,9 @@ class Recovery:
                     fault = None  # Or else it lies among records that have been deleted.
         self._settle_end(fault, replaced, rest)
 
-    def _settle_end(self, fault: Damage | None, replaced: list[int], rest: list[int]) -> None:
+    def _settle_end(
+        self, fault: Damage | None, replaced: dict[int, Reason], rest: list[int]
+    ) -> None:
         """Removes the `replaced` segments, and cuts off the `rest`, which follow the `fault`."""
         folder, segments = self._folder, self.segments
         last = segments[-1] if segments else self._new_segment(self.start_offset)
@@ -146,16 +149,15 @@ class Recovery:
         if last.has_gaps and not last.is_saved:
             self._refuse_raised_offsets(last)
         if last.end_offset < self.start_offset:
-            replaced += self._forget_segments()
+            replaced |= dict.fromkeys(self._forget_segments(), Reason.TRIMMED)
         if replaced:
             folder.mark_start(self.start_offset)
             folder.sync()
         for base in sorted(replaced):
-            folder.remove_segment(base)
+            folder.remove_segment(base, replaced[base])
         for base in rest:
             assert fault is not None
-            self._cut_file(base, 0, fault)
-            folder.remove_segment(base)
+            folder.remove_segment(base, self._cut_reason, fault.reason)
         if not segments:
             segments.append(self._new_segment(self.start_offset))
         elif fault:
@@ -244,33 +246,8 @@ class Recovery:
     def _cut(self, segment: Segment, fault: Damage) -> None:
         if not segment.summary:
             self._disk.discard(self._folder.file(segment.base_offset, SUMMARY))
-        if self._cut_file(segment.base_offset, segment.size, fault):
-            segment.file.open().truncate(segment.size)
+        file = segment.file.open()
+        if file.size() > segment.size:
+            tail = Tail(segment.path, file, segment.size)
+            remove(self._folder.volume, tail, self._cut_reason, fault.reason)
             self._sync(segment)
-
-    def _cut_file(self, base: int, position: int, fault: Damage) -> bool:
-        """Copies aside what is about to go, and says whether there is any."""
-        path = self._folder.file(base, LOG)
-        size = self._disk.size(path)
-        if size > position and self._keep_cut:
-            token = self._folder.volume.random.randbytes(4).hex()
-            aside = f"{path}.{position}.{token}.torn"
-            self._copy(path, position, size, aside)
-            logger.warning(
-                "Cut %d bytes that had not been synced from position %d of %r (%s), "
-                "and kept them in %r.",
-                *(size - position, position, path, fault.reason, aside),
-            )
-        return size > position
-
-    def _copy(self, path: str, start: int, end: int, aside: str) -> None:
-        disk = self._disk
-        try:
-            with closing(disk.open(path)) as source, closing(disk.open(aside, create=True)) as copy:
-                source.copy_to(copy, start, end, at=0)
-                if self._folder.volume.durable:
-                    copy.sync()
-        except OSError:
-            disk.discard(aside)
-            raise
-        self._folder.sync()

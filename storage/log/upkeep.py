@@ -105,8 +105,8 @@ class UpkeepJob(msgspec.Struct, kw_only=True):
             folder.sync()
         for base in self.trash:
             if base in folder.trash:
-                folder.remove_segment(base)
-                folder.trash.remove(base)
+                folder.remove_segment(base, folder.trash[base])
+                del folder.trash[base]
         bases = {segment.base_offset for segment in self.segments}
         keep = dict.fromkeys((INDEX, TIME_INDEX, TXN_INDEX, SUMMARY), bases)
         listing = folder.listing()
@@ -174,7 +174,7 @@ class Upkeep:
             first_snapshot=self.first_snapshot,
             snapshots=snapshots,
             start_offset=start_offset,
-            trash=folder.trash[:],
+            trash=list(folder.trash),
         )
 
     def _save_active(

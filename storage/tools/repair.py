@@ -13,6 +13,7 @@ from ..data_dir import DataDirectory
 from ..disk import Buffer, Disk, File
 from ..folder import CLEANED, SUMMARY, TXN_INDEX
 from ..log.history import History
+from ..removal import Reason, ReplacedSegment, remove
 from ..segment.aborted import decode_aborted
 from ..segment.rewrite import filler
 from ..segment.scan import read_batches
@@ -34,20 +35,15 @@ def repair(disk: Disk, path: str, findings: Sequence[Finding], random: Random) -
 def _mend(disk: Disk, finding: Finding, random: Random) -> list[str]:
     folder, path = finding.folder, finding.path
     mended_path = folder.file(finding.base_offset, CLEANED)
-    kept = []
     with (
         closing(disk.open(path, create=True)) as source,
         closing(disk.open(mended_path, create=True)) as target,
     ):
         _MendedSegment(finding, source, target).write()
-        for stretch in finding.stretches:
-            kept.append(f"{path}.{stretch.start}.{random.randbytes(4).hex()}.removed")
-            with closing(disk.open(kept[-1], create=True)) as copy:
-                source.copy_to(copy, stretch.start, stretch.end, at=0)
-                copy.sync()
     disk.discard(folder.file(finding.base_offset, SUMMARY))
     folder.sync()
-    disk.rename(mended_path, path)
+    dropped = [(stretch.start, stretch.end) for stretch in finding.stretches]
+    kept = remove(folder.volume, ReplacedSegment(path, mended_path, dropped), Reason.REPAIRED)
     folder.sync()
     return kept
 

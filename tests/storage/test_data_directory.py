@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from klamm.storage.disk.real import RealDisk
 from klamm.storage.errors import DataDirectoryError, StorageError
+from klamm.storage.removal import Reason
 from simulation.machine.disk import SimulatedDisk
 from support.logs import NOW, TOPIC_ID, append, commit, contents, open_directory, open_log, run
 
@@ -118,7 +119,7 @@ def test_an_empty_log_makes_no_file(disk):
     assert not disk.exists("/data/events-0")
 
 
-def test_a_topic_of_the_same_name_starts_empty_and_the_old_files_go(disk):
+def test_a_topic_of_the_same_name_starts_empty_and_the_old_files_are_set_aside(disk):
     directory = open_directory(disk)
     produce(directory, b"old")
     produce(directory, b"stray", index=1)
@@ -126,12 +127,14 @@ def test_a_topic_of_the_same_name_starts_empty_and_the_old_files_go(disk):
 
     directory = open_directory(disk)
     assert directory.partitions() == [("events", 0, TOPIC_ID), ("events", 1, TOPIC_ID)]
-    directory.delete_partition("events", 1)
+    directory.remove_partition("events", 1, Reason.DELETED)
     assert contents(produce(directory, b"new", topic_id=OTHER_ID)) == {0: b"new"}
     run(directory.checkpoint())
 
     assert directory.partitions() == [("events", 0, OTHER_ID)]
     assert not deleted_directories(disk)
+    [aside] = [name for name in disk.list_directory("/data") if name.endswith(".aside")]
+    assert b"old" in disk.read_file(f"/data/{aside}/{0:020}.log")
 
 
 def deleted_directories(disk):
@@ -144,7 +147,7 @@ def test_a_deleted_log_may_be_removed_by_hand_while_the_broker_runs(disk, when):
     log = produce(directory, b"old")
     if when == "before":
         disk.remove_tree("/data/events-0")
-    directory.delete_log(log)
+    directory.remove_log(log, Reason.DELETED)
     if when == "after":
         disk.remove_tree(*deleted_directories(disk))
     run(directory.checkpoint())
@@ -156,14 +159,14 @@ def test_a_stale_checkpoint_deletes_no_later_topic(disk, as_a_stray):
     directory = open_directory(disk)
     log = produce(directory, b"old")
     run(directory.checkpoint())
-    directory.delete_log(log)
+    directory.remove_log(log, Reason.DELETED)
     produce(directory, b"new", topic_id=OTHER_ID)
     disk.kill()
     disk.remove_tree(*deleted_directories(disk))
 
     directory = open_directory(disk)
     if as_a_stray:
-        directory.delete_partition("events", 0)
+        directory.remove_partition("events", 0, Reason.DELETED)
     assert contents(open_log(directory, topic_id=OTHER_ID)) == {0: b"new"}
 
 
@@ -204,7 +207,7 @@ def test_moving_the_start_leaves_one_file(disk):
 
 def test_the_longest_topic_name_can_be_deleted_and_set_aside(tmp_path):
     directory = open_directory(RealDisk(), tmp_path)
-    directory.delete_log(produce(directory, topic="n" * 249, index=99999))
+    directory.remove_log(produce(directory, topic="n" * 249, index=99999), Reason.DELETED)
     directory.set_aside(produce(directory, topic="n" * 249, index=99999))
     assert directory.partitions() == []
     directory.close()
@@ -224,7 +227,7 @@ def test_names_that_collide_on_the_disk_never_share_files():
     second = open_log(directory, topic="Orders", topic_id=OTHER_ID)
     with pytest.raises(StorageError, match="upper case from lower"):
         append(second, b"second")
-    directory.delete_log(second)
+    directory.remove_log(second, Reason.DELETED)
     run(directory.checkpoint())
     assert contents(first) == {0: b"first"}
 

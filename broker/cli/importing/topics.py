@@ -16,6 +16,7 @@ from ....storage.data_dir import DataDirectory
 from ....storage.errors import DataDirectoryError
 from ....storage.log.log import Log
 from ....storage.log.retention import retained_from
+from ....storage.removal import Reason
 from ....storage.tools.copy import copy_partition
 from ....storage.tools.kafka_files import METADATA_LOG, KafkaPartition, best_of, find_partitions
 from ....storage.tools.kafka_metadata import KafkaTopic, read_topics
@@ -126,7 +127,7 @@ class Import:
             commits = await self._copy_commits(target)
         except BaseException:
             for log in logs:
-                target.directory.delete_log(log)
+                target.directory.remove_log(log, Reason.UNACKNOWLEDGED)
             raise
         records = [ProducerIdsReserved(next_producer_id), *decision.records]
         await cluster.propose(lambda _: Decision(None, records))

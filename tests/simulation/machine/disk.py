@@ -7,20 +7,35 @@ concern one name.
 
 import errno
 import os
+import re
+import sys
 from collections.abc import Callable
 from itertools import takewhile
 from operator import eq
 from random import Random
 from typing import TypeAlias
 
+from klamm.storage import removal
 from klamm.storage.disk import Buffer, Disk, File
 
 _SHORT_CHANCE = 0.1
 _VOLUME_BYTES = 1 << 40
+_LOG_DATA = re.compile(r".*-[0-9]+(/[0-9]{20}\.log)?")
 
 
 def _error(code: int, path: str) -> OSError:
     return OSError(code, os.strerror(code), path)
+
+
+def _guard_log_data(path: str) -> None:
+    """Fails any test in which Klamm takes log data from its place other than by `remove`."""
+    if not _LOG_DATA.fullmatch(path):
+        return
+    frame = sys._getframe()
+    while frame.f_globals["__name__"] in (__name__, Disk.__module__):
+        frame = frame.f_back
+    if frame.f_globals["__name__"].startswith("klamm."):
+        assert frame.f_code is removal.remove.__code__, f"{frame.f_code.co_qualname} removes {path}"
 
 
 def _change(contents: bytearray, position: int, data: bytes | None) -> None:
@@ -109,6 +124,7 @@ class SimulatedFile(File):
         return len(self._contents.cached)
 
     def truncate(self, size: int) -> None:
+        _guard_log_data(self._path)
         self._begin("truncate")
         self._contents.change(size, None)
 
@@ -262,12 +278,15 @@ class SimulatedDisk(Disk):
         self._link((path, _Directory()))
 
     def rename(self, source: str, target: str) -> None:
+        _guard_log_data(source)
         self.begin("rename", source)
         if self.exists(target):
+            _guard_log_data(target)
             self._contents(target)
         self._link((source, None), (target, self._find(source)))
 
     def remove(self, path: str) -> None:
+        _guard_log_data(path)
         self.begin("remove", path)
         self._contents(path)
         self._link((path, None))
@@ -276,6 +295,7 @@ class SimulatedDisk(Disk):
         for name, node in sorted(self._directory(path).cached.items()):
             remove = self.remove_tree if isinstance(node, _Directory) else self.remove
             remove(os.path.join(path, name))
+        _guard_log_data(path)
         self.begin("remove", path)
         self._link((path, None))
 

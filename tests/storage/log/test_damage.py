@@ -9,6 +9,7 @@ import pytest
 from klamm.protocol.checksum import crc32c
 from klamm.protocol.errors import KafkaError
 from klamm.storage.errors import Damage, StorageError
+from klamm.storage.removal import Reason
 from simulation.machine.disk import SimulatedDisk
 from support.logs import (
     NOW,
@@ -61,7 +62,9 @@ def test_a_torn_tail_is_cut_kept_and_reported(disk, caplog):
     assert contents(log) == stored
     [(name, kept)] = [each for each in files(disk).items() if each[0].endswith(".torn")]
     assert kept == tail
-    assert f"Cut 30 bytes that had not been synced from position {size}" in caplog.text
+    assert (
+        f"Cut 30 bytes from position {size} of {FIRST!r}, as it had not been synced" in caplog.text
+    )
     assert name in caplog.text
     assert append(log, b"next") == 2
 
@@ -319,7 +322,7 @@ def test_a_full_disk_can_be_started_on_and_emptied(disk):
 
     directory = open_directory(disk)
     open_log(directory).advance_start(9)
-    directory.delete_log(open_log(directory, index=1))
+    directory.remove_log(open_log(directory, index=1), Reason.DELETED)
     with pytest.raises(StorageError, match="checkpoint"):
         run(directory.checkpoint())
 
@@ -406,7 +409,7 @@ def test_records_with_no_topic_id_at_all_are_kept(disk):
     directory = open_directory(disk)
     open_log(directory)
     directory.close()
-    [aside] = [name for name in disk.list_directory("/data") if name.endswith(".damaged")]
+    [aside] = [name for name in disk.list_directory("/data") if name.endswith(".aside")]
     assert disk.size(FIRST.replace("events-0", aside)) > 0
 
 

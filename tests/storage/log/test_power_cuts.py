@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from klamm.protocol.errors import KafkaError
 from klamm.storage.log import upkeep
+from klamm.storage.removal import Reason
 from simulation.machine.disk import SimulatedDisk, SimulatedFile
 from support.logs import (
     NOW,
@@ -156,7 +157,7 @@ class Workload:
         self.checkpoint()
 
         self.acknowledged, self.start = {}, 0
-        self.directory.delete_log(self.log)
+        self.directory.remove_log(self.log, Reason.DELETED)
         self.topic_id = b"2" * 16
         self.forget()
         self.log = open_log(self.directory, topic_id=self.topic_id)
