@@ -4,19 +4,20 @@ compat/config_tests/test_releases.py holds each against the real one.
 """
 
 from collections.abc import Mapping
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from .behaviours import Behaviours
-from .keys.topic import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .values import LONG_MAX
 
 
 class Release(msgspec.Struct, frozen=True, kw_only=True):
     number: tuple[int, int]
     behaviour: Behaviours = Behaviours()
-    topic_settings: type[TopicSettings] = TopicSettings
+    #: Which table of `keys/topic.py` it has.
+    topic_table: Literal["newest", "older", "oldest"] = "newest"
     #: The first and last version of each API, by key, where Klamm itself serves more.
     apis: Mapping[int, tuple[int, int]] = {}
     absent_apis: frozenset[int] = frozenset()
@@ -123,7 +124,7 @@ _4_4 = Release(
 _3_9 = Release(
     number=(3, 9),
     behaviour=replace(_BEFORE_4, validates_configs_before_rights=True),
-    topic_settings=OlderTopicSettings,
+    topic_table="older",
     apis={
         0: (0, 11),  # Produce
         1: (0, 17),  # Fetch
@@ -190,7 +191,7 @@ _2_8 = Release(
         calls_bad_configs_invalid_requests=True,
         finds_topic_before_checking_configs=True,
     ),
-    topic_settings=OldestTopicSettings,
+    topic_table="oldest",
     apis={
         **_3_9.apis,
         0: (0, 9),  # Produce

@@ -12,7 +12,7 @@ from .keys.broker import BrokerKeys
 from .keys.group import GroupSettings
 from .keys.legacy import RemovedKeys
 from .keys.security import EMPTY_COUNTS, LISTENER_LIMITS
-from .keys.topic import TopicSettings
+from .keys.topic import OlderTopicSettings, OldestTopicSettings, TopicSettings
 from .listeners import client_listeners, inter_broker_listener
 from .overrides import Overrides
 from .protection import (
@@ -41,6 +41,12 @@ _ORDERED = (
     ("replica.fetch.wait.max.ms", "replica.socket.timeout.ms"),
 )
 
+_TOPIC_TABLES: dict[str, type[TopicSettings]] = {
+    "newest": TopicSettings,
+    "older": OlderTopicSettings,
+    "oldest": OldestTopicSettings,
+}
+
 
 class Settings(BrokerKeys):
     """Read a setting where it is used: a dynamic change updates this object in place, and with
@@ -62,7 +68,7 @@ class Settings(BrokerKeys):
         like = self.resolve(self.KEYS["like.kafka"], [self.static])
         self.release = RELEASES[like] if like else KLAMM
         self.behaviour = self.release.behaviour
-        self.topic_kind = self.release.topic_settings
+        self.topic_kind = _TOPIC_TABLES[self.release.topic_table]
         self._refresh({**self.release.defaults, **self.static})
         refuse_quorum(self, self.given)
         if not self.data_dir:
