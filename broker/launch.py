@@ -20,6 +20,7 @@ from .config.listeners import Address
 from .controller.ensure import ensure_topics
 from .controller.topics import NewTopic
 from .host import Host, real_host
+from .host.failures import side_job
 from .node import Node
 
 logger = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ class Brokers:
         if failures:
             raise failures[0]
         if self._common.zookeeper_connect:
-            self._nursery.start_soon(self._create_topics_when_possible)
+            self._nursery.start_soon(side_job, "Creating topics", self._create_topics_when_possible)
         elif refusal := await self.create_first_topics():
             raise ConfigError(refusal)
 

@@ -23,6 +23,7 @@ from .controller.controller import Controller
 from .controller.ensure import ensure_internal_topic, ensure_topic
 from .coordinators.groups.coordinator import GroupCoordinator
 from .host import Host
+from .host.failures import side_job
 from .host.network import Acceptor
 from .metadata.image import TRANSACTIONS_TOPIC, Endpoint
 from .replication.replicas import Replicas
@@ -185,7 +186,7 @@ class Node:
 
             bind = partial(self._bind, cleanup=cleanup)
             live = Reconfiguration(self.services, self.server, bind, self.endpoint)
-            nursery.start_soon(live.run)
+            nursery.start_soon(side_job, "Changing listeners", live.run)
             return live
 
         self.services = Services(

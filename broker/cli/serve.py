@@ -13,6 +13,7 @@ import trio
 
 from ..config import ConfigError, Settings, data_dir_setting, load_settings
 from ..host import real_host
+from ..host.failures import side_job
 from ..launch import Brokers, with_ports
 from .heap import share_one_heap, trim_heap
 from .starting import (
@@ -182,9 +183,9 @@ async def _serve_until_signal(
             sys.setswitchinterval(_LONGEST_LOCK_WAIT_SECONDS)
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             ready.set()
-            nursery.start_soon(trim_heap)
+            nursery.start_soon(side_job, "Trimming the heap", trim_heap)
             if console is not None:
-                nursery.start_soon(console.serve, brokers)
+                nursery.start_soon(side_job, "The console", console.serve, brokers)
         scope.cancel()
 
     with listening_for_signals() as signals:

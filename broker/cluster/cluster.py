@@ -1,7 +1,6 @@
-"""This broker as a member of the cluster: its registration, its lease and its view of metadata."""
+"""This broker as a member of the cluster: its registration and its view of metadata."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from os.path import join
@@ -15,10 +14,12 @@ from ...protocol.types import uuid_text
 from ...storage.data_dir import DataDirectory
 from ..config import Settings
 from ..host import Host
+from ..host.failures import first_cause, side_job
 from ..metadata.decisions import create_cluster, fence, random_id, register, reserve_producer_ids
 from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
 from .furthest_index import FurthestIndex
+from .lease import Lease
 from .metadata_log import MetadataLog
 from .store import ClusterError, Members, MetadataLost, Signal, Store, Unavailable
 
@@ -45,6 +46,7 @@ class Cluster:
         self.may_lead = True
         self.changed = Signal()  # fires on a change of any of the above
         self.metadata_log = MetadataLog(store, host.random, self._publish)
+        self.lease = Lease(settings, host.clock, store, self._is_caught_up)
         self._settings = settings
         self._host = host
         self._directory = directory
@@ -54,12 +56,14 @@ class Cluster:
         self._registration: BrokerRegistered | None = None  # set while it wants to be a member
         self._joined = False
         self._connection: int | None = None  # the one on which it last caught up
-        self._lease_end = math.inf
         self._producer_ids = iter(range(0))
         self._reserving = trio.StrictFIFOLock()
 
     @property
     def in_contact(self) -> bool:
+        return self._is_caught_up() and not self.lease.in_doubt
+
+    def _is_caught_up(self) -> bool:
         return self._connection is not None and self._connection == self.store.connection
 
     @property
@@ -110,12 +114,12 @@ class Cluster:
                 if self._settings.zookeeper_connect:
                     furthest = FurthestIndex(self._host, self._directory)
                     await furthest.check(self.image.index, self.store)
-                    nursery.start_soon(self._remember_index, furthest)
+                    nursery.start_soon(side_job, "Saving the index", self._remember_index, furthest)
                 task_status.started()
-                nursery.start_soon(self._mind_lease)
+                nursery.start_soon(self.lease.run, self._follow_lease)
                 await self._keep_registered()
         except ExceptionGroup as group:
-            error = group.exceptions[0]
+            error = first_cause(group)
             if isinstance(error, MetadataLost) and self.broker_epoch != -1:
                 from .rescue import rescue
 
@@ -154,15 +158,6 @@ class Cluster:
                     lambda image: fence(image, {self.node_id: self.broker_epoch}, stopping=True)
                 )
             await self.store.leave()
-
-    def extend_lease(self, checked_at: float) -> None:
-        """At `checked_at` no other broker could have taken over this one's partitions."""
-        self._lease_end = max(self._lease_end, checked_at + self._lease_seconds)
-        self.store.changed.fire()
-
-    @property
-    def _lease_seconds(self) -> float:
-        return self._settings.zookeeper_session_timeout_ms / 1000
 
     async def _identify(self) -> None:
         directory, location = self._directory, self.store.location
@@ -254,26 +249,14 @@ class Cluster:
         broker = image.brokers.get(self.node_id)
         return broker if broker and broker.run_id == self._run_id else None
 
-    async def _mind_lease(self) -> None:
-        """Out of contact, this broker may have been replaced without knowing.
-
-        It could commit nothing then, but would go on acknowledging acks=1 writes that are lost.
-        """
-        while True:
-            changed = self.store.changed.next()
-            if self.in_contact:
-                self._lease_end = math.inf
-            elif self._lease_end == math.inf:
-                self._lease_end = trio.current_time() + self._lease_seconds
-                logger.warning("Lost contact with %s.", self.store.location)
-                self.changed.fire()
-            if self.may_lead != (trio.current_time() < self._lease_end):
-                self.may_lead = not self.may_lead
-                verb = "resumes" if self.may_lead else "stops"
-                logger.warning("This broker %s leading its partitions.", verb)
-                self._notify(self.image)
-            with trio.move_on_at(self._lease_end if self.may_lead else math.inf):
-                await changed.wait()
+    def _follow_lease(self, holds: bool) -> None:
+        if self.may_lead != holds:
+            self.may_lead = holds
+            logger.warning(
+                "This broker %s leading its partitions.", "resumes" if holds else "stops"
+            )
+            self._notify(self.image)
+        self.changed.fire()
 
     def _publish(self, image: Image) -> None:
         if self.image.cluster_id not in ("", image.cluster_id):

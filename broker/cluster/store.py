@@ -80,6 +80,15 @@ class Store(ABC):
         return False
 
     @property
+    def session_seconds(self) -> float | None:
+        """How long a member may be silent before it is dropped. None if silence drops nobody."""
+        return None
+
+    async def confirm(self) -> None:
+        """Return once the store has heard from this broker, in the present session."""
+        await self.members(fresh=True)
+
+    @property
     @abstractmethod
     def connection(self) -> int | None:
         """None while out of contact, and a new number each time that contact is made."""

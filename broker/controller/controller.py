@@ -19,6 +19,7 @@ from ..cluster.peers import Peers
 from ..cluster.store import Unavailable
 from ..config import Settings
 from ..host import Host
+from ..host.failures import side_job
 from ..metadata.decisions import fence
 from ..metadata.formats import raise_format
 from ..metadata.image import NO_LEADER, Image
@@ -26,14 +27,12 @@ from ..metadata.records import Decision
 from .balance import MOVES_AT_ONCE, Key, plan_moves
 from .internal_topics import grow_internal_topics
 from .partitions import elect_any, elect_preferred, for_each, reassign
-from .peer_watch import PeerWatch
+from .peer_watch import START_GRACE_SECONDS, PeerWatch
 
 logger = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply")
 
-# When a whole cluster starts, brokers that are about to join keep their places for this long.
-START_GRACE_SECONDS = 2.0
 # How long a new broker is given for others to join with it, before replicas move.
 SETTLE_SECONDS = 5.0
 _ELECTIONS_AT_ONCE = 10_000
@@ -59,14 +58,17 @@ class Controller:
         self._cluster.subscribe(lambda old, new: self._note_brokers(new))
         self._note_brokers(self._cluster.image)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(PeerWatch(self._cluster, self._settings, self._peers).run)
-            nursery.start_soon(self._repeat, self._fence_absent, 0)
-            nursery.start_soon(self._repeat, self._sweep, _SWEEP_PAUSE_SECONDS)
+            watch = PeerWatch(self._cluster, self._settings, self._peers)
+            nursery.start_soon(side_job, "Watching the other brokers", watch.run)
+            nursery.start_soon(side_job, "Fencing", self._repeat, self._fence_absent, 0)
+            nursery.start_soon(
+                side_job, "Housekeeping", self._repeat, self._sweep, _SWEEP_PAUSE_SECONDS
+            )
             if not isinstance(self._cluster.store, LocalStore):
                 from .zookeeper_view import ZooKeeperView
 
                 view = ZooKeeperView(self._cluster, self._settings, self._host.random)
-                nursery.start_soon(view.run)
+                nursery.start_soon(side_job, "Showing topics in ZooKeeper", view.run)
 
     async def _repeat(self, duty: Callable[[], Awaitable[float]], pause: float) -> None:
         """Do `duty` after each change, and at the time that it returns."""
@@ -87,6 +89,8 @@ class Controller:
 
     async def _fence_absent(self) -> float:
         cluster = self._cluster
+        if promised := cluster.lease.promised_seconds:
+            return trio.current_time() + promised
         grace_end = self._started + START_GRACE_SECONDS
         in_grace = trio.current_time() < grace_end
         epochs = {

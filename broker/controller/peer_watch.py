@@ -20,6 +20,8 @@ from ..metadata.image import Image
 
 logger = logging.getLogger(__name__)
 
+# When a whole cluster starts, brokers that are about to join keep their places for this long.
+START_GRACE_SECONDS = 2.0
 # How long a peer's address may fail from the start before that is reported.
 UNREACHABLE_SECONDS = 3.0
 _FIRST_RETRY_SECONDS = 0.01
@@ -31,10 +33,10 @@ class PeerWatch:
         self._cluster = cluster
         self._settings = settings
         self._peers = peers
+        cluster.subscribe(self._tell_of_reports)
 
     async def run(self) -> None:
         cluster = self._cluster
-        cluster.subscribe(self._tell_of_reports)
         watched: dict[tuple[int, int], trio.CancelScope] = {}
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._lead_through_outages)
@@ -99,18 +101,19 @@ class PeerWatch:
 
     async def _lead_through_outages(self) -> None:
         """While no broker reaches ZooKeeper, none can be elected, so leaders may carry on."""
-        cluster = self._cluster
+        cluster, lease = self._cluster, self._cluster.lease
         while True:
             await cluster.wait_for(lambda _: not cluster.in_contact)
-            interval = self._settings.zookeeper_session_timeout_ms / 1000 / 4
-            await trio.sleep(interval)
-            asked_at = trio.current_time()
-            with trio.move_on_after(interval):
-                if not cluster.in_contact and await self._all_are_cut_off():
-                    cluster.extend_lease(asked_at)
+            asked_at = lease.now()
+            with trio.move_on_after(lease.seconds / 4):
+                if seconds := await self._time_granted_by_peers():
+                    lease.extend(asked_at + seconds)
+            await trio.sleep(min(lease.seconds, START_GRACE_SECONDS) / 8)
 
-    async def _all_are_cut_off(self) -> bool:
+    async def _time_granted_by_peers(self) -> float:
+        """For how many seconds none of them will fence this broker. 0 unless all are cut off."""
         cluster = self._cluster
+        seconds = cluster.lease.seconds
         # Fenced ones too: this broker would not know if one had come back.
         for node in cluster.image.brokers:
             if node == cluster.node_id:
@@ -119,11 +122,12 @@ class PeerWatch:
                 with await self._peers.connect(node) as client:
                     view = await client.request(DESCRIBE_CLUSTER, DescribeClusterRequest())
             except ConnectionRefusedError:
+                seconds = min(seconds, START_GRACE_SECONDS)  # It may start at any moment.
                 continue
             except (OSError, KafkaError):
-                return False
+                return 0
             if view.controller_id != -1 or all(
                 b.broker_id != cluster.node_id for b in view.brokers
             ):
-                return False
-        return True
+                return 0
+        return seconds

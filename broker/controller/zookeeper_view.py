@@ -38,10 +38,11 @@ class ZooKeeperView:
         self._shown: dict[str, tuple[Topic, Mapping[str, str]]] = {}
         self._children: dict[str, list[str]] = {}  # of the watched directories
         self._touched: set[str] = set()  # watched paths that have changed since they were read
+        self._session.listeners.append(self._on_event)
 
     async def run(self) -> None:
         cluster = self._cluster
-        self._session.listeners.append(self._on_event)
+        self._forget()  # After a failure, what was shown is unknown.
         while True:
             changed = cluster.changed.next()
             try:

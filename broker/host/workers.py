@@ -36,7 +36,10 @@ class Workers(Protocol):
         """Run `work` to its end: cancelling the caller never abandons a write."""
 
     def close(self) -> None:
-        """Wait for the work that has begun and drop the rest. `submit` reports nothing more."""
+        """Wait for the work that has begun and drop the rest. `submit` reports nothing more.
+
+        A task in `run` gets its work's result, or ClosedResourceError if the work was dropped.
+        """
 
 
 _Done = Callable[[outcome.Outcome[Any]], object]
@@ -94,6 +97,7 @@ class _Threads:
 class ThreadWorkers:
     def __init__(self) -> None:
         self._pools: dict[Pool, _Threads] = {}
+        self._waiting: dict[trio.lowlevel.Task, None] = {}  # in `run`
         self._closed = False
 
     def submit(
@@ -106,14 +110,25 @@ class ThreadWorkers:
             threads.submit((work, done))
 
     async def run(self, pool: Pool, work: Callable[[], T]) -> T:
-        if self._closed:
+        ended: list[outcome.Outcome[T]] = []
+        if not self._closed:
+            task = trio.lowlevel.current_task()
+            self.submit(
+                pool, lambda: ended.append(outcome.capture(work)), lambda _: self._wake(task)
+            )
+            self._waiting[task] = None
+            await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        if not ended:
             raise trio.ClosedResourceError("the workers are closed")
-        task = trio.lowlevel.current_task()
-        self.submit(pool, work, lambda result: trio.lowlevel.reschedule(task, result))
-        value: T = await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
-        return value
+        return ended.pop().unwrap()
+
+    def _wake(self, task: trio.lowlevel.Task) -> None:
+        del self._waiting[task]
+        trio.lowlevel.reschedule(task)
 
     def close(self) -> None:
         self._closed = True
         for threads in self._pools.values():
             threads.close()
+        for task in list(self._waiting):
+            self._wake(task)

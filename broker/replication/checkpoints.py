@@ -40,3 +40,6 @@ class Checkpoints:
             except StorageError as error:
                 logger.error("Cannot write a checkpoint: %s", error.message)
                 self.write_soon()
+            except Exception:
+                self.write_soon()
+                raise

@@ -2,7 +2,8 @@
 
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import trio
@@ -12,6 +13,7 @@ from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
 from ..host import Host, Pool
+from ..host.failures import contained
 from .checkpoints import Checkpoints
 from .cleaned_offsets import cleaned_by_others
 from .replica import Replica, Shared
@@ -81,10 +83,8 @@ class Maintenance:
     async def _for_each(self, tend: Callable[[Replica, int], object]) -> None:
         for number, replica in enumerate(list(self._replicas()), 1):
             if replica.usable:
-                try:
+                with _reporting(replica):
                     tend(replica, self._host.clock.now())
-                except StorageError as error:
-                    _report(replica, error)
             if number % _REPLICAS_PER_TURN == 0:
                 await trio.lowlevel.checkpoint()
 
@@ -105,7 +105,7 @@ class Maintenance:
 
         await trio.lowlevel.checkpoint()
         cleaned, dedupe_bytes = log.cleaned_offset, self._settings.log_cleaner_dedupe_buffer_size
-        try:
+        with _reporting(replica):
             if has_unsynced_segment(replica):
                 self._to_sync.add(replica)  # Only what is on disk may supersede a record.
             job = plan_cleaning(log, self._host.clock.now(), dedupe_bytes, delete_below)
@@ -113,11 +113,9 @@ class Maintenance:
                 return False
             await self._run_cancellably(job)
             job.finish()
-        except StorageError as error:
-            _report(replica, error)
-            return False
-        self._checkpoints.write_soon()
-        return log.cleaned_offset > cleaned
+            self._checkpoints.write_soon()
+            return log.cleaned_offset > cleaned
+        return False
 
     async def _run_cancellably(self, job: "CleaningJob") -> None:
         """A pass can take minutes, and a broker that stops must not wait for it."""
@@ -136,8 +134,15 @@ class Maintenance:
             ended.set()
 
 
-def _report(replica: Replica, error: StorageError) -> None:
-    logger.error("Cannot maintain %s: %s", replica, error.message)
+@contextmanager
+def _reporting(replica: Replica) -> Iterator[None]:
+    """One log's failure must not keep the others from their turn."""
+    try:
+        yield
+    except StorageError as error:
+        logger.error("Cannot maintain %s: %s", replica, error.message)
+    except Exception:
+        logger.exception("Cannot maintain %s", replica)
 
 
 async def _repeat(
@@ -154,5 +159,6 @@ async def _repeat(
         with trio.CancelScope() as pause:
             set_deadline()
             await trio.sleep_forever()
-        await duty()
+        with contained("Maintenance"):
+            await duty()
         longest = math.inf

@@ -161,7 +161,11 @@ class Replica:
             return _NONE
         if acks_all:
             return ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND if self.under_min_isr else None
-        return None if self.syncs_first and log.synced_offset < end_offset else _NONE
+        if self.syncs_first and log.synced_offset < end_offset:
+            return None
+        if self.followers and not self._shared.cluster.lease.holds():
+            return ErrorCode.NOT_LEADER_OR_FOLLOWER
+        return _NONE
 
     async def committed(self, end_offset: int, leader_epoch: int, deadline: float) -> None:
         """Wait until acks=all would be answered, and raise if that answer is an error."""

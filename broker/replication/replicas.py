@@ -12,6 +12,7 @@ from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
 from ..host import Host
+from ..host.failures import side_job
 from ..metadata.image import NO_LEADER, Image, Topic
 from .backlog import Backlog
 from .checkpoints import Checkpoints
@@ -112,7 +113,7 @@ class Replicas:
                 nursery.start_soon(syncer.run)
                 nursery.start_soon(syncer.run_lazily)
             nursery.start_soon(mender.run)
-            nursery.start_soon(self._checkpoints.run)
+            nursery.start_soon(side_job, "A checkpoint", self._checkpoints.run)
             nursery.start_soon(self._maintenance.run)
             nursery.start_soon(propose_isr_changes, self._shared)
             nursery.start_soon(self._review_followers)

@@ -9,6 +9,7 @@ from ...protocol.client_rules import partition_of_key
 from ...protocol.errors import ErrorCode, KafkaError
 from ..controller.ensure import auto_create, ensure_internal_topic
 from ..controller.topics import NewTopic, create_topics
+from ..host.failures import contained
 from ..launch import Brokers
 from ..metadata.image import INTERNAL_TOPICS, TRANSACTIONS_TOPIC, ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision, TopicDeleted
@@ -119,7 +120,8 @@ class Sandbox:
                 self._revoking.remove(group_id)
             return None
 
-        await wait("a rebalance", revoking, timeout=float("inf"))
+        with contained("A forced rebalance"):
+            await wait("a rebalance", revoking, timeout=float("inf"))
 
     # Waits
 

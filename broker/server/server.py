@@ -11,6 +11,7 @@ import trio
 from ..api.caller import Caller
 from ..api.router import Router
 from ..api.services import Services
+from ..host.failures import side_job
 from ..host.network import Acceptor, Transport
 from .admission import Admission
 from .budget import Budget
@@ -53,9 +54,9 @@ class Server:
                 for listener, acceptor in self._acceptors.items():
                     self.open_listener(listener, acceptor, self.guards.get(listener))
                 nursery.start_soon(self._poller.run)
-                nursery.start_soon(self.budget.close_stalled)
-                nursery.start_soon(self._buffers.drop_large)
-                await self._close_idle_connections()
+                nursery.start_soon(side_job, "Closing stalled clients", self.budget.close_stalled)
+                nursery.start_soon(side_job, "Freeing buffers", self._buffers.drop_large)
+                await side_job("Closing idle connections", self._close_idle_connections)
 
     def open_listener(self, listener: str, acceptor: Acceptor, guard: "Guard | None") -> None:
         async def listen(scope: trio.CancelScope) -> None:

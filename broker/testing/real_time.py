@@ -5,6 +5,8 @@ from typing import Any
 
 import trio
 
+from ..host.clock import SystemClock
+
 
 def _private_time_module() -> Any:
     """freezegun replaces the functions of every module in `sys.modules`, where this copy is not."""
@@ -18,8 +20,11 @@ def _private_time_module() -> Any:
 _time = _private_time_module()
 
 
-class RealTime(trio.abc.Clock):
-    """Serves as Trio's clock and as the brokers' wall clock."""
+class RealTime(SystemClock, trio.abc.Clock):
+    """Serves as Trio's clock and as the brokers' clocks."""
+
+    def __init__(self) -> None:
+        super().__init__(_time)
 
     def start_clock(self) -> None:
         pass
@@ -30,7 +35,3 @@ class RealTime(trio.abc.Clock):
 
     def deadline_to_sleep_time(self, deadline: float) -> float:
         return deadline - self.current_time()
-
-    def now(self) -> int:
-        nanoseconds: int = _time.time_ns()
-        return nanoseconds // 1_000_000

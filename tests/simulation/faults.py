@@ -103,6 +103,15 @@ async def lose_zookeeper(world):
     world.zookeeper.start()
 
 
+async def silence_zookeeper(world):
+    """Packets vanish and no connection closes, so the broker is slow to notice."""
+    name = world.name(_victim(world))
+    world.zookeeper.silence(name)
+    await _last(world)
+    await world.stir()
+    world.zookeeper.reconnect(name)
+
+
 async def lose_metadata_replies(world):
     world.zookeeper.loss_chance = 0.4
     await trio.sleep(2)
@@ -158,6 +167,7 @@ ALL = (
     split,
     expire_session,
     lose_zookeeper,
+    silence_zookeeper,
     lose_metadata_replies,
     delay,
     fail_disk,

@@ -38,6 +38,8 @@ def describe_cluster(caller: Caller, request: DescribeClusterRequest) -> Describ
     response = DescribeClusterResponse(
         cluster_id=cluster.image.cluster_id, controller_id=cluster.controller_id
     )
+    if response.controller_id == -1:
+        cluster.lease.promise()
     for node, broker in sorted(cluster.image.brokers.items()):
         address = broker.endpoints.get(caller.listener)
         if address and (request.include_fenced_brokers or not broker.fenced):

@@ -10,6 +10,7 @@ from typing import Any
 import trio
 from kazoo import exceptions
 from kazoo.client import KazooClient, KazooState
+from kazoo.handlers.threading import SequentialThreadingHandler
 from kazoo.retry import KazooRetry
 from kazoo.security import READ_ACL_UNSAFE, make_digest_acl
 
@@ -34,6 +35,17 @@ _kazoo_logger = logging.getLogger(__name__)
 _kazoo_logger.setLevel(logging.ERROR)
 
 
+class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
+    """kazoo would give one address that drops packets all the time that there is for them all."""
+
+    def __init__(self, connect_seconds: float) -> None:
+        super().__init__()
+        self._connect_seconds = connect_seconds
+
+    def create_connection(self, *arguments: Any, **options: Any) -> Any:
+        return super().create_connection(*arguments, **options | {"timeout": self._connect_seconds})
+
+
 class KazooSession(Session):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
@@ -51,12 +63,16 @@ class KazooSession(Session):
             acl = [make_digest_acl(*credentials.split(":", 1), all=True)]
         # Metadata may hold secrets. What Kafka's tools read stays readable.
         self._private_acl, self._public_acl = acl, acl and acl + READ_ACL_UNSAFE
+        patience = min(self.timeout, settings.zookeeper_connection_timeout_ms / 1000)
+        # One name often stands for three servers. A share is left over for the work that follows.
+        shares = max(hosts.count(",") + 1, 3) + 1
         try:
             if not chroot.isprintable() or {".", ".."} & set(self._root_names):
                 raise ValueError("ZooKeeper does not allow that path")
             self._client = KazooClient(
                 hosts.replace(" ", ""),
                 self.timeout,
+                handler=_Handler(patience / shares),
                 auth_data=[("digest", credentials)] if credentials else None,
                 connection_retry=KazooRetry(max_tries=-1, delay=0.05, max_delay=0.5),
                 logger=_kazoo_logger,
@@ -69,6 +85,8 @@ class KazooSession(Session):
             ) from None
         self._token = trio.lowlevel.current_trio_token()
         self._closed = threading.Event()
+        connection = self._client._connection
+        connection._connect = partial(self._connect, connection._connect)
         self._client.add_listener(self._on_state)
         self._client.start_async()
         threading.Thread(target=self._supervise, name="klamm-zookeeper", daemon=True).start()
@@ -166,6 +184,12 @@ class KazooSession(Session):
     def _post(self, callback: Callable[..., object], *arguments: object) -> None:
         with suppress(trio.RunFinishedError):
             self._token.run_sync_soon(callback, *arguments)
+
+    def _connect(self, connect: Callable[..., tuple[float, float]], *address: object) -> object:
+        """A server grants a timeout of 2 to 20 of its ticks. kazoo tells only 2/3 of it."""
+        read_timeout_ms, _ = timeouts = connect(*address)
+        self.timeout = round(read_timeout_ms * 3 / 2) / 1000
+        return timeouts
 
     def _on_state(self, state: str) -> None:
         if state == KazooState.CONNECTED and not self._closed.is_set():

@@ -44,7 +44,7 @@ class Session(ABC):
     address: str
     id = 0
     connection: int | None = None  # a new number for each connection; None between them
-    timeout: float  # seconds
+    timeout: float  # in seconds; once connected, what the server granted
 
     def __init__(self) -> None:
         #: Called on the event loop with the path of a watch, or None if `connection` changed.

@@ -76,6 +76,14 @@ class ZooKeeperStore(Store):
     def connection(self) -> int | None:
         return self.session.connection
 
+    @property
+    def session_seconds(self) -> float:
+        return self.session.timeout
+
+    async def confirm(self) -> None:
+        # Not a read, which a server answers by itself even when it is cut off from the others.
+        await self.session.sync()
+
     async def read(self, after: int, *, fresh: bool = False) -> Tail:
         if fresh:
             await self.session.sync()

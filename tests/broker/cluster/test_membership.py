@@ -82,7 +82,8 @@ async def test_a_broker_that_reconnects_just_in_time_leads_on(cluster, caplog, s
     await cluster.create_topic("t", 1, 3)
     leader = await cluster.leader("t")
     cluster.zookeeper.cut_off(leader.name)
-    await trio.sleep(SESSION - spare)
+    lease = leader.services.cluster.lease
+    await trio.sleep(lease._end - lease.now() - spare)
     cluster.zookeeper.heal()
     assert not World(cluster).is_whole()
     await trio.sleep(1)

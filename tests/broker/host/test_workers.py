@@ -1,9 +1,12 @@
 """The real threads that syncs run on."""
 
 import threading
+import time
 
+import outcome
 import pytest
 import trio
+import trio.testing
 from klamm.broker.host.workers import Pool, ThreadWorkers
 
 
@@ -24,3 +27,30 @@ async def test_one_job_after_another_keeps_to_one_thread_and_errors_reach_the_ca
         await workers.run(Pool.SYNC, lambda: 1 // 0)
     assert len({await workers.run(Pool.SYNC, threading.get_ident) for _ in range(20)}) == 1
     workers.close()
+
+
+async def test_close_gives_a_task_its_result_or_tells_it_that_its_work_was_dropped():
+    workers, begun, results = ThreadWorkers(), threading.Event(), {}
+
+    def until_closed():
+        begun.set()
+        while not workers._pools[Pool.CLEAN]._closed:
+            time.sleep(0.001)
+        return "written"
+
+    async def run(name, work):
+        results[name] = await outcome.acapture(workers.run, Pool.CLEAN, work)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run, "begun", until_closed)
+        await trio.to_thread.run_sync(begun.wait)
+        nursery.start_soon(run, "queued", lambda: "not dropped")
+        await trio.testing.wait_all_tasks_blocked()
+        workers.close()
+        await trio.testing.wait_all_tasks_blocked()
+        hung = nursery.child_tasks
+        for task in hung:  # Or the test would hang with them.
+            trio.lowlevel.reschedule(task)
+    assert not hung
+    assert results["begun"].unwrap() == "written"
+    assert isinstance(results["queued"].error, trio.ClosedResourceError)

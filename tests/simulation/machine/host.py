@@ -21,8 +21,25 @@ EPOCH_MS = 1_800_000_000_000
 
 
 class SimulatedClock:
+    def __init__(self) -> None:
+        self._stepped = self._slept = 0.0
+
     def now(self) -> int:
-        return EPOCH_MS + int(trio.current_time() * 1000)
+        return EPOCH_MS + int((self.elapsed() + self._stepped) * 1000)
+
+    def awake(self) -> int:
+        return int(trio.current_time() * 1000)
+
+    def elapsed(self) -> float:
+        return trio.current_time() + self._slept
+
+    def step(self, seconds: float) -> None:
+        """Somebody sets the date."""
+        self._stepped += seconds
+
+    def wake_from_sleep(self, seconds: float) -> None:
+        """The machine finds that it has slept, while its timers stood still."""
+        self._slept += seconds
 
 
 class SimulatedWorkers:

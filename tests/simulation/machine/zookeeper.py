@@ -5,6 +5,7 @@ session = zookeeper.session("broker-1", settings)
 store = await ZooKeeperStore.open(session, settings)
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from random import Random
@@ -37,6 +38,10 @@ class SimulatedZooKeeper:
         self.session_ids = count(1)
         self._children: dict[str, dict[str, None]] = {}
         self._cut_off: set[str] = set()
+        #: The machines whose packets vanish, so that their connections look open for a while.
+        self.silenced: set[str] = set()
+        #: The longest session timeout that it grants, in seconds.
+        self.longest_session = math.inf
         self._up = True
 
     def session(self, name: str, settings: Settings) -> "SimulatedSession":
@@ -48,7 +53,17 @@ class SimulatedZooKeeper:
         self._cut_off.add(name)
         self._review()
 
+    def silence(self, name: str) -> None:
+        self.silenced.add(name)
+        self.cut_off(name)
+
+    def freeze(self) -> None:
+        """It stops, and closes no connection."""
+        self.silenced.update(session.name for session in self.sessions)
+        self.stop()
+
     def reconnect(self, name: str) -> None:
+        self.silenced.discard(name)
         self._cut_off.discard(name)
         self._review()
 
@@ -68,6 +83,7 @@ class SimulatedZooKeeper:
 
     def heal(self) -> None:
         self._cut_off.clear()
+        self.silenced.clear()
         self.loss_chance = 0.0
         self.start()
 
@@ -148,12 +164,13 @@ class SimulatedSession(Session):
         super().__init__()
         self.name = name
         self.address = "simulated"
-        self.timeout = settings.zookeeper_session_timeout_ms / 1000
+        self.timeout = min(settings.zookeeper_session_timeout_ms / 1000, zookeeper.longest_session)
         self._zookeeper = zookeeper
         self._server_id = 0  # the session as the server knows it; 0 once expired
         self._watches: set[tuple[str, bool]] = set()
         self._expiry: object | None = None
         self._closed = False
+        self._is_silent = False
         _later(zookeeper.delay(), self._connect)
 
     async def make_root(self) -> None:
@@ -200,22 +217,30 @@ class SimulatedSession(Session):
 
     def expire(self) -> None:
         expired, self._server_id = self._server_id, 0
-        self._break()
+        if not self._is_silent:
+            self._break()
         if expired:
             self._zookeeper.end_session(expired)
 
     def fire(self, watch: tuple[str, bool]) -> None:
-        if watch in self._watches:
+        if watch in self._watches and not self._is_silent:
             self._watches.remove(watch)
             _later(self._zookeeper.delay(), lambda: self._tell(watch[0]))
 
     def review(self, *, expiring: bool) -> None:
         """The network or the quorum has changed."""
         if self._zookeeper.reaches(self.name):
+            if self._is_silent:
+                self._break()
             self._expiry = None
             _later(self._zookeeper.delay(), self._connect)
             return
-        self._break()
+        if self.name not in self._zookeeper.silenced:
+            self._break()
+        elif self.connection is not None and not self._is_silent:
+            self._is_silent, silent = True, self.connection
+            # kazoo gives up when a ping is due and the one before is unanswered.
+            _later(self.timeout * 2 / 3, lambda: self.connection == silent and self._break())
         if not expiring:
             self._expiry = None
         elif self._expiry is None:
@@ -231,10 +256,13 @@ class SimulatedSession(Session):
 
     async def _travel(self, connection: int | None) -> None:
         await trio.sleep(self._zookeeper.delay())
+        while self._is_silent and connection == self.connection:
+            await trio.sleep(self.timeout / 20)
         if connection is None or connection != self.connection:
             raise Unavailable
 
     def _break(self) -> None:
+        self._is_silent = False
         if self.connection is not None:
             self._watches.clear()
             self._disconnected()
