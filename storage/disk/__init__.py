@@ -2,6 +2,10 @@
 
 Every call blocks and raises `OSError`. Nothing is durable until it is synced: a file's bytes by
 `File.sync`, and its name (after a create, rename or remove) by `Disk.sync_directory`.
+
+These promises hold on Windows too, where `windows_disk.py` keeps them. It cannot help with three
+things: a name may not hold any of `<>:"|?*`, two names that differ in case are one, and a directory
+cannot be moved or removed while it holds a lock.
 """
 
 from abc import ABC, abstractmethod
@@ -103,6 +107,10 @@ class Disk(ABC):
     @abstractmethod
     def rename(self, source: str, target: str) -> None:
         """Moves a file or directory atomically, replacing any file at `target`."""
+
+    @abstractmethod
+    def link(self, source: str, target: str) -> None:
+        """Gives a file a second name on its volume. Some file systems refuse."""
 
     @abstractmethod
     def remove(self, path: str) -> None: ...

@@ -1,10 +1,18 @@
 """The machine's own file system."""
 
 import os
+import sys
 from collections.abc import Callable
 
 from . import Buffer, Disk, File
-from .system import NativeCalls, PortableCalls
+from .portable_calls import PortableCalls
+
+if sys.platform == "win32":
+    from .windows_calls import WindowsCalls as NativeCalls
+elif sys.platform == "darwin":
+    from .posix_calls import MacCalls as NativeCalls
+else:
+    from .posix_calls import PosixCalls as NativeCalls
 
 
 class RealFile(File):
@@ -41,10 +49,11 @@ class RealFile(File):
             os.close(fd)
 
 
-class RealDisk(Disk):
+class SystemDisk(Disk):
     def __init__(self, portable: bool = False) -> None:
         """With `portable`, uses only the calls that every system has."""
-        self._calls = PortableCalls() if portable else NativeCalls()
+        # Windows has no others, and `os.open` alone is not enough there.
+        self._calls = PortableCalls() if portable and sys.platform != "win32" else NativeCalls()
         self.descriptor_limit = NativeCalls().descriptor_limit()
 
     def open(
@@ -65,10 +74,13 @@ class RealDisk(Disk):
         os.mkdir(path)
 
     def rename(self, source: str, target: str) -> None:
-        os.replace(source, target)
+        self._calls.rename(source, target)
+
+    def link(self, source: str, target: str) -> None:
+        os.link(source, target)
 
     def remove(self, path: str) -> None:
-        os.remove(path)
+        self._calls.remove(path)
 
     def remove_tree(self, path: str) -> None:
         import shutil
@@ -86,3 +98,14 @@ class RealDisk(Disk):
 
         usage = shutil.disk_usage(path)
         return usage.total, usage.free
+
+
+if sys.platform == "win32":
+    from .windows_disk import WindowsDisk
+
+    class RealDisk(WindowsDisk):
+        def __init__(self, portable: bool = False) -> None:
+            super().__init__(SystemDisk(portable))
+
+else:
+    RealDisk = SystemDisk

@@ -31,7 +31,7 @@ class Promises(msgspec.Struct):
     committed: int = -1
 
 
-async def workload(cuts):
+async def workload(cuts, windows):
     promises, random = Promises(), Random(0)
 
     def cut_power(operation, path):
@@ -78,6 +78,7 @@ async def workload(cuts):
 
     async with open_cluster(0, SETTINGS, zookeeper=False) as cluster:
         broker = cluster.add_broker(1)
+        broker.disk.windows |= windows
         broker.disk.before_io = cut_power
         await broker.start()
         await create("events", SMALL)
@@ -125,9 +126,9 @@ async def check(disk, promises):
             assert partition.committed_offset >= promises.committed
 
 
-def cuts_of_the_workload():
+def cuts_of_the_workload(windows=False):
     cuts = []
-    run_simulation(workload, cuts)
+    run_simulation(workload, cuts, windows)
     assert len(cuts) > 100
     return cuts
 
@@ -138,8 +139,9 @@ def check_each(cuts):
         run_simulation(check, disk, promises)
 
 
-def test_what_a_broker_acknowledged_survives_a_power_cut_at_any_io():
-    check_each(cuts_of_the_workload())
+@pytest.mark.parametrize("windows", [False, True])
+def test_what_a_broker_acknowledged_survives_a_power_cut_at_any_io(windows):
+    check_each(cuts_of_the_workload(windows))
 
 
 @pytest.mark.parametrize("path", ["cluster.metadata", "events-0/0", f"{OFFSETS_TOPIC}-0/0"])

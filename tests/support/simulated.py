@@ -118,7 +118,7 @@ class SimulatedBroker:
             **({"zookeeper.connect": "simulated:2181"} if cluster.zookeeper else {}),
             **{name: text.replace("{id}", str(node_id)) for name, text in settings.items()},
         }
-        self.disk = SimulatedDisk(Random(cluster.random.random()))
+        self.disk = cluster.new_disk()
         self.node = None
         self.ready = False
         self._cluster = cluster
@@ -187,7 +187,7 @@ class SimulatedBroker:
 
     def wipe(self):
         assert self.node is None
-        self.disk = SimulatedDisk(Random(self._cluster.random.random()))
+        self.disk = self._cluster.new_disk()
 
     async def connect(self, client_id="test", machine="client", properties=None):
         """`properties` are those of a Kafka client, by default the cluster's."""
@@ -212,6 +212,11 @@ class SimulatedCluster:
         #: The security settings of the tests' clients.
         self.properties = None
         self._settings = settings
+        self._seed = seed
+
+    def new_disk(self):
+        """With an odd seed it has Windows's rules."""
+        return SimulatedDisk(Random(self.random.random()), windows=self._seed % 2 == 1)
 
     def add_broker(self, node_id, settings=None):
         broker = SimulatedBroker(self, node_id, self._settings | (settings or {}))

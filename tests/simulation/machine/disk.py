@@ -3,6 +3,9 @@
 Reads and writes are sometimes short. A power cut keeps what was synced; each other write is kept,
 dropped or torn, and each other change to a directory is kept or dropped, in any order unless they
 concern one name.
+
+With `windows=True` it has Windows's rules too, which are in `windows_rules.py`. Give the broker's
+code `disk.mount()`, which adds what keeps to them on Windows.
 """
 
 import errno
@@ -17,6 +20,9 @@ from typing import TypeAlias
 
 from klamm.storage import removal
 from klamm.storage.disk import Buffer, Disk, File
+from klamm.storage.disk.windows_disk import WindowsDisk
+
+from . import windows_rules
 
 _SHORT_CHANCE = 0.1
 _VOLUME_BYTES = 1 << 40
@@ -145,8 +151,11 @@ class SimulatedFile(File):
 
 
 class SimulatedDisk(Disk):
-    def __init__(self, random: Random, *, descriptor_limit: int = 1024) -> None:
+    def __init__(
+        self, random: Random, *, descriptor_limit: int = 1024, windows: bool = False
+    ) -> None:
         self.random = random
+        self.windows = windows or windows_rules.EVERYWHERE
         self.descriptor_limit = descriptor_limit
         self.free_bytes: int | None = None
         """What files may still grow by before writes get ENOSPC; None is no limit."""
@@ -158,11 +167,15 @@ class SimulatedDisk(Disk):
         self._locks: dict[str, object] = {}
         self._failures: list[tuple[str, str, int]] = []
 
+    def mount(self) -> Disk:
+        """The disk as one run of a broker uses it."""
+        return WindowsDisk(self) if self.windows else self
+
     def fail_once(self, operation: str, code: int = errno.EIO, *, path: str = "") -> None:
         """Fails the next such operation whose path contains `path`.
 
-        Operations are open, create, read, write, truncate, sync, make_directory, rename, remove
-        and sync_directory.
+        Operations are open, create, read, write, truncate, sync, make_directory, rename, link,
+        remove and sync_directory.
         """
         self._failures.append((operation, path, code))
 
@@ -207,13 +220,35 @@ class SimulatedDisk(Disk):
                 )
             return left
 
-        disk = SimulatedDisk(random, descriptor_limit=self.descriptor_limit)
+        disk = SimulatedDisk(random, descriptor_limit=self.descriptor_limit, windows=self.windows)
         disk._root = copy(self._root)
         return disk
 
+    def _resolve(self, path: str) -> str:
+        """The path as POSIX would write it, on any system, and spelt as it is stored."""
+        plain = windows_rules.plain(path)
+        if not self.windows:
+            return plain
+        windows_rules.check_names(path)
+        node: _Node | None = self._root
+        resolved = ""
+        for name in filter(None, plain.split("/")):
+            entries = node.cached if isinstance(node, _Directory) else {}
+            if name not in entries:
+                name = next((each for each in entries if each.lower() == name.lower()), name)
+            node, resolved = entries.get(name), f"{resolved}/{name}"
+        return resolved or "/"
+
+    def _refuse_if_open(self, path: str) -> None:
+        """Windows's rule for a file that is to lose its name, and for all in a directory."""
+        if self.windows:
+            held = [*self._locks, *(file._path for file in self.open_files)]
+            if any(f"{each}/".startswith(f"{path}/") for each in held):
+                raise _error(errno.EACCES, path)
+
     def _find(self, path: str) -> _Node:
         node: _Node = self._root
-        for name in filter(None, path.split(os.sep)):
+        for name in filter(None, path.split("/")):
             if not isinstance(node, _Directory):
                 raise _error(errno.ENOTDIR, path)
             if name not in node.cached:
@@ -246,10 +281,11 @@ class SimulatedDisk(Disk):
     def open(
         self, path: str, *, create: bool = False, writable: bool = True, private: bool = False
     ) -> File:
+        path = self._resolve(path)
         self.begin("open", path)
         if len(self.open_files) >= self.descriptor_limit:
             raise _error(errno.EMFILE, path)
-        if create and not self.exists(path):
+        if create and not self._exists(path):
             self.begin("create", path)
             self._link((path, _Contents()))
         file = SimulatedFile(self, path, self._contents(path))
@@ -258,48 +294,69 @@ class SimulatedDisk(Disk):
 
     def exists(self, path: str) -> bool:
         try:
+            return self._exists(self._resolve(path))
+        except OSError:
+            return False
+
+    def _exists(self, path: str) -> bool:
+        try:
             self._find(path)
         except OSError:
             return False
         return True
 
     def size(self, path: str) -> int:
-        return len(self._contents(path).cached)
+        return len(self._contents(self._resolve(path)).cached)
 
     def list_directory(self, path: str) -> list[str]:
-        return sorted(self._directory(path).cached)
+        return sorted(self._directory(self._resolve(path)).cached)
 
     def make_directory(self, path: str) -> None:
+        path = self._resolve(path)
         self.begin("make_directory", path)
-        if self.exists(path):
+        if self._exists(path):
             raise _error(errno.EEXIST, path)
         if self.free_bytes == 0:
             raise _error(errno.ENOSPC, path)
         self._link((path, _Directory()))
 
     def rename(self, source: str, target: str) -> None:
+        source, target = self._resolve(source), self._resolve(target)
         _guard_log_data(source)
         self.begin("rename", source)
-        if self.exists(target):
+        if self._exists(target):
             _guard_log_data(target)
             self._contents(target)
+        self._refuse_if_open(source)
+        self._refuse_if_open(target)
         self._link((source, None), (target, self._find(source)))
 
+    def link(self, source: str, target: str) -> None:
+        source, target = self._resolve(source), self._resolve(target)
+        self.begin("link", source)
+        if self._exists(target):
+            raise _error(errno.EEXIST, target)
+        self._link((target, self._contents(source)))
+
     def remove(self, path: str) -> None:
+        path = self._resolve(path)
         _guard_log_data(path)
         self.begin("remove", path)
         self._contents(path)
+        self._refuse_if_open(path)
         self._link((path, None))
 
     def remove_tree(self, path: str) -> None:
+        given, path = path, self._resolve(path)
         for name, node in sorted(self._directory(path).cached.items()):
             remove = self.remove_tree if isinstance(node, _Directory) else self.remove
-            remove(os.path.join(path, name))
+            remove(os.path.join(given, name))
         _guard_log_data(path)
         self.begin("remove", path)
         self._link((path, None))
 
     def sync_directory(self, path: str) -> None:
+        path = self._resolve(path)
         self.begin("sync_directory", path)
         synced = self._directory(path)
         waiting, self._unsynced = self._unsynced, []
@@ -311,9 +368,10 @@ class SimulatedDisk(Disk):
                 self._unsynced.append(links)
 
     def lock(self, path: str) -> Callable[[], None]:
+        given, path = path, self._resolve(path)
         if path in self._locks:
             raise _error(errno.EAGAIN, path)
-        self.open(path, create=True).close()
+        self.open(given, create=True).close()
         holder = self._locks[path] = object()
 
         def unlock() -> None:

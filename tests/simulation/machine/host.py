@@ -9,7 +9,6 @@ import outcome
 import trio
 from klamm.broker.host import Host
 from klamm.broker.host.workers import Pool
-from klamm.storage.disk import Disk
 
 from simulation.machine.disk import SimulatedDisk
 from simulation.machine.network import SimulatedNetwork
@@ -74,13 +73,13 @@ class SimulatedWorkers:
 
 
 def simulated_host(
-    network: SimulatedNetwork, name: str, seed: int, disk: Disk | None = None
+    network: SimulatedNetwork, name: str, seed: int, disk: SimulatedDisk | None = None
 ) -> Host:
     """A host for one run of a broker. Pass the last run's `disk` to restart on it."""
     random = Random(f"{name} {seed}")
     return Host(
         clock=SimulatedClock(),
-        disk=SimulatedDisk(random) if disk is None else disk,
+        disk=(disk or SimulatedDisk(random)).mount(),
         network=network.interface(name),
         random=random,
         workers=SimulatedWorkers(random),

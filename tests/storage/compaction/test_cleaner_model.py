@@ -63,7 +63,7 @@ def clean_fully(topic, history, now):
 @pytest.mark.parametrize("seed", range(10))
 def test_any_history(seed):
     random, history = Random(seed), {}
-    topic = Compacted(SimulatedDisk(random))
+    topic = Compacted(SimulatedDisk(random, windows=seed % 2 == 1))
     for now in range(NOW, NOW + 6000, 600):
         write_some(topic, random, history)
         run(topic.plan(now, random.choice([1, 150, 4096]), random.randint(0, 2 * len(history))))
@@ -79,7 +79,7 @@ def test_any_history(seed):
 @pytest.mark.parametrize("seed", range(2))
 def test_power_fails_at_every_step(seed, segment_bytes):
     random, history = Random(seed), {}
-    topic = Compacted(SimulatedDisk(random), segment_bytes=400)
+    topic = Compacted(SimulatedDisk(random, windows=seed % 2 == 1), segment_bytes=400)
     steps = 0
 
     def cut_power(operation="", path=""):

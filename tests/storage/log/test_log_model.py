@@ -47,7 +47,7 @@ class Batch(NamedTuple):
 class LogModel(RuleBasedStateMachine):
     @initialize(random=seeds)
     def begin(self, random):
-        self.disk = SimulatedDisk(random, descriptor_limit=32)
+        self.disk = SimulatedDisk(random, descriptor_limit=32, windows=random.random() < 0.5)
         self.batches = []
         self.start = self.end = self.epoch = 0
         self.jobs = []

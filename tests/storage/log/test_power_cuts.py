@@ -28,9 +28,9 @@ def save_often(monkeypatch):
 class Workload:
     """Each step withdraws its promises before it begins, and makes new ones when it has ended."""
 
-    def __init__(self, seed, cuts_per_io=1):
+    def __init__(self, seed, cuts_per_io=1, windows=False):
         self.random = Random(seed)
-        self.disk = SimulatedDisk(Random(seed))
+        self.disk = SimulatedDisk(Random(seed), windows=windows)
         self.disk.before_io = self.cut_power
         self.cuts_per_io = cuts_per_io
         self.cuts = 0
@@ -166,9 +166,9 @@ class Workload:
         self.directory.close()
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_what_was_acknowledged_survives_a_power_cut_at_any_io(seed):
-    workload = Workload(seed)
+@pytest.mark.parametrize(("seed", "windows"), [(0, False), (1, False), (2, False), (3, True)])
+def test_what_was_acknowledged_survives_a_power_cut_at_any_io(seed, windows):
+    workload = Workload(seed, windows=windows)
     workload.run()
     assert workload.cuts > 200
 

@@ -1,0 +1,79 @@
+"""The file calls of Linux, macOS and the BSDs."""
+
+import errno
+import fcntl
+import os
+import resource
+import sys
+from collections.abc import Callable
+
+from .portable_calls import PortableCalls
+
+assert sys.platform != "win32"  # Tells mypy not to check this file for Windows.
+
+_F_FULLFSYNC = 51  # Only on macOS does `fcntl` have this name.
+# What SMB, WebDAV, FUSE and ZFS volumes answer to it.
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
+
+
+class PosixCalls(PortableCalls):
+    can_send = True
+    read = staticmethod(os.pread)
+    write = staticmethod(os.pwrite)
+    send = staticmethod(os.sendfile)
+
+    if sys.platform == "linux":
+
+        def is_cached(self, fd: int, position: int) -> bool:
+            try:
+                os.preadv(fd, [bytearray(1)], position, os.RWF_NOWAIT)
+            except OSError:
+                return False
+            return True
+
+    def sync(self, fd: int) -> None:
+        os.fdatasync(fd)
+
+    def _sync_names(self, fd: int) -> None:
+        os.fsync(fd)
+
+    def sync_directory(self, path: str) -> None:
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            self._sync_names(fd)
+        finally:
+            os.close(fd)
+
+    def lock(self, path: str) -> Callable[[], None]:
+        fd = self.open(path, create=True, writable=True)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:
+            os.close(fd)
+            raise
+
+        def unlock() -> None:
+            # Closing is not enough while a forked child shares the descriptor.
+            fcntl.flock(fd, fcntl.LOCK_UN)
+            os.close(fd)
+
+        return unlock
+
+    def descriptor_limit(self) -> int:
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        return sys.maxsize if limit == resource.RLIM_INFINITY else limit
+
+
+class MacCalls(PosixCalls):
+    """On macOS `fsync` stops at the drive's cache, for a directory as for a file."""
+
+    def sync(self, fd: int) -> None:
+        try:
+            fcntl.fcntl(fd, _F_FULLFSYNC)
+        except OSError as error:
+            # After any other failure, `fsync` could succeed and yet have stored nothing.
+            if error.errno not in _UNSUPPORTED:
+                raise
+            os.fsync(fd)
+
+    _sync_names = sync
