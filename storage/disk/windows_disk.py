@@ -17,7 +17,7 @@ from itertools import count
 from . import Buffer, Disk, File
 
 _VERBATIM = "\\\\?\\"
-_HIDDEN = ".unlinked-"
+_HIDDEN = "~unlinked."  # No topic's name has a tilde.
 
 
 def verbatim(path: str) -> str:

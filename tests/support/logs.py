@@ -12,7 +12,6 @@ from klamm.protocol.records import (
     read_header,
 )
 from klamm.storage.data_dir import DataDirectory
-from simulation.machine.disk import SimulatedDisk
 
 TOPIC_ID = b"t" * 16
 NOW = 1_000_000
@@ -39,7 +38,7 @@ def log_config(**changes):
 def open_directory(disk, path="/data", durable=True, **options):
     # Names of deleted directories are drawn from this, so each start needs another seed.
     random = getattr(disk, "random", None) or Random()
-    disk = disk.mount() if isinstance(disk, SimulatedDisk) else disk
+    disk = disk.mount() if hasattr(disk, "mount") else disk
     return DataDirectory.open(disk, str(path), durable=durable, random=random, **options)
 
 

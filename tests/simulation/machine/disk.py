@@ -38,7 +38,7 @@ def _guard_log_data(path: str) -> None:
     if not _LOG_DATA.fullmatch(path):
         return
     frame = sys._getframe()
-    while frame.f_globals["__name__"] in (__name__, Disk.__module__):
+    while frame.f_globals["__name__"].startswith((__name__, Disk.__module__)):
         frame = frame.f_back
     if frame.f_globals["__name__"].startswith("klamm."):
         assert frame.f_code is removal.remove.__code__, f"{frame.f_code.co_qualname} removes {path}"
@@ -150,6 +150,12 @@ class SimulatedFile(File):
         self._disk.open_files.discard(self)
 
 
+class _MountedOnWindows(WindowsDisk):
+    def __getattr__(self, name: str):
+        """A test can reach `kill` and the like through the disk that a broker holds."""
+        return getattr(self.inner, name)
+
+
 class SimulatedDisk(Disk):
     def __init__(
         self, random: Random, *, descriptor_limit: int = 1024, windows: bool = False
@@ -169,7 +175,7 @@ class SimulatedDisk(Disk):
 
     def mount(self) -> Disk:
         """The disk as one run of a broker uses it."""
-        return WindowsDisk(self) if self.windows else self
+        return _MountedOnWindows(self) if self.windows else self
 
     def fail_once(self, operation: str, code: int = errno.EIO, *, path: str = "") -> None:
         """Fails the next such operation whose path contains `path`.

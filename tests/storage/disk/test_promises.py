@@ -9,6 +9,7 @@ from random import Random
 import pytest
 from klamm.storage.disk.real import RealDisk, SystemDisk
 from klamm.storage.disk.windows_disk import WindowsDisk
+from klamm.storage.removal import Reason
 from simulation.machine.disk import SimulatedDisk
 from support.logs import append, commit, contents, open_directory, open_log
 
@@ -90,7 +91,7 @@ def test_every_topic_name_can_be_stored(place, topic):
     directory = open_directory(disk, at("folder"))
     log = open_log(directory, topic)
     assert contents(log) == {0: b"hello"}
-    directory.delete_log(log)
+    directory.remove_log(log, Reason.DELETED)
     directory.close()
     assert not any(name.endswith(("-0", ".deleted")) for name in disk.list_directory(at("folder")))
 
