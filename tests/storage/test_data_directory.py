@@ -146,7 +146,7 @@ def test_a_deleted_log_may_be_removed_by_hand_while_the_broker_runs(disk, when):
     directory = open_directory(disk)
     log = produce(directory, b"old")
     if when == "before":
-        disk.remove_tree("/data/events-0")
+        directory.disk.remove_tree("/data/events-0")
     directory.remove_log(log, Reason.DELETED)
     if when == "after":
         disk.remove_tree(*deleted_directories(disk))

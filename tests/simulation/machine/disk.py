@@ -151,9 +151,13 @@ class SimulatedFile(File):
 
 
 class _MountedOnWindows(WindowsDisk):
+    """A test can reach `kill`, `free_bytes` and the like through the disk that a broker holds."""
+
     def __getattr__(self, name: str):
-        """A test can reach `kill` and the like through the disk that a broker holds."""
         return getattr(self.inner, name)
+
+    def __setattr__(self, name: str, value) -> None:
+        object.__setattr__(self.inner if name in ("before_io", "free_bytes") else self, name, value)
 
 
 class SimulatedDisk(Disk):
