@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .broker.config import ConfigError as ConfigError
+    from .broker.monitoring.errors import SentError as SentError
     from .broker.sandbox.groups import GroupInfo as GroupInfo
     from .broker.sandbox.interception.faults import Request as Request
-    from .broker.sandbox.interception.faults import SentError as SentError
     from .broker.sandbox.records import Record as Record
     from .broker.testing.faults import ActiveFault as ActiveFault
     from .broker.testing.faults import Recording as Recording
@@ -26,7 +26,7 @@ else:
         "Record": ".broker.sandbox.records",
         "Recording": ".broker.testing.faults",
         "Request": ".broker.sandbox.interception.faults",
-        "SentError": ".broker.sandbox.interception.faults",
+        "SentError": ".broker.monitoring.errors",
     }
     __all__ = list(_HOMES)
 

@@ -57,8 +57,12 @@ class Brokers:
         *,
         durable: bool = True,
         new_host: Callable[[], Host] = real_host,
+        on_start: Callable[[Node], None] | None = None,
     ) -> None:
-        """Without `durable` nothing is synced, and the metadata lives in memory."""
+        """Without `durable` nothing is synced, and the metadata lives in memory.
+
+        `on_start` is given each broker that has started or restarted, before it serves clients.
+        """
         if count > 1 and settings.zookeeper_connect:
             raise ConfigError(
                 "--brokers runs a cluster of its own, so it cannot go with zookeeper.connect."
@@ -76,6 +80,7 @@ class Brokers:
         )
         self._durable = durable
         self._new_host = new_host
+        self._on_start = on_start
         self._metadata: LocalLog | None = None
         self._kill_switches: dict[int, trio.CancelScope] = {}
         self._admit_clients = trio.Event()
@@ -146,6 +151,8 @@ class Brokers:
         )
         await self._nursery.start(self._run_node, node_id, node)
         self.nodes[node_id] = node
+        if self._on_start is not None:
+            self._on_start(node)
 
     async def stop_broker(self, node_id: int, *, kill: bool = False) -> None:
         """It comes back on the same ports when it is started again."""

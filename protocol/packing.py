@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import cython
 
 if TYPE_CHECKING:
-    from .records import Record
+    from .record import Record
 
 
 @cython.cfunc

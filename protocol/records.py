@@ -5,7 +5,7 @@ the base offset and the leader epoch can be stamped without touching it.
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import msgspec
@@ -16,6 +16,7 @@ from .compression import Codec as Codec
 from .compression import compress, decompress, expand
 from .errors import ErrorCode, KafkaError
 from .packing import pack_records
+from .record import Record as Record
 from .walk import Walk
 
 MAGIC = 2
@@ -90,14 +91,6 @@ class BatchHeader(msgspec.Struct, gc=False):
     def delete_horizon(self) -> int | None:
         """When the cleaner may drop this batch's tombstones or marker (KIP-534)."""
         return self.base_timestamp if self.attributes & DELETE_HORIZON else None
-
-
-class Record(msgspec.Struct, gc=False):
-    key: bytes | None
-    value: bytes | None
-    headers: Sequence[tuple[str, bytes | None]] = ()
-    timestamp: int = -1
-    offset: int = 0
 
 
 def read_header(buffer: Buffer, pos: int = 0) -> BatchHeader:

@@ -7,7 +7,7 @@ import trio
 
 from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
-from ..host.network import Address
+from ..host.transport import Address
 from ..metadata.features import level_of
 from ..metadata.image import Endpoint
 from ..security.quotas import MUTATION_RATE, Bucket, Mutations

@@ -41,10 +41,16 @@ class Router(dict[tuple[int, int], Route]):
     def __init__(self, release: Release = KLAMM) -> None:
         self._release = release
         self._wrap: Wrapper | None = None
+        self._observe: Wrapper | None = None
 
     def wrap_routes(self, wrap: Wrapper | None) -> None:
         """From the next request on, use what `wrap` makes of each route."""
         self._wrap = wrap
+        self.clear()
+
+    def observe_routes(self, observe: Wrapper) -> None:
+        """Like `wrap_routes`, but outside that wrapper, so that it sees what clients see."""
+        self._observe = observe
         self.clear()
 
     def __missing__(self, wanted: tuple[int, int]) -> Route:
@@ -61,7 +67,8 @@ class Router(dict[tuple[int, int], Route]):
                 handler.refuse,
                 self._encoder(api, version),
             )
-            route = self._wrap(api, route) if self._wrap else route
+            for wrap in filter(None, (self._wrap, self._observe)):
+                route = wrap(api, route)
             self[wanted] = route if released else _for_peers(api, route)
             return self[wanted]
         if api is API_VERSIONS:

@@ -14,7 +14,7 @@ from ..config import ConfigError
 from ..config.listeners import read_addresses
 from ..config.loading import read_properties
 from ..host.failures import first_cause
-from ..host.network import Address
+from ..host.transport import Address
 from .output import printable
 
 if TYPE_CHECKING:

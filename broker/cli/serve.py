@@ -172,7 +172,8 @@ async def _serve_until_signal(
 ) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
     new_host = real_host if console is None else console.new_host
-    brokers = Brokers(settings, count, durable=durable, new_host=new_host)
+    on_start = console.traffic.watch if console else None
+    brokers = Brokers(settings, count, durable=durable, new_host=new_host, on_start=on_start)
     ready = trio.Event()
 
     async def run(scope: trio.CancelScope) -> None:

@@ -16,8 +16,8 @@ from ...protocol.messages.metadata import (
     MetadataResponseTopic,
 )
 from ..cluster.connection import BrokerConnection
-from ..host.network import Address
 from ..host.sockets import SocketNetwork
+from ..host.transport import Address
 
 if TYPE_CHECKING:
     from ..security.credentials import Credentials

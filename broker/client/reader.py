@@ -46,7 +46,7 @@ class Reader:
         reply_bytes: int = _REPLY_BYTES,
         missed: Callable[[int, range], None] = lambda index, offsets: None,
     ) -> None:
-        self._remote = client
+        self._client = client
         self._topic = topic
         self._offsets = dict(starts)
         self._ends = dict.fromkeys(starts, _NO_END) if ends is None else ends
@@ -72,13 +72,13 @@ class Reader:
     async def _wait_for_more_partitions(self) -> int:
         while True:
             await trio.sleep(_GROWTH_SECONDS)
-            topic = await self._remote.retry(lambda: self._remote.topic(self._topic))
+            topic = await self._client.retry(lambda: self._client.topic(self._topic))
             if len(topic.partitions) > len(self._offsets):
                 return len(topic.partitions)
 
     async def _assign(self, indexes: list[int]) -> None:
         """Start a task for each leader, so that an idle broker's long poll delays no other."""
-        client = self._remote
+        client = self._client
         leaders = await client.retry(lambda: leaders_of(client, self._topic, indexes))
         for leader, led in leaders.items():
             self._nursery.start_soon(self._follow, leader, led)
@@ -89,7 +89,7 @@ class Reader:
             asked, leader = leader, None  # It stays forgotten if this fails.
             if asked is None:
                 (asked, indexes), *others = (
-                    await leaders_of(self._remote, self._topic, indexes)
+                    await leaders_of(self._client, self._topic, indexes)
                 ).items()
                 for other in others:
                     self._nursery.start_soon(self._follow, *other)
@@ -98,7 +98,7 @@ class Reader:
             return results
 
         while indexes := [index for index in indexes if self._offsets[index] < self._ends[index]]:
-            for result in await self._remote.retry(attempt):
+            for result in await self._client.retry(attempt):
                 await self._take(result)
             indexes.append(indexes.pop(0))  # Each has its turn at the head of a full reply.
 
@@ -112,13 +112,13 @@ class Reader:
             for index in indexes
         ]
         request = FetchRequest(
-            max_wait_ms=min(_WAIT_MS, int(self._remote.timeout * 500)),
+            max_wait_ms=min(_WAIT_MS, int(self._client.timeout * 500)),
             min_bytes=1,
             max_bytes=self._reply_bytes,
             isolation_level=int(self._committed),
             topics=[FetchTopic(topic=self._topic, partitions=wanted)],
         )
-        response = await self._remote.request(leader, FETCH, request, _LAST_VERSION_FOR_LEADERS)
+        response = await self._client.request(leader, FETCH, request, _LAST_VERSION_FOR_LEADERS)
         check(response)
         results = [result for topic in response.responses for result in topic.partitions]
         for result in results:
@@ -126,7 +126,7 @@ class Reader:
                 # Retention has overtaken us, or the log was cut back.
                 index = result.partition_index
                 was = self._offsets[index]
-                nearest = await resolve(self._remote, self._topic, [index], Position(offset=was))
+                nearest = await resolve(self._client, self._topic, [index], Position(offset=was))
                 if nearest[index] < was:
                     raise Refusal(f"{self._topic}-{index} was cut back while it was being read.")
                 if gone := range(was, min(nearest[index], self._ends[index])):

@@ -27,7 +27,7 @@ class Writer:
     ) -> None:
         #: How many records the brokers have acknowledged.
         self.written = 0
-        self._remote = client
+        self._client = client
         self._topic = topic
         self._codec = codec
         self._partition = partition
@@ -36,7 +36,7 @@ class Writer:
         self._largest_batch = _BATCH_BYTES
 
     async def start(self) -> None:
-        client = self._remote
+        client = self._client
         self._partitions = len((await client.topic(self._topic)).partitions)
         self._turn = time.time_ns() // 1000
         if self._partition is not None:
@@ -78,7 +78,7 @@ class Writer:
         )
         if len(records) == 1 or len(batch) <= self._largest_batch:
             try:
-                await self._remote.retry(lambda: self._attempt(index, batch))
+                await self._client.retry(lambda: self._attempt(index, batch))
             except KafkaError as error:
                 if error.code is not ErrorCode.MESSAGE_TOO_LARGE or len(records) == 1:
                     raise
@@ -93,14 +93,14 @@ class Writer:
     async def _attempt(self, index: int, batch: bytearray) -> None:
         leader = self._leaders.pop(index, None)  # It stays forgotten if this fails.
         if leader is None:
-            (leader,) = await leaders_of(self._remote, self._topic, [index])
+            (leader,) = await leaders_of(self._client, self._topic, [index])
         data = PartitionProduceData(index=index, records=batch)
         request = ProduceRequest(
             acks=-1,
-            timeout_ms=int(self._remote.timeout * 1000),
+            timeout_ms=int(self._client.timeout * 1000),
             topic_data=[TopicProduceData(name=self._topic, partition_data=[data])],
         )
-        response = await self._remote.request(leader, PRODUCE, request, _LAST_VERSION_BY_NAME)
+        response = await self._client.request(leader, PRODUCE, request, _LAST_VERSION_BY_NAME)
         check(response.responses[0].partition_responses[0])
         self._leaders[index] = leader
 

@@ -9,7 +9,8 @@ import trio
 from ...protocol.api import Api, Req, Resp
 from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
-from ..host.network import Network, Transport, send_all
+from ..host.network import Network
+from ..host.transport import Transport, send_all
 
 if TYPE_CHECKING:
     from ..security.credentials import Credentials

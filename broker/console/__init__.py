@@ -1,1 +1,1 @@
-"""The web console, /metrics and the JSON API. Only `port` and `timing` load before the start."""
+"""The web console, /metrics and the JSON API. Only `port` loads before the start."""

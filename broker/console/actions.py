@@ -60,7 +60,9 @@ async def create_topic(request: Request) -> Response:
     if len(name) > 1000:
         raise ValueError("That name is too long.")
     sizes = _count(form, "partitions"), _count(form, "replicas")
-    await topics.create_topic(console.client, name, *sizes, dict(_pairs(form.get("configs", ""))))
+    await topics.create_topic(
+        console.client.for_visitor(visitor), name, *sizes, dict(_pairs(form.get("configs", "")))
+    )
     return _done(request, f"/topics/{name}")
 
 
@@ -71,7 +73,7 @@ async def delete_topic(request: Request) -> Response:
         visitor.check(Operation.DELETE, _TOPIC, name)
     if form.get("confirm") != console.view.topic(name).name:
         raise ValueError("To delete the topic, type its name.")
-    await topics.delete_topic(console.client, name)
+    await topics.delete_topic(console.client.for_visitor(visitor), name)
     return _done(request, "/")
 
 
@@ -83,7 +85,9 @@ async def send_record(request: Request) -> Response:
     key = form["key"].encode() if "key" in form else None
     value = None if "tombstone" in form else form.get("value", "").encode()
     headers = [(header, text.encode()) for header, text in _pairs(form.get("headers", ""))]
-    writer = Writer(console.client, name, Codec.NONE, _count(form, "partition", 0))
+    writer = Writer(
+        console.client.for_visitor(visitor), name, Codec.NONE, _count(form, "partition", 0)
+    )
     await writer.start()
     await writer.write([Record(key, value, headers)])
     may_read = visitor.may(Operation.READ, _TOPIC, name)
@@ -97,5 +101,5 @@ async def reset_offsets(request: Request) -> Response:
     visitor.check(Operation.READ, _TOPIC, topic)
     console.view.topic(topic)
     position = parse_position(form.get("to", "").strip())
-    await groups.reset_offsets(console.client, group, position, [topic])
+    await groups.reset_offsets(console.client.for_visitor(visitor), group, position, [topic])
     return _done(request, f"/group?{urlencode({'id': group})}")

@@ -23,7 +23,11 @@ from .port import ConsolePort
 from .rendering import compile_templates, render
 
 _EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
-_MISSING = (ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, ErrorCode.GROUP_ID_NOT_FOUND)
+_STATUS_OF = {
+    ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: 404,
+    ErrorCode.GROUP_ID_NOT_FOUND: 404,
+    ErrorCode.THROTTLING_QUOTA_EXCEEDED: 429,
+}
 
 
 async def serve(port: ConsolePort, brokers: Brokers) -> None:
@@ -50,7 +54,7 @@ def _application(console: Console) -> Starlette:
         Route("/clients", pages.clients),
         Route("/healthz", metrics.healthz),
         Route("/metrics", metrics.metrics),
-        *JsonApi(console.sandbox).routes(),
+        *JsonApi(console).routes(),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
     handlers = dict.fromkeys((*_EXPECTED, ExceptionGroup), _refuse)
@@ -67,7 +71,7 @@ async def _refuse(request: Request, failure: Exception) -> Response:
         code, text = error.code, error.message or explain(error.code.name)
         denied = code.name.endswith("AUTHORIZATION_FAILED")
         passing = code.retriable or code is ErrorCode.BROKER_NOT_AVAILABLE
-        status = 403 if denied else 404 if code in _MISSING else 503 if passing else 400
+        status = 403 if denied else _STATUS_OF.get(code, 503 if passing else 400)
     elif isinstance(error, _EXPECTED):
         status, text = 503 if isinstance(error, OSError) else 400, str(error)
     else:

@@ -1,5 +1,7 @@
 """What every page, action and metric draws on."""
 
+from functools import cached_property
+
 import trio
 from starlette.requests import Request
 
@@ -8,22 +10,27 @@ from ..http.access import Visitor
 from ..launch import Brokers
 from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
+from ..sandbox.view import View
 from .in_process import InProcessClient
 from .port import ConsolePort
 from .survey import Survey
-from .traffic import Traffic
 
 
 class Console:
     def __init__(self, port: ConsolePort, brokers: Brokers, nursery: trio.Nursery) -> None:
         self.port = port
-        self.sandbox = Sandbox(brokers, Interceptor(), nursery)
-        self.view = self.sandbox.view
+        self.view = View(brokers)
         self.client = InProcessClient(self.view)
-        self.traffic = Traffic(self.view, self.sandbox.interceptor)
-        self.survey = Survey(self.view, self.client, self.traffic.measure_logs)
+        self.traffic = port.traffic
+        self.survey = Survey(self.view, self.client)
+        self._nursery = nursery
         self._brokers = brokers
         nursery.start_soon(self.survey.run)
+
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        """Only the JSON API, which tests use, needs it."""
+        return Sandbox(self._brokers, Interceptor(self.traffic.sent_errors), self._nursery)
 
     def connections(self) -> list[Caller]:
         nodes = self._brokers.nodes.values()

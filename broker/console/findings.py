@@ -77,8 +77,8 @@ class _Look:
 
     def missing_topics(self) -> Iterator[Finding]:
         image, seen = self._sample.image, set()
-        connected = {call.client_id for call in self._console.connections()}
-        for error in reversed(list(self._console.sandbox.interceptor.errors)):
+        connected = {caller.client_id for caller in self._console.connections()}
+        for error in reversed(list(self._console.traffic.sent_errors)):
             name, client = error.topic, error.client_id
             if not name or name in image.topics or name in seen or client not in connected:
                 continue
@@ -108,9 +108,9 @@ class _Look:
 
     def late_starts(self) -> Iterator[Finding]:
         waiting = {
-            (call.client_id, topic)
-            for call, reading in self._console.traffic.readers.items()
-            if reading.fetches and self._concerns_client(call.client_id)
+            (caller.client_id, topic)
+            for caller, reading in self._console.traffic.readers.items()
+            if reading.fetches and self._concerns_client(caller.client_id)
             for topic in reading.asked_end
         }
         for client, topic in sorted(waiting - self._served()):
@@ -124,7 +124,9 @@ class _Look:
 
     def _served(self) -> set[tuple[str, str]]:
         readers = self._console.traffic.readers.items()
-        return {(call.client_id, topic) for call, reading in readers for topic in reading.served}
+        return {
+            (caller.client_id, topic) for caller, reading in readers for topic in reading.served
+        }
 
     def of_group(self, group: GroupDetail) -> Iterator[Finding]:
         if group.state != "Stable":
@@ -164,6 +166,6 @@ class _Look:
         clients = {member.client_id for member in group.members}
         return any(
             topic in reading.served or (topic in reading.asked_end and self._sees_clients)
-            for call, reading in self._console.traffic.readers.items()
-            if call.client_id in clients
+            for caller, reading in self._console.traffic.readers.items()
+            if caller.client_id in clients
         )

@@ -1,10 +1,14 @@
 """The console's client. It needs no socket or password to reach the brokers of its process."""
 
+from copy import copy
+from typing import Self
+
 import trio
 
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.api import Api, Req, Resp
 from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.produce import ProduceRequest
 from ...storage.segment.region import Region
 from ..api.caller import Caller
 from ..api.fetch.regions import check_regions
@@ -12,6 +16,7 @@ from ..api.router import Router
 from ..client.client import ClusterClient
 from ..pending import settled
 from ..sandbox.view import View
+from ..security.quotas import PRODUCE_RATE
 
 _TIMEOUT_SECONDS = 4
 _HERE = ("127.0.0.1", 0)
@@ -27,6 +32,19 @@ class _Trusted(Caller):
         pass
 
 
+def _charge(visitor: Caller, request: ProduceRequest) -> None:
+    """A client that has overdrawn its quota is made to wait. A form is refused instead, since
+    a visitor can send many at once."""
+    bucket, now = visitor.quota(PRODUCE_RATE), trio.current_time()
+    if bucket is None:
+        return
+    if pause := bucket.spend(0, now):
+        advice = f"Your {PRODUCE_RATE} is used up. Try again in {pause // 1000 + 1} s."
+        raise KafkaError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, advice)
+    batches = (each.records for topic in request.topic_data for each in topic.partition_data)
+    bucket.spend(sum(len(batch or b"") for batch in batches), now)
+
+
 class InProcessClient(ClusterClient):
     """It may do everything, so whoever uses it for a visitor checks the visitor's rights first.
 
@@ -37,6 +55,13 @@ class InProcessClient(ClusterClient):
         super().__init__((), None, _TIMEOUT_SECONDS)
         self._view = view
         self._router = Router()
+        self._visitor: Caller | None = None
+
+    def for_visitor(self, visitor: Caller) -> Self:
+        """A client whose writes count against the visitor's quotas."""
+        client = copy(self)
+        client._visitor = visitor
+        return client
 
     async def request(
         self, node_id: int | None, api: Api[Req, Resp], request: Req, newest: int | None = None
@@ -45,12 +70,16 @@ class InProcessClient(ClusterClient):
         broker = self._view.any_broker()
         if node_id is not None and not broker.cluster.image.is_live(node_id):
             raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE, "A partition has no leader.")
+        if self._visitor is not None and isinstance(request, ProduceRequest):
+            _charge(self._visitor, request)
         local = {each.cluster.node_id: each for each in self._view.running()}
         with trio.move_on_after(self.timeout):
             if node_id is not None and node_id not in local:
                 return await broker.peers.request(node_id, api, request, newest)
             broker = broker if node_id is None else local[node_id]
             caller = _Trusted(broker, broker.settings.inter_broker_listener, _HERE, _HERE)
+            if self._visitor is not None:
+                caller.principal = self._visitor.principal
             caller.version = newest or api.versions[-1]
             return await self._answer(caller, api, request)
         raise TimeoutError(f"A broker did not answer {api.name} within {self.timeout:g} s.")

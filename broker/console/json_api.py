@@ -17,7 +17,7 @@ from ..sandbox.interception.faults import Fault
 from ..sandbox.interception.interceptor import Injected
 from ..sandbox.sandbox import Sandbox
 from .actions import body_of
-from .console import context_of
+from .console import Console, context_of
 
 T = TypeVar("T")
 
@@ -49,11 +49,15 @@ async def _read(request: Request, kind: type[T]) -> T:
 
 
 class JsonApi:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, console: Console) -> None:
+        self._console = console
         self._ids = count(1)
         # Also those that are used up, so that a test can still ask for their hits.
         self._faults: dict[int, Injected] = {}
+
+    @property
+    def _sandbox(self) -> Sandbox:
+        return self._console.sandbox
 
     def routes(self) -> list[Route]:
         return [

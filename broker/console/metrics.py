@@ -17,9 +17,9 @@ from starlette.responses import PlainTextResponse, Response
 
 from ...protocol.acl import Operation
 from ..http.access import Visitor
+from ..monitoring.timing import BOUNDS, Durations
 from .console import Console, context_of
 from .survey import Sample
-from .timing import BOUNDS, Durations
 
 Rows = Iterable[tuple[list[str], float]]
 
@@ -53,7 +53,6 @@ class _Collected(Collector):
 
 def _of_this_process(console: Console, visitor: Visitor) -> Iterator[Metric]:
     traffic = console.traffic
-    traffic.measure_logs()
     for name, text, counts in (
         ("records_in", "Records appended as leader.", traffic.records_in),
         ("bytes_in", "Bytes appended as leader.", traffic.bytes_in),

@@ -197,7 +197,7 @@ async def clients(request: Request) -> Response:
         for call in console.connections()
         if peer_of(call) is None
     )
-    errors = reversed(console.sandbox.interceptor.errors.items())
+    errors = reversed(console.traffic.sent_errors.items())
     seen = [each for each in errors if not each[0].topic or visitor.sees_topic(each[0].topic)]
     return render(
         request,

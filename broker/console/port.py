@@ -10,7 +10,8 @@ from ..config import Settings
 from ..host import Host, real_host
 from ..http.port import Port
 from ..launch import Brokers
-from .timing import Durations, TimedWorkers
+from ..monitoring.timing import Durations, TimedWorkers
+from ..monitoring.traffic import Traffic
 
 
 class ConsolePort(Port):
@@ -21,6 +22,7 @@ class ConsolePort(Port):
         super().__init__("console", settings, host, port, names)
         self.sandbox = sandbox
         self.syncs = Durations()
+        self.traffic = Traffic()
 
     def new_host(self) -> Host:
         return replace(real_host(), workers=TimedWorkers(self.syncs))

@@ -5,7 +5,7 @@ import math
 import time
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -69,16 +69,14 @@ def lag_of(group: GroupDetail) -> int:
 
 
 class Survey:
-    def __init__(self, view: View, client: ClusterClient, also: Callable[[], None]) -> None:
-        """`also` is called at each step."""
+    def __init__(self, view: View, client: ClusterClient) -> None:
         #: When each point was taken, in seconds since the Unix epoch.
         self.times: deque[float] = deque(maxlen=_POINTS)
         #: Records a second by topic, and lag by group. Each ends at the latest point.
         self.rates: dict[str, array[float]] = {}
         self.lags: dict[str, array[float]] = {}
         self._view = view
-        self._remote = client
-        self._also = also
+        self._client = client
         self._turn = trio.Lock()
         self._sample = Sample(Image())
         self._taken = -math.inf
@@ -88,7 +86,6 @@ class Survey:
         before, then = None, 0.0
         while True:
             try:
-                self._also()
                 sample = await self.current()
                 if before is not None and self._taken > then:
                     self._add_point(before, sample, self._taken - then)
@@ -123,10 +120,10 @@ class Survey:
         found: list[tuple[groups.GroupSummary, list[groups.Member], dict[Key, int]]] = []
 
         async def of_groups() -> None:
-            for group in await groups.list_groups(self._remote):
+            for group in await groups.list_groups(self._client):
                 with suppress(KafkaError):  # It has just been deleted.
-                    members = await groups.members_of(self._remote, group)
-                    committed = await groups.committed_offsets(self._remote, group)
+                    members = await groups.members_of(self._client, group)
+                    committed = await groups.committed_offsets(self._client, group)
                     found.append((group, members, committed))
 
         async def of_broker(node_id: int) -> None:
@@ -154,7 +151,7 @@ class Survey:
             replica_id=-1,
             topics=[list_offsets.ListOffsetsTopic(name=n, partitions=p) for n, p in topics.items()],
         )
-        response = await self._remote.request(node_id, list_offsets.LIST_OFFSETS, request)
+        response = await self._client.request(node_id, list_offsets.LIST_OFFSETS, request)
         return {
             (topic.name, each.partition_index): each.offset
             for topic in response.topics
@@ -164,12 +161,12 @@ class Survey:
 
     async def _open_transactions(self, node_id: int) -> list[Transaction]:
         listing = list_transactions.ListTransactionsRequest(state_filters=["Ongoing"])
-        listed = await self._remote.request(node_id, list_transactions.LIST_TRANSACTIONS, listing)
+        listed = await self._client.request(node_id, list_transactions.LIST_TRANSACTIONS, listing)
         request = describe_transactions.DescribeTransactionsRequest(
             transactional_ids=[each.transactional_id for each in listed.transaction_states]
         )
         api = describe_transactions.DESCRIBE_TRANSACTIONS
-        return (await self._remote.request(node_id, api, request)).transaction_states
+        return (await self._client.request(node_id, api, request)).transaction_states
 
     def _add_point(self, before: Sample, sample: Sample, seconds: float) -> None:
         written: dict[str, float] = defaultdict(float)

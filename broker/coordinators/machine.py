@@ -9,20 +9,15 @@ derives them afresh after a load.
 
 import heapq
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar, TypeVarTuple
+from typing import Any, ClassVar, Protocol, TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
 from ..pending import NOT_YET, NotYet, Pending, Wake
-
-if TYPE_CHECKING:
-    from .record_format import RecordFormat
+from .record_format import Entry, RecordFormat
 
 R = TypeVar("R")
 Args = TypeVarTuple("Args")
-
-# A key and a value of the types that a `RecordFormat` lists. A value of None deletes the key.
-Entry = tuple[Any, Any]
 
 NO_PRODUCER_ID = -1
 
@@ -140,7 +135,7 @@ class Parked(Pending[R]):
 class Machine:
     """The state that one partition of an internal topic holds."""
 
-    format: ClassVar["RecordFormat"]
+    format: ClassVar[RecordFormat]
 
     def __init__(self) -> None:
         self.timers = Timers()

@@ -8,9 +8,11 @@ from msgspec import Struct
 from ...protocol.codec import decode, encode
 from ...protocol.encoding import Encoder
 from ...protocol.records import Record
-from .machine import Entry
 
 _MOST_KEYS_KEPT = 8192
+
+#: A key and a value of the types that a `RecordFormat` lists. A value of None deletes the key.
+Entry = tuple[Any, Any]
 
 
 class RecordType(Struct, frozen=True):

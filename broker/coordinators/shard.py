@@ -18,8 +18,9 @@ from ..host.workers import Workers
 from ..pending import NOT_YET, Eventually, NotYet, Pending, Wake, settled, then
 from ..replication.replica import Replica
 from .alarm import Alarm
-from .machine import NO_PRODUCER_ID, Entry, Machine, Parked, Producer, Turn
+from .machine import NO_PRODUCER_ID, Machine, Parked, Producer, Turn
 from .reading import read_region
+from .record_format import Entry
 
 State = TypeVar("State", bound=Machine)
 R = TypeVar("R")

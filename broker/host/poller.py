@@ -2,12 +2,10 @@
 
 import select
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import trio
 
-if TYPE_CHECKING:
-    from .network import Transport
+from .transport import Transport
 
 #: It must not raise, and it belongs to no task.
 Callback = Callable[[], object]
@@ -38,7 +36,7 @@ class Poller:
         if not self._in_pass:
             self._runner.unpark()
 
-    async def watch(self, transport: "Transport", on_input: Callback) -> None:
+    async def watch(self, transport: Transport, on_input: Callback) -> None:
         """Call `on_input` in each pass in which there is input, until `end_watch`."""
         with trio.CancelScope() as scope:
             self._endings[transport] = scope.cancel
@@ -48,11 +46,11 @@ class Poller:
                 on_input()
                 self._finish_pass()
 
-    def end_watch(self, transport: "Transport") -> None:
+    def end_watch(self, transport: Transport) -> None:
         """`on_input` may still be called until the watching task has woken."""
         self._endings[transport]()
 
-    def forget(self, transport: "Transport") -> None:
+    def forget(self, transport: Transport) -> None:
         """Before closing a transport that has been watched."""
         self._endings.pop(transport, None)
 
@@ -92,7 +90,7 @@ class EpollPoller(Poller):
                         self._unregister(ready)
                 self._finish_pass()
 
-    async def watch(self, transport: "Transport", on_input: Callback) -> None:
+    async def watch(self, transport: Transport, on_input: Callback) -> None:
         descriptor = transport.fileno()
         if descriptor not in self._registered:
             self._epoll.register(descriptor, select.EPOLLIN)
@@ -105,7 +103,7 @@ class EpollPoller(Poller):
         finally:
             self._registered[descriptor] = None
 
-    def forget(self, transport: "Transport") -> None:
+    def forget(self, transport: Transport) -> None:
         super().forget(transport)
         self._unregister(transport.fileno())
 

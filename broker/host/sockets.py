@@ -10,8 +10,8 @@ from weakref import WeakSet
 import trio
 
 from ...storage.segment.region import Region
-from .network import Address, Bytes, send_copy
 from .poller import EpollPoller, Poller
+from .transport import Address, Bytes, send_copy
 
 _EVERY_INTERFACE = ("", "0.0.0.0", "::")
 _BACKLOG = 4096

@@ -191,7 +191,7 @@ class Fetcher:
         if not pause:
             return self._settings.replica_fetch_wait_max_ms
         for key in list(self._behind):
-            if not throttle.covers(self._replicas[key]):
+            if not throttle.covers(self._replicas[key].config, self._replicas[key].index):
                 del self._behind[key]
             elif key not in self._resume_at:
                 self._resume_at[key] = now + pause
@@ -200,7 +200,7 @@ class Fetcher:
 
     def _count(self, key: Key, replica: Replica, answer: PartitionData) -> None:
         throttle = self._shared.follower_throttle
-        if throttle.covers(replica):
+        if throttle.covers(replica.config, replica.index):
             in_sync = self._settings.node_id in replica.state.isr
             throttle.spend(len(answer.records or b""), trio.current_time(), in_sync=in_sync)
             if replica.log.end_offset < answer.high_watermark:

@@ -32,6 +32,8 @@ class Shared(Struct, kw_only=True):
     checkpoint_soon: Callable[[], None]
     leader_throttle: Throttle
     follower_throttle: Throttle
+    #: Is told the topic, the records and the bytes of each batch that a leader appends.
+    count_append: Callable[[str, int, int], None] | None = None
     to_sync: "Backlog[Replica]" = field(default_factory=Backlog)
     to_sync_later: "Backlog[Replica]" = field(default_factory=Backlog)
     to_propose: "Backlog[Replica]" = field(default_factory=Backlog)
@@ -131,12 +133,14 @@ class Replica:
                 f"{self} has {len(self.state.isr)} replicas in sync, under min.insync.replicas.",
             )
         log = self.log
-        committed = log.high_watermark
+        committed, old_end = log.high_watermark, log.end_offset
         try:
             base_offset = log.append(batch, header, self.leader_epoch, now)
         except StorageError:
             self.fail()
             raise
+        if self._shared.count_append is not None and log.end_offset > old_end:
+            self._shared.count_append(self.topic, log.end_offset - old_end, len(batch))
         if self.syncs_first:
             self._shared.to_sync.add(self)
         else:
@@ -295,7 +299,11 @@ class Replica:
     def throttled_for(self, node_id: int) -> float:
         """The seconds for which a follower gets no records. Writes never wait for such a one."""
         throttle = self._shared.leader_throttle
-        if self.followers is None or self.followers.awaits(node_id) or not throttle.covers(self):
+        if (
+            self.followers is None
+            or self.followers.awaits(node_id)
+            or not throttle.covers(self.config, self.index)
+        ):
             return 0.0
         return throttle.pause(trio.current_time())
 
@@ -304,7 +312,7 @@ class Replica:
         throttle, followers = self._shared.leader_throttle, self.followers
         if followers is None:
             return
-        if throttle.covers(self):
+        if throttle.covers(self.config, self.index):
             throttle.spend(size, trio.current_time(), in_sync=followers.awaits(node_id))
         # They leave it behind, so its own throttle may keep it from asking for more.
         if next_offset < self.high_watermark and followers.stop_joining(node_id) and self._commit():

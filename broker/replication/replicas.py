@@ -89,6 +89,9 @@ class Replicas:
         """The replica, whatever its role."""
         return self._topics.get(topic, {}).get(index)
 
+    def count_appends(self, count: Callable[[str, int, int], None]) -> None:
+        self._shared.count_append = count
+
     def all(self) -> Iterator[Replica]:
         """Take a copy to keep it across an await."""
         for replicas in self._topics.values():

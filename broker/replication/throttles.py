@@ -6,13 +6,9 @@ is behind is made to wait.
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from ..config import Settings, TopicSettings
-
-if TYPE_CHECKING:
-    from .replica import Replica
 
 # An idle throttle saves up this much of its rate.
 _BURST_SECONDS = 1
@@ -55,13 +51,12 @@ class Throttle:
             lambda config: config.follower_replication_throttled_replicas,
         )
 
-    def covers(self, replica: "Replica") -> bool:
-        config = replica.config
+    def covers(self, config: TopicSettings, index: int) -> bool:
         listed = self._lists.get(config)
         if listed is None:
             listed = frozenset(_LEADING_ZEROS.sub("", each) for each in self._listed(config))
             self._lists[config] = listed
-        return "*" in listed or f"{replica.index}:{self._node_id}" in listed
+        return "*" in listed or f"{index}:{self._node_id}" in listed
 
     def spend(self, size: int, now: float, *, in_sync: bool) -> None:
         rate = self._settle(now)

@@ -11,7 +11,7 @@ from ...protocol.messages.sasl_handshake import SASL_HANDSHAKE, SaslHandshakeReq
 from ..config import ConfigError, Settings
 from ..config.keys.network import SECURITY_PROTOCOLS
 from ..config.keys.security import EMPTY_COUNTS, MECHANISMS, LinkKeys, listener_keys
-from ..host.network import Transport
+from ..host.transport import Transport
 from . import plain, scram
 from .exchange import LoginFailed, Prove
 from .files import read_file

@@ -8,7 +8,7 @@ from ..config import ConfigError, Listener, Settings
 from ..config.keys.security import MECHANISMS, listener_keys
 from ..config.protection import refusal
 from ..host.clock import Clock
-from ..host.network import Transport
+from ..host.transport import Transport
 from ..metadata.image import Image
 from ..metadata.security import ScramCredential
 from .credentials import jaas_sections

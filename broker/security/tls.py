@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from ...storage.segment.region import Region
 from ..config import ConfigError
 from ..config.keys.security import LinkKeys
-from ..host.network import Bytes, Transport, send_all
+from ..host.transport import Bytes, Transport, send_all
 from .stores import KeyAndChain, read_authorities, read_identity
 
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}

@@ -14,8 +14,8 @@ from ...protocol.errors import KafkaError, MalformedMessage
 from ..api.caller import Caller
 from ..api.registry import Hangup
 from ..api.router import Router
-from ..host.network import Transport
 from ..host.poller import Poller
+from ..host.transport import Transport
 from .budget import SMALL, Account, Budget
 from .buffers import Buffers
 from .entry import Gate, answer_before_login

@@ -12,7 +12,7 @@ from ...protocol.types import Payload
 from ..api.caller import Caller
 from ..api.registry import Hangup
 from ..api.router import Route, Router
-from ..host.network import Transport
+from ..host.transport import Transport
 from ..pending import settled
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 import struct
 
 from ...protocol.errors import MalformedMessage
-from ..host.network import Transport
+from ..host.transport import Transport
 from .budget import READ_SIZE, Budget
 from .buffers import USUAL_SIZE, Buffers
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...storage.segment.region import Region
 from ..host import Pool
-from ..host.network import Bytes, Transport
+from ..host.transport import Bytes, Transport
 from ..host.workers import Workers
 
 

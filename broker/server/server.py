@@ -12,7 +12,8 @@ from ..api.caller import Caller
 from ..api.router import Router
 from ..api.services import Services
 from ..host.failures import side_job
-from ..host.network import Acceptor, Transport
+from ..host.network import Acceptor
+from ..host.transport import Transport
 from .admission import Admission
 from .budget import Budget
 from .buffers import Buffers

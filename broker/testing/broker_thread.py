@@ -17,6 +17,7 @@ from ..config import Settings
 from ..host import Host, real_host
 from ..host.failures import first_cause
 from ..launch import Brokers
+from ..monitoring.errors import SentErrors
 from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
 from .real_time import RealTime
@@ -42,7 +43,7 @@ class BrokerThread:
     def __init__(self, settings: Settings, count: int, durable: bool, record_errors: bool) -> None:
         self.bootstrap_servers = ""
         self._brokers = Brokers(settings, count, durable=durable, new_host=_new_host)
-        self._interceptor = Interceptor(record_errors=record_errors)
+        self._interceptor = Interceptor(SentErrors(), record_errors=record_errors)
         self._scratch = None if durable else settings.data_dir
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._main, name="klamm", daemon=True)

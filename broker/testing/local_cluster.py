@@ -13,10 +13,10 @@ from ...protocol import records as wire
 from ..config import ConfigError, Settings, data_dir_setting
 from ..controller.topics import DEFAULT, NewTopic
 from ..launch import with_ports
+from ..monitoring.errors import SentError
 from ..sandbox import groups
 from ..sandbox.ageing import Timeouts
 from ..sandbox.groups import GroupInfo
-from ..sandbox.interception.faults import SentError
 from ..sandbox.records import Record
 from ..sandbox.sandbox import Sandbox
 from .arguments import check_types

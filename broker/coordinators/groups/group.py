@@ -13,8 +13,8 @@ from ....protocol.messages.leave_group import MemberIdentity
 from ....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ...config import Settings
 from ...metadata.image import Image
-from ..machine import Entry, Parked, Timers, Turn
-from ..record_format import RecordType
+from ..machine import Parked, Timers, Turn
+from ..record_format import Entry, RecordType
 from .records import OffsetCommitKey, OffsetCommitValue
 
 CONSUMER_PROTOCOL = "consumer"

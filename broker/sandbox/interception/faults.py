@@ -39,22 +39,6 @@ class Fault(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, repr_
             raise ValueError(f"times must be at least 1, not {self.times}.")
 
 
-class SentError(Struct, frozen=True):
-    """An error code in a reply to a client."""
-
-    api: str
-    error: str
-    client_id: str
-    broker: int
-    topic: str | None = None
-    partition: int | None = None
-
-    def __str__(self) -> str:
-        place = "-".join(str(part) for part in (self.topic, self.partition) if part is not None)
-        about = f" of {place!r}" if place else ""
-        return f"{self.error} for {self.api}{about}, to {self.client_id!r} by broker {self.broker}"
-
-
 class Request(Struct):
     """A client's request. `errors` is filled in when it is answered."""
 

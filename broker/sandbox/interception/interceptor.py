@@ -16,13 +16,13 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ....storage.segment.region import Region
 from ...api.caller import Caller
 from ...api.registry import Answer, Hangup, peer_of
-from ...api.router import Route, Router, Wrapper
+from ...api.router import Route, Router
+from ...monitoring.contents import detached, errors_in, topics_in, topics_of_item
+from ...monitoring.errors import SentError, SentErrors
 from ...pending import settled, then
-from .contents import detached, errors_in, topics_in, topics_of_item
-from .faults import Fault, Request, SentError
+from .faults import Fault, Request
 from .refusal import Refusal, refuse
 
-_KINDS_OF_ERROR_KEPT = 1000
 _NO_SESSION = -1
 
 
@@ -38,24 +38,18 @@ class Injected:
 
 
 class Interceptor:
-    def __init__(self, *, record_errors: bool = False) -> None:
+    def __init__(self, errors: SentErrors, *, record_errors: bool = False) -> None:
+        """With `record_errors` it fills `errors` itself. Either way a reset empties them."""
         self.record_errors = record_errors
-        #: How often each was sent, the most recent last.
-        self.errors: dict[SentError, int] = {}
+        self.errors = errors
         #: Those in force. A delay that is used up stays, so that removing it can end its waits.
         self.faults: list[Injected] = []
         #: These brokers and the others cannot reach each other.
         self.cut_off: frozenset[int] = frozenset()
         self._routers: dict[int, Router] = {}
-        self._observer: Wrapper | None = None
 
     def attach(self, node_id: int, router: Router) -> None:
         self._routers[node_id] = router
-        self._rewire()
-
-    def observe(self, observer: Wrapper) -> None:
-        """Wrap every route once more, outside the faults."""
-        self._observer = observer
         self._rewire()
 
     def add(self, fault: Fault) -> Injected:
@@ -89,19 +83,10 @@ class Interceptor:
         if injected.hits == injected.fault.times and injected.fault.action != "delay":
             self.remove(injected)
 
-    def note(self, error: SentError) -> None:
-        self.errors[error] = self.errors.pop(error, 0) + 1
-        if len(self.errors) > _KINDS_OF_ERROR_KEPT:
-            del self.errors[next(iter(self.errors))]
-
     def _rewire(self) -> None:
         needed = self.faults or self.cut_off or self.record_errors
         for router in self._routers.values():
-            router.wrap_routes(self._wrap_observed if needed else self._observer)
-
-    def _wrap_observed(self, api: Api[Any, Any], route: Route) -> Route:
-        route = self._wrap(api, route)
-        return self._observer(api, route) if self._observer else route
+            router.wrap_routes(self._wrap if needed else None)
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
         faults = [each for each in self.faults if api.name in (each.fault.apis or [api.name])]
@@ -234,7 +219,7 @@ class _Exchange:
                 self._recorded.errors.append(code.name)
             if self._owner.record_errors:
                 sender = self._cluster.node_id
-                self._owner.note(
+                self._owner.errors.note(
                     SentError(self._api.name, code.name, self._client_id, sender, topic, partition)
                 )
         return response

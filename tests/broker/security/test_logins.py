@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import trio
 from klamm.broker.config import ConfigError, Settings
-from klamm.broker.host.network import send_all
+from klamm.broker.host.transport import send_all
 from klamm.broker.metadata.encoding import decode_snapshot, encode_snapshot
 from klamm.broker.security import scram
 from klamm.broker.security.exchange import LoginFailed

@@ -6,7 +6,7 @@ from klamm.broker.api.caller import Caller
 from klamm.broker.api.fetch.read import Read
 from klamm.broker.api.router import Route
 from klamm.broker.config import Settings
-from klamm.broker.host.network import send_all
+from klamm.broker.host.transport import send_all
 from klamm.broker.metadata.encoding import decode_snapshot, encode_snapshot
 from klamm.broker.metadata.image import Image
 from klamm.broker.security.quotas import Quotas

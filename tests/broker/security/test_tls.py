@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 from klamm.broker.config import ConfigError, load_settings
 from klamm.broker.config.keys.security import LinkKeys, listener_keys
-from klamm.broker.host.network import send_all
+from klamm.broker.host.transport import send_all
 from klamm.broker.security import stores
 from klamm.broker.security.subjects import SubjectRules
 from klamm.protocol.messages.produce import PRODUCE

@@ -5,7 +5,7 @@ import struct
 import pytest
 import trio
 from klamm.broker.api.registry import handler_of
-from klamm.broker.host.network import send_all
+from klamm.broker.host.transport import send_all
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from klamm.protocol.messages.fetch import FETCH

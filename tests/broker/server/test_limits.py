@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 import trio
-from klamm.broker.host.network import send_all
+from klamm.broker.host.transport import send_all
 from klamm.protocol.compression import Codec
 from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest

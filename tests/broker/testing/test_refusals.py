@@ -5,7 +5,7 @@ import pkgutil
 
 import pytest
 from klamm.broker.metadata.image import Image, Topic
-from klamm.broker.sandbox.interception.contents import errors_in, topics_in
+from klamm.broker.monitoring.contents import errors_in, topics_in
 from klamm.broker.sandbox.interception.refusal import refuse
 from klamm.protocol import messages
 from klamm.protocol.api import Api

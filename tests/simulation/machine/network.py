@@ -9,8 +9,8 @@ from itertools import count
 from random import Random
 
 import trio
-from klamm.broker.host.network import Address, Bytes, send_copy
 from klamm.broker.host.poller import Poller
+from klamm.broker.host.transport import Address, Bytes, send_copy
 from klamm.storage.segment.region import Region
 
 # How much a connection holds in each direction before the sender has to wait.

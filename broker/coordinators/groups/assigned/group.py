@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from .....protocol.errors import ErrorCode, KafkaError
 from ....config import GroupSettings
 from ....metadata.image import Topic
-from ...machine import Entry, Turn
+from ...machine import Turn
+from ...record_format import Entry
 from ..group import Context, Group, unknown_member
 from ..partitions import NO_PARTITIONS, Partitions, flatten, nested
 from .assignors import Subscriber

@@ -16,7 +16,8 @@ from .....protocol.errors import ErrorCode, MalformedMessage
 from .....protocol.messages.consumer_protocol import read_subscription
 from .....protocol.messages.join_group import JoinGroupResponse, JoinGroupResponseMember
 from .....protocol.messages.sync_group import SyncGroupResponse
-from ...machine import Entry, Parked, Turn
+from ...machine import Parked, Turn
+from ...record_format import Entry
 from ..group import CONSUMER_PROTOCOL, Context, Group
 from ..records import GROUP_METADATA, GroupMetadataKey, GroupMetadataValue, MemberMetadata
 from .joining import join_refusal

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from .....protocol.errors import ErrorCode, KafkaError
 from .....protocol.messages import consumer_group_heartbeat as wire
 from .....protocol.types import uuid_text
-from ...machine import Entry, Turn
+from ...machine import Turn
+from ...record_format import Entry
 from ..assigned.assignors import ASSIGNORS, Subscriber
 from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
 from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member

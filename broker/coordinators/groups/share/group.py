@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from ...machine import Entry, Turn
+from ...machine import Turn
+from ...record_format import Entry
 from ..assigned.assignors import Subscriber, assign_uniformly
 from ..assigned.group import AssignedGroup
 from ..assigned.records import TopicPartitions

@@ -1,33 +1,35 @@
 """What the brokers of this process are asked and what they answer, counted as it happens."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ...protocol.api import Api
-from ...protocol.messages.fetch import FetchResponse
-from ...protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
-from ...protocol.messages.metadata import MetadataResponse
-from ...protocol.messages.produce import ProduceResponse
-from ...protocol.messages.share_fetch import ShareFetchResponse
 from ..api.caller import Caller
 from ..api.registry import Answer, peer_of
 from ..api.router import Route
-from ..client.offsets import LATEST
 from ..metadata.image import Image
+from ..node import Node
 from ..pending import then
-from ..replication.replica import Replica
-from ..sandbox.interception.contents import errors_in
-from ..sandbox.interception.faults import SentError
-from ..sandbox.interception.interceptor import Interceptor
-from ..sandbox.view import View
+from .contents import errors_in
+from .errors import SentError, SentErrors
 from .timing import Durations
 
+if TYPE_CHECKING:  # A broker loads each message when it first needs it.
+    from ...protocol.messages.fetch import FetchResponse
+    from ...protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
+    from ...protocol.messages.metadata import MetadataResponse
+    from ...protocol.messages.produce import ProduceResponse
+    from ...protocol.messages.share_fetch import ShareFetchResponse
+
+_LATEST = -1
 _LONGEST_NAME = 250
 
 
@@ -41,55 +43,35 @@ class Reading(Struct):
 
 
 class Traffic:
-    def __init__(self, view: View, interceptor: Interceptor) -> None:
+    def __init__(self) -> None:
         self.requests: dict[str, Durations] = defaultdict(Durations)
         #: By API and error.
         self.errors: Counter[tuple[str, str]] = Counter()
-        #: By topic. What came in is as of the last `measure_logs`.
-        self.records_in: Counter[str] = Counter()
-        self.bytes_in: Counter[str] = Counter()
-        self.bytes_out: dict[str, int] = defaultdict(int)  # A Counter is slower to add to.
+        self.sent_errors = SentErrors()
+        #: By topic. A Counter would be slower to add to.
+        self.records_in: dict[str, int] = defaultdict(int)
+        self.bytes_in: dict[str, int] = defaultdict(int)
+        self.bytes_out: dict[str, int] = defaultdict(int)
         self.readers: dict[Caller, Reading] = {}
-        self._view = view
-        self._interceptor = interceptor
-        # Each log's end offset, and its last segment's base offset and size. They are kept by
-        # topic id, partition and broker, so that they outlast a failure or a restart.
-        self._marks: dict[tuple[bytes, int, int], tuple[int, int, int]] = {}
-        self.measure_logs()
-        self.records_in.clear()
-        self.bytes_in.clear()
-        interceptor.observe(self._wrap)
 
-    def measure_logs(self) -> None:
-        """What came in is read off the logs' growth, which costs a Produce nothing."""
-        brokers = self._view.running()
-        for broker in brokers:
-            for replica in broker.replicas.all():
-                if replica.usable:
-                    self._measure(broker.cluster.node_id, replica)
-        if brokers:
-            self._forget_deleted(max((b.cluster.image for b in brokers), key=lambda e: e.index))
+    def watch(self, node: Node) -> None:
+        """Count all that a broker does from now on."""
+        node.server.router.observe_routes(self._wrap)
+        node.services.replicas.count_appends(self._count_append)
+        node.services.cluster.subscribe(self._forget_deleted)
 
-    def _measure(self, node_id: int, replica: Replica) -> None:
-        log, key = replica.log, (replica.topic_id, replica.index, node_id)
-        now = log.end_offset, log.segments[-1].base_offset, log.segments[-1].size
-        # What a log held before it was first seen to lead here did not come in here.
-        end, base, size = self._marks.get(key, now if replica.epoch_start else (0, 0, 0))
-        self._marks[key] = now
-        if replica.is_leader and log.end_offset > end:
-            grown = sum(each.size for each in log.segments if each.base_offset >= base)
-            self.records_in[replica.topic] += log.end_offset - end
-            self.bytes_in[replica.topic] += max(grown - size, 0)
+    def _count_append(self, topic: str, records: int, size: int) -> None:
+        self.records_in[topic] += records
+        self.bytes_in[topic] += size
 
-    def _forget_deleted(self, image: Image) -> None:
-        self._marks = {k: mark for k, mark in self._marks.items() if k[0] in image.topics_by_id}
+    def _forget_deleted(self, old: Image, new: Image) -> None:
         for counter in (self.records_in, self.bytes_in, self.bytes_out):
-            for name in counter.keys() - image.topics.keys():
+            for name in [name for name in counter if name in old.topics and name not in new.topics]:
                 del counter[name]
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
         count = self.requests[api.name].add_since
-        if api.request is ListOffsetsRequest:
+        if api.name == "ListOffsets":
             route = replace(route, answer=partial(self._note_seek, route.answer))
         special: dict[str, Callable[[Caller, Any], None]] = {
             "Produce": self._inspect_produce,
@@ -161,7 +143,7 @@ class Traffic:
         for topic in request.topics:
             if topic.name in caller.broker.cluster.image.topics and topic.partitions:
                 asked = self._reading(caller).asked_end
-                at_end = topic.partitions[0].timestamp == LATEST
+                at_end = topic.partitions[0].timestamp == _LATEST
                 (asked.add if at_end else asked.discard)(topic.name)
         return answer(caller, request)
 
@@ -178,4 +160,4 @@ class Traffic:
                 self.errors[api, code.name] += 1
                 client, topic = caller.client_id[:_LONGEST_NAME], topic and topic[:_LONGEST_NAME]
                 sent = SentError(api, code.name, client, cluster.node_id, topic, partition)
-                self._interceptor.note(sent)
+                self.sent_errors.note(sent)

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ....protocol.acl import ResourceType
-from ....protocol.errors import ErrorCode
-from ....protocol.types import NO_UUID
-from ...metadata.image import Image
+from ...protocol.acl import ResourceType
+from ...protocol.errors import ErrorCode
+from ...protocol.types import NO_UUID
+from ..metadata.image import Image
 
 _TOPIC_NAMES = ("name", "topic", "topic_name")
 _PARTITION_INDEXES = ("partition_index", "partition", "index", "partition_id")
