@@ -24,7 +24,7 @@ _ABSENT = object()
 class Table(Mapping[Key, Value]):
     """It keeps the order that a dict would, so a simulation replays whatever the hashes are."""
 
-    __slots__ = ("_buckets", "_pages", "_size")
+    __slots__ = ("__weakref__", "_buckets", "_pages", "_size")
 
     def __init__(self, entries: Iterable[tuple[Key, Value]] = ()) -> None:
         self._buckets: list[dict[Key, int]] = _NO_BUCKETS
@@ -75,6 +75,8 @@ class Table(Mapping[Key, Value]):
         """The keys that were added or removed, or whose value is another object than in `old`."""
         if self is old:
             return []
+        if not old:
+            return list(self)
         suspects = dict.fromkeys(chain(old._not_shared_with(self), self._not_shared_with(old)))
         # A key can be on another page and yet have the same value.
         return [key for key in suspects if self.get(key, _ABSENT) is not old.get(key, _ABSENT)]

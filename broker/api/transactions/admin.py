@@ -84,10 +84,12 @@ async def list_transactions(
 
 
 async def _matching(text: str, names: Collection[str]) -> list[str]:
-    pattern = TopicPattern(text)
-    while (matches := pattern.select(names)) is None:
+    pattern, untested = TopicPattern(text), list(names)
+    matches = pattern.take_matches(untested)
+    while untested:
         await trio.lowlevel.checkpoint()
-    return matches
+        matches += pattern.take_matches(untested)
+    return sorted(matches)
 
 
 @handles(producers.DESCRIBE_PRODUCERS, needs=PER_ITEM)

@@ -41,5 +41,5 @@ class GroupCoordinator(Runtime["Groups"]):
         return sum(len(shard.state.groups) for shard in self.loaded_shards())
 
     def _on_image(self, old: Image, new: Image) -> None:
-        if new.deleted_topics is not old.deleted_topics:
-            self.tell_all(lambda groups, turn: groups.topics_were_deleted(turn))
+        if deleted := list(new.topics_deleted_since(old)):
+            self.tell_all(lambda groups, turn: groups.topics_were_deleted(turn, deleted))

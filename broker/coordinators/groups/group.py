@@ -51,6 +51,8 @@ class Context(Struct):
     random: Random
     timers: Timers
     groups: dict[str, "Group"]
+    #: By topic id, the share groups that may have stored state for it.
+    sharing: dict[bytes, dict[str, None]] = {}
 
 
 class Committer(Struct):

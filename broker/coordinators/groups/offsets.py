@@ -14,6 +14,7 @@ class Offsets:
         # By group, partition and producer, in log order. None: a later commit has won already.
         self.pending: dict[str, dict[OffsetCommitKey, dict[int, OffsetCommitValue | None]]] = {}
         self._open: dict[int, dict[OffsetCommitKey, None]] = {}
+        self._by_topic: dict[str, dict[OffsetCommitKey, None]] = {}
 
     def of(self, group_id: str) -> Mapping[OffsetCommitKey, OffsetCommitValue]:
         return self.committed.get(group_id, {})
@@ -24,6 +25,13 @@ class Offsets:
     def keys(self, group_id: str) -> list[OffsetCommitKey]:
         """Every partition with an offset, pending or not."""
         return list(dict.fromkeys([*self.of(group_id), *self.pending.get(group_id, ())]))
+
+    def has_any(self, group_id: str) -> bool:
+        return group_id in self.committed or group_id in self.pending
+
+    def keys_in_topic(self, topic: str) -> list[OffsetCommitKey]:
+        """Of all groups, pending or not."""
+        return list(self._by_topic.get(topic, ()))
 
     def values(self, key: OffsetCommitKey) -> list[OffsetCommitValue]:
         """A partition's offset, and those that may yet replace it."""
@@ -36,7 +44,11 @@ class Offsets:
         if value is None:
             self._delete(key)
         elif producer_id == NO_PRODUCER_ID:
-            self.committed.setdefault(key.group_id, {})[key] = value
+            offsets = self.committed.setdefault(key.group_id, {})
+            count = len(offsets)
+            offsets[key] = value
+            if len(offsets) > count:
+                self._index(key)
             if self.pending and self.is_pending(key):
                 waiting = self.pending[key.group_id]
                 waiting[key] = dict.fromkeys(waiting[key])
@@ -45,6 +57,7 @@ class Offsets:
             producers.pop(producer_id, None)
             producers[producer_id] = value
             self._open.setdefault(producer_id, {})[key] = None
+            self._index(key)
 
     def end_transaction(self, producer_id: int, commit: bool) -> None:
         for key in self._open.pop(producer_id, ()):
@@ -59,8 +72,20 @@ class Offsets:
             del producers[producer_id]
             if not producers:
                 self._drop_pending(key)
+                if key not in self.of(key.group_id):
+                    self._unindex(key)
+
+    def _index(self, key: OffsetCommitKey) -> None:
+        self._by_topic.setdefault(key.topic, {})[key] = None
+
+    def _unindex(self, key: OffsetCommitKey) -> None:
+        keys = self._by_topic.get(key.topic, {})
+        keys.pop(key, None)
+        if not keys:
+            self._by_topic.pop(key.topic, None)
 
     def _delete(self, key: OffsetCommitKey) -> None:
+        self._unindex(key)
         offsets = self.committed.get(key.group_id, {})
         if offsets.pop(key, None) and not offsets:
             del self.committed[key.group_id]

@@ -1,6 +1,6 @@
 """The state machine of one partition of `__consumer_offsets`: its groups and their offsets."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from ....protocol.messages.leave_group import MemberIdentity
 from ....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ....protocol.types import NO_UUID
 from ...config import Settings
+from ...metadata.image import Topic
 from ..machine import Machine, Parked, Producer, Turn
 from ..record_format import RecordFormat
 from .assigned.group import JOIN_EPOCH
@@ -25,6 +26,7 @@ from .offsets import Offsets
 from .partitions import IdPartition
 from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
 from .share.group import ShareGroup
+from .sweep import Sweep
 
 G = TypeVar("G", bound=Group)
 
@@ -38,6 +40,9 @@ _MAX_ID_BYTES = 2**15 - 1
 
 # Each offset that was asked for, or the reason that it cannot be told. None: there is none.
 Fetched = dict[OffsetCommitKey, OffsetCommitValue | ErrorCode | None]
+
+# What a sweep looks at: an offset, or by its id a group.
+_Swept = OffsetCommitKey | str
 
 
 class Groups(Machine):
@@ -53,6 +58,8 @@ class Groups(Machine):
         self.offsets = Offsets()
         self.context = Context(settings, metadata, random, self.timers, self.groups)
         self._census = census
+        self._orphans = Sweep(self.timers, self._delete_orphans)
+        self._expiry = Sweep(self.timers, self._delete_expired)
 
     def apply(self, key: Any, value: Any, producer_id: int) -> None:
         if type(key) is OffsetCommitKey:
@@ -79,7 +86,8 @@ class Groups(Machine):
         for group in self.groups.values():
             group.resume(turn)
         self._schedule_expiry(turn)
-        self.topics_were_deleted(turn)
+        if self.groups:
+            self._orphans.add(turn, self._everything())
 
     # The namespace
 
@@ -236,8 +244,11 @@ class Groups(Machine):
         return in_use
 
     def _drop_if_idle(self, turn: Turn, group: Group) -> None:
-        drops = self.context.settings.behaviour.drops_idle_groups_at_once
-        if drops and group.is_disposable and not self.offsets.keys(group.id):
+        if self.context.settings.behaviour.drops_idle_groups_at_once:
+            self._drop_if_unused(turn, group)
+
+    def _drop_if_unused(self, turn: Turn, group: Group) -> None:
+        if group.is_disposable and not self.offsets.has_any(group.id):
             turn.write(group.tombstones())
 
     # Expiry
@@ -247,19 +258,47 @@ class Groups(Machine):
         topic = self.context.metadata.image.topics.get(key.topic)
         return topic is None or value.topic_id not in (topic.id, NO_UUID)
 
-    def topics_were_deleted(self, turn: Turn) -> None:
-        if self.groups:
-            self.timers.set(turn.now, self._delete_orphans)
+    @property
+    def is_sweeping(self) -> bool:
+        return self._orphans.is_running or self._expiry.is_running
 
-    def _delete_orphans(self, turn: Turn) -> None:
-        for group_id, group in list(self.groups.items()):
-            turn.write(
-                [
-                    (key, None)
-                    for key in self.offsets.keys(group_id)
-                    if all(self._is_orphan(key, value) for value in self.offsets.values(key))
-                ]
-            )
+    def _everything(self) -> Iterator[_Swept]:
+        for group_id in list(self.groups):
+            yield from (*self.offsets.of(group_id), *self.offsets.pending.get(group_id, ()))
+            yield group_id
+
+    def _groups_among(self, items: list[_Swept]) -> Iterator[Group]:
+        ids = (item for item in items if isinstance(item, str))
+        return filter(None, map(self.groups.get, ids))
+
+    def topics_were_deleted(self, turn: Turn, topics: Sequence[Topic]) -> None:
+        keys = [key for topic in topics for key in self.offsets.keys_in_topic(topic.name)]
+        if self.context.settings.behaviour.drops_idle_groups_at_once:
+            groups = list(self.groups)
+        else:
+            groups = [id for topic in topics for id in self.context.sharing.get(topic.id, ())]
+        if keys or groups:
+            self._orphans.add(turn, [*keys, *groups])
+        # One with no topic id cannot wait its turn, or it could pass to a new topic of that name.
+        committed = self.offsets.of
+        urgent: list[_Swept] = [
+            key
+            for key in keys
+            if (value := committed(key.group_id).get(key)) is None or value.topic_id == NO_UUID
+        ]
+        self._delete_orphans(turn, urgent)
+
+    def _delete_orphans(self, turn: Turn, items: list[_Swept]) -> None:
+        turn.write(
+            [
+                (key, None)
+                for key in items
+                if isinstance(key, OffsetCommitKey)
+                and (self.offsets.is_pending(key) or key in self.offsets.of(key.group_id))
+                and all(self._is_orphan(key, value) for value in self.offsets.values(key))
+            ]
+        )
+        for group in self._groups_among(items):
             group.forget_deleted_topics(turn)
             self._drop_if_idle(turn, group)
 
@@ -268,18 +307,25 @@ class Groups(Machine):
         self.timers.set(turn.now + interval, self._expire_offsets)
 
     def _expire_offsets(self, turn: Turn) -> None:
-        for group in list(self.groups.values()):
-            turn.write([(key, None) for key in self._expired(turn.now, group)])
-            if group.is_disposable and not self.offsets.keys(group.id):
-                turn.write(group.tombstones())
+        if self._expiry.is_running:  # What it has passed may have expired since.
+            self.timers.set(turn.now + 1, self._expire_offsets)
+            return
+        self._expiry.add(turn, self._everything())
         self._schedule_expiry(turn)
 
-    def _expired(self, now: int, group: Group) -> Iterable[OffsetCommitKey]:
+    def _delete_expired(self, turn: Turn, items: list[_Swept]) -> None:
+        keys = (item for item in items if isinstance(item, OffsetCommitKey))
+        turn.write([(key, None) for key in keys if self._has_expired(turn.now, key)])
+        for group in self._groups_among(items):
+            self._drop_if_unused(turn, group)
+
+    def _has_expired(self, now: int, key: OffsetCommitKey) -> bool:
+        group, value = self.groups.get(key.group_id), self.offsets.of(key.group_id).get(key)
+        if group is None or value is None or self.offsets.is_pending(key):
+            return False
+        since = group.retained_since(value)
+        if since is None:
+            return False
         retention_ms = self.context.settings.offsets_retention_minutes * 60_000
-        for key, value in self.offsets.of(group.id).items():
-            since = group.retained_since(value)
-            if since is None or self.offsets.is_pending(key):
-                continue
-            end = since + retention_ms if value.expire_timestamp == -1 else value.expire_timestamp
-            if now >= end and not group.is_subscribed_to(key.topic):
-                yield key
+        end = since + retention_ms if value.expire_timestamp == -1 else value.expire_timestamp
+        return now >= end and not group.is_subscribed_to(key.topic)

@@ -1,7 +1,7 @@
 """The assignors of KIP-848: which member should have which partition."""
 
 import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -19,15 +19,21 @@ class Subscriber(Struct):
 Assignor = Callable[[Sequence[Subscriber], Mapping[bytes, int]], dict[str, Partitions]]
 
 
-def _subscribers_by_topic(members: Sequence[Subscriber]) -> dict[bytes, list[int]]:
-    alike: dict[tuple[bytes, ...], list[int]] = {}
+def _audiences(members: Sequence[Subscriber]) -> Iterator[tuple[list[int], list[bytes]]]:
+    """The numbers of some members, and the topics that exactly those subscribe to."""
+    # Members that subscribe alike share one tuple, which may be too long to hash for each.
+    alike: dict[int, list[int]] = {}
     for number, member in enumerate(members):
-        alike.setdefault(member.topics, []).append(number)
-    subscribers: dict[bytes, list[int]] = {}
-    for topics, numbers in alike.items():
-        for topic in topics:
-            subscribers.setdefault(topic, []).extend(numbers)
-    return subscribers
+        alike.setdefault(id(member.topics), []).append(number)
+    wanted_by: dict[bytes, list[int]] = {}
+    for kind, numbers in alike.items():
+        for topic in members[numbers[0]].topics:
+            wanted_by.setdefault(topic, []).append(kind)
+    audiences: dict[tuple[int, ...], list[bytes]] = {}
+    for topic, kinds in wanted_by.items():
+        audiences.setdefault(tuple(kinds), []).append(topic)
+    for key, topics in audiences.items():
+        yield sorted(number for kind in key for number in alike[kind]), topics
 
 
 def assign_ranges(
@@ -39,13 +45,14 @@ def assign_ranges(
     """
     members = sorted(members, key=lambda m: (m.instance_id is None, m.instance_id or m.id))
     shares: list[list[IdPartition]] = [[] for _ in members]
-    for topic, numbers in _subscribers_by_topic(members).items():
-        each, extra = divmod(sizes[topic], len(numbers))
-        start = 0
-        for place, number in enumerate(sorted(numbers)[: sizes[topic]]):
-            end = start + each + (place < extra)
-            shares[number].extend((topic, index) for index in range(start, end))
-            start = end
+    for numbers, topics in _audiences(members):
+        for topic in topics:
+            each, extra = divmod(sizes[topic], len(numbers))
+            start = 0
+            for place, number in enumerate(numbers[: sizes[topic]]):
+                end = start + each + (place < extra)
+                shares[number].extend((topic, index) for index in range(start, end))
+                start = end
     return {member.id: frozenset(share) for member, share in zip(members, shares, strict=True)}
 
 
@@ -95,14 +102,12 @@ def assign_uniformly(
     No partition is left with a member while another subscriber of its topic has two fewer.
     """
     members = sorted(members, key=lambda member: member.id)
-    pools: dict[tuple[int, ...], _Pool] = {}
+    pools: list[_Pool] = []
     owners = {partition: n for n, member in enumerate(members) for partition in member.previous}
     loads = [0] * len(members)
-    for topic, numbers in _subscribers_by_topic(members).items():
-        key = tuple(numbers)
-        pool = pools.get(key) or pools.setdefault(key, _Pool(numbers))
-        for index in range(sizes[topic]):
-            partition = (topic, index)
+    for numbers, topics in _audiences(members):
+        pools.append(pool := _Pool(numbers))
+        for partition in [(topic, index) for topic in topics for index in range(sizes[topic])]:
             owner = owners.get(partition, -1)
             if owner in pool.held:
                 pool.held[owner].append(partition)
@@ -110,7 +115,7 @@ def assign_uniformly(
             else:
                 pool.free.append(partition)
     # Those with the least choice go first.
-    ordered = sorted(pools.values(), key=lambda pool: len(pool.held))
+    ordered = sorted(pools, key=lambda pool: len(pool.held))
     for pool in ordered:
         pool.deal(loads)
     moved = True

@@ -3,26 +3,36 @@
 The group epoch rises with each change of members, subscriptions or subscribed topics. The next
 heartbeat computes a target assignment for that epoch, and each member then moves towards its
 target at its own pace. How it moves is left to the kind of group.
+
+Only an assignment passes over all members and partitions. So that its cost is shared, a large group
+makes one assignment for all the changes that come within a short time.
 """
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from functools import cache
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from .....protocol.errors import ErrorCode, KafkaError
 from ....config import GroupSettings
-from ....metadata.image import Topic
 from ...machine import Turn
 from ...record_format import Entry
 from ..group import Context, Group, unknown_member
 from ..partitions import NO_PARTITIONS, Partitions, flatten, nested
+from ..tally import Tally
 from .assignors import Subscriber
 from .records import AssignedRecords, TargetEpochValue, TargetValue, TopicPartitions
+from .topics import SubscribedTopics
 
 JOIN_EPOCH = 0
 LEAVE_EPOCH = -1
 
 _QUICKEST_HEARTBEAT_MS = 50
+# Between two assignments lies 1 ms for each member, as between a member's heartbeats, and 1 ms for
+# so many partitions. A group that is due less than the shortest pause makes none.
+_PARTITIONS_PER_MS = 8
+_SHORTEST_PAUSE_MS = 20
+_LONGEST_PAUSE_MS = 1000  # Kafka's default.
 # About what fits into Kafka's record of a member.
 _MAX_SUBSCRIPTION_LENGTH = 1 << 20
 
@@ -33,6 +43,11 @@ def check_subscription(names: Iterable[str] | None) -> None:
             ErrorCode.INVALID_REQUEST,
             f"SubscribedTopicNames is longer than {_MAX_SUBSCRIPTION_LENGTH} characters in all.",
         )
+
+
+class Subscription(NamedTuple):
+    names: tuple[str, ...]
+    pattern: str = ""
 
 
 class Member(Protocol):
@@ -57,10 +72,11 @@ class AssignedGroup(Group, Generic[M]):
         self.targets: dict[str, Partitions] = {}
         self.members: dict[str, M] = {}
         self.changed_at = 0  # Soft: when the epoch or a member's assignment last moved.
-        # The cluster's topics as of the target, and as of an epoch that has no target yet. Each
-        # is a whole table of some image, so a group that no heartbeat refreshes must hold neither.
-        self._topics_seen: Mapping[str, Topic] | None = None
-        self._topics_at_epoch: Mapping[str, Topic] | None = None
+        self.topics = SubscribedTopics()  # The kind of group keeps its names up to date,
+        self.settled_at: Tally[int] = Tally()  # and this: by epoch, who has all of its target.
+        self._partition_count = 0  # Soft: in the last assignment.
+        # Soft: whether the topics changed after the epoch began. None: it began before the load.
+        self._topics_changed: bool | None = None
 
     # What differs by kind
 
@@ -71,9 +87,12 @@ class AssignedGroup(Group, Generic[M]):
         """
         raise NotImplementedError
 
-    def subscription(self, member: M) -> tuple[str, ...]:
-        """Topic names, whether or not they exist."""
+    def subscription(self, member: M) -> Subscription:
         raise NotImplementedError
+
+    def names_in(self, subscription: Subscription) -> Iterable[str]:
+        """Of topics, whether or not they exist."""
+        return subscription.names
 
     def instance_id(self, member: M) -> str | None:
         return None
@@ -94,6 +113,11 @@ class AssignedGroup(Group, Generic[M]):
     @property
     def is_empty(self) -> bool:
         return not self.members
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether every member has all of its latest target."""
+        return self.settled_at.get(self.epoch, 0) == len(self.members)
 
     @property
     def settings(self) -> GroupSettings:
@@ -159,54 +183,63 @@ class AssignedGroup(Group, Generic[M]):
     def advance_epoch(self, turn: Turn, cause: str, entries: Sequence[Entry] = ()) -> None:
         """Write the entries together with a new group epoch."""
         turn.write([*entries, self.epoch_entry(self.epoch + 1, self.metadata_hash)])
-        self._topics_seen = None
-        self._topics_at_epoch = self.context.metadata.image.topics if self.members else None
+        self.topics.look(self.context.metadata.image.topics)
+        self._topics_changed = False  # The new epoch covers them as they are now.
         self.changed_at = turn.now
         self.note_rebalance(turn.now, self.epoch, cause)
 
     def update_target(self, turn: Turn) -> None:
         """Bring the target assignment up to date with the members and with the topics, unless
         the last one is too young."""
-        topics = self.context.metadata.image.topics
-        if topics is self._topics_seen and self.target_epoch == self.epoch:
-            return
-        subscriptions = {id: self.subscription(member) for id, member in self.members.items()}
-        existing = {
-            names: sorted((topics[name] for name in set(names) if name in topics), key=_topic_id)
-            for names in dict.fromkeys(subscriptions.values())
-        }
-        sizes = {topic.id: len(topic.partitions) for each in existing.values() for topic in each}
-        metadata_hash = _hash(sizes)
-        known_hash, earlier = self.metadata_hash, self._topics_at_epoch
-        if self.target_epoch != self.epoch:  # The new epoch covers the topics as they then were.
-            known_hash = metadata_hash
-            if earlier is not None and earlier is not topics:
-                then = (earlier[name] for names in existing for name in names if name in earlier)
-                known_hash = _hash({topic.id: len(topic.partitions) for topic in then})
-        if metadata_hash != known_hash:
+        changed = self.topics.look(self.context.metadata.image.topics)
+        if self._topics_changed is None:
+            is_assigned = self.target_epoch == self.epoch
+            self._topics_changed = is_assigned and self.metadata_hash != _hash(self._sizes())
+        elif changed:
+            self._topics_changed = True
+        if self._topics_changed:
             self.advance_epoch(turn, "the subscribed topics changed")
-        if self.target_epoch != self.epoch:
-            if (
-                self.assigned_at
-                and 0 <= turn.now - self.assigned_at < self.assignment_interval_ms()
-            ):
-                return
-            ids = {names: tuple(map(_topic_id, each)) for names, each in existing.items()}
-            subscribers = [
-                Subscriber(
-                    id, self.instance_id(member), ids[subscriptions[id]], self.target(member)
-                )
-                for id, member in self.members.items()
-            ]
-            entries = [
-                self.target_entry(id, partitions)
-                for id, partitions in self.assign(subscribers, sizes).items()
-                if partitions != self.targets.get(id, NO_PARTITIONS)
-            ]
-            if metadata_hash != self.metadata_hash:
-                entries.append(self.epoch_entry(self.epoch, metadata_hash))
-            turn.write([*entries, self.target_epoch_entry(self.epoch, turn.now)])
-        self._topics_seen, self._topics_at_epoch = topics, None
+        if self.target_epoch != self.epoch and not self._is_target_young(turn.now):
+            self._assign_targets(turn)
+
+    def _sizes(self) -> dict[bytes, int]:
+        return dict(sorted(self.topics.found.values()))
+
+    def _is_target_young(self, now: int) -> bool:
+        pause = min(
+            len(self.members) + self._partition_count // _PARTITIONS_PER_MS, _LONGEST_PAUSE_MS
+        )
+        if pause < _SHORTEST_PAUSE_MS or not self.context.settings.behaviour.quickens_heartbeats:
+            pause = 0
+        age = now - self.assigned_at
+        return self.assigned_at > 0 and 0 <= age < max(pause, self.assignment_interval_ms())
+
+    def _assign_targets(self, turn: Turn) -> None:
+        found, sizes = self.topics.found, self._sizes()
+
+        @cache
+        def topic_ids(subscription: Subscription) -> tuple[bytes, ...]:
+            names = self.names_in(subscription)
+            return tuple(sorted({found[name][0] for name in names if name in found}))
+
+        subscribers = [
+            Subscriber(
+                id,
+                self.instance_id(member),
+                topic_ids(self.subscription(member)),
+                self.target(member),
+            )
+            for id, member in self.members.items()
+        ]
+        entries = [
+            self.target_entry(id, partitions)
+            for id, partitions in self.assign(subscribers, sizes).items()
+            if partitions != self.targets.get(id, NO_PARTITIONS)
+        ]
+        if (metadata_hash := _hash(sizes)) != self.metadata_hash:
+            entries.append(self.epoch_entry(self.epoch, metadata_hash))
+        turn.write([*entries, self.target_epoch_entry(self.epoch, turn.now)])
+        self._partition_count = sum(sizes.values())
 
     def heartbeat_interval_ms(self, now: int, longest: int) -> int:
         """Short just after a change, and growing to `longest` while nothing more happens.
@@ -241,6 +274,7 @@ class AssignedGroup(Group, Generic[M]):
         for member_id in member_ids:
             self.forget(member_id)
         if not self.members:
+            self._partition_count = 0
             self.note_settled(turn.now)
 
     def forget(self, member_id: str) -> None:
@@ -248,12 +282,9 @@ class AssignedGroup(Group, Generic[M]):
         self.context.timers.cancel(self._time_out, member_id)
 
 
-def _topic_id(topic: Topic) -> bytes:
-    return topic.id
-
-
 def _hash(sizes: Mapping[bytes, int]) -> int:
+    """`sizes` is sorted."""
     if not sizes:
         return 0  # as in a new group
-    data = b"".join(topic_id + size.to_bytes(4) for topic_id, size in sorted(sizes.items()))
+    data = b"".join(topic_id + size.to_bytes(4) for topic_id, size in sizes.items())
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)

@@ -1,6 +1,5 @@
 """Consumer groups (KIP-848): the broker assigns, and members follow by heartbeat."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,9 +12,10 @@ from .....protocol.types import uuid_text
 from ...machine import Turn
 from ...record_format import Entry
 from ..assigned.assignors import ASSIGNORS, Subscriber
-from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup
+from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup, Subscription
 from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
 from ..partitions import IdPartition, Partitions, flatten, nested
+from ..tally import Tally
 from . import records
 from .heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
 from .patterns import Search
@@ -32,8 +32,8 @@ class Consumer(Struct):
     held: Holding
 
 
-def _wishes(profile: Profile) -> object:
-    return profile.subscribed_topic_names, profile.subscribed_topic_regex or None
+def _wishes(profile: Profile) -> tuple[list[str], str]:
+    return profile.subscribed_topic_names, profile.subscribed_topic_regex or ""
 
 
 class ConsumerGroup(AssignedGroup[Consumer]):
@@ -49,6 +49,8 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         self.patterns: dict[str, list[str]] = {}  # The topics that each was found to match.
         self._searches: dict[str, Search] = {}
         self._searched_at = 0
+        self._pattern_users: Tally[str | None] = Tally()
+        self._votes: Tally[str | None] = Tally()  # For each assignor.
 
     @property
     def state(self) -> str:
@@ -56,26 +58,28 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             return "Empty"
         if self.epoch > self.target_epoch:
             return "Assigning"
-        settled = all(each.held.has_reached(self.epoch) for each in self.members.values())
-        return "Stable" if settled else "Reconciling"
+        return "Stable" if self.is_settled else "Reconciling"
 
     @property
     def assignor(self) -> str:
         """The one that most members ask for."""
-        return self._elected(member.profile for member in self.members.values())
+        return self._elected(self._votes)
 
-    def _elected(self, profiles: Iterable[Profile]) -> str:
-        votes = Counter(profile.server_assignor for profile in profiles)
-        return max(self.context.settings.group_consumer_assignors, key=votes.__getitem__)
+    def _elected(self, votes: Mapping[str | None, int]) -> str:
+        offered = self.context.settings.group_consumer_assignors
+        return max(offered, key=lambda assignor: votes.get(assignor, 0))
 
     def assign(
         self, members: Sequence[Subscriber], sizes: Mapping[bytes, int]
     ) -> Mapping[str, Partitions]:
         return ASSIGNORS[self.assignor](members, sizes)
 
-    def subscription(self, member: Consumer) -> tuple[str, ...]:
-        matched = self.patterns.get(member.profile.subscribed_topic_regex or "", ())
-        return (*member.profile.subscribed_topic_names, *matched)
+    def subscription(self, member: Consumer) -> Subscription:
+        names, pattern = _wishes(member.profile)
+        return Subscription(tuple(names), pattern)
+
+    def names_in(self, subscription: Subscription) -> Iterable[str]:
+        return (*subscription.names, *self.patterns.get(subscription.pattern, ()))
 
     def instance_id(self, member: Consumer) -> str | None:
         return member.profile.instance_id
@@ -91,6 +95,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
 
     def apply_member(self, key: Any, value: Any) -> None:
         if isinstance(key, PatternKey):
+            self.topics.replace(self.patterns.get(key.pattern, ()), value.topics if value else ())
             if value is None:
                 self.patterns.pop(key.pattern, None)
             else:
@@ -101,25 +106,39 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             if value is None:
                 return
             member = self.members[key.member_id] = Consumer(key.member_id, Profile(), Holding())
+            self._count(member, 1)
         if isinstance(key, CurrentKey):
             self._hold(member, Holding() if value is None else Holding.from_record(value))
             return
         if self.by_instance.get(member.profile.instance_id or "") is member:
             del self.by_instance[member.profile.instance_id or ""]
+        names = value.subscribed_topic_names if value else ()
+        self.topics.replace(member.profile.subscribed_topic_names, names)
         if value is None:
             self._hold(member, Holding())
+            self._count(member, -1)
             del self.members[member.id]
         else:
+            self._count(member, -1)
             member.profile = value
+            self._count(member, 1)
             if value.instance_id is not None:
                 self.by_instance[value.instance_id] = member
+
+    def _count(self, member: Consumer, step: int) -> None:
+        self._votes.add(member.profile.server_assignor, step)
+        self._pattern_users.add(member.profile.subscribed_topic_regex, step)
+        if member.held.progress == Progress.STABLE:
+            self.settled_at.add(member.held.epoch, step)
 
     def _hold(self, member: Consumer, held: Holding) -> None:
         for partition in member.held.partitions:
             # In a compacted log, the next owner's record may have come first.
             if self.owners.get(partition) == member.id:
                 del self.owners[partition]
+        self._count(member, -1)
         member.held = held
+        self._count(member, 1)
         self.owners.update(dict.fromkeys(held.partitions, member.id))
 
     def member_entries(self, member: Consumer, target: Partitions) -> list[Entry]:
@@ -256,8 +275,11 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     def _changes_assignor(self, member: Consumer, profile: Profile) -> bool:
         if profile.server_assignor == member.profile.server_assignor:
             return False
-        others = (each.profile for each in self.members.values() if each is not member)
-        return self._elected([profile, *others]) != self.assignor
+        votes = Tally(self._votes)
+        votes.add(profile.server_assignor, 1)
+        if member.id in self.members:
+            votes.add(member.profile.server_assignor, -1)
+        return self._elected(votes) != self.assignor
 
     def _resolve(
         self, turn: Turn, profile: Profile, may_describe: Callable[[str], bool]
@@ -268,7 +290,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             return None
         is_new = pattern not in self._searches
         if is_new:
-            self._searches[pattern] = Search(pattern)
+            self._searches[pattern] = Search(pattern, self.context.metadata)
         # Kafka searches in the background, and at most this often.
         if not self.context.settings.behaviour.matches_patterns_at_once and (
             is_new or (self.patterns and turn.now <= self._searched_at + _KAFKAS_SEARCH_INTERVAL_MS)
@@ -276,11 +298,12 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             return None
         # So on Kafka the topics that a member names come first, in an assignment of their own.
         waits = is_new and profile.subscribed_topic_names
-        topics = None if waits else self._searches[pattern].find(image, may_describe)
+        topics = None if waits else self._searches[pattern].find(may_describe)
         if topics is None:
             self.changed_at = turn.now  # The member is to come back soon.
             return None
-        if topics == self.patterns.get(pattern):
+        if topics is (known := self.patterns.get(pattern)) or topics == known:
+            self.patterns[pattern] = topics  # The next heartbeat then need not compare them.
             return None
         self._searched_at = turn.now
         value = PatternValue(topics=topics, version=image.index, timestamp=turn.now)
@@ -288,10 +311,11 @@ class ConsumerGroup(AssignedGroup[Consumer]):
 
     def _drop_unused_patterns(self, turn: Turn) -> None:
         if self.patterns or self._searches:
-            used = {member.profile.subscribed_topic_regex for member in self.members.values()}
+            used = self._pattern_users
             self._searches = {text: each for text, each in self._searches.items() if text in used}
             unused = [pattern for pattern in self.patterns if pattern not in used]
             turn.write([(PatternKey(self.id, pattern), None) for pattern in unused])
+            self.topics.look(self.context.metadata.image.topics)  # To let go of their topics.
 
     def step(
         self, turn: Turn, member: Consumer, reported: Partitions | None, resubscribed: bool = False
@@ -301,7 +325,8 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         held = reconcile(member.held, self.target(member), self.target_epoch, self.owners, reported)
         if held is member.held and resubscribed:
             topics = self.context.metadata.image.topics
-            wanted = {topics[name].id for name in self.subscription(member) if name in topics}
+            names = self.names_in(self.subscription(member))
+            wanted = {topics[name].id for name in names if name in topics}
             held = unsubscribe(held, wanted, reported)
         if held is member.held:
             return
@@ -375,7 +400,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         pass
 
     def is_subscribed_to(self, topic: str) -> bool:
-        return any(topic in self.subscription(member) for member in self.members.values())
+        return topic in self.topics
 
 
 def _stale(member: Consumer) -> KafkaError:

@@ -2,15 +2,19 @@
 
 import functools
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from weakref import WeakValueDictionary
 
 from .....protocol.errors import ErrorCode, KafkaError
-from ....metadata.image import Image
+from ....metadata.image import Topic
+from ....metadata.table import Table
+from ..group import Metadata
 
 _MAX_LENGTH = 16_384
 # Linear can still be milliseconds a name, and nothing else runs meanwhile. What a pattern costs
 # cannot be told from its size, so the processor's time is measured. A step takes up to about 5 ns.
-_SLICE_S = 0.02
+_SLICE_S = 0.01
+_STEPS_OF_A_CALL = 1000
 _STEPS_BETWEEN_CHECKS = 1_000_000
 
 
@@ -36,26 +40,22 @@ class TopicPattern:
                 f"SubscribedTopicRegex `{text[:500]}` is not a valid regular expression:"
                 f" {reason[:500]}.",
             ) from None
-        self._verdicts: dict[str, bool] = {}
 
-    def select(self, names: Collection[str]) -> list[str] | None:
-        """The names that match as a whole. Only those not seen before are tested.
-
-        None if that takes more than a slice of time. The next call goes on from there.
-        """
-        verdicts, match, size = self._verdicts, self._compiled.fullmatch, self._compiled.programsize
+    def take_matches(self, untested: list[str]) -> list[str]:
+        """Takes names off `untested` for a slice of time. Returns those that match as a whole."""
+        match, size = self._compiled.fullmatch, self._compiled.programsize
+        matches = []
         steps, end = 0, time.thread_time() + _SLICE_S
-        for name in names:
-            if name not in verdicts:
-                if steps > _STEPS_BETWEEN_CHECKS:
-                    if time.thread_time() >= end:
-                        return None
-                    steps = 0
-                verdicts[name] = match(name) is not None
-                steps += size * len(name)
-        if len(verdicts) > len(names):
-            verdicts = self._verdicts = {name: verdicts[name] for name in names}
-        return sorted(name for name, matches in verdicts.items() if matches)
+        while untested:
+            if steps > _STEPS_BETWEEN_CHECKS:
+                if time.thread_time() >= end:
+                    break
+                steps = 0
+            name = untested.pop()
+            if match(name):
+                matches.append(name)
+            steps += _STEPS_OF_A_CALL + size * len(name)
+        return matches
 
 
 @functools.lru_cache(maxsize=64)
@@ -64,31 +64,65 @@ def topic_pattern(text: str) -> TopicPattern:
     return TopicPattern(text)
 
 
+class _Matches:
+    """The topics of one broker that match one pattern. Each name is tested once."""
+
+    def __init__(self, text: str, metadata: Metadata) -> None:
+        self._text = text
+        self._metadata = metadata
+        self._unfinished: TopicPattern | None = None  # Held, since the cache may drop it.
+        self._topics: Table[str, Topic] = Table()
+        self._untested: list[str] = []
+        self._matching: set[str] = set()
+        self._sorted: list[str] | None = None
+
+    def find(self) -> list[str] | None:
+        """The same list until it changes, or None while there are more names to test."""
+        old, topics = self._topics, self._metadata.image.topics
+        self._topics = topics
+        changed = topics.changed_since(old)
+        self._untested += [name for name in changed if name not in old] if old else changed
+        for name in self._matching.intersection(changed):
+            if name not in topics:
+                self._matching.remove(name)
+                self._sorted = None
+        if self._untested:
+            pattern = self._unfinished = self._unfinished or topic_pattern(self._text)
+            if new := [name for name in pattern.take_matches(self._untested) if name in topics]:
+                self._matching.update(new)
+                self._sorted = None
+            if self._untested:
+                return None
+        self._unfinished = None
+        if self._sorted is None:
+            self._sorted = sorted(self._matching)
+        return self._sorted
+
+
+# By the id of a broker's metadata and the pattern, for as long as a group has that pattern.
+_shared: WeakValueDictionary[tuple[int, str], _Matches] = WeakValueDictionary()
+
+
 class Search:
     """One group's search for the topics of one pattern. It is soft state."""
 
-    def __init__(self, text: str) -> None:
-        self._text = text
-        self._unfinished: TopicPattern | None = None  # Held, since the cache may drop it.
-        self._topics: object = None
+    def __init__(self, text: str, metadata: Metadata) -> None:
+        self._metadata = metadata
+        self._all = _shared.setdefault((id(metadata), text), _Matches(text, metadata))
         self._acls: object = None
         self._matches: list[str] | None = None
         self._visible: list[str] = []
 
-    def find(self, image: Image, may_describe: Callable[[str], bool]) -> list[str] | None:
+    def find(self, may_describe: Callable[[str], bool]) -> list[str] | None:
         """The matching topics, or None while there are more to test.
 
         Members may differ in what they are allowed to see. The first to ask after the matches or
         the ACLs change decides for all, or each heartbeat would undo the one before.
         """
-        matches = self._matches
-        if image.topics is not self._topics:
-            pattern = self._unfinished = self._unfinished or topic_pattern(self._text)
-            matches = pattern.select(image.topics)
+        matches, acls = self._all.find(), self._metadata.image.acls
         if matches is None:
             return None
-        if image.acls is not self._acls or matches != self._matches:
+        if acls is not self._acls or matches is not self._matches:
             self._visible = list(filter(may_describe, matches))
-        self._topics, self._acls, self._matches = image.topics, image.acls, matches
-        self._unfinished = None
+        self._acls, self._matches = acls, matches
         return self._visible

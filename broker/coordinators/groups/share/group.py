@@ -9,7 +9,7 @@ from msgspec import Struct
 from ...machine import Turn
 from ...record_format import Entry
 from ..assigned.assignors import Subscriber, assign_uniformly
-from ..assigned.group import AssignedGroup
+from ..assigned.group import AssignedGroup, Subscription
 from ..assigned.records import TopicPartitions
 from ..group import Context
 from ..partitions import IdPartition, Partitions, by_topic, flatten, nested
@@ -42,11 +42,6 @@ class ShareGroup(AssignedGroup[Sharer]):
         return "Stable" if self.members else "Empty"
 
     @property
-    def is_settled(self) -> bool:
-        """Whether every member has been given its latest target."""
-        return all(each.current.member_epoch == self.epoch for each in self.members.values())
-
-    @property
     def is_disposable(self) -> bool:
         return False  # As in Kafka, its progress never expires.
 
@@ -68,13 +63,13 @@ class ShareGroup(AssignedGroup[Sharer]):
         topics = self.context.metadata.image.topics
         return frozenset(
             (topic.id, index)
-            for name in self.subscription(member)
+            for name in member.profile.subscribed_topic_names
             if (topic := topics.get(name))
             for index in range(len(topic.partitions))
         )
 
-    def subscription(self, member: Sharer) -> tuple[str, ...]:
-        return tuple(member.profile.subscribed_topic_names)
+    def subscription(self, member: Sharer) -> Subscription:
+        return Subscription(tuple(member.profile.subscribed_topic_names))
 
     def session_timeout_ms(self, member: Sharer) -> int:
         return self.settings.share_session_timeout_ms
@@ -86,20 +81,35 @@ class ShareGroup(AssignedGroup[Sharer]):
 
     def apply_member(self, key: Any, value: Any) -> None:
         if isinstance(key, TopicsKey):
-            self.stateful = set(flatten(value.initialized) if value else ())
-            self.ready &= self.stateful
-        elif value is not None:
-            member = self.members.setdefault(
-                key.member_id, Sharer(key.member_id, Profile(), Current())
-            )
-            if isinstance(key, CurrentKey):
-                member.current = value
-            else:
-                member.profile = value
-        elif isinstance(key, ProfileKey):
-            self.members.pop(key.member_id, None)
-        elif key.member_id in self.members:
-            self.members[key.member_id].current = Current()
+            self._keep_state_of(flatten(value.initialized) if value else ())
+            return
+        member = self.members.get(key.member_id)
+        if member is not None:
+            self.settled_at.add(member.current.member_epoch, -1)
+        elif value is None:
+            return
+        else:
+            member = self.members[key.member_id] = Sharer(key.member_id, Profile(), Current())
+        if isinstance(key, CurrentKey):
+            member.current = value or Current()
+        else:
+            old, member.profile = member.profile, value or Profile()
+            self.topics.replace(old.subscribed_topic_names, member.profile.subscribed_topic_names)
+            if value is None:
+                del self.members[member.id]
+                return
+        self.settled_at.add(member.current.member_epoch, 1)
+
+    def _keep_state_of(self, partitions: Iterable[IdPartition]) -> None:
+        by_topic_id = self.context.sharing
+        for topic_id in {topic_id for topic_id, _ in self.stateful}:
+            del by_topic_id[topic_id][self.id]
+            if not by_topic_id[topic_id]:
+                del by_topic_id[topic_id]
+        self.stateful = set(partitions)
+        self.ready &= self.stateful
+        for topic_id, _ in self.stateful:
+            by_topic_id.setdefault(topic_id, {})[self.id] = None
 
     def tombstones(self) -> list[Entry]:
         return [(TopicsKey(self.id), None), *super().tombstones()]

@@ -173,7 +173,7 @@ def test_a_costly_pattern_is_matched_over_several_heartbeats(coordinator, monkey
 
 
 def test_a_pattern_that_would_backtrack_for_ever_is_matched():
-    assert topic_pattern("(a*)*b").select(["a" * 249, "aab"]) == ["aab"]
+    assert topic_pattern("(a*)*b").take_matches(["a" * 249, "aab"]) == ["aab"]
 
 
 @pytest.mark.parametrize("text", ["a" * 20_000, "(a{1000}){1000}", "\\", "(?P<é"])
