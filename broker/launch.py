@@ -11,6 +11,7 @@ from ..storage.data_dir import DataDirectory, lock_directory
 from ..storage.disk import Disk
 from ..storage.errors import DataDirectoryError
 from ..storage.identity import IDENTITY_FILE
+from .backup import access
 from .cluster.local_store import LocalLog
 from .cluster.peers import own_credentials
 from .cluster.store import Store
@@ -104,8 +105,10 @@ class Brokers:
                     await self._start_all()
                     # Only now, so that no early client creates the first topics its own way.
                     self._admit_clients.set()
-                    task_status.started()
-                    await self._stopping.wait()
+                    with ExitStack() as while_locked:
+                        self._offer_backups(while_locked)
+                        task_status.started()
+                        await self._stopping.wait()
                 except Exception:
                     await self._stop_all()  # Or their next start would take this for a crash.
                     raise
@@ -130,6 +133,23 @@ class Brokers:
             self._nursery.start_soon(side_job, "Creating topics", self._create_topics_when_possible)
         elif refusal := await self.create_first_topics():
             raise ConfigError(refusal)
+
+    def _offer_backups(self, cleanup: ExitStack) -> None:
+        if not self._durable or self._common.zookeeper_connect:
+            return
+        root = os.path.abspath(self._common.data_dir)
+
+        async def serve(stream: trio.SocketStream) -> None:
+            from .backup import pinning
+
+            await pinning.serve(root, lambda: [n.services for n in self.nodes.values()], stream)
+
+        try:
+            listener, secret = cleanup.enter_context(access.opened(root))
+        except OSError as error:  # A full disk must not stop a start.
+            logger.warning("Until a restart, `klamm backup` needs this broker stopped: %s", error)
+        else:
+            self._nursery.start_soon(side_job, "Backups", access.admit, listener, secret, serve)
 
     async def _stop_all(self) -> None:
         nodes, self.nodes = list(self.nodes.values()), {}

@@ -14,7 +14,7 @@ from ..protocol.types import NO_UUID
 from .checkpoint import CheckpointJob, read_checkpoint, take_stock, write_checkpoint
 from .config import LogConfig
 from .disk import Disk
-from .errors import Damage, DataDirectoryError, StorageError
+from .errors import Damage, DataDirectoryError, DataDirectoryLocked, StorageError
 from .folder import LOG, START, TRUNCATED, Folder, read_topic_id, split_name
 from .identity import Identity, read_identity, write_identity
 from .log.entry import Entry
@@ -26,6 +26,9 @@ from .volume import Volume
 
 logger = logging.getLogger(__name__)
 
+#: Present until `klamm restore` has verified all that it wrote.
+RESTORING_MARK = ".restoring"
+
 _LOCK_FILE = ".lock"
 _MOST_SAVED_AT_CLOSE = 500
 
@@ -35,7 +38,7 @@ def _refusing(path: str) -> Iterator[None]:
     try:
         yield
     except BlockingIOError:
-        raise DataDirectoryError(
+        raise DataDirectoryLocked(
             f"The data directory {path!r} is locked: another broker is using it."
         ) from None
     except OSError as error:
@@ -56,7 +59,13 @@ def lock_directory(disk: Disk, path: str, *, durable: bool) -> Callable[[], None
     """Makes it if need be, and locks it until the result is called. Raises DataDirectoryError."""
     with _refusing(path):
         disk.make_directories(path, durable=durable)
-        return disk.lock(os.path.join(path, _LOCK_FILE))
+        unlock = disk.lock(os.path.join(path, _LOCK_FILE))
+    if disk.exists(os.path.join(path, RESTORING_MARK)):
+        unlock()
+        raise DataDirectoryError(
+            f"A restore into {path!r} did not finish. Remove the directory, and restore again."
+        )
+    return unlock
 
 
 class DataDirectory:

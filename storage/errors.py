@@ -22,3 +22,7 @@ class Damage(StorageError):
 
 class DataDirectoryError(Exception):
     """The data directory cannot be used. The message is one line, for the operator."""
+
+
+class DataDirectoryLocked(DataDirectoryError):
+    """Another process is using it."""

@@ -16,6 +16,8 @@ _COMMANDS = (
     "groups",
     "cluster",
     "log",
+    "backup",
+    "restore",
     "script",
 )
 

@@ -112,7 +112,7 @@ class Cluster:
                 nursery.start_soon(self._follow)
                 await self._identify()
                 if self._settings.zookeeper_connect:
-                    furthest = FurthestIndex(self._host, self._directory)
+                    furthest = FurthestIndex(self._host, self._directory.path)
                     await furthest.check(self.image.index, self.store)
                     nursery.start_soon(side_job, "Saving the index", self._remember_index, furthest)
                 task_status.started()

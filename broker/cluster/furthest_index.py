@@ -13,7 +13,6 @@ from os.path import join
 
 import trio
 
-from ...storage.data_dir import DataDirectory
 from ..host import Host, Pool
 from .store import ClusterError, Mark, Store, Unavailable
 
@@ -24,9 +23,9 @@ _RETRY_SECONDS = 0.1
 class FurthestIndex:
     """Only a lower bound, so the file is never synced, and a failure to keep it is no error."""
 
-    def __init__(self, host: Host, directory: DataDirectory) -> None:
+    def __init__(self, host: Host, directory: str) -> None:
         self._host = host
-        self._path = join(directory.path, _FILE)
+        self._path = join(directory, _FILE)
         self.saved = Mark()
         with suppress(OSError, ValueError):
             line = host.disk.read_file(self._path)

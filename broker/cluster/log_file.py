@@ -96,8 +96,7 @@ class LogFile:
                     raise
 
     def rewrite(self, snapshot_index: int, snapshot: bytes, entries: Sequence[bytes]) -> None:
-        payloads = enumerate([snapshot, *entries], snapshot_index)
-        data = b"".join(_frame(index, payload) for index, payload in payloads)
+        data = encode_frames(snapshot_index, snapshot, entries)
         temporary = self.path + TEMPORARY_SUFFIX
         try:
             self._disk.replace_file(
@@ -115,6 +114,11 @@ class LogFile:
         file, self._file = self._file, None
         if file is not None:
             file.close()
+
+
+def encode_frames(snapshot_index: int, snapshot: bytes, entries: Sequence[bytes]) -> bytes:
+    payloads = enumerate([snapshot, *entries], snapshot_index)
+    return b"".join(_frame(index, payload) for index, payload in payloads)
 
 
 def _frame(index: int, payload: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""A broker that ran alone brings its metadata along when it first joins ZooKeeper."""
+"""A broker that ran alone, or was restored from a backup, brings its metadata into ZooKeeper."""
 
 import logging
 from contextlib import closing
@@ -8,35 +8,39 @@ import trio
 
 from ...storage.data_dir import DataDirectory
 from ..host import Host
+from ..metadata.apply import apply
 from ..metadata.encoding import encode_entry, encode_snapshot
 from ..metadata.image import Image
 from ..metadata.records import ClusterMovedIn
 from .local_store import FILE_NAME, LocalLog
 from .metadata_log import MetadataLog
 from .store import MAX_ENTRY_BYTES, ClusterError, OutcomeUnknown, Store, Unavailable
+from .zookeeper.store import ZooKeeperStore
 
 logger = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 0.1
 
 
-async def move_in(store: Store, host: Host, directory: DataDirectory) -> None:
+async def move_in(store: ZooKeeperStore, host: Host, directory: DataDirectory) -> None:
     """Make the directory's own metadata, if it has any, the first entry of an empty `store`."""
     path = join(directory.path, FILE_NAME)
     if not host.disk.exists(path):
         return
     log = await LocalLog.open(host, directory.path, durable=directory.durable)
     with closing(log.store()) as local:
-        own = await _read_image(local, host)
-    entry = encode_entry(host.random.getrandbits(63), [ClusterMovedIn(encode_snapshot(own))])
-    if len(entry) > MAX_ENTRY_BYTES:
-        raise ClusterError(f"{path} is too large to move into {store.location}.")
+        own = await read_image(local, host)
+    records = [ClusterMovedIn(encode_snapshot(own))]
+    entry = encode_entry(host.random.getrandbits(63), records)
     while True:
         try:
-            shared = await _read_image(store, host)
+            shared = await read_image(store, host)
             if shared.index:
                 break
-            await store.append(1, entry)
+            if len(entry) <= MAX_ENTRY_BYTES:
+                await store.append(1, entry)
+            else:
+                await store.begin_with(encode_snapshot(apply(shared, records)))
         except (Unavailable, OutcomeUnknown):
             await trio.sleep(_RETRY_SECONDS)
     # The same cluster id is not proof enough, as cluster.id can give it to any number of clusters.
@@ -53,7 +57,7 @@ async def move_in(store: Store, host: Host, directory: DataDirectory) -> None:
     logger.warning("This broker's topics are now recorded in %s.", store.location)
 
 
-async def _read_image(store: Store, host: Host) -> Image:
+async def read_image(store: Store, host: Host) -> Image:
     metadata_log = MetadataLog(store, host.random, publish=lambda image: None)
     await metadata_log.catch_up(fresh=True)
     return metadata_log.image

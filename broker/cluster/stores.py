@@ -4,7 +4,6 @@ from ...storage.data_dir import DataDirectory
 from ..config import Settings
 from ..host import Host
 from .local_store import LocalLog
-from .moving_in import move_in
 from .store import Store
 
 
@@ -12,6 +11,7 @@ async def open_store(settings: Settings, host: Host, directory: DataDirectory) -
     """Raises `ClusterError`. Brokers that share a process take stores from one `LocalLog`."""
     if settings.zookeeper_connect:
         # Imported here because kazoo takes longer to load than a lone broker takes to start.
+        from .moving_in import move_in
         from .zookeeper.kazoo_session import KazooSession
         from .zookeeper.store import ZooKeeperStore
 

@@ -18,14 +18,15 @@ class Checkpoints:
         self._workers = host.workers
         self._directory = directory
         self._wanted = trio.Event()
-        self._turn = trio.StrictFIFOLock()
+        #: Held while one is written, which is also when logs' old files are removed.
+        self.turn = trio.StrictFIFOLock()
 
     def write_soon(self) -> None:
         self._wanted.set()
 
     async def write(self) -> None:
         """Raises StorageError."""
-        async with self._turn:
+        async with self.turn:
             job = self._directory.checkpoint()
             await self._workers.run(Pool.SYNC, job.run)
             job.finish()

@@ -43,17 +43,17 @@ class Replicas:
         self._directory = directory
         self._cluster = cluster
         self._peers = peers
-        self._checkpoints = Checkpoints(settings, host, directory)
+        self.checkpoints = Checkpoints(settings, host, directory)
         self._shared = Shared(
             cluster=cluster,
             durable=directory.durable,
             flush_before_ack=settings.log_flush_before_ack,
-            checkpoint_soon=self._checkpoints.write_soon,
+            checkpoint_soon=self.checkpoints.write_soon,
             leader_throttle=Throttle.for_leaders(settings),
             follower_throttle=Throttle.for_followers(settings),
         )
         self._maintenance = Maintenance(
-            settings, host, self._shared, peers, self._checkpoints, self.all
+            settings, host, self._shared, peers, self.checkpoints, self.all
         )
         self._topics: dict[str, dict[int, Replica]] = {}
         self._image: Image | None = None
@@ -109,14 +109,14 @@ class Replicas:
         await self._maintenance.run_once()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        syncer = Syncer(self._settings, self._host, self._shared, self._checkpoints)
+        syncer = Syncer(self._settings, self._host, self._shared, self.checkpoints)
         mender = Mender(self._host, self._directory, self._shared, self._review_role)
         async with trio.open_nursery() as nursery:
             if self._directory.durable:
                 nursery.start_soon(syncer.run)
                 nursery.start_soon(syncer.run_lazily)
             nursery.start_soon(mender.run)
-            nursery.start_soon(side_job, "A checkpoint", self._checkpoints.run)
+            nursery.start_soon(side_job, "A checkpoint", self.checkpoints.run)
             nursery.start_soon(self._maintenance.run)
             nursery.start_soon(propose_isr_changes, self._shared)
             nursery.start_soon(self._review_followers)
@@ -240,7 +240,7 @@ class Replicas:
             self._directory.delete_partition(topic, index)
         except StorageError as error:
             logger.error("%s", error.message)
-        self._checkpoints.write_soon()
+        self.checkpoints.write_soon()
 
     async def _review_followers(self) -> None:
         await self._cluster.wait_for(lambda image: len(image.brokers) > 1)

@@ -138,16 +138,25 @@ class ZooKeeperStore(Store):
         pointer = await session.get(_SNAPSHOT)
         if pointer is None or json.decode(pointer.data, type=_Snapshot).index >= index:
             return
+        new = await self._write_chunks(index, snapshot)
+        if await session.commit(Put(_SNAPSHOT, new, pointer.version)):
+            await self._trim(_CHUNKS, below=index)
+            await self._trim(_LOG, below=index - TRIM_MARGIN)
+
+    async def begin_with(self, snapshot: bytes) -> None:
+        """Let it stand for a first entry that is too large, unless the log has one by then."""
+        pointer = await self._write_chunks(1, snapshot)
+        await self.session.commit(Put(_HEAD, b"", 0), Put(_SNAPSHOT, pointer))
+
+    async def _write_chunks(self, index: int, snapshot: bytes) -> bytes:
+        """Returns the pointer to them."""
         chunks = []
         for start in range(0, len(snapshot), MAX_ENTRY_BYTES):
             data = snapshot[start : start + MAX_ENTRY_BYTES]
             # Named by content, so one left by another writer at this index is as good.
             chunks.append(f"{index}-{start}-{zlib.crc32(data)}")
-            await session.commit(Create(f"{_CHUNKS}/{chunks[-1]}", data))
-        new = json.encode(_Snapshot(index, chunks))
-        if await session.commit(Put(_SNAPSHOT, new, pointer.version)):
-            await self._trim(_CHUNKS, below=index)
-            await self._trim(_LOG, below=index - TRIM_MARGIN)
+            await self.session.commit(Create(f"{_CHUNKS}/{chunks[-1]}", data))
+        return json.encode(_Snapshot(index, chunks))
 
     async def join(self, broker: BrokerRegistered) -> None:
         await self._presence.join(broker)
