@@ -15,6 +15,8 @@ __all__ = ["TYPES", "DataError", "Schema", "SchemaError", "parse"]
 
 _CLASSES = {
     "AVRO": (".avro.schema", "AvroSchema"),
+    "JSON": (".json_schema.schema", "JsonSchema"),
+    "PROTOBUF": (".protobuf.schema", "ProtobufSchema"),
 }
 TYPES = tuple(_CLASSES)
 

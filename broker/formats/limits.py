@@ -21,8 +21,13 @@ class Budget:
         self._end = thread_time() + MAX_SECONDS
 
     def spend(self) -> None:
+        """For a small step, after which it is not worth reading the clock every time."""
         self._steps += 1
-        if self._steps % 128 == 0 and thread_time() > self._end:
+        if self._steps % 128 == 0:
+            self.check()
+
+    def check(self) -> None:
+        if thread_time() > self._end:
             raise self._error(f"{self._work} takes longer than the limit of {MAX_SECONDS:g} s")
 
 

@@ -1,6 +1,8 @@
 """What a parsed schema of any format can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
 
 from .errors import DataError, SchemaError
@@ -38,18 +40,23 @@ class Schema(ABC):
         """The text for the API's `format` parameter. An unknown format gives `text`."""
         return self.text
 
-    def incompatibilities(self, writer: "Schema", *, reader_is_new: bool = True) -> list[str]:
+    def incompatibilities(
+        self, writer: "Schema", *, reader_is_new: bool = True, lenient: bool = False
+    ) -> list[str]:
         """Why this schema cannot read all that `writer` writes. Empty if it can.
 
         A backward check is `new.incompatibilities(old)`, and a forward one is
         `old.incompatibilities(new, reader_is_new=False)`. Raises SchemaError past a limit.
+        `lenient` is Confluent's LENIENT policy, under which any JSON object may gain or lose
+        optional properties.
         """
         if not isinstance(writer, self.__class__):
             reason = f"the <reader> schema is {self.type}, and the <writer> one is {writer.type}"
             found = [Incompatibility("SCHEMA_TYPE_CHANGED", "/", reason)]
         else:
             with within_stack(SchemaError):
-                found = self._compare(writer, Budget(SchemaError, "Comparing the schemas"))
+                budget = Budget(SchemaError, "Comparing the schemas")
+                found = self._compare(writer, budget, lenient)
         reader_word, writer_word = ("new", "old") if reader_is_new else ("old", "new")
         return [
             f"{{errorType:'{kind}', description:'At {path}, "
@@ -62,19 +69,29 @@ class Schema(ABC):
 
         `message` names a Protobuf message other than the file's first.
         """
-        with within_stack(DataError):
+        with _about_data():
             return self._encode(value, message)
 
     def decode(self, payload: bytes) -> Any:
         """The JSON value of the bytes that follow the schema id. Raises DataError."""
-        with within_stack(DataError):
+        with _about_data():
             return self._decode(payload)
 
     @abstractmethod
-    def _compare(self, writer: Self, budget: Budget) -> list[Incompatibility]: ...
+    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]: ...
 
     @abstractmethod
     def _encode(self, value: Any, message: str | None) -> bytes: ...
 
     @abstractmethod
     def _decode(self, payload: bytes) -> Any: ...
+
+
+@contextmanager
+def _about_data() -> Iterator[None]:
+    """A schema that was parsed without `strict` may show its faults only when it is used."""
+    try:
+        with within_stack(DataError):
+            yield
+    except SchemaError as error:
+        raise DataError(str(error)) from None

@@ -50,7 +50,7 @@ class AvroSchema(Schema):
         with within_stack(SchemaError):
             return json_text.dump(printer.print(self._root))
 
-    def _compare(self, writer: Self, budget: Budget) -> list[Incompatibility]:
+    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]:
         return Comparison(budget).of(self._root, writer._root, self._root.short_name or "value")
 
     def _encode(self, value: Any, message: str | None) -> bytes:

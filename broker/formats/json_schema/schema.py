@@ -1,0 +1,71 @@
+import json
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+
+from .. import json_text
+from ..errors import DataError, SchemaError
+from ..limits import Budget
+from ..schema import Incompatibility, Schema
+from .compatibility import Comparison
+from .documents import draft_of, registry_of
+from .nodes import Builder, Node
+
+
+class JsonSchema(Schema):
+    type = "JSON"
+
+    def __init__(self, text: str, references: dict[str, Schema], *, strict: bool) -> None:
+        self.references = references
+        self._document = json_text.load(text)
+        if not isinstance(self._document, dict | bool):
+            raise SchemaError("A JSON Schema is an object, true or false")
+        self._documents: dict[str, Any] = {
+            name: reference._document
+            for name, reference in references.items()
+            if isinstance(reference, JsonSchema)
+        }
+        self._draft = draft_of(self._document)
+        title = self._document.get("title") if isinstance(self._document, dict) else None
+        self.name = title if isinstance(title, str) else None
+        if strict:
+            _ = self._root
+
+    @cached_property
+    def _root(self) -> Node:
+        try:
+            registry, uri = registry_of(self._document, self._documents, self._draft)
+            return Builder(self._draft).build(registry.resolver(uri))
+        except SchemaError:
+            raise
+        except (ValueError, TypeError, AttributeError) as error:  # from resolving a URI
+            raise SchemaError(f"An $id or the name of a reference is not a URI: {error}") from None
+
+    @cached_property
+    def text(self) -> str:
+        return json_text.dump(self._document)
+
+    @cached_property
+    def normalized(self) -> str:
+        return json_text.dump(self._document, sort_keys=True)
+
+    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]:
+        return Comparison(budget, lenient).of_roots(self._root, writer._root)
+
+    def _encode(self, value: Any, message: str | None) -> bytes:
+        from .validation import validate  # a registry that only registers never imports jsonschema
+
+        try:
+            payload = msgspec.json.encode(value)
+        except (TypeError, ValueError) as error:
+            raise DataError(f"The value is not JSON: {error}") from None
+        validate(json.loads(payload), self._document, self._documents, self._draft)
+        return payload
+
+    def _decode(self, payload: bytes) -> Any:
+        """Without validation: someone who reads a topic wants to see an invalid record too."""
+        try:
+            return json.loads(payload)
+        except ValueError as error:
+            raise DataError(f"The payload is not JSON: {error}") from None
