@@ -72,8 +72,8 @@ class _Printer:
             if index is not None and (oneof := message.oneof_decl[index])
         ]
         extension_ranges = [
-            f"extensions {_range(each.start, each.end - 1, MAX_FIELD_NUMBER)}{self._inline(each)};\n"
-            for each in self._sorted(message.extension_range, lambda each: each.start)
+            f"extensions {_range(r.start, r.end - 1, MAX_FIELD_NUMBER)}{self._inline(r)};\n"
+            for r in self._sorted(message.extension_range, lambda r: r.start)
         ]
         return [
             self._reserved(message, MAX_FIELD_NUMBER, past_end=1),
