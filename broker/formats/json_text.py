@@ -1,13 +1,17 @@
-"""The JSON text in which Avro schemas and JSON Schemas are written."""
+"""JSON text: that of Avro schemas and JSON Schemas, and that of values."""
 
 import json
 import re
-from typing import Any
+from decimal import Decimal
+from typing import Any, NoReturn
 
-from .errors import SchemaError
+import msgspec
+
+from .errors import DataError, SchemaError
 from .limits import MAX_NESTING
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
 def load(text: str, *, comments: bool = False) -> Any:
@@ -31,9 +35,29 @@ def dump(document: Any, *, sort_keys: bool = False) -> str:
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False, sort_keys=sort_keys)
 
 
+def load_value(text: bytes) -> Any:
+    """A fraction becomes a Decimal, so that it keeps all its digits."""
+
+    def refuse(word: str) -> NoReturn:
+        raise ValueError(f'{word} must be written as "{word}"')
+
+    try:
+        return json.loads(text, parse_float=Decimal, parse_constant=refuse)
+    except (ValueError, ArithmeticError) as error:
+        raise DataError(f"The value is not JSON: {error}") from None
+
+
+def dump_value(value: Any) -> bytes:
+    """It takes dates, UUIDs and dataclasses too."""
+    try:
+        return _ENCODER.encode(value)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"The value is not JSON: {error}") from None
+
+
 def brief(value: Any) -> str:
     """A value as an error message quotes it."""
-    text = json.dumps(value, ensure_ascii=False, default=repr, skipkeys=True)
+    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
     return text if len(text) <= 80 else text[:77] + "..."
 
 

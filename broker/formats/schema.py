@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
 
 from .errors import DataError, SchemaError
+from .json_text import dump_value, load_value
 from .limits import MAX_MESSAGES, Budget, within_stack
 
 
@@ -76,6 +77,19 @@ class Schema(ABC):
         """The JSON value of the bytes that follow the schema id. Raises DataError."""
         with _about_data():
             return self._decode(payload)
+
+    def encode_text(self, text: bytes, message: str | None = None) -> bytes:
+        """`encode`, for a value that is JSON text."""
+        with _about_data():
+            return self._encode(load_value(text), message)
+
+    def decode_text(self, payload: bytes) -> bytes:
+        """`decode`, as one line of JSON."""
+        with _about_data():
+            return self._decode_text(payload)
+
+    def _decode_text(self, payload: bytes) -> bytes:
+        return dump_value(self._decode(payload))
 
     @abstractmethod
     def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]: ...

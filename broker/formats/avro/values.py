@@ -7,6 +7,7 @@ A union's value is plain. Where the branch matters, it can be named as in Avro's
 import math
 import struct
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 from ..errors import DataError
@@ -154,7 +155,7 @@ def _scalar(type: Type, value: Any) -> Any:
             return value
         case "int" | "long", int() if int(value) in INTEGERS[type.kind]:
             return int(value)
-        case "float" | "double", int() | float() | "NaN" | "Infinity" | "-Infinity":
+        case "float" | "double", int() | float() | Decimal() | "NaN" | "Infinity" | "-Infinity":
             if type.kind == "float":
                 struct.pack("<f", float(value))  # raises if it is too large
             return float(value)

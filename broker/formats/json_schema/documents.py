@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """The documents that a $ref can reach: the schema, its references and the drafts' own schemas."""
 
 import re

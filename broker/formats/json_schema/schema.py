@@ -56,16 +56,16 @@ class JsonSchema(Schema):
     def _encode(self, value: Any, message: str | None) -> bytes:
         from .validation import validate  # a registry that only registers never imports jsonschema
 
-        try:
-            payload = msgspec.json.encode(value)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"The value is not JSON: {error}") from None
+        payload = json_text.dump_value(value)
         validate(json.loads(payload), self._document, self._documents, self._draft)
         return payload
 
     def _decode(self, payload: bytes) -> Any:
         """Without validation: someone who reads a topic wants to see an invalid record too."""
+        return json.loads(self._decode_text(payload))
+
+    def _decode_text(self, payload: bytes) -> bytes:
         try:
-            return json.loads(payload)
-        except ValueError as error:
+            return msgspec.json.format(payload.decode(), indent=-1).encode()
+        except (ValueError, msgspec.DecodeError) as error:
             raise DataError(f"The payload is not JSON: {error}") from None

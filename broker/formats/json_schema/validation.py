@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """Checks a value against a schema with `jsonschema`, within the limit on time."""
 
 import re

@@ -1,12 +1,13 @@
 """The imports that clients never upload, because Confluent's registry has them built in."""
 
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from .linking import Linker
 from .parser import parse_source
-from .tree import File
+from .tree import File, fields
 
 # These come with the `protobuf` package.
 _WELL_KNOWN = {
@@ -110,3 +111,14 @@ def built_in(name: str) -> Any:
     linker = Linker(file, {each: built_in(each) for each in file.dependency})
     linker.link()
     return file
+
+
+def used_by(file: Any) -> Iterator[str]:
+    """The built-in imports that define a type which the file names in full."""
+    used = {name.lstrip(".") for _, f in fields(file) for name in (f.type_name, f.extendee)}
+    for name in sorted(BUILT_IN):
+        other = built_in(name)
+        if any(
+            f"{other.package}.{t.name}" in used for t in (*other.message_type, *other.enum_type)
+        ):
+            yield name

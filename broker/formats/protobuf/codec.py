@@ -1,13 +1,16 @@
+# mypy: disable-error-code="import-untyped"
 """A Protobuf payload: the indexes that say which message of the file it is, and the message."""
 
 import inspect
+import json
+import math
 from typing import Any
 
 from google.protobuf import json_format, message_factory
 from google.protobuf.message import DecodeError, EncodeError
 
 from ..errors import DataError
-from ..json_text import brief
+from ..json_text import brief, dump_value
 from ..limits import MAX_NESTING
 from .linking import Linker
 from .tree import join, nested_messages
@@ -21,6 +24,7 @@ if _WITH_DEFAULTS not in inspect.signature(json_format.MessageToDict).parameters
 def encode(linker: Linker, value: Any, message_name: str | None) -> bytes:
     indexes = [0] if message_name is None else _indexes_of(linker.file, message_name)
     message = _empty_message(linker, indexes)
+    value = json.loads(dump_value(_spelled_out(value)))
     if not isinstance(value, dict):
         raise DataError(f"{message.DESCRIPTOR.name}: {brief(value)} is not a JSON object")
     try:
@@ -52,6 +56,15 @@ def decode(linker: Linker, payload: bytes) -> Any:
         )
     except (json_format.Error, DecodeError, TypeError, ValueError) as error:
         raise DataError(f"The payload is not a {message.DESCRIPTOR.full_name}: {error}") from None
+
+
+def _spelled_out(value: Any) -> Any:
+    """JSON has no number for NaN or infinity, so Protobuf takes their names."""
+    if isinstance(value, dict):
+        return {key: _spelled_out(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_spelled_out(item) for item in value]
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _indexes_of(file: Any, message_name: str) -> list[int]:

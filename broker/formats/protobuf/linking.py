@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """Resolves the names in a file, against itself and all that it imports."""
 
 from collections.abc import Mapping
@@ -72,6 +73,8 @@ class Linker:
             # An import that defines only options need not be registered, as with Confluent.
             copy.dependency[:] = [each for each in dict.fromkeys(file.dependency) if each in added]
             del copy.public_dependency[:], copy.weak_dependency[:]
+            if copy.syntax == "proto3":
+                _start_enums_at_zero(copy)
             try:
                 pool.Add(copy)
                 pool.FindFileByName(name)
@@ -81,6 +84,15 @@ class Linker:
                 raise SchemaError(f"{where} is not valid Protobuf: {reason}") from None
             added.add(name)
         return pool
+
+
+def _start_enums_at_zero(file: Any) -> None:
+    """The library insists on it. Confluent does not, and Kafka Connect writes such enums."""
+    for _, parent in scopes(file):
+        for enum in parent.enum_type:
+            if all(value.number for value in enum.value):
+                enum.value.add(name=f"{enum.name}_ZERO_", number=0)
+            enum.value.sort(key=lambda value: value.number != 0)
 
 
 def resolve(name: str, scope: str, symbols: Mapping[str, Symbol]) -> str | None:

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """Turns the options of a source into those of a descriptor, and back."""
 
 from collections.abc import Iterator

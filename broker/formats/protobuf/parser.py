@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """The text of a .proto file, as its source. It takes proto2, proto3 and editions."""
 
 from collections.abc import Iterator
@@ -196,7 +197,9 @@ class _Parser:
         if type == Field.TYPE_STRING:
             return self._in.string()
         if type == Field.TYPE_BYTES:
-            return str(text_encoding.CEscape(self._in.binary(), False))
+            # Confluent's registry prints a default of bytes without its quotes.
+            raw = self._in.binary() if self._in.kind == "string" else self._in.take().encode()
+            return str(text_encoding.CEscape(raw, False))
         if type in _NOT_INTEGERS:
             return read_value(self._in)
         return str(self._in.integer(range(-(2**63), 2**64)))

@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 import base64
 import re
 from functools import cached_property
@@ -9,7 +10,7 @@ from ..errors import SchemaError
 from ..limits import Budget, within_stack
 from ..schema import Incompatibility, Schema
 from . import codec, options
-from .built_in import BUILT_IN, built_in
+from .built_in import BUILT_IN, built_in, used_by
 from .compatibility import Comparison
 from .linking import OWN_NAME, Linker
 from .parser import parse_source
@@ -49,7 +50,14 @@ class ProtobufSchema(Schema):
         imports: dict[str, Any] = {}
         self._gather(file, imports, set())
         linker = Linker(file, imports)
-        linker.link()
+        try:
+            linker.link()
+        except SchemaError:
+            # Confluent finds a built-in type even if its file is not imported.
+            if not (missing := [name for name in used_by(file) if name not in imports]):
+                raise
+            file.dependency.extend(missing)
+            return self._linked(file)
         return linker
 
     def _gather(self, file: Any, imports: dict[str, Any], seen: set[str]) -> None:

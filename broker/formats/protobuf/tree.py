@@ -1,3 +1,4 @@
+# mypy: disable-error-code="import-untyped"
 """Walks over a FileDescriptorProto, and the facts that several stages share."""
 
 import re
