@@ -3,7 +3,7 @@
 import ssl
 from base64 import b64encode
 from http.client import HTTPException
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urlencode, urlsplit
 from urllib.request import Request, urlopen
@@ -116,20 +116,20 @@ class RegistryClient:
         """Gives the versions that were deleted."""
         path = _path(subject, "versions", version) if version else _path(subject)
         try:
-            deleted = await self._call(Any, "DELETE", path)
+            deleted = await self._call(object, "DELETE", path)
         except RegistryError as error:
             if not (permanent and error.code in _ALREADY_DELETED):
                 raise
         if permanent:  # which must follow a soft deletion
-            deleted = await self._call(Any, "DELETE", path, permanent=True)
-        return deleted if isinstance(deleted, list) else [deleted]
+            deleted = await self._call(object, "DELETE", path, permanent=True)
+        return msgspec.convert(deleted if isinstance(deleted, list) else [deleted], list[int])
 
     async def compatibility(self, subject: str | None) -> str:
         config = await self._call(_Config, "GET", _config_path(subject), defaultToGlobal=True)
         return config.compatibility_level
 
     async def set_compatibility(self, subject: str | None, level: str) -> None:
-        await self._call(Any, "PUT", _config_path(subject), {"compatibility": level})
+        await self._call(object, "PUT", _config_path(subject), {"compatibility": level})
 
     async def _find(self, path: str, **query: str | bool) -> Registered | None:
         try:
@@ -140,7 +140,7 @@ class RegistryClient:
             raise
 
     async def _call(
-        self, reply: type[T] | Any, method: str, path: str, body: object = None, **query: str | bool
+        self, reply: type[T], method: str, path: str, body: object = None, **query: str | bool
     ) -> T:
         if given := {k: "true" if v is True else v for k, v in query.items() if v}:
             path += "?" + urlencode(given)
@@ -159,8 +159,7 @@ class RegistryClient:
             raise Refusal(f"Cannot reach the schema registry at {', or at '.join(failures)}.")
         try:
             if status < 300:
-                decoded: T = msgspec.json.decode(answer, type=reply)
-                return decoded
+                return msgspec.json.decode(answer, type=reply)
             refusal = msgspec.json.decode(answer, type=_Error)
         except (msgspec.DecodeError, ValueError):
             reason = f"{server[0]} does not answer as a schema registry does: {answer[:100]!r}"

@@ -117,8 +117,9 @@ class Catalog:
         self, subject: str, version: int | None = None, message: str | None = None
     ) -> Encoder | None:
         """None if there is no such subject or version. Raises SchemaError."""
-        found = await self._source.version(subject, version)
-        return found and Encoder(found.id, await self._parsed(found, subject, 0), message)
+        if (found := await self._source.version(subject, version)) is None:
+            return None
+        return Encoder(found.id, await self._parsed(found, subject, 0), message)
 
     async def _fetch(self, id: int | str, subject: str) -> Schema | str:
         if (found := await self._source.by_id(id, subject)) is None:
