@@ -114,9 +114,18 @@ class DataDirectory:
             with suppress(OSError):  # A full disk must not stop a start.
                 self._write_unopened()
 
-    def loss_reported(self) -> None:
-        """Until the cluster has been told, every start repeats that data may have been lost."""
-        self._marks.loss_reported()
+    @property
+    def runs(self) -> list[int]:
+        """The ids of the latest runs whose work is all here."""
+        return self._marks.runs
+
+    def begin_run(self, run_id: int) -> None:
+        """Raises DataDirectoryError."""
+        with _refusing(self.path):
+            self._marks.begin_run(run_id)
+
+    def registered(self, run_id: int) -> None:
+        self._marks.registered(run_id)
 
     @property
     def cluster_id(self) -> str | None:

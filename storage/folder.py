@@ -17,7 +17,7 @@ from contextlib import suppress
 
 from ..protocol.types import parse_uuid, uuid_text
 from .disk import Disk, File
-from .removal import ASIDE_SUFFIXES, Reason, WholeLog, WholeSegment, remove
+from .removal import Reason, WholeLog, WholeSegment, remove
 from .volume import Volume
 
 LOG, INDEX, TIME_INDEX, TXN_INDEX = ".log", ".index", ".timeindex", ".txnindex"
@@ -216,12 +216,11 @@ class Folder:
         volume = self.volume
         token = volume.random.randbytes(4).hex()
         deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
-        was_removed = False
         try:
-            remove(volume, WholeLog(self.path, deleted), reason, detail)
+            is_elsewhere = bool(remove(volume, WholeLog(self.path, deleted), reason, detail))
         except FileNotFoundError:
-            was_removed = True  # By hand, while the broker ran.
+            is_elsewhere = True  # It was removed by hand, while the broker ran.
         volume.partition_names.remove(self.name)
-        if reason in ASIDE_SUFFIXES or was_removed:
+        if is_elsewhere:
             volume.disk.make_directory(deleted)
         volume.deleted.append(deleted)

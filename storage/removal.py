@@ -27,13 +27,14 @@ class Reason(Enum):
     COMPACTED = "the cleaner has rewritten it"
     DELETED = "the metadata records that its topic was deleted, or that it has moved"
     UNACKNOWLEDGED = "no producer was told that it is stored"
-    DIVERGED = "the leader does not have it"
     # The records are set aside.
     TORN = "it had not been synced"
     OVERLAPPED = "the segment before it covers its offsets"
     REPAIRED = "a repair found it damaged"
     DAMAGED = "it is damaged"
     UNCLAIMED = "the metadata does not account for it"
+    # The records are set aside if there is room, and within a bound: see diverged.py.
+    DIVERGED = "the leader does not have it"
 
 
 ASIDE_SUFFIXES = {
@@ -43,7 +44,7 @@ ASIDE_SUFFIXES = {
     Reason.DAMAGED: ".damaged",
     Reason.UNCLAIMED: ".aside",
 }
-"""How the name of what is set aside ends. A reason that is not here destroys."""
+"""How the name of what is set aside for good ends."""
 
 
 class Tail(NamedTuple):
@@ -92,9 +93,30 @@ def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> 
     disk, suffix = volume.disk, ASIDE_SUFFIXES.get(reason)
     kept = []
 
+    if reason is Reason.DIVERGED and isinstance(target, Tail | WholeSegment | WholeLog):
+        try:
+            aside = volume.diverged.next_path(_origin(volume, target))
+            if not isinstance(target, Tail):
+                disk.rename(target.path, aside)
+                kept.append(aside)
+                volume.sync_directory(os.path.dirname(target.path))
+            elif target.file.size() > target.position:
+                _copy(volume, target.path, target.position, target.file.size(), aside)
+                kept.append(aside)
+        except FileNotFoundError:
+            pass  # It was removed by hand.
+        except OSError as error:
+            # A follower that could not cut could never catch up.
+            logger.error("Cannot keep what is cut from %r: %s.", target.path, error.strerror)
+        if kept:
+            _note_diverged(volume, target.path, kept[0])
+            if isinstance(target, WholeLog):
+                return kept
+
     def keep(start: int, end: int) -> None:
         if suffix and end > start:
-            kept.append(_copy_aside(volume, target.path, start, end, suffix))
+            kept.append(f"{target.path}.{start}.{_token(volume)}{suffix}")
+            _copy(volume, target.path, start, end, kept[-1])
             logger.warning(
                 "Cut %d bytes from position %d of %r, as %s%s, and kept them in %r. "
                 "`klamm log dump` prints their records.",
@@ -140,9 +162,23 @@ def _token(volume: Volume) -> str:
     return volume.random.randbytes(4).hex()
 
 
-def _copy_aside(volume: Volume, path: str, start: int, end: int, suffix: str) -> str:
+def _origin(volume: Volume, target: Target) -> str:
+    return os.path.relpath(target.path, volume.path).replace(os.sep, ".")
+
+
+def _note_diverged(volume: Volume, path: str, aside: str) -> None:
+    logger.warning(
+        "Kept what was cut from %r in %r, as %s. `klamm log dump` prints its records.",
+        *(path, aside, Reason.DIVERGED.value),
+    )
+    with suppress(OSError):  # The next cut does both again.
+        volume.sync_directory(volume.diverged.path)
+        volume.diverged.add(aside)
+
+
+def _copy(volume: Volume, path: str, start: int, end: int, aside: str) -> None:
     """A copy, since after a failed sync the original's pages may never reach the disk."""
-    disk, aside = volume.disk, f"{path}.{start}.{_token(volume)}{suffix}"
+    disk = volume.disk
     try:
         with closing(disk.open(path)) as source, closing(disk.open(aside, create=True)) as copy:
             source.copy_to(copy, start, end, at=0)
@@ -151,5 +187,4 @@ def _copy_aside(volume: Volume, path: str, start: int, end: int, suffix: str) ->
     except OSError:
         disk.discard(aside)
         raise
-    volume.sync_directory(os.path.dirname(path))
-    return aside
+    volume.sync_directory(os.path.dirname(aside))

@@ -1,6 +1,7 @@
 """The empty files that tell a start how the runs before it ended."""
 
 import os
+import re
 from contextlib import suppress
 
 from .volume import Volume
@@ -8,6 +9,12 @@ from .volume import Volume
 # One of these exists from a start to a clean stop.
 _RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
 _LOSS_UNREPORTED = ".loss-unreported"
+# One for the run that the cluster last registered, and one for each that has tried since.
+_RUN = re.compile(r"\.run-([0-9a-f]{16})")
+
+
+def _run_name(run_id: int) -> str:
+    return f".run-{run_id:016x}"
 
 
 class RunMarks:
@@ -18,13 +25,25 @@ class RunMarks:
         self.unreported_loss = (
             logs_are_missing or _RUNNING_UNSYNCED in names or _LOSS_UNREPORTED in names
         )
+        self.runs = [int(match[1], 16) for match in map(_RUN.fullmatch, names) if match]
+        """The runs whose work is all here. A copy that is put back lacks the later ones."""
+        if logs_are_missing:
+            self._forget_runs(but=None)
         if self.unreported_loss:
             self._mark(_LOSS_UNREPORTED)
         self._mark(_RUNNING if volume.syncs_before_ack else _RUNNING_UNSYNCED)
         if volume.syncs_before_ack and _RUNNING_UNSYNCED in names:
             self._discard(_RUNNING_UNSYNCED)
 
-    def loss_reported(self) -> None:
+    def begin_run(self, run_id: int) -> None:
+        """Before the cluster hears of it. Raises OSError."""
+        self._mark(_run_name(run_id))
+        self.runs.append(run_id)
+
+    def registered(self, run_id: int) -> None:
+        """Until the cluster has been told, every start repeats that data may have been lost."""
+        with suppress(OSError):
+            self._forget_runs(but=run_id)
         if self.unreported_loss:
             self.unreported_loss = False
             with suppress(OSError):
@@ -36,6 +55,11 @@ class RunMarks:
         if all_is_synced or self._volume.syncs_before_ack:
             self._discard(_RUNNING_UNSYNCED)
         self._volume.sync_directory(self._volume.path)
+
+    def _forget_runs(self, but: int | None) -> None:
+        for run_id in [each for each in self.runs if each != but]:
+            self._discard(_run_name(run_id))
+            self.runs.remove(run_id)
 
     def _mark(self, name: str) -> None:
         self._volume.disk.open(os.path.join(self._volume.path, name), create=True).close()

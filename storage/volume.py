@@ -5,6 +5,7 @@ from random import Random
 
 from .disk import Disk
 from .disk.file_cache import FileCache
+from .diverged import Diverged
 
 _INDEX_CACHE_BYTES = 64 << 20
 
@@ -24,6 +25,7 @@ class Volume:
         self.durable = durable
         self.random = random
         self.files = FileCache(disk)
+        self.diverged = Diverged(disk, path, durable)
         self.syncs_before_ack = syncs_before_ack
         self.max_producers = max_producers
         self.partition_names: set[str] = set()

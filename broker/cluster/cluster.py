@@ -15,7 +15,14 @@ from ...storage.data_dir import DataDirectory
 from ..config import Settings
 from ..host import Host
 from ..host.failures import first_cause, side_job
-from ..metadata.decisions import create_cluster, fence, random_id, register, reserve_producer_ids
+from ..metadata.decisions import (
+    create_cluster,
+    fence,
+    lacks_last_run,
+    random_id,
+    register,
+    reserve_producer_ids,
+)
 from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
 from .furthest_index import FurthestIndex
@@ -54,6 +61,7 @@ class Cluster:
         self._run_id = host.random.getrandbits(63)
         self._subscribers: list[Callable[[Image, Image], None]] = []
         self._registration: BrokerRegistered | None = None  # set while it wants to be a member
+        self._has_seen_later_metadata = False
         self._joined = False
         self._connection: int | None = None  # the one on which it last caught up
         self._producer_ids = iter(range(0))
@@ -114,6 +122,7 @@ class Cluster:
                 if self._settings.zookeeper_connect:
                     furthest = FurthestIndex(self._host, self._directory.path)
                     await furthest.check(self.image.index, self.store)
+                    await self._notice_older_metadata(furthest)
                     nursery.start_soon(side_job, "Saving the index", self._remember_index, furthest)
                 task_status.started()
                 nursery.start_soon(self.lease.run, self._follow_lease)
@@ -133,6 +142,7 @@ class Cluster:
     async def register(self, endpoints: Mapping[str, Endpoint]) -> None:
         """Join the cluster, and from then on rejoin it whenever this broker has been fenced."""
         directory = self._directory
+        directory.begin_run(self._run_id)
         self._registration = BrokerRegistered(
             self.node_id,
             dict(endpoints),
@@ -143,10 +153,11 @@ class Cluster:
             self._run_id,
             # Only a disk that ignores case finds meta.properties by this name.
             folds_case=directory.disk.exists(join(directory.path, "META.PROPERTIES")),
+            has_seen_later_metadata=self._has_seen_later_metadata,
         )
         self.store.changed.fire()
         await self.wait_for(lambda _: self.broker_epoch != -1)
-        directory.loss_reported()
+        directory.registered(self._run_id)
 
     async def leave(self) -> None:
         """Hand this broker's partitions to the others, before it stops."""
@@ -219,7 +230,22 @@ class Cluster:
         if self.metadata_log.has_proposals:
             await self.metadata_log.commit()
 
+    async def _notice_older_metadata(self, furthest: FurthestIndex) -> None:
+        """Removing the index's file is how an operator says to go on with older metadata."""
+        if furthest.has_file:
+            return
+        if self._directory.runs and len(self.image.brokers) > 1:
+            self._has_seen_later_metadata = True
+            logger.warning(
+                "The metadata may be older than this broker's logs. None of its replicas leads "
+                "until it has been compared with the others."
+            )
+        else:
+            await furthest.save(self.store.latest)  # so that a run's mark is never there first
+
     async def _remember_index(self, furthest: FurthestIndex) -> None:
+        if self._has_seen_later_metadata:
+            await self.wait_for(lambda _: self.broker_epoch != -1)
         while True:
             await self.wait_for(lambda image: image.index > furthest.saved.index)
             await furthest.save(self.store.latest)
@@ -229,6 +255,12 @@ class Cluster:
         while True:
             await self.wait_for(lambda image: self._joined and self._register(image).records)
             if self.broker_epoch == -1:
+                if self._lacks_last_run(self.image) and len(self.image.brokers) > 1:
+                    logger.warning(
+                        "%s is an older copy, or lacks partitions. None of its replicas leads "
+                        "until it has caught up, or has been compared with the others.",
+                        self._directory.path,
+                    )
                 await self._propose_to_start(self._register)
                 continue
             logger.warning("The other brokers took this one for dead. It registers again.")
@@ -242,8 +274,15 @@ class Cluster:
         if self._registration is None or (own and not own.fenced):
             return Decision(None)
         if self.broker_epoch == -1:
-            return register(image, self._registration)
-        return register(image, replace(self._registration, may_have_lost_data=False))
+            lost = self._lacks_last_run(image)
+            return register(image, replace(self._registration, has_lost_data=lost))
+        again = replace(self._registration, may_have_lost_data=False, has_seen_later_metadata=False)
+        return register(image, again)
+
+    def _lacks_last_run(self, image: Image) -> bool:
+        return lacks_last_run(
+            image, self.node_id, self._directory.directory_id, self._directory.runs
+        )
 
     def _own_broker(self, image: Image) -> Broker | None:
         broker = image.brokers.get(self.node_id)

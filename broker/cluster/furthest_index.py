@@ -26,6 +26,7 @@ class FurthestIndex:
     def __init__(self, host: Host, directory: str) -> None:
         self._host = host
         self._path = join(directory, _FILE)
+        self.has_file = host.disk.exists(self._path)
         self.saved = Mark()
         with suppress(OSError, ValueError):
             line = host.disk.read_file(self._path)

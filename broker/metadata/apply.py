@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from . import records as r
 from .encoding import decode_snapshot
 from .image import MIN_ISR, Broker, ConfigKind, Image, Partition, Topic, folded
-from .leadership import after_loss, new_partition, settle, with_isr, without
+from .leadership import after_loss, after_lost_epochs, new_partition, settle, with_isr, without
 from .table import Table, TableDraft
 
 DELETED_TOPICS_KEPT = 10_000
@@ -143,7 +143,9 @@ class Draft:
     def _register(self, record: r.BrokerRegistered) -> None:
         node = record.id
         before = self._brokers.get(node)
-        emptied = before is None or before.directory_id != record.directory_id
+        is_new = before is None or before.directory_id != record.directory_id
+        # Older metadata does not know what this broker has missed since.
+        emptied = is_new or record.has_lost_data or record.has_seen_later_metadata
         self._brokers[node] = Broker(
             node,
             self._image.index,
@@ -156,6 +158,8 @@ class Draft:
         )
 
         def change(partition: Partition) -> Partition:
+            if record.has_seen_later_metadata:
+                partition = after_lost_epochs(partition)
             if emptied or record.may_have_lost_data:
                 return after_loss(partition, node, emptied=emptied)
             return partition

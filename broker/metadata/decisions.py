@@ -1,13 +1,13 @@
 """Decisions about the cluster's identity, its brokers and producer ids."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from random import Random
 
 from msgspec.structs import replace
 
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.types import uuid_text
-from .formats import announcement, raise_format
+from .formats import announcement, format_read_by, raise_format
 from .image import Broker, Image
 from .records import (
     BrokerRegistered,
@@ -40,6 +40,10 @@ def reserve_producer_ids(image: Image) -> Decision[range]:
 
 def register(image: Image, broker: BrokerRegistered) -> Decision[None]:
     """The last broker to be upgraded also raises the log's format."""
+    if broker.needed_format() > image.format:
+        broker = replace(
+            broker, may_have_lost_data=True, has_lost_data=False, has_seen_later_metadata=False
+        )
     announced = announcement(broker)
     run = Broker(broker.id, image.index, broker.endpoints, run_id=broker.run_id)
     after = replace(
@@ -48,6 +52,15 @@ def register(image: Image, broker: BrokerRegistered) -> Decision[None]:
         features={**image.features, **announced.levels},
     )
     return Decision(None, [broker, announced, *raise_format(after).records])
+
+
+def lacks_last_run(image: Image, node: int, directory_id: bytes, runs: Collection[int]) -> bool:
+    """Whether a directory that holds the work of these runs has lost some of what it held."""
+    known = image.brokers.get(node)
+    if known is None or known.directory_id != directory_id:
+        return False  # A new directory is known to hold nothing.
+    # The first release left no mark of its runs.
+    return known.run_id not in runs and format_read_by(image, node) > 1
 
 
 def fence(image: Image, epochs: Mapping[int, int], *, stopping: bool = False) -> Decision[None]:

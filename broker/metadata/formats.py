@@ -36,7 +36,7 @@ def announcement(broker: BrokerRegistered) -> FeaturesChanged:
 
 def raise_format(image: Image) -> Decision[None]:
     """Brokers that are away count too, since they could not come back."""
-    common = min((_format_read_by(image, node) for node in image.brokers), default=image.format)
+    common = min((format_read_by(image, node) for node in image.brokers), default=image.format)
     # The first broker to replay the record must be able to, and that is this one.
     common = min(common, NEWEST_FORMAT)
     return Decision(None, [FormatRaised(common)] if common > image.format else ())
@@ -48,7 +48,7 @@ def check_format(image: Image, records: Iterable[Record]) -> None:
         return
     for record in records:
         if (needed := record.needed_format()) > image.format:
-            older = [node for node in image.brokers if _format_read_by(image, node) < needed]
+            older = [node for node in image.brokers if format_read_by(image, node) < needed]
             raise KafkaError(
                 ErrorCode.UNSUPPORTED_VERSION,
                 f"This needs a newer Klamm on broker(s) {sorted(older)}. Upgrade them, or "
@@ -56,7 +56,7 @@ def check_format(image: Image, records: Iterable[Record]) -> None:
             )
 
 
-def _format_read_by(image: Image, node: int) -> int:
+def format_read_by(image: Image, node: int) -> int:
     format_key, run_key = _keys(node)
     is_current = image.features.get(run_key) == image.brokers[node].run_id
     return image.features[format_key] if is_current else 1

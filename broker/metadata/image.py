@@ -58,7 +58,7 @@ class Partition(Stored, frozen=True, array_like=True, gc=False):
     adding: tuple[int, ...] = ()
     removing: tuple[int, ...] = ()
     last_leader: int = NO_LEADER  # set while there is no leader
-    emptied: tuple[int, ...] = ()  # lost their data, in this order, and have not caught up since
+    emptied: tuple[int, ...] = ()  # lost data, in this order, and have not caught up since
 
     @property
     def is_moving(self) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from ...protocol.errors import ErrorCode, KafkaError
+from .decisions import is_live_at
 from .image import Image, Partition, Topic
-from .leadership import after_loss, settle, with_isr, without
+from .leadership import after_loss, given_to, settle, with_isr, without
 from .records import Decision, PartitionChanged
 
 
@@ -52,6 +53,39 @@ def resign(
     else:
         wanted = with_isr(old, without(old.isr, (broker,)))
     return change_partition(image, topic, index, wanted, new_term=old.leader == broker)
+
+
+def hand_over(
+    image: Image, topic_id: bytes, index: int, leader_epoch: int, heir: int, heir_epoch: int
+) -> Decision[None]:
+    """A leader has found that `heir` holds records which it lacks.
+
+    The rest of the ISR may only have caught up with that leader. If the heir has restarted since,
+    no replica is trusted.
+    """
+    topic = _topic_in_epoch(image, topic_id, index, leader_epoch)
+    if topic is None:
+        return Decision(None)
+    old = topic.partitions[index]
+    wanted = given_to(after_loss(old, old.leader, emptied=True), heir)
+    if heir not in old.replicas or not is_live_at(image, heir, heir_epoch):
+        wanted = after_loss(wanted, heir, emptied=False)
+    return Decision(None, change_partition(image, topic, index, wanted).records)
+
+
+def expel(
+    image: Image, topic_id: bytes, index: int, leader_epoch: int, node: int
+) -> Decision[None]:
+    """A leader has found that a follower lacks committed records."""
+    topic = _topic_in_epoch(image, topic_id, index, leader_epoch)
+    if topic is None:
+        return Decision(None)
+    return Decision(None, resign(image, topic_id, index, node, lost_data=True).records)
+
+
+def _topic_in_epoch(image: Image, topic_id: bytes, index: int, leader_epoch: int) -> Topic | None:
+    topic = image.topics_by_id.get(topic_id)
+    return topic if topic and topic.partitions[index].leader_epoch == leader_epoch else None
 
 
 def change_partition(

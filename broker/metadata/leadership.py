@@ -13,6 +13,8 @@ from msgspec.structs import replace
 
 from .image import NO_LEADER, Image, Partition
 
+_EPOCHS_SKIPPED = 100_000
+
 
 def without(nodes: tuple[int, ...], gone: Collection[int]) -> tuple[int, ...]:
     return tuple(node for node in nodes if node not in gone)
@@ -57,7 +59,7 @@ def settle(
     if new == old and not new_term:
         return old
     return replace(
-        new, leader_epoch=old.leader_epoch + new_term, partition_epoch=old.partition_epoch + 1
+        new, leader_epoch=new.leader_epoch + new_term, partition_epoch=old.partition_epoch + 1
     )
 
 
@@ -78,6 +80,21 @@ def after_loss(partition: Partition, node: int, *, emptied: bool) -> Partition:
     if emptied:
         new = replace(new, emptied=(*without(new.emptied, (node,)), node))
     return new
+
+
+def after_lost_epochs(partition: Partition) -> Partition:
+    """Logs and clients may hold leader epochs that this metadata has never heard of."""
+    return replace(partition, leader_epoch=partition.leader_epoch + _EPOCHS_SKIPPED)
+
+
+def given_to(partition: Partition, node: int) -> Partition:
+    """Only `node` is known to hold all that is committed. It leads as soon as it is live."""
+    return replace(with_isr(partition, ()), eligible=(node,))
+
+
+def is_untrusted(partition: Partition) -> bool:
+    """No replica is known to hold all that is committed."""
+    return not (partition.isr or partition.eligible)
 
 
 def with_replicas(partition: Partition, replicas: tuple[int, ...]) -> Partition:
@@ -105,8 +122,10 @@ def elect_unclean(image: Image, partition: Partition) -> Partition | None:
 
 
 def _elect(image: Image, partition: Partition) -> int:
-    if partition.isr or partition.eligible:
+    if not is_untrusted(partition):
         candidates = partition.isr or partition.eligible
+    elif image.format >= 2 and len(partition.replicas) > 1:
+        return NO_LEADER  # The replicas compare their logs: see replication/election.py.
     elif len(partition.emptied) == len(partition.replicas):
         candidates = partition.emptied[:1]  # no full copy is left; this one has refilled longest
     else:

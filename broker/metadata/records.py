@@ -44,6 +44,11 @@ class BrokerRegistered(_Record, frozen=True):
     may_have_lost_data: bool = False
     run_id: int = 0
     folds_case: bool = False
+    has_lost_data: bool = False  # its directory is an older copy, or lacks partitions
+    has_seen_later_metadata: bool = False  # this log was put back from an older copy
+
+    def needed_format(self) -> int:
+        return 2 if self.has_lost_data or self.has_seen_later_metadata else 1
 
 
 class EndpointsChanged(_Record, frozen=True):

@@ -34,6 +34,8 @@ def take_answer(replica: Replica, answer: PartitionData, now: int) -> None:
         truncate(replica, answer.diverging_epoch, answer.log_start_offset)
         return
     records = answer.records
+    if replica.inherited_end >= 0 and _confirms(replica, answer):
+        replica.confirm()
     if isinstance(records, memoryview) and len(records) >= HEADER_SIZE:
         if log.start_offset == log.end_offset:
             # The leader's start can lie inside a batch.
@@ -47,14 +49,30 @@ def take_answer(replica: Replica, answer: PartitionData, now: int) -> None:
         log.advance_start(min(answer.log_start_offset, log.high_watermark))
 
 
+def _confirms(replica: Replica, answer: PartitionData) -> bool:
+    """Whether the replica is shown to lack nothing, or has nothing that could be out of date."""
+    log = replica.log
+    if log.end_offset < answer.high_watermark:
+        # The leader has seen to it that one this far behind is not trusted.
+        return log.start_offset == log.end_offset
+    # A new leader's high watermark may be behind, unless it has passed all that was found here.
+    return not answer.records or answer.high_watermark > replica.inherited_end
+
+
 def truncate(replica: Replica, leaders: EpochEndOffset, leaders_start: int) -> None:
     """Cut off what the leader lacks. If this log lacks that epoch, the next fetch finds a further
     divergence (KIP-279)."""
     log = replica.log
     _, own_end = log.end_of_epoch(leaders.epoch)
     offset = min(leaders.end_offset, own_end)
-    level = logging.WARNING if offset < log.high_watermark else logging.INFO
-    logger.log(level, "Cutting %s from offset %d back to %d.", replica, log.end_offset, offset)
+    if offset < log.high_watermark:
+        logger.error(
+            "Cutting %s from offset %d back to %d as its leader asks, although the records below "
+            "%d were committed.",
+            *(replica, log.end_offset, offset, log.high_watermark),
+        )
+    else:
+        logger.info("Cutting %s from offset %d back to %d.", replica, log.end_offset, offset)
     if log.start_offset < leaders_start >= offset:
         # The logs may have parted earlier, among records that the leader has deleted.
         log.restart_at(leaders_start)

@@ -1,6 +1,7 @@
 """What a leader knows of its followers during one leader epoch, and the ISR that it wants."""
 
 from collections.abc import Mapping
+from enum import Enum, auto
 
 from msgspec import Struct
 
@@ -8,6 +9,17 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ..metadata.image import Image, Partition
 
 UNKNOWN = -1
+
+
+class Screening(Enum):
+    """How far the leader has come with a follower's log, since that follower last registered."""
+
+    NEW = auto()
+    WAITING = auto()  # for the answer to a question about its log
+    EXPELLING = auto()  # it lacks committed records, and the metadata still trusts it
+    MUST_EMPTY = auto()
+    CLEARED = auto()  # it may be told to cut its log
+    DONE = auto()
 
 
 class Follower(Struct, gc=False):
@@ -22,6 +34,7 @@ class Follower(Struct, gc=False):
     start_offset: int = UNKNOWN
     end_offset: int = UNKNOWN
     leader_end_at_last_fetch: int = UNKNOWN
+    screening: Screening = Screening.NEW
 
     def may_join(self, image: Image) -> bool:
         """Not if it is fenced (KIP-841), or has restarted since it fetched (KIP-903)."""
@@ -56,6 +69,9 @@ class Followers:
         }
         for follower in self.by_id.values():
             in_sync = follower.node_id in state.isr
+            is_trusted = in_sync or follower.node_id in state.eligible
+            if follower.screening is Screening.EXPELLING and not is_trusted:
+                follower.screening = Screening.NEW
             if in_sync != follower.in_sync:
                 follower.in_sync, follower.joining = in_sync, False
                 follower.leader_end_at_last_fetch = UNKNOWN
@@ -69,7 +85,8 @@ class Followers:
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {node_id} is no replica.")
         if broker_epoch < follower.broker_epoch:
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER, f"Broker {node_id} has restarted.")
-        follower.broker_epoch = broker_epoch
+        if broker_epoch > follower.broker_epoch:
+            follower.broker_epoch, follower.screening = broker_epoch, Screening.NEW
         return follower
 
     def admit(self, follower: Follower, committed: int, log_end: int, image: Image) -> bool:

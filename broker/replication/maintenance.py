@@ -101,6 +101,9 @@ class Maintenance:
         log = replica.log
         if not replica.usable or not log.size:
             return False
+        if len(replica.state.replicas) > 1 and delete_below > log.purged_offset:
+            log.purged_offset = delete_below
+            self._checkpoints.write_soon()
         from ...storage.compaction.cleaner import plan_cleaning
 
         await trio.lowlevel.checkpoint()

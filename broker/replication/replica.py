@@ -53,11 +53,13 @@ class Replica:
         "_append_watchers",
         "_shared",
         "_watchers",
+        "abandoned_epoch",
         "config",
         "deleted",
         "epoch_start",
         "followers",
         "index",
+        "inherited_end",
         "is_leader",
         "leader_epoch",
         "log",
@@ -68,6 +70,7 @@ class Replica:
         "topic",
         "topic_id",
         "under_min_isr",
+        "vetted_epoch",
     )
 
     def __init__(
@@ -88,6 +91,10 @@ class Replica:
         """The log's end when this leader epoch began."""
         self.followers: Followers | None = None
         """None unless it is the leader of a partition with other replicas."""
+        self.inherited_end = -1
+        """While it is unconfirmed: where the log ended when it was opened."""
+        self.vetted_epoch = self.abandoned_epoch = -1
+        """The last leader epoch in which it was found fit to lead, and unfit: see vetting.py."""
         self.under_min_isr = False
         self.syncs_first = False
         self.sync_at_offset = 0 if shared.durable else NEVER
@@ -102,6 +109,17 @@ class Replica:
     @property
     def usable(self) -> bool:
         return not (self.offline or self.deleted)
+
+    @property
+    def unconfirmed(self) -> bool:
+        """Its log comes from the disk as it was found, and has not been compared with another."""
+        return self.inherited_end >= 0
+
+    def doubt(self) -> None:
+        self.inherited_end = self.log.end_offset
+
+    def confirm(self) -> None:
+        self.inherited_end = -1
 
     @property
     def high_watermark(self) -> int:
@@ -363,6 +381,7 @@ class Replica:
         self.log, self.offline = log, bool(log.offline)
         log.on_offline = self.fail
         self.leader_epoch = -1
+        self.doubt()
         self.schedule_sync()
 
     def assume_role(self, leads: bool, min_isr: int, now: float) -> None:

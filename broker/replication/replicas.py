@@ -16,6 +16,7 @@ from ..host.failures import side_job
 from ..metadata.image import NO_LEADER, Image, Topic
 from .backlog import Backlog
 from .checkpoints import Checkpoints
+from .election import Elections
 from .fetcher import Fetcher
 from .isr import propose_isr_changes
 from .maintenance import Maintenance
@@ -23,6 +24,7 @@ from .mending import Mender
 from .replica import Replica, Shared
 from .syncer import Syncer
 from .throttles import Throttle
+from .vetting import Vetting
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +57,11 @@ class Replicas:
         self._maintenance = Maintenance(
             settings, host, self._shared, peers, self.checkpoints, self.all
         )
+        self.vetting = Vetting(cluster, peers, self._review_role)
+        self._elections = Elections(settings, cluster, peers)
         self._topics: dict[str, dict[int, Replica]] = {}
         self._image: Image | None = None
+        self._is_starting = True
         self._may_lead = False
         self._callbacks: dict[str, list[LeadershipCallback]] = {}
         # The leader epoch that each replica has been announced with, or is being copied in.
@@ -80,10 +85,19 @@ class Replicas:
             if known is None or not 0 <= index < len(known.partitions):
                 raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION) from None
             raise KafkaError(ErrorCode.NOT_LEADER_OR_FOLLOWER) from None
-        serves = replica.is_leader or (or_follower and self._may_lead and not replica.offline)
+        serves = replica.is_leader or (or_follower and self._serves_as_follower(replica))
         if serves and (leader_epoch < 0 or leader_epoch == replica.leader_epoch):
             return replica
         raise replica.refusal(leader_epoch)
+
+    def _serves_as_follower(self, replica: Replica) -> bool:
+        # A leader that is being vetted would tell its consumers that their offsets do not exist.
+        is_vetted = not replica.unconfirmed or replica.state.leader != self._cluster.node_id
+        return self._may_lead and not replica.offline and is_vetted
+
+    def by_id(self, topic_id: bytes, index: int) -> Replica | None:
+        topic = self._cluster.image.topics_by_id.get(topic_id)
+        return self.get(topic.name, index) if topic else None
 
     def get(self, topic: str, index: int) -> Replica | None:
         """The replica, whatever its role."""
@@ -117,6 +131,8 @@ class Replicas:
                 nursery.start_soon(syncer.run_lazily)
             nursery.start_soon(mender.run)
             nursery.start_soon(side_job, "A checkpoint", self.checkpoints.run)
+            nursery.start_soon(self.vetting.run)
+            nursery.start_soon(self._elections.run)
             nursery.start_soon(self._maintenance.run)
             nursery.start_soon(propose_isr_changes, self._shared)
             nursery.start_soon(self._review_followers)
@@ -144,6 +160,7 @@ class Replicas:
             self._follow_topic(image, topic, None)
         for topic in () if everything else image.topics_changed_since(old):
             self._follow_topic(image, topic, old.topics_by_id.get(topic.id))
+        self._is_starting = False
         if old.brokers != image.brokers:
             self._review_leaders()
 
@@ -164,6 +181,8 @@ class Replicas:
                 log = self._directory.open_log(topic.name, index, topic.id, config, now)
                 replica = Replica(self._shared, topic.name, topic.id, index, log, state)
                 self._topics.setdefault(topic.name, {})[index] = replica
+                if self._is_starting:
+                    replica.doubt()
                 if replica.offline:
                     replica.fail()
             replica.configure(config)
@@ -178,10 +197,12 @@ class Replicas:
         # Out of touch with the metadata it may have been replaced, unless there is nobody else.
         may_lead = self._may_lead or len(state.replicas) == 1
         leads = state.leader == node_id and may_lead and not replica.offline
+        leads = leads and self.vetting.lets_lead(replica)
         replica.assume_role(leads, self._image.min_isr(replica.topic, node_id), now)
         follows = state.leader not in (node_id, NO_LEADER) and not replica.offline
         self._fetch_from(replica, state.leader if follows else NO_LEADER)
         self._announce(replica)
+        self._elections.review(replica)
 
     def _fetch_from(self, replica: Replica, leader: int) -> None:
         fetcher = self._fetchers.get(leader)
@@ -218,6 +239,7 @@ class Replicas:
         if not replicas:
             del self._topics[replica.topic]
         replica.delete()
+        self._elections.review(replica)
         self._fetch_from(replica, NO_LEADER)
         self._announce(replica)
         self._delete_files(replica.topic, replica.index)

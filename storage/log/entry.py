@@ -19,3 +19,4 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     """When the first segment was last modified, for retention."""
     epochs: list[tuple[int, int]] = []
     revisit: tuple[int, int] | None = None
+    purged_offset: int = 0

@@ -55,6 +55,7 @@ class Log:
         "high_watermark",
         "offline",
         "on_offline",
+        "purged_offset",
         "readers",
         "revisit",
         "size",
@@ -73,6 +74,8 @@ class Log:
         self.high_watermark = entry.high_watermark
         self.cleaned_offset = entry.cleaned_offset
         """The cleaner's to set: it has compacted what is below."""
+        self.purged_offset = entry.purged_offset
+        """Every replica had compacted what is below, so tombstones there may be gone."""
         self.revisit = entry.revisit
         """The cleaner's too: the time, and the offset, past which tombstones wait for nothing."""
         self.skipped_ms = 0
@@ -305,7 +308,7 @@ class Log:
         cuts_records = max(offset, self.start_offset) < self.end_offset
         self._unload(stale_from=0)
         self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = offset
-        self.cleaned_offset, self._entry = 0, Entry(old.topic_id)
+        self.cleaned_offset, self.purged_offset, self._entry = 0, 0, Entry(old.topic_id)
         try:
             old.delete(Reason.DIVERGED if cuts_records else Reason.TRIMMED)
             self.folder = Folder(old.volume, old.topic, old.index, old.topic_id)
@@ -431,6 +434,7 @@ class Log:
 
     def _lower_marks(self, offset: int) -> None:
         self.cleaned_offset = min(self.cleaned_offset, offset)
+        self.purged_offset = min(self.purged_offset, offset)
         self.high_watermark = max(min(self.high_watermark, offset), self.start_offset)
 
     def _recovery(self, limit: int = NO_LIMIT, reason: Reason | None = None) -> Recovery:
@@ -523,6 +527,7 @@ class Log:
                 high_watermark=self.high_watermark,
                 cleaned_offset=self.cleaned_offset,
                 revisit=self.revisit,
+                purged_offset=self.purged_offset,
                 settled=settled,
             )
         settled = self.first_unstable_offset is None and self.synced_offset == self.end_offset
@@ -539,6 +544,7 @@ class Log:
             self._segments[0].last_modified,
             self.epochs.before(self.end_offset),
             self.revisit,
+            self.purged_offset,
         )
 
     @property

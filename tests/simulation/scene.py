@@ -4,6 +4,7 @@ import pytest
 import trio
 from klamm.broker.host.failures import first_cause
 from klamm.broker.metadata.isr import change_partition
+from klamm.broker.replication.vetting import Vetting
 from klamm.protocol.records import Record, build_batch
 from msgspec.structs import replace
 from support.simulated import run_simulation
@@ -36,6 +37,12 @@ def play(scenario, settings=None, **arguments):
             run_simulation(main)
     except BaseExceptionGroup as group:
         raise first_cause(group) from None
+
+
+def never_compare_logs(monkeypatch):
+    """Replicas that compare their logs make up for the loss of many another rule."""
+    monkeypatch.setattr(Vetting, "lets_lead", lambda *arguments: True)
+    monkeypatch.setattr(Vetting, "screen", lambda *arguments: False)
 
 
 def scenario(settings=None):

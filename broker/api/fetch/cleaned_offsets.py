@@ -13,10 +13,8 @@ from ..registry import handles
 
 @handles(CLEANED_OFFSETS, needs=OnCluster(Operation.CLUSTER_ACTION))
 def cleaned_offsets(caller: Caller, request: CleanedOffsetsRequest) -> CleanedOffsetsResponse:
-    topics = caller.broker.cluster.image.topics_by_id
     response = CleanedOffsetsResponse()
     for asked in request.partitions:
-        topic = topics.get(asked.topic_id)
-        replica = caller.broker.replicas.get(topic.name, asked.index) if topic else None
+        replica = caller.broker.replicas.by_id(asked.topic_id, asked.index)
         response.offsets.append(replica.log.cleaned_offset if replica and replica.usable else 0)
     return response

@@ -129,7 +129,10 @@ class Read:
         offset = wanted.fetch_offset
         replica = self._replica(cursor)
         log = replica.log
-        if self._follower >= 0 and offset < log.start_offset:
+        must_empty = self._follower >= 0 and self._caller.broker.replicas.vetting.screen(
+            replica, self._follower, self._request.replica_state.replica_epoch, wanted
+        )
+        if self._follower >= 0 and offset < log.start_offset and not must_empty:
             self.ready = True
             refusal = self._refusal(cursor, ErrorCode.OFFSET_OUT_OF_RANGE)
             refusal.log_start_offset = log.start_offset  # Where the follower starts afresh.
@@ -138,7 +141,9 @@ class Read:
             return cursor, referral, None
         diverging = region = None
         may_rest = first
-        if wanted.last_fetched_epoch >= 0:
+        if must_empty:
+            diverging = wanted.last_fetched_epoch, 0
+        elif wanted.last_fetched_epoch >= 0:
             diverging = replica.diverging(wanted.last_fetched_epoch, offset, self._follower >= 0)
         if diverging is not None:
             self.ready = True

@@ -31,6 +31,11 @@ class ReplicationKeys(Table):
         flag(False, "As a last resort, elect a replica that may lack acknowledged records.")
     )
     replica_lag_time_max_ms = long(30 * SECOND, "A follower this far behind is out of sync.")
+    replica_election_wait_ms = long(
+        300 * SECOND,
+        "Where no replica is known to be complete, how long an election waits for absent ones.",
+        NOT_NEGATIVE,
+    )
     replica_fetch_wait_max_ms = integer(
         500, "How long a follower's fetch waits for records.", NOT_NEGATIVE
     )

@@ -178,6 +178,7 @@ async def test_a_leader_that_restarts_without_its_unsynced_tail_begins_a_new_epo
     scene.drop_unsynced_writes(A)
     await scene.world.cut_power(A)
     await scene.start(A)
+    await scene.led_by(A)
     await scene.write(A, b"in its place", acks=1)
     await scene.heal()
     promise(scene.copies()[A] == scene.copies()[B], "the logs differ")

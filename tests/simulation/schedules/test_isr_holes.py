@@ -8,7 +8,7 @@ from klamm.broker.replication.replica import Replica
 from klamm.protocol.errors import ErrorCode
 from klamm.storage.log import log as log_module
 from msgspec.structs import replace
-from simulation.scene import TOPIC, A, B, C, hole, promise
+from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, promise
 
 MIN_ISR_2 = {"min.insync.replicas": "2"}
 NO_SYNC = {"log.flush.before.ack": "false"}
@@ -108,6 +108,7 @@ async def test_kip_903_a_late_expansion_does_not_admit_a_broker_that_came_back_e
 
 
 def trust_a_broker_that_stopped_uncleanly(monkeypatch):
+    never_compare_logs(monkeypatch)
     monkeypatch.setattr(apply, "after_loss", lambda partition, node, emptied: partition)
 
 
@@ -124,6 +125,7 @@ async def test_kip_966_the_last_in_sync_replica_is_not_elected_without_its_tail(
 
 
 def commit_below_the_minimum(monkeypatch):
+    never_compare_logs(monkeypatch)
     monkeypatch.setattr(Replica, "under_min_isr", property(lambda _: False, lambda *_: None))
 
 
@@ -137,7 +139,7 @@ async def test_kip_966_nothing_is_read_that_an_eligible_replica_lacks(scene):
     await scene.start(B)
     await scene.led_by(B)
     await scene.heal()
-    promise(await scene.values() == read, "a record that had been read is gone")
+    promise((await scene.values())[: len(read)] == read, "a record that had been read is gone")
 
 
 def admit_a_follower_at_any_offset(monkeypatch):
@@ -254,6 +256,7 @@ async def test_retention_does_not_commit_what_a_follower_lacks(scene):
 
 
 def report_what_is_not_synced(monkeypatch):
+    never_compare_logs(monkeypatch)
     monkeypatch.setattr(Replica, "safe_end", property(lambda self: self.log.end_offset))
 
 

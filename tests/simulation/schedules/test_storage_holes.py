@@ -9,7 +9,7 @@ from klamm.storage.compaction.sieve import Sieve
 from klamm.storage.log import sync
 from klamm.storage.log.log import Log
 from klamm.storage.log.recovery import Recovery
-from simulation.scene import TOPIC, A, B, C, hole, promise
+from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, promise
 from simulation.workloads import table_of
 
 IDEMPOTENT = {"producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
@@ -91,6 +91,8 @@ async def test_a_replica_that_copies_a_cleaned_log_knows_its_producers(scene):
 
 
 def clean_without_asking_the_other_replicas(monkeypatch):
+    never_compare_logs(monkeypatch)
+
     async def no_limits(replicas, cluster, peers):
         return dict.fromkeys(replicas, 2**62)
 
@@ -133,6 +135,7 @@ async def test_a_failed_sync_is_not_retried_into_an_acknowledgement(scene):
 
 
 def cut_at_any_damage(monkeypatch):
+    never_compare_logs(monkeypatch)
     start = Recovery.__init__
     monkeypatch.setattr(
         Recovery,

@@ -17,7 +17,7 @@ from klamm.storage.compaction.chunk import AbortedRanges
 from klamm.storage.compaction.sieve import Sieve
 from klamm.storage.log import producers
 from msgspec.structs import replace
-from simulation.scene import TOPIC, A, B, C, hole, promise
+from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, promise
 from simulation.transactions import (
     STATE_TOPIC,
     Transactor,
@@ -178,7 +178,8 @@ def resume_nothing(monkeypatch):
     monkeypatch.setattr(Transactions, "resume", lambda self, turn: None)
 
 
-@hole(resume_nothing)
+# With a third replica on B, the cut would hold up the coordinator's own log.
+@hole(resume_nothing, {"transaction.state.log.replication.factor": "2"})
 async def test_a_new_coordinator_writes_the_markers_of_an_acknowledged_commit(scene):
     producer = await begin(scene, 2)
     await producer.do(*producer.writing(TOPIC, b"value"))
@@ -289,6 +290,8 @@ async def test_a_marker_stays_with_its_data_whatever_keys_follow(scene):
 
 
 def clean_without_asking_the_other_replicas(monkeypatch):
+    never_compare_logs(monkeypatch)
+
     async def no_limits(replicas, cluster, peers):
         return dict.fromkeys(replicas, 2**62)
 

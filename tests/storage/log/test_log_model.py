@@ -150,6 +150,7 @@ class LogModel(RuleBasedStateMachine):
         }
         rewrite = rewrite_keeping(self.log, old, lambda h: h.count and h.base_offset not in dropped)
         assert self.log.swap(rewrite)
+        self.log.folder.sync()  # Or a power cut may rightly bring the dropped batches back.
         self.batches = [batch for batch in self.batches if batch.base not in dropped]
 
     @rule()
