@@ -1,7 +1,6 @@
 """Avro's binary encoding, which fastavro reads and writes."""
 
 from contextvars import ContextVar
-from graphlib import CycleError, TopologicalSorter
 from io import BytesIO
 from typing import Any
 
@@ -10,15 +9,23 @@ from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 
 from ..errors import DataError
-from ..limits import MAX_NESTING, Budget
+from ..limits import Budget
 from .types import Type
 from .values import from_json, to_json
+
+# Five bytes can say that an array has a billion nulls. So a schema with values that take no bytes
+# is read with marks in it: nulls of a logical type of ours, for which fastavro calls us back.
+_MARK = {"type": "null", "logicalType": "klamm-mark"}
+_BUDGET = ContextVar[Budget]("budget")
+LOGICAL_READERS["null-klamm-mark"] = lambda *_: _BUDGET.get().spend()
 
 
 class Codec:
     def __init__(self, root: Type) -> None:
         self._root = root
-        self._is_metered = not _is_bounded(root)
+        self._is_metered = any(
+            _takes_no_bytes(child, type) for type in root.reachable() for child in type.children
+        )
         try:
             self._for_writing = fastavro.parse_schema(_Layout(metered=False).of(root))
             self._for_reading = fastavro.parse_schema(_Layout(self._is_metered).of(root))
@@ -33,7 +40,7 @@ class Codec:
     def decode(self, payload: bytes) -> Any:
         source = BytesIO(payload)
         if self._is_metered:
-            _METER.set(_Meter())
+            _BUDGET.set(Budget(DataError, "Decoding the payload"))
         try:
             raw = fastavro.schemaless_reader(
                 source, self._for_reading, None, return_named_type=True
@@ -45,53 +52,6 @@ class Codec:
         if left := len(payload) - source.tell():
             raise DataError(f"The payload has {left} bytes more than its schema describes")
         return to_json(self._root, raw)
-
-
-class _Meter:
-    """Stops a payload that would overflow the compiled reader's stack, or never end.
-
-    Five bytes can say that an array has a billion nulls. So a schema that allows such payloads
-    is read with marks in it: nulls of a logical type of ours, for which fastavro calls `step`.
-    """
-
-    def __init__(self) -> None:
-        self._budget = Budget(DataError, "Decoding the payload")
-        self._depth = 0
-
-    def step(self, levels: int) -> None:
-        self._budget.spend()
-        self._depth += levels
-        if self._depth > MAX_NESTING:
-            raise DataError(f"The payload is nested more than {MAX_NESTING} records deep")
-
-
-_METER = ContextVar[_Meter]("meter")
-
-
-def _read_mark(_: None, mark: Any, __: Any) -> None:
-    _METER.get().step(mark["levels"])
-
-
-LOGICAL_READERS["null-klamm-mark"] = _read_mark
-
-
-def _mark(levels: int) -> dict[str, Any]:
-    return {"type": "null", "logicalType": "klamm-mark", "levels": levels}
-
-
-def _is_bounded(root: Type) -> bool:
-    """Whether a payload's size bounds the work of reading it, and the schema bounds its depth."""
-    children = {type: type.children for type in root.reachable()}
-    depths: dict[Type, int] = {}
-    try:
-        for type in TopologicalSorter(children).static_order():
-            inner = children[type]
-            depths[type] = 1 + max((depths[child] for child in inner), default=0)
-            if any(_takes_no_bytes(child, type) for child in inner):
-                return False
-    except CycleError:
-        return False
-    return depths[root] <= MAX_NESTING
 
 
 def _takes_no_bytes(type: Type, parent: Type) -> bool:
@@ -116,15 +76,14 @@ class _Layout:
             case "record":
                 fields = [{"name": n, "type": self.of(f.type)} for n, f in type.fields.items()]
                 if self._metered:
-                    fields.insert(0, {"name": "<", "type": _mark(1)})
-                    fields.append({"name": ">", "type": _mark(-1)})
+                    fields.append({"name": "-", "type": _MARK})
                 return named | {"fields": fields}
             case "enum":
                 return named | {"symbols": type.symbols}
             case "fixed":
                 return named | {"size": type.size}
             case "array" if self._metered and type.members[0].kind == "null":
-                return {"type": "array", "items": _mark(0)}
+                return {"type": "array", "items": _MARK}
             case "array":
                 return {"type": "array", "items": self.of(type.members[0])}
             case "map":
