@@ -13,7 +13,7 @@ from ..limits import Budget
 from .types import Type
 from .values import from_json, to_json
 
-# Five bytes can say that an array has a billion nulls. So a schema with values that take no bytes
+# Five bytes can say that an array has millions of nulls. So a schema with values that take no bytes
 # is read with marks in it: nulls of a logical type of ours, for which fastavro calls us back.
 _MARK = {"type": "null", "logicalType": "klamm-mark"}
 _BUDGET = ContextVar[Budget]("budget")

@@ -65,13 +65,13 @@ class Linker:
     def pool(self) -> Any:
         """The library's own view of the files. Building it checks them as protoc would."""
         pool = descriptor_pool.DescriptorPool()
-        added: set[str] = set()
+        added: list[str] = []
         for name, file in (*self._imports.items(), (OWN_NAME, self.file)):
             copy = File()
             copy.CopyFrom(file)
             copy.name = name
-            # An import that defines only options need not be registered, as with Confluent.
-            copy.dependency[:] = [each for each in dict.fromkeys(file.dependency) if each in added]
+            # As with Confluent, a file sees all that is reached, and may import what is not.
+            copy.dependency[:] = added
             del copy.public_dependency[:], copy.weak_dependency[:]
             if copy.syntax == "proto3":
                 _start_enums_at_zero(copy)
@@ -82,7 +82,7 @@ class Linker:
                 reason = str(error).removeprefix("Couldn't build proto file into descriptor pool: ")
                 where = "The schema" if file is self.file else f"The import {name}"
                 raise SchemaError(f"{where} is not valid Protobuf: {reason}") from None
-            added.add(name)
+            added.append(name)
         return pool
 
 

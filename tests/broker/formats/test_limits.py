@@ -99,7 +99,7 @@ def test_an_avro_payload_cannot_run_for_ever_or_overflow_the_stack(little_time):
         linked.decode(b"\2" * 1_000_000)
     for items in ('"null"', '{"type":"record","name":"Empty","fields":[]}'):
         with pytest.raises(DataError, match="takes longer"):
-            parse("AVRO", f'{{"type":"array","items":{items}}}').decode(b"\xfe" * 8 + b"\1")
+            parse("AVRO", f'{{"type":"array","items":{items}}}').decode(b"\xfe\xff\xff\7")
 
 
 SAMPLES = {
@@ -164,7 +164,8 @@ def test_a_format_imports_its_libraries_only_when_it_needs_them():
     program = f"""
 import sys
 from klamm.broker.formats import parse
-def loaded(): return sorted({{"fastavro", "jsonschema", "google.protobuf", "regex"}} & set(sys.modules))
+libraries = "fastavro", "jsonschema", "google.protobuf", "regex"
+def loaded(): return [name for name in libraries if name in sys.modules]
 parse("AVRO", {LINKED!r}).text, parse("JSON", "{{}}").text
 assert loaded() == [], loaded()
 parse("AVRO", '"int"').encode(1)

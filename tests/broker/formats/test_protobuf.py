@@ -139,7 +139,7 @@ def test_proto2_groups_defaults_and_extensions():
         extend A { optional int32 more = 100; }""",
         syntax="proto2",
     )
-    value = {"s": "x", "g": [{"t": True}], "[more]": 1}
+    value = {"s": "x", "b": "AA==", "n": 1, "g": [{"t": True}], "[more]": 1}
 
     defaults = [each.default_value for each in descriptor(schema).message_type[0].field]
     assert defaults == ["a\né", r"\377", "-16", ""]
