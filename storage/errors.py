@@ -26,3 +26,14 @@ class DataDirectoryError(Exception):
 
 class DataDirectoryLocked(DataDirectoryError):
     """Another process is using it."""
+
+
+class KafkasDirectoryError(DataDirectoryError):
+    """The directory holds Apache Kafka's data, which Klamm leaves alone."""
+
+    def __init__(self, directory: str) -> None:
+        super().__init__(
+            f"{directory!r} is a data directory of Apache Kafka. Give Klamm one of its own, "
+            "and copy the topics into that with `klamm log import`."
+        )
+        self.directory = directory

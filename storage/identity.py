@@ -6,7 +6,7 @@ import msgspec
 
 from ..protocol.types import parse_uuid, uuid_text
 from .disk import Disk
-from .errors import DataDirectoryError
+from .errors import DataDirectoryError, KafkasDirectoryError
 from .volume import Volume
 
 FORMAT_VERSION = 1
@@ -27,13 +27,13 @@ def read_identity(disk: Disk, directory: str) -> Identity | None:
     path = os.path.join(directory, IDENTITY_FILE)
     if not disk.exists(path):
         if any(disk.exists(os.path.join(directory, name)) for name in _ONLY_KAFKA_WRITES):
-            raise _belongs_to_kafka(directory)
+            raise KafkasDirectoryError(directory)
         return None
     try:
         lines = disk.read_file(path).decode().splitlines()
         keys = dict(line.split("=", 1) for line in lines if line and not line.startswith("#"))
         if _FORMAT_KEY not in keys and "version" in keys:
-            raise _belongs_to_kafka(directory)
+            raise KafkasDirectoryError(directory)
         if (version := int(keys[_FORMAT_KEY])) != FORMAT_VERSION:
             raise DataDirectoryError(
                 f"The data directory {directory!r} has format version {version}, and this Klamm "
@@ -43,13 +43,6 @@ def read_identity(disk: Disk, directory: str) -> Identity | None:
         return Identity(parse_uuid(keys["directory.id"]), keys.get("cluster.id"), node_id)
     except (KeyError, ValueError) as error:
         raise DataDirectoryError(f"{path!r} is damaged: {error!r}.") from error
-
-
-def _belongs_to_kafka(directory: str) -> DataDirectoryError:
-    return DataDirectoryError(
-        f"{directory!r} is a data directory of Apache Kafka. Give Klamm one of its own, "
-        "and copy the topics into that with `klamm log import`."
-    )
 
 
 def write_identity(volume: Volume, identity: Identity) -> None:

@@ -12,7 +12,7 @@ from ..client.client import ClusterClient, Refusal
 from ..client.offsets import POSITIONS, Position, parse_position
 from ..config import ConfigError
 from ..config.listeners import read_addresses
-from ..config.loading import read_properties
+from ..config.properties import read_properties
 from ..host.failures import first_cause
 from ..host.transport import Address
 from .output import printable

@@ -54,7 +54,7 @@ def client_listeners(keys: NetworkKeys) -> list[Listener]:
     """Every listener but those of a KRaft controller."""
     bound = read_addresses("listeners", keys.listeners)
     advertised = read_addresses("advertised.listeners", keys.advertised_listeners or ())
-    protocols = _protocols(keys.listener_security_protocol_map)
+    protocols = protocols_by_name(keys.listener_security_protocol_map)
     for name in keys.controller_listener_names:
         bound.pop(name.upper(), None)
         advertised.pop(name.upper(), None)
@@ -93,7 +93,8 @@ def inter_broker_listener(keys: NetworkKeys, listeners: list[Listener]) -> str:
     return name
 
 
-def _protocols(text: str) -> dict[str, str]:
+def protocols_by_name(text: str) -> dict[str, str]:
+    """What `listener.security.protocol.map` says, beside the protocols' own names."""
     protocols = {protocol: protocol for protocol in SECURITY_PROTOCOLS}
     for entry in filter(None, split_list(text)):
         name, _, protocol = (part.strip() for part in entry.upper().rpartition(":"))

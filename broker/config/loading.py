@@ -1,25 +1,41 @@
-"""Gathers settings from a properties file, the environment and the command line."""
+"""Gathers settings from properties files, the environment and the command line."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from functools import reduce
 
+from .containers.images import completed, mounted_settings, rewritten, settings_among
+from .containers.table import IMAGE_VARIABLE
 from .environment import read_environment
 from .implied import listeners_behind
+from .java_options import java_settings
+from .properties import read_properties
+from .providers import fill_placeholders
 from .settings import Settings, overlay
 from .values import ConfigError
-
-IMAGE_VARIABLE = "KLAMM_IN_CONTAINER"
 
 
 def load_settings(
     file: str | None, environ: Mapping[str, str], overrides: Mapping[str, str]
 ) -> Settings:
     """Variables beat the file, and `overrides` beat both. Raises ConfigError."""
-    variables = read_environment(environ)
-    given = overlay(overlay(read_properties(file) if file else {}, variables), overrides)
+    in_image = IMAGE_VARIABLE in environ
+    variables = rewritten(environ)
+    from_file = read_properties(file) if file else {}
+    from_variables = read_environment(settings_among(variables))
+    # Kafka's start script reads only the file that it is given.
+    reads_mounted = in_image and not file
+    mounted = mounted_settings(ruling=False) if reads_mounted else {}
+    ruling = overlay(mounted_settings(ruling=True) if reads_mounted else {}, overrides)
+
+    given = reduce(overlay, (mounted, from_file, from_variables, ruling))
+    given = fill_placeholders(java_settings(variables, given) | given, environ)
     if not given.get("listeners"):
-        given |= _container_listeners(given, variables, in_image=IMAGE_VARIABLE in environ)
-    return Settings.parse(given)
+        given |= _container_listeners(given, from_variables, in_image)
+    given = {**completed(variables, given), **{key: given[key] for key in ruling if key in given}}
+    if in_image:
+        is_named = any(each.get("log.dirs") for each in (from_file, from_variables, overrides))
+        given |= _container_defaults(given, keeps_directory=is_named)
+    return Settings.parse_filled(given)
 
 
 def data_dir_setting(path: str) -> dict[str, str]:
@@ -41,25 +57,19 @@ def _container_listeners(
     if not in_image and "advertised.host.name" not in variables:
         return {}
     defaults = {"host.name": "0.0.0.0"}
-    if not given.get("zookeeper.connect"):
+    if not given.get("zookeeper.connect") and "host.name" not in variables:
         defaults["advertised.host.name"] = "localhost"  # as seen through `docker run -p`
     return {name: text for name, text in defaults.items() if not given.get(name)}
 
 
-def read_properties(file: str) -> dict[str, str]:
-    """A file in Java's properties format. Comments may be in any encoding."""
-    import javaproperties
+def _container_defaults(given: Mapping[str, str], keeps_directory: bool) -> dict[str, str]:
+    defaults = {}
+    # The properties file that Kafka ships says so, and several images build on that file.
+    if not given.get("zookeeper.connect") and not given.get("controller.listener.names"):
+        defaults["controller.listener.names"] = "CONTROLLER"
+    if not keeps_directory:
+        from .containers.volumes import data_directory
 
-    try:
-        text = Path(file).read_text(encoding="utf-8-sig", errors="replace")
-        # A stray space after a backslash would otherwise end a continued line.
-        pairs = javaproperties.loads("\n".join(line.strip() for line in text.split("\n")))
-    except OSError as error:
-        raise ConfigError(f"Cannot read {file!r}: {error.strerror}") from None
-    except ValueError as error:
-        raise ConfigError(f"Cannot read {file!r}: {error}; write a backslash as \\\\") from None
-    settings = {name.strip(): value for name, value in pairs.items()}
-    for name, value in settings.items():
-        if not name.isprintable() or "\N{REPLACEMENT CHARACTER}" in name + value:
-            raise ConfigError(f"Cannot read {name[:60]!r} in {file!r}: save it as plain UTF-8 text")
-    return settings
+        preferred = given.get("log.dirs") or given.get("log.dir") or ""
+        defaults["log.dirs"] = data_directory(preferred.split(",")[0].strip())
+    return defaults

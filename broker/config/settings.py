@@ -1,6 +1,7 @@
 """One broker's settings: what it was started with, under what the admin API has changed."""
 
 import logging
+import os
 from collections.abc import Mapping
 from typing import TypeVar, cast
 from weakref import WeakValueDictionary
@@ -23,6 +24,7 @@ from .protection import (
     refuse_missing_protection,
     without_listener,
 )
+from .providers import fill_placeholders
 from .quorum import QUORUM_KEYS, refuse_quorum
 from .releases import KLAMM, RELEASES
 from .unknown import remarks_on
@@ -92,6 +94,11 @@ class Settings(BrokerKeys):
     @classmethod
     def parse(cls, given: Mapping[str, str]) -> "Settings":
         """Settings as a user gave them. Logs what it ignores, and raises ConfigError."""
+        return cls.parse_filled(fill_placeholders(given, os.environ))
+
+    @classmethod
+    def parse_filled(cls, given: Mapping[str, str]) -> "Settings":
+        """The same, once the config providers have done their work."""
         settings = cls(given)
         for remark in remarks_on(settings.given):
             logger.warning("%s", remark)

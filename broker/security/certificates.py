@@ -1,5 +1,6 @@
 """What a TLS listener has read from its stores, and whether new ones may take their place."""
 
+import logging
 import ssl
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ from ..config import ConfigError, Listener, Settings
 from ..config.keys.security import listener_keys, under
 from .stores import read_authorities, read_identity
 from .tls import server_context
+
+logger = logging.getLogger(__name__)
 
 # More than any handshake takes.
 _FLIGHTS = 10
@@ -31,7 +34,20 @@ class Certificates:
                 f"The listener {name} needs ssl.keystore.location, or ssl.keystore.key and"
                 " ssl.keystore.certificate.chain; Klamm will not start unprotected."
             )
-        self.context = server_context(keys, identity, keys.ssl_client_auth if asks else "none")
+        client_auth = keys.ssl_client_auth.lower()
+        if client_auth != "none" and not asks:
+            logger.warning(
+                "As in Kafka, %s asks for no certificates beside its logins, unless"
+                " listener.name.%s.ssl.client.auth is set.",
+                *(name, name.lower()),
+            )
+        elif client_auth != "none" and read_authorities(keys) is None:
+            logger.warning(
+                "%s has no trust store, so it takes a certificate from any authority that this"
+                " system trusts.",
+                name,
+            )
+        self.context = server_context(keys, identity, client_auth if asks else "none")
         self._certificate = identity[1][0]
         self._peers_trust: list[x509.Certificate] | None = None
         if name == settings.inter_broker_listener:

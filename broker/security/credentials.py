@@ -1,5 +1,6 @@
 """What a client needs in order to connect: a broker to its peers, or a command to a broker."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ from ...protocol.messages.sasl_handshake import SASL_HANDSHAKE, SaslHandshakeReq
 from ..config import ConfigError, Settings
 from ..config.keys.network import SECURITY_PROTOCOLS
 from ..config.keys.security import EMPTY_COUNTS, MECHANISMS, LinkKeys, listener_keys
+from ..config.providers import fill_placeholders
 from ..host.transport import Transport
 from . import plain, scram
 from .exchange import LoginFailed, Prove
@@ -40,7 +42,8 @@ class Credentials:
     @classmethod
     def from_properties(cls, properties: Mapping[str, str]) -> "Credentials":
         """From a Kafka client's settings, under Java's names or librdkafka's."""
-        given = {name: text for name, text in properties.items() if text or name == EMPTY_COUNTS}
+        filled = fill_placeholders(properties, os.environ)
+        given = {name: text for name, text in filled.items() if text or name == EMPTY_COUNTS}
         protocol = given.get("security.protocol", "PLAINTEXT").upper()
         if protocol not in SECURITY_PROTOCOLS:
             raise ConfigError(f"security.protocol must be one of {', '.join(SECURITY_PROTOCOLS)}.")

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from ..config import ConfigError
+from ..config import ConfigError, Settings
 from ..config.keys.security import SaslKeys
+from ..config.protection import refusal
 from .files import read_file
 
 _TOKEN = re.compile(
@@ -37,11 +38,38 @@ class Entry(msgspec.Struct, frozen=True):
 def options_for(keys: SaslKeys, mechanism: str, sections: Sequence[str]) -> Options:
     """What the mechanism's login module is given, inline or else in the first such section."""
     found = _options(read_entries(keys.sasl_jaas_config or ""), mechanism)
-    if found is None and (path := keys.java_security_auth_login_config):
-        text = read_file(path, repr(path)).decode(errors="replace")
-        in_file = read_sections(text, repr(path))
-        found = _options(next((in_file[n] for n in sections if n in in_file), []), mechanism)
+    if found is None:
+        found = _options(_file_section(keys, sections), mechanism)
     return found or {}
+
+
+def zookeeper_login(settings: Settings) -> tuple[str, str] | None:
+    """The user and password with which a broker logs in to ZooKeeper over SASL."""
+    if credentials := settings.zookeeper_sasl_credentials:
+        user, colon, password = credentials.partition(":")
+        if not colon:
+            raise ConfigError("zookeeper.sasl.credentials must be USER:PASSWORD.")
+        return user, password
+    for entry in _file_section(settings, ["Client"]) if settings.zookeeper_sasl_client else ():
+        if not {"username", "password"} <= entry.options.keys():
+            raise refusal("The JAAS file's Client section asks for a login without a password")
+        return entry.options["username"], entry.options["password"]
+    return None
+
+
+def _file_section(keys: SaslKeys, names: Sequence[str]) -> list[Entry]:
+    path = keys.java_security_auth_login_config
+    if not path:
+        return []
+    text = read_file(path, repr(path)).decode("utf-8-sig", errors="replace")
+    sections = read_sections(text, repr(path))
+    entries = next((sections[name] for name in names if name in sections), [])
+    if any(re.search(r"\$\{.+\}", value) for each in entries for value in each.options.values()):
+        raise ConfigError(
+            f"{path!r} has a ${{...}} for a JVM to fill in. Write the value there, or move the"
+            " entry to sasl.jaas.config and use config.providers."
+        )
+    return entries
 
 
 def _options(entries: list[Entry], mechanism: str) -> Options | None:

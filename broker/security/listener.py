@@ -1,5 +1,6 @@
 """What guards one listener: its certificate, its mechanisms and their users."""
 
+import logging
 from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ from .scram import ScramExchange, new_credential
 if TYPE_CHECKING:
     from .oauth import Tokens
 
+logger = logging.getLogger(__name__)
+
 
 class Guard:
     """Made before the broker joins its cluster, so that faulty settings raise ConfigError first."""
@@ -35,6 +38,8 @@ class Guard:
         self._name = listener.name
         self._clock = clock
         self._tokens: Tokens | None = None
+        #: The SCRAM users that its settings name, each with its mechanism.
+        self.jaas_users: set[tuple[str, str]] = set()
         self._uses_sasl = listener.security_protocol.startswith("SASL")
         self._uses_tls = listener.security_protocol.endswith("SSL")
         if self._uses_tls:
@@ -101,9 +106,10 @@ class Guard:
         passwords = {user: text for user, text in users_in(options).items() if text}
         if mechanism == "PLAIN":
             if not passwords:
-                raise ConfigError(
-                    f'PLAIN on {self._name} has no users. Give them as user_NAME="PASSWORD" in'
-                    f" listener.name.{self._name.lower()}.plain.sasl.jaas.config."
+                logger.warning(
+                    'PLAIN on %s has no users. Give them as user_NAME="PASSWORD" in'
+                    " listener.name.%s.plain.sasl.jaas.config.",
+                    *(self._name, self._name.lower()),
                 )
             return partial(PlainExchange, passwords)
         # In place of Kafka's formatting step, the brokers' own user exists from the start.
@@ -111,6 +117,7 @@ class Guard:
         between_brokers = (self._name, mechanism) == (self._settings.inter_broker_listener, own)
         if between_brokers and options.get("username") and options.get("password"):
             passwords.setdefault(options["username"], options["password"])
+        self.jaas_users |= {(user, mechanism) for user in passwords}
         derive = cache(lambda user: new_credential(mechanism, passwords[user]))
 
         def look_up(user: str) -> ScramCredential | None:

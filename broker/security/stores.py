@@ -15,11 +15,12 @@ from cryptography.hazmat.primitives.serialization import load_der_private_key, p
 
 from ..config import ConfigError
 from ..config.keys.security import LinkKeys
+from . import jks
 from .files import read_file
 
 # Where Kafka's container images look for stores and their passwords.
 SECRETS = Path("/etc/kafka/secrets")
-_JAVA_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")
+_JCEKS_MAGIC = b"\xce\xce\xce\xce"
 # A properties file joins the lines of a PEM value, so blocks are not found by line.
 _PEM_BLOCK = re.compile(rb"-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END", re.DOTALL)
 _LARGEST_STORE = 16 * 1024 * 1024
@@ -37,7 +38,9 @@ def read_identity(keys: LinkKeys) -> KeyAndChain | None:
     of_store = _password(keys.ssl_keystore_password, keys.ssl_keystore_credentials)
     key: PrivateKeyTypes | None = None
     with _reading(source):
-        if blocks := _pem_blocks(data):
+        if data.startswith(jks.MAGIC):
+            key, chain = _first_key(jks.read_entries(data, of_store), of_key or of_store or b"")
+        elif blocks := _pem_blocks(data):
             chain = _certificates(blocks)
             for label, der in blocks:
                 if label.endswith(b"PRIVATE KEY"):
@@ -58,7 +61,12 @@ def read_authorities(keys: LinkKeys) -> list[x509.Certificate] | None:
     source, data = store
     password = _password(keys.ssl_truststore_password, keys.ssl_truststore_credentials)
     with _reading(source):
-        if blocks := _pem_blocks(data):
+        if data.startswith(jks.MAGIC):
+            # As in Java, of a key's chain only its own certificate is trusted.
+            entries = jks.read_entries(data, password)
+            trusted = [der for entry in entries for der in entry.certificates[:1]]
+            found = list(map(x509.load_der_x509_certificate, trusted))
+        elif blocks := _pem_blocks(data):
             found = _certificates(blocks)
         else:
             _, own, others = pkcs12.load_key_and_certificates(data, password)
@@ -66,6 +74,16 @@ def read_authorities(keys: LinkKeys) -> list[x509.Certificate] | None:
     if not found:
         raise ConfigError(f"{source} holds no certificate.")
     return found
+
+
+def _first_key(
+    entries: list[jks.Entry], password: bytes
+) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
+    for entry in entries:
+        if entry.locked_key:
+            key = load_der_private_key(jks.unlock(entry.locked_key, password), None)
+            return key, list(map(x509.load_der_x509_certificate, entry.certificates))
+    return None, []
 
 
 def _store(keys: LinkKeys, kind: str, inline: str, more: str = "") -> tuple[str, bytes] | None:
@@ -96,11 +114,12 @@ def _read_store(path: str) -> bytes:
     ):
         raise ConfigError(f"{path!r} is not a file of at most 16 MiB.")
     data = read_file(path, repr(path))
-    if data.startswith(_JAVA_MAGIC):
-        old, new = shlex.quote(path), shlex.quote(f"{path.removesuffix('.jks')}.p12")
+    if data.startswith(_JCEKS_MAGIC):
+        old, new = shlex.quote(path), shlex.quote(f"{os.path.splitext(path)[0]}.p12")
         raise ConfigError(
-            f"{path!r} is in Java's JKS format, and Klamm reads PEM and PKCS12. Convert it with:"
-            f" keytool -importkeystore -srckeystore {old} -destkeystore {new} -deststoretype PKCS12"
+            f"{path!r} is in the JCEKS format. Convert it with:"
+            f" keytool -importkeystore -srckeystore {old} -srcstoretype JCEKS"
+            f" -destkeystore {new} -deststoretype PKCS12"
         )
     return data
 
@@ -111,7 +130,7 @@ def _reading(source: str) -> Iterator[None]:
         yield
     except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
         raise ConfigError(
-            f"Cannot read {source}: its password is wrong, or it is neither PEM nor PKCS12."
+            f"Cannot read {source}: its password is wrong, or it is not PEM, PKCS12 or JKS."
         ) from None
 
 

@@ -15,6 +15,7 @@ from ..api.services import Services
 from ..config import ConfigError, Listener, Settings
 from ..config.changes import Action, Edit
 from ..config.listener_changes import by_name, check_transition, listeners_key, of_listeners
+from ..config.providers import refuse_placeholders
 from ..host.network import Acceptor
 from ..metadata.image import Endpoint, Image
 from ..metadata.records import Decision, EndpointsChanged
@@ -52,7 +53,12 @@ class Reconfiguration:
         self._followed: Mapping[str, str] = {}
         self._lock = trio.Lock()
 
+    def has_jaas_user(self, user: str, mechanism: str) -> bool:
+        return any((user, mechanism) in each.jaas_users for each in self._server.guards.values())
+
     def sealed(self, edits: Sequence[Edit]) -> list[Edit]:
+        for name, _, text in edits:
+            refuse_placeholders(name, text or "")
         try:
             return [
                 (name, action, self._sealer.seal(text))

@@ -62,6 +62,20 @@ class TestZooKeeper(StoreContract):
             with pytest.raises(ClusterError, match="denies access"):
                 await connect(stranger)
 
+    async def test_a_sasl_login_from_a_jaas_file_keeps_others_out(self, connect, tmp_path, caplog):
+        jaas = tmp_path / "jaas.conf"
+        jaas.write_text('Client { a.DigestLoginModule required username="kafka" password="pw"; };')
+        login = {"java.security.auth.login.config": str(jaas), "zookeeper.set.acl": "true"}
+        assert await (await connect(login)).append(1, b"secret")
+        same = await connect({"zookeeper.sasl.credentials": "kafka:pw"})
+        assert (await same.read(0)).entries == [b"secret"]
+        with pytest.raises(ClusterError, match="denies access"):
+            await connect()
+        impatient = {"zookeeper.connection.timeout.ms": "3000"}
+        with pytest.raises(ClusterError):
+            await connect({"zookeeper.sasl.credentials": "kafka:wrong"} | impatient)
+        assert "denies access" in caplog.text
+
     async def test_an_append_outlasts_a_restart_of_zookeeper(self, connect, zookeeper):
         store = await connect()
         zookeeper.kill()

@@ -11,6 +11,7 @@ _ARTIFACTS = (
     "io.dropwizard.metrics:metrics-core:4.1.12.1",
     "org.xerial.snappy:snappy-java:1.1.10.5",
 )
+_USERS = 'Server { org.apache.zookeeper.server.auth.DigestLoginModule required user_kafka="pw"; };'
 
 
 class ZooKeeper(Server):
@@ -28,9 +29,13 @@ class ZooKeeper(Server):
             "maxClientCnxns=0\n"
             "preAllocSize=1024\n"
             "admin.enableServer=false\n"  # it would listen on every interface
+            "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n"
             f"{self.more_config}"
         )
-        return [*java(self.main_class, with_logger(*_ARTIFACTS)), config]
+        jaas = self.directory / "jaas.conf"
+        jaas.write_text(_USERS)
+        program, *arguments = java(self.main_class, with_logger(*_ARTIFACTS))
+        return [program, f"-Djava.security.auth.login.config={jaas}", *arguments, config]
 
     def is_ready(self) -> bool:
         try:

@@ -1,6 +1,7 @@
 """Certificates, tokens and settings for brokers that are protected."""
 
 import functools
+import hashlib
 import json
 
 import jwt
@@ -65,6 +66,38 @@ def showing(user, issuer="trusted", password=None):
 def write_pkcs12(path, user, password):
     lock = serialization.BestAvailableEncryption(password.encode())
     path.write_bytes(pkcs12.serialize_key_and_certificates(b"key", *identity(user), None, lock))
+    return str(path)
+
+
+def write_jks(path, password, key_of=None, trusts=None):
+    """compat checks the reader against stores that Java's keytool wrote."""
+    secret, der = password.encode("utf-16-be"), serialization.Encoding.DER
+
+    def sized(data, width=4):
+        return len(data).to_bytes(width) + data
+
+    def entry(kind, body, certificate):
+        head = kind.to_bytes(4) + sized(b"name", 2) + bytes(8)
+        return head + body + sized(b"X.509", 2) + sized(certificate.public_bytes(der))
+
+    entries = []
+    if trusts:
+        pem = authority(trusts).cert_pem.bytes()
+        entries.append(entry(2, b"", x509.load_pem_x509_certificate(pem)))
+    if key_of:
+        key, certificate = identity(key_of)
+        form = serialization.PrivateFormat.PKCS8
+        plain, pad = key.private_bytes(der, form, serialization.NoEncryption()), bytes(20)
+        while len(pad) < 20 + len(plain):
+            pad += hashlib.sha1(secret + pad[-20:]).digest()
+        cipher = bytes(a ^ b for a, b in zip(plain, pad[20:], strict=False))
+        sealed = pad[:20] + cipher + hashlib.sha1(secret + plain).digest()
+        algorithm = bytes.fromhex("300e060a2b060104012a021101010500")
+        locked = b"\x30\x82" + sized(algorithm + b"\x04\x82" + sized(sealed, 2), 2)
+        entries.append(entry(1, sized(locked) + (1).to_bytes(4), certificate))
+    content = bytes.fromhex("feedfeed00000002") + len(entries).to_bytes(4) + b"".join(entries)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content + hashlib.sha1(secret + b"Mighty Aphrodite" + content).digest())
     return str(path)
 
 

@@ -12,9 +12,10 @@ from kazoo import exceptions
 from kazoo.client import KazooClient, KazooState
 from kazoo.handlers.threading import SequentialThreadingHandler
 from kazoo.retry import KazooRetry
-from kazoo.security import READ_ACL_UNSAFE, make_digest_acl
+from kazoo.security import READ_ACL_UNSAFE, make_acl, make_digest_acl
 
 from ...config import Settings
+from ...security.jaas import zookeeper_login
 from ..store import ClusterError, Unavailable
 from .session import Create, Delete, Operation, Put, Session, Znode
 
@@ -56,11 +57,14 @@ class KazooSession(Session):
         self._root = "".join(f"/{name}" for name in self._root_names)
         credentials = settings.zookeeper_digest_credentials
         wants_acl = settings.zookeeper_set_acl and "zookeeper.set.acl" in settings.static
-        if (credentials or wants_acl) and ":" not in (credentials or ""):
+        login = zookeeper_login(settings)
+        if (credentials or (wants_acl and not login)) and ":" not in (credentials or ""):
             raise ClusterError("zookeeper.digest.credentials must be set to USER:PASSWORD.")
         acl = None
         if credentials and settings.zookeeper_set_acl:
             acl = [make_digest_acl(*credentials.split(":", 1), all=True)]
+        elif login and wants_acl:
+            acl = [make_acl("sasl", login[0], all=True)]
         # Metadata may hold secrets. What Kafka's tools read stays readable.
         self._private_acl, self._public_acl = acl, acl and acl + READ_ACL_UNSAFE
         patience = min(self.timeout, settings.zookeeper_connection_timeout_ms / 1000)
@@ -74,6 +78,8 @@ class KazooSession(Session):
                 self.timeout,
                 handler=_Handler(patience / shares),
                 auth_data=[("digest", credentials)] if credentials else None,
+                sasl_options=login
+                and {"mechanism": "DIGEST-MD5", "username": login[0], "password": login[1]},
                 connection_retry=KazooRetry(max_tries=-1, delay=0.05, max_delay=0.5),
                 logger=_kazoo_logger,
             )
@@ -175,7 +181,7 @@ class KazooSession(Session):
     def _translate(self, error: Exception) -> Exception:
         if isinstance(error, _DENIALS):
             return ClusterError(
-                f"ZooKeeper at {self.address} denies access; check zookeeper.digest.credentials."
+                f"ZooKeeper at {self.address} denies access; check the user and password for it."
             )
         return Unavailable(repr(error))
 
@@ -187,7 +193,12 @@ class KazooSession(Session):
 
     def _connect(self, connect: Callable[..., tuple[float, float]], *address: object) -> object:
         """A server grants a timeout of 2 to 20 of its ticks. kazoo tells only 2/3 of it."""
-        read_timeout_ms, _ = timeouts = connect(*address)
+        try:
+            read_timeout_ms, _ = timeouts = connect(*address)
+        except (exceptions.AuthFailedError, exceptions.SASLException):
+            # kazoo gives up in silence, and the supervisor tries again.
+            _kazoo_logger.error("%s", self._translate(exceptions.AuthFailedError()))
+            raise
         self.timeout = round(read_timeout_ms * 3 / 2) / 1000
         return timeouts
 

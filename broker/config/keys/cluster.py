@@ -52,4 +52,8 @@ class ZooKeeperKeys(Table):
         10 * SECOND, "How long to wait for ZooKeeper at the start.", POSITIVE
     )
     zookeeper_digest_credentials = password("USER:PASSWORD for ZooKeeper's digest scheme.")
+    zookeeper_sasl_credentials = password(
+        "USER:PASSWORD for SASL DIGEST-MD5, in place of the JAAS file's Client section."
+    )
+    zookeeper_sasl_client = flag(True, "Log in with that section, if there is one.")
     zookeeper_set_acl = flag(True, "With credentials, let only that user change the znodes.")

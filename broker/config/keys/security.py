@@ -13,22 +13,18 @@ class TlsKeys(Table):
     """TLS"""
 
     ssl_keystore_location = dynamic(
-        unset(text("", "A PEM or PKCS12 file with a key and its certificates."))
+        unset(text("", "A PEM, PKCS12 or JKS file with a key and its certificates."))
     )
     ssl_keystore_type = dynamic(unset(text("", "Has no effect: the file's content decides.")))
-    ssl_keystore_password = dynamic(password("The password of a PKCS12 key store."))
+    ssl_keystore_password = dynamic(password("The password of a PKCS12 or JKS key store."))
     ssl_key_password = dynamic(password("The password of the key."))
     ssl_keystore_key = dynamic(password("The key in PEM, in place of a file."))
     ssl_keystore_certificate_chain = dynamic(password("Its certificates in PEM, its own first."))
     ssl_truststore_location = dynamic(
-        unset(
-            text(
-                "", "A PEM or PKCS12 file with the authorities to trust, in place of the system's."
-            )
-        )
+        unset(text("", "Such a file with the authorities to trust, in place of the system's."))
     )
     ssl_truststore_type = dynamic(unset(text("", "Has no effect: the file's content decides.")))
-    ssl_truststore_password = dynamic(password("The password of a PKCS12 trust store."))
+    ssl_truststore_password = dynamic(password("The password of such a trust store."))
     ssl_truststore_certificates = dynamic(password("The authorities in PEM, in place of a file."))
     ssl_keystore_filename = unset(text("", "The key store's name in /etc/kafka/secrets."))
     ssl_truststore_filename = unset(text("", "The trust store's name there."))

@@ -260,7 +260,7 @@ def test_users_come_from_a_jaas_file(tmp_path):
         ({"sasl.enabled.mechanisms": ""}, "needs sasl.enabled.mechanisms"),
         ({"sasl.enabled.mechanisms": "PLAIN,GSSAPI"}, "GSSAPI"),
         ({"sasl.enabled.mechanisms": "OAUTHBEARER"}, "no unsigned token"),
-        ({"listener.name.plaintext.plain.sasl.jaas.config": ""}, "has no users"),
+        ({"listener.name.plaintext.plain.sasl.jaas.config": ""}, "needs username and password"),
         ({"listener.name.plaintext.plain.sasl.jaas.config": 'a required b="s3cret'}, "not valid"),
         ({"listener.name.plaintext.plain.sasl.server.callback.handler.class": "a.B"}, "a.B"),
         ({"sasl.mechanism.inter.broker.protocol": ""}, "inter.broker.protocol must be"),

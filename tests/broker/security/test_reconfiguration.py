@@ -100,6 +100,14 @@ async def test_an_added_listener_is_advertised_survives_a_restart_and_can_be_rem
             await attempt
 
 
+@simulated()
+async def test_the_admin_api_refuses_a_placeholder_as_a_password(cluster):
+    broker = cluster.brokers[1]
+    entry = {"listener.name.more.plain.sasl.jaas.config": jaas("PLAIN", user_eve="${env:HOME}")}
+    assert await alter(broker, one_more(broker) | entry) is ErrorCode.INVALID_REQUEST
+    assert not await alter(broker, one_more(broker))
+
+
 async def assert_stays_down(cluster, broker, cause):
     epoch = cluster.image.brokers[broker.id].epoch
     with pytest.raises(ExceptionGroup) as failure:

@@ -57,6 +57,21 @@ async def test_a_client_needs_a_trusted_certificate_which_names_its_user(cluster
     assert connection.caller.principal == "User:CN=alice,OU=tests,O=klamm"
 
 
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        (protected("SASL_SSL"), "asks for no certificates"),
+        (protected("SSL") | {"ssl.truststore.certificates": ""}, "any authority"),
+    ],
+)
+def test_the_start_says_where_client_auth_is_weaker_than_it_looks(settings, warning, caplog):
+    @simulated(settings=settings | {"ssl.client.auth": "required"})
+    async def scenario(cluster):
+        assert warning in caplog.text
+
+    scenario()
+
+
 @simulated(settings=protected("SSL"))
 async def test_a_client_checks_the_brokers_issuer_and_name(cluster):
     with pytest.raises(ssl.SSLCertVerificationError):
@@ -102,7 +117,10 @@ def test_stores_are_read_by_their_content(tmp_path):
     pem = tmp_path / "store.pem"
     pem.write_text(locked["ssl.keystore.certificate.chain"] + locked["ssl.keystore.key"])
     in_pkcs12 = security.write_pkcs12(tmp_path / "named.jks", "broker", "pw")
+    in_jks = security.write_jks(tmp_path / "real.jks", "pw", key_of="broker", trusts="trusted")
     for given in (
+        {"ssl.keystore.location": in_jks, "ssl.keystore.password": "pw"},
+        {"ssl.keystore.location": in_jks, "ssl.key.password": "pw"},
         locked,
         {name: text.replace("\n", " ") for name, text in locked.items()},
         {"ssl.keystore.location": str(pem), "ssl.key.password": "pw"},
@@ -112,6 +130,18 @@ def test_stores_are_read_by_their_content(tmp_path):
         wrong = {name: "s3cret" if text == "pw" else text for name, text in given.items()}
         with pytest.raises(ConfigError, match="password is wrong"):
             stores.read_identity(LinkKeys([wrong]))
+
+
+def test_a_damaged_jks_store_is_refused_even_without_its_password(tmp_path):
+    path = tmp_path / "trust.jks"
+    security.write_jks(path, "pw", trusts="trusted")
+    keys = LinkKeys([{"ssl.truststore.location": str(path)}])
+    assert stores.read_authorities(keys) == stores.read_authorities(LinkKeys([trusting()]))
+    whole = path.read_bytes()
+    for size in range(4, len(whole), 7):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ConfigError, match="Cannot read"):
+            stores.read_authorities(keys)
 
 
 def test_a_listeners_own_store_beats_the_brokers_and_two_at_once_are_refused(tmp_path):
@@ -158,9 +188,9 @@ def test_the_variables_of_kafkas_image_name_stores_and_password_files(tmp_path, 
     assert keys.java_security_auth_login_config == "/etc/jaas.conf"
 
 
-def test_a_jks_store_is_answered_with_the_command_that_converts_it(tmp_path):
-    path = tmp_path / "kafka.jks"
-    path.write_bytes(b"\xfe\xed\xfe\xed\0\0\0\2")
+def test_a_jceks_store_is_answered_with_the_command_that_converts_it(tmp_path):
+    path = tmp_path / "kafka.jceks"
+    path.write_bytes(b"\xce\xce\xce\xce\0\0\0\2")
     with pytest.raises(ConfigError, match=rf"keytool -importkeystore -srckeystore {path} .*PKCS12"):
         stores.read_identity(LinkKeys([{"ssl.keystore.location": str(path)}]))
 

@@ -1,0 +1,1 @@
+"""What Kafka's container images do before they start a broker, in one table for each image."""
