@@ -20,7 +20,7 @@ from .config import ConfigError, Listener, Settings
 from .config.listener_changes import of_listeners
 from .config.listeners import EVERY_INTERFACE, Address
 from .controller.controller import Controller
-from .controller.ensure import ensure_internal_topic, ensure_topic
+from .controller.ensure import ensure_internal_topic, ensure_schemas_topic, ensure_topic
 from .coordinators.groups.coordinator import GroupCoordinator
 from .host import Host
 from .host.failures import side_job
@@ -31,6 +31,7 @@ from .security.quotas import Quotas
 from .server.server import Server
 
 if TYPE_CHECKING:
+    from .coordinators.schemas.service import SchemaService
     from .coordinators.shares.service import ShareService
     from .coordinators.transactions.coordinator import TransactionCoordinator
     from .security.listener import Guard
@@ -181,6 +182,16 @@ class Node:
             )
 
         @cache
+        def schemas() -> "SchemaService":
+            from .coordinators.schemas.service import SchemaService
+
+            take = partial(ensure_schemas_topic, cluster, settings, host.random)
+            allows = self.services.authorizer.allows if self.services.authorizer else None
+            service = SchemaService(host, cluster, replicas, peers, groups, allows, take)
+            nursery.start_soon(side_job, "The schema registry", service.run)
+            return service
+
+        @cache
         def listeners() -> "Reconfiguration":
             from .server.reconfiguration import Reconfiguration
 
@@ -199,6 +210,7 @@ class Node:
             groups=groups,
             transactions=transactions,
             shares=shares,
+            schemas=schemas,
             fetch_sessions=FetchSessions(settings, host.random),
             quotas=Quotas(settings, cluster.image),
             listeners=listeners,

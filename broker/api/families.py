@@ -74,4 +74,5 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     92: ("shares.offsets", 0, 0),  # DeleteShareGroupOffsets
     20000: ("fetch.cleaned_offsets", 0, 0),  # CleanedOffsets
     20001: ("fetch.log_ends", 0, 0),  # LogEnds
+    20020: ("schema_calls", 0, 0),  # RegistryCall
 }

@@ -18,6 +18,7 @@ from ..security.quotas import Quotas
 from .fetch.sessions import FetchSessions
 
 if TYPE_CHECKING:
+    from ..coordinators.schemas.service import SchemaService
     from ..coordinators.shares.service import ShareService
     from ..coordinators.transactions.coordinator import TransactionCoordinator
 
@@ -60,6 +61,7 @@ class Services(msgspec.Struct, kw_only=True):
     groups: GroupCoordinator
     transactions: Lazy["TransactionCoordinator"]
     shares: Lazy["ShareService"]
+    schemas: Lazy["SchemaService"]
     fetch_sessions: FetchSessions
     quotas: Quotas
     listeners: Lazy[LiveListeners]

@@ -4,13 +4,16 @@ import os
 import signal
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
 
 import click
 import trio
 
 from ..config import ConfigError, Settings, data_dir_setting
+from ..host.failures import side_job
 from ..launch import Brokers, with_ports
+from ..schemas.port import RegistryPort
 from .starting import (
     brokers_option,
     given_settings,
@@ -26,6 +29,7 @@ from .starting import (
 
 # A shell's exit statuses.
 _NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
+_REGISTRY_URL = "SCHEMA_REGISTRY_URL"
 _LASTING = ("log.dir", "log.dirs", "zookeeper.connect")
 
 
@@ -44,7 +48,8 @@ def run(
 ) -> None:
     """Run COMMAND beside a throwaway broker, and exit with its status.
 
-    The broker's address is in KAFKA_BOOTSTRAP_SERVERS. It ignores KAFKA_* variables.
+    The broker's address is in KAFKA_BOOTSTRAP_SERVERS, and its schema registry's in
+    SCHEMA_REGISTRY_URL unless that is set already. It ignores KAFKA_* variables.
     """
     log_to_stderr(verbose=False)
     unwind_on_signals()
@@ -55,24 +60,40 @@ def run(
         settings = with_topics(Settings.parse(given | data_dir_setting(data_dir)), topics)
         if "listeners" not in given:
             settings = with_ports(settings, {settings.client_listeners[0].name: 0})
-        status = trio.run(_run_beside, Brokers(settings, count, durable=False), command)
+        brokers = Brokers(settings, count, durable=False)
+        status = trio.run(_run_beside, brokers, _registry_port(settings), command)
     sys.exit(status)
 
 
-async def _run_beside(brokers: Brokers, command: Sequence[str]) -> int:
+def _registry_port(settings: Settings) -> RegistryPort | None:
+    """None if the command has another registry, or if the listeners allow none."""
+    if not os.environ.get(_REGISTRY_URL):
+        with suppress(ConfigError):
+            return RegistryPort(settings)
+    return None
+
+
+async def _run_beside(
+    brokers: Brokers, registry: RegistryPort | None, command: Sequence[str]
+) -> int:
     # Signals are for the command, which may need the broker while it shuts down.
     with listening_for_signals() as signals:
         async with trio.open_nursery() as nursery:
             await nursery.start(brokers.run)
-            status = await _run_command(command, brokers.bootstrap_servers, signals)
+            variables = {"KAFKA_BOOTSTRAP_SERVERS": brokers.bootstrap_servers}
+            async with trio.open_nursery() as beside:
+                if registry is not None:
+                    variables[_REGISTRY_URL] = registry.url
+                    beside.start_soon(side_job, "The schema registry", registry.serve, brokers)
+                status = await _run_command(command, os.environ | variables, signals)
+                beside.cancel_scope.cancel()
             brokers.stop()
     return status
 
 
 async def _run_command(
-    command: Sequence[str], bootstrap_servers: str, signals: AsyncIterator[int]
+    command: Sequence[str], environ: Mapping[str, str], signals: AsyncIterator[int]
 ) -> int:
-    environ = os.environ | {"KAFKA_BOOTSTRAP_SERVERS": bootstrap_servers}
     try:
         process = await trio.lowlevel.open_process(command, env=environ)
     except OSError as error:

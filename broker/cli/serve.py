@@ -31,6 +31,7 @@ from .starting import (
 
 if TYPE_CHECKING:
     from ..console.port import ConsolePort
+    from ..schemas.port import RegistryPort
 
 # Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
 _YOUNG_OBJECTS = 20_000
@@ -56,18 +57,23 @@ _LONGEST_LOCK_WAIT_SECONDS = 0.0005
     help="Serve the web console, /healthz and /metrics here; 0 picks a free port.",
 )
 @click.option(
+    "--registry-port",
+    type=click.IntRange(0, 65535),
+    help="Serve the schema registry here, as a rule on 8081; 0 picks a free port.",
+)
+@click.option(
     "--http-host",
     default="127.0.0.1",
     show_default=True,
     metavar="ADDRESS",
-    help="Where the console listens.",
+    help="Where the console and the schema registry listen.",
 )
 @click.option(
     "--http-name",
     "http_names",
     multiple=True,
     metavar="NAME",
-    help="Another host name that the console answers to. May be repeated.",
+    help="Another host name that they answer to. May be repeated.",
 )
 @click.option(
     "--http-control",
@@ -89,6 +95,7 @@ def serve(
     ephemeral: bool,
     secure: bool,
     http_port: int | None,
+    registry_port: int | None,
     http_host: str,
     http_names: tuple[str, ...],
     http_control: bool,
@@ -120,7 +127,13 @@ def serve(
         advice = ""
         if secure:
             settings, advice = _secured(settings, cleanup)
-        console = None
+        console = registry = None
+        if registry_port is not None:
+            from ..schemas.port import RegistryPort
+
+            registry = RegistryPort(settings, http_host, registry_port, http_names)
+            cleanup.callback(registry.close)
+            advice = f"\nThe schema registry is on {registry.url}{advice}"
         if http_port is not None:
             from ..console.port import ConsolePort
 
@@ -129,11 +142,13 @@ def serve(
             console = ConsolePort(settings, http_host, http_port, http_names, control)
             cleanup.callback(console.close)
             advice = f"\nThe console is on {console.url}{advice}"
-        elif http_names or http_control or http_host != "127.0.0.1":
-            raise ConfigError("--http-host, --http-name and --http-control need --http-port.")
+        elif http_control:
+            raise ConfigError("--http-control needs --http-port.")
+        elif registry is None and (http_names or http_host != "127.0.0.1"):
+            raise ConfigError("--http-host and --http-name need --http-port or --registry-port.")
         _allow_many_connections()
         share_one_heap()
-        trio.run(_serve_until_signal, settings, count, not ephemeral, advice, console)
+        trio.run(_serve_until_signal, settings, count, not ephemeral, advice, console, registry)
 
 
 def _secured(settings: Settings, cleanup: ExitStack) -> tuple[Settings, str]:
@@ -168,7 +183,12 @@ def _allow_many_connections() -> None:
 
 
 async def _serve_until_signal(
-    settings: Settings, count: int, durable: bool, advice: str, console: "ConsolePort | None"
+    settings: Settings,
+    count: int,
+    durable: bool,
+    advice: str,
+    console: "ConsolePort | None",
+    registry: "RegistryPort | None",
 ) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
     new_host = real_host if console is None else console.new_host
@@ -187,6 +207,8 @@ async def _serve_until_signal(
             nursery.start_soon(side_job, "Trimming the heap", trim_heap)
             if console is not None:
                 nursery.start_soon(side_job, "The console", console.serve, brokers)
+            if registry is not None:
+                nursery.start_soon(side_job, "The schema registry", registry.serve, brokers)
         scope.cancel()
 
     with listening_for_signals() as signals:

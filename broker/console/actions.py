@@ -10,19 +10,10 @@ from ...protocol.records import Codec, Record
 from ..client import groups, topics
 from ..client.offsets import parse_position
 from ..client.writer import Writer
+from ..http.bodies import body_of
 from .console import context_of
 
-_LARGEST_BODY = 4 * 1024 * 1024
 _TOPIC = ResourceType.TOPIC
-
-
-async def body_of(request: Request) -> bytes:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _LARGEST_BODY:
-            raise ValueError(f"The console takes requests of up to {_LARGEST_BODY >> 20} MB.")
-    return bytes(body)
 
 
 async def _form(request: Request) -> dict[str, str]:

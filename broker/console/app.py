@@ -36,7 +36,9 @@ async def serve(port: ConsolePort, brokers: Brokers) -> None:
     async with trio.open_nursery() as nursery:
         console = Console(port, brokers, nursery)
         nursery.start_soon(trio.to_thread.run_sync, compile_templates)
-        await server.serve(port, AccessMiddleware(_application(console), port, console.view))
+        await server.serve(
+            port, brokers, AccessMiddleware(_application(console), port, console.view)
+        )
 
 
 def _application(console: Console) -> Starlette:

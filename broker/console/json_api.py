@@ -13,10 +13,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...protocol.acl import Operation
+from ..http.bodies import body_of
 from ..sandbox.interception.faults import Fault
 from ..sandbox.interception.interceptor import Injected
 from ..sandbox.sandbox import Sandbox
-from .actions import body_of
 from .console import Console, context_of
 
 T = TypeVar("T")

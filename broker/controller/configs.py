@@ -7,8 +7,9 @@ from ..config import GroupSettings, Settings
 from ..config.changes import Edit, check_broker_configs, edited
 from ..config.overrides import Overrides
 from ..config.settings import check_overrides
-from ..metadata.image import MIN_ISR, ConfigKind, Image
+from ..metadata.image import MIN_ISR, SCHEMAS_TOPIC, ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision
+from .schemas_topic import check_schemas_policy
 from .topics import check_topic_name
 
 
@@ -66,6 +67,8 @@ def alter_configs(
         _check_min_isr(name, new, touched=replace_all or MIN_ISR in (key for key, _, _ in edits))
     if kind is ConfigKind.TOPIC:
         image.topic(name)
+        if name == SCHEMAS_TOPIC and image.has_registry:
+            check_schemas_policy(new.get("cleanup.policy"))
     changes = {key: new.get(key) for key in {**old, **new} if old.get(key) != new.get(key)}
     return Decision(None, [ConfigsChanged(kind, name, changes)] if changes else [])
 

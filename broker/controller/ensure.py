@@ -9,6 +9,7 @@ from ..config import Settings
 from ..metadata.image import INTERNAL_TOPICS, Topic
 from ..security.quotas import UNCOUNTED, Mutations
 from .internal_topics import internal_topic
+from .schemas_topic import take_schemas_topic
 from .topics import Created, NewTopic, create_topics
 
 
@@ -67,3 +68,9 @@ async def ensure_internal_topic(
     if errors := await auto_create(cluster, settings, random, [name]):
         raise errors[name]
     return cluster.image.topic(name)
+
+
+async def ensure_schemas_topic(
+    cluster: Cluster, settings: Settings, random: Random, free_id: bytes | None
+) -> None:
+    await cluster.propose(lambda image: take_schemas_topic(image, settings, random, free_id))

@@ -1,11 +1,52 @@
 """The topics in which coordinators keep their state."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from ..config import Settings
-from ..metadata.image import INTERNAL_TOPICS, MIN_ISR, Image
+from ..metadata.image import MIN_ISR, SCHEMAS_TOPIC, Image
 from ..metadata.records import Decision, Record
 from .partitions import reassign
 from .placement import spread_over_racks
 from .topics import NewTopic
+
+
+class _Plan(NamedTuple):
+    """The broker's settings from which an internal topic takes its own."""
+
+    partitions: str | None
+    replicas: str
+    configs: Mapping[str, str]
+    forbids_unclean_elections: bool = False
+
+
+_PLANS = {
+    "__consumer_offsets": _Plan(
+        "offsets.topic.num.partitions",
+        "offsets.topic.replication.factor",
+        {"segment.bytes": "offsets.topic.segment.bytes"},
+    ),
+    "__transaction_state": _Plan(
+        "transaction.state.log.num.partitions",
+        "transaction.state.log.replication.factor",
+        {
+            "segment.bytes": "transaction.state.log.segment.bytes",
+            MIN_ISR: "transaction.state.log.min.isr",
+        },
+        forbids_unclean_elections=True,
+    ),
+    "__share_group_state": _Plan(
+        "share.coordinator.state.topic.num.partitions",
+        "share.coordinator.state.topic.replication.factor",
+        {
+            "segment.bytes": "share.coordinator.state.topic.segment.bytes",
+            MIN_ISR: "share.coordinator.state.topic.min.isr",
+        },
+    ),
+    SCHEMAS_TOPIC: _Plan(
+        None, "offsets.topic.replication.factor", {}, forbids_unclean_elections=True
+    ),
+}
 
 
 def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
@@ -14,22 +55,13 @@ def internal_topic(settings: Settings, name: str, brokers: int) -> NewTopic:
     Like Kafka, it insists on a number of replicas that was given. Otherwise it does what Kafka's
     stock server.properties does for one node.
     """
+    plan = _PLANS[name]
     configs = {"cleanup.policy": "compact", "compression.type": "producer"}
-    if name == "__consumer_offsets":
-        partitions = settings.offsets_topic_num_partitions
-        replicas = "offsets.topic.replication.factor"
-        configs["segment.bytes"] = str(settings.offsets_topic_segment_bytes)
-    elif name == "__transaction_state":
-        partitions = settings.transaction_state_log_num_partitions
-        replicas = "transaction.state.log.replication.factor"
-        configs["segment.bytes"] = str(settings.transaction_state_log_segment_bytes)
-        configs[MIN_ISR] = str(settings.transaction_state_log_min_isr)
+    configs |= {key: str(settings.value_of(source)) for key, source in plan.configs.items()}
+    if plan.forbids_unclean_elections:
         configs["unclean.leader.election.enable"] = "false"
-    else:
-        partitions = settings.share_coordinator_state_topic_num_partitions
-        replicas = "share.coordinator.state.topic.replication.factor"
-        configs["segment.bytes"] = str(settings.share_coordinator_state_topic_segment_bytes)
-        configs[MIN_ISR] = str(settings.share_coordinator_state_topic_min_isr)
+    partitions = settings.value_of(plan.partitions) if plan.partitions else 1
+    replicas = plan.replicas
     factor = settings.value_of(replicas)
     if settings.behaviour.fits_internal_topics_to_cluster or replicas not in settings.static:
         factor = max(1, min(factor, brokers))
@@ -40,7 +72,7 @@ def grow_internal_topics(image: Image, settings: Settings) -> Decision[None]:
     """Give internal topics the replicas that they went without while the cluster was small."""
     live = image.live_brokers()
     records: list[Record] = []
-    for name in INTERNAL_TOPICS:
+    for name in filter(image.is_kept_by_brokers, _PLANS):
         topic = image.topics.get(name)
         if topic is None:
             continue

@@ -13,8 +13,9 @@ from typing import Any, ClassVar, Protocol, TypeVar, TypeVarTuple
 
 from msgspec import Struct
 
+from ...protocol.records import Record
 from ..pending import NOT_YET, NotYet, Pending, Wake
-from .record_format import Entry, RecordFormat
+from .record_format import Entry
 
 R = TypeVar("R")
 Args = TypeVarTuple("Args")
@@ -132,10 +133,19 @@ class Parked(Pending[R]):
         self._wake = None
 
 
+class Format(Protocol):
+    """How the entries of a state machine are stored. Kafka's own topics use a `RecordFormat`."""
+
+    def encode(self, key: Any, value: Any) -> Record: ...
+
+    def decode(self, record: Record) -> Entry | None:
+        """None for a record to skip."""
+
+
 class Machine:
     """The state that one partition of an internal topic holds."""
 
-    format: ClassVar[RecordFormat]
+    format: ClassVar[Format]
 
     def __init__(self) -> None:
         self.timers = Timers()

@@ -1,10 +1,11 @@
 """Who may reach a port, and as whom."""
 
 import ipaddress
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...protocol.acl import Operation, ResourceType
@@ -24,6 +25,9 @@ _POLICY = {
 }
 _CHALLENGE = {"WWW-Authenticate": 'Basic realm="Klamm", charset="UTF-8"'}
 
+#: Makes a response of a text and a status.
+Refuse = Callable[[str, int], Response]
+
 
 class Visitor(Caller):
     """The broker's ACLs apply to a visitor as to a client at the visitor's address."""
@@ -38,7 +42,10 @@ class Visitor(Caller):
 class AccessMiddleware:
     """Checks the host, the origin and the login, and leaves a `Visitor` in `scope["visitor"]`."""
 
-    def __init__(self, app: ASGIApp, port: Port, view: View) -> None:
+    def __init__(
+        self, app: ASGIApp, port: Port, view: View, refuse: Refuse = PlainTextResponse
+    ) -> None:
+        self._refuse = refuse
         self._app = app
         self._port = port
         self._view = view
@@ -66,18 +73,20 @@ class AccessMiddleware:
         headers = Headers(scope=scope)
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._is_own(host):
-            return PlainTextResponse("Unknown Host. To allow a name, use --http-name.\n", 403)
+            return self._refuse("Unknown Host. To allow a name, use --http-name.\n", 403)
         foreign = origin not in (None, f"http://{host}", f"https://{host}")
         from_elsewhere = headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
         if foreign or (from_elsewhere and headers.get("sec-fetch-mode") != "navigate"):
-            return PlainTextResponse("Requests from other sites are refused.\n", 403)
+            return self._refuse("Requests from other sites are refused.\n", 403)
         view = self._view
         self._broker = next(iter(view.connected() or view.running()), self._broker)
         visitor = Visitor(self._broker, "", scope["server"], scope["client"] or ("", 0))
         if self._logins and scope["path"] != "/healthz":
             user = await self._logins.user_of(headers.get("authorization", ""))
             if user is None:
-                return PlainTextResponse("Log in as a user of the broker.\n", 401, _CHALLENGE)
+                refusal = self._refuse("Log in as a user of the broker.\n", 401)
+                refusal.headers.update(_CHALLENGE)
+                return refusal
             visitor.principal = f"User:{user}"
         scope["visitor"] = visitor
         return self._app

@@ -110,6 +110,8 @@ class Draft:
                 self._image = replace(self._image, features={**self._image.features, **levels})
             case r.FormatRaised(raised):
                 self._image = replace(self._image, format=raised)
+            case r.SchemasTopicTaken(topic_id):
+                self._image = replace(self._image, schemas_topic_id=topic_id)
             case r.ClusterCreated(cluster_id):
                 self._image = replace(self._image, cluster_id=cluster_id)
             case r.ClusterMovedIn(snapshot):

@@ -17,6 +17,8 @@ NO_LEADER = -1
 MIN_ISR = "min.insync.replicas"
 TRANSACTIONS_TOPIC = "__transaction_state"
 INTERNAL_TOPICS = ("__consumer_offsets", TRANSACTIONS_TOPIC, "__share_group_state")
+#: An ordinary topic, until the built-in schema registry takes it over.
+SCHEMAS_TOPIC = "_schemas"
 
 _NO_CONFIGS: Mapping[str, str] = {}
 
@@ -104,6 +106,16 @@ class Image(Stored, frozen=True, omit_defaults=True):
     quotas: Table[QuotaEntity, Mapping[str, float]] = Table()
     features: Mapping[str, int] = {}  # only the levels that have been changed
     format: int = 1  # which records may be written, and which rules apply: see formats.py
+    schemas_topic_id: bytes | None = None  # of the `_schemas` that the registry took over
+
+    @property
+    def has_registry(self) -> bool:
+        """Deleting `_schemas` ends the registry's hold on the name."""
+        return self.schemas_topic_id is not None and self.schemas_topic_id in self.topics_by_id
+
+    def is_kept_by_brokers(self, topic: str) -> bool:
+        """Whether a coordinator keeps its state there, so that no client may write to it."""
+        return topic in INTERNAL_TOPICS or (topic == SCHEMAS_TOPIC and self.has_registry)
 
     def topic_configs(self, name: str) -> Mapping[str, str]:
         return self.configs.get((ConfigKind.TOPIC, name), _NO_CONFIGS)

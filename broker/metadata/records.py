@@ -132,6 +132,12 @@ class FormatRaised(_Record, frozen=True):
     format: int
 
 
+class SchemasTopicTaken(_Format2Record, frozen=True):
+    """From here on, only the built-in schema registry writes to this topic."""
+
+    topic_id: bytes
+
+
 Record = (
     ClusterCreated
     | ClusterMovedIn
@@ -151,6 +157,7 @@ Record = (
     | QuotasChanged
     | FeaturesChanged
     | FormatRaised
+    | SchemasTopicTaken
 )
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 
 from ...storage.log.log import Log
 from ..api.services import Services
-from ..metadata.image import INTERNAL_TOPICS
 from . import shares
 from .groups import GROUPS
 from .interception.faults import check_name
@@ -73,7 +72,7 @@ class Ageing:
         ends: dict[tuple[bytes, int], int] = {}
         for broker in self._view.running():
             for replica in broker.replicas.all():
-                if replica.usable and replica.topic not in INTERNAL_TOPICS:
+                if replica.usable and not broker.cluster.image.is_kept_by_brokers(replica.topic):
                     key = replica.topic_id, replica.index
                     ends[key] = max(ends.get(key, 0), replica.log.end_offset)
                     if replica.log.size:

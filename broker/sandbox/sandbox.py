@@ -1,6 +1,7 @@
 """All that a test can ask of the brokers of this process."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import filterfalse
 
 import trio
 
@@ -11,7 +12,7 @@ from ..controller.ensure import auto_create, ensure_internal_topic
 from ..controller.topics import NewTopic, create_topics
 from ..host.failures import contained
 from ..launch import Brokers
-from ..metadata.image import INTERNAL_TOPICS, TRANSACTIONS_TOPIC, ConfigKind, Image
+from ..metadata.image import SCHEMAS_TOPIC, TRANSACTIONS_TOPIC, ConfigKind, Image
 from ..metadata.records import ConfigsChanged, Decision, TopicDeleted
 from . import groups, records
 from .ageing import Ageing
@@ -41,8 +42,9 @@ class Sandbox:
     # Topics and records
 
     def topics(self) -> dict[str, int]:
-        topics = sorted(self.view.image.topics.items())
-        return {name: len(topic.partitions) for name, topic in topics if not topic.internal}
+        image = self.view.image
+        names = filterfalse(image.is_kept_by_brokers, sorted(image.topics))
+        return {name: len(image.topics[name].partitions) for name in names}
 
     async def create_topic(self, topic: NewTopic) -> None:
         broker = self.view.any_broker()
@@ -64,7 +66,7 @@ class Sandbox:
         self, topic: str, contents: Sequence[wire.Record], partition: int | None
     ) -> list[Record]:
         """Creates the topic if need be. Records without a key take the partitions in turn."""
-        if topic in INTERNAL_TOPICS:
+        if self.view.image.is_kept_by_brokers(topic):
             raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"{topic} is an internal topic.")
         view, broker = self.view, self.view.any_broker()
         if errors := await auto_create(
@@ -180,6 +182,10 @@ class Sandbox:
         self.interceptor.clear()
         self._revoking.clear()
         await self.outages.restore()
+        if self.view.image.has_registry:
+            from ..coordinators.schemas.calls import Call
+
+            await self.view.any_broker().schemas().ask(Call("reset"))
         await self.view.any_broker().cluster.propose(_wipe)
         await self.view.agreed()
         if refusal := await self._brokers.create_first_topics():
@@ -215,7 +221,9 @@ class Sandbox:
 
 def _wipe(image: Image) -> Decision[None]:
     # A producer could not recover from losing its transactional id, and a new one never sees it.
-    topics = [topic for topic in image.topics.values() if topic.name != TRANSACTIONS_TOPIC]
+    # Likewise, serializers cache the ids of their schemas.
+    kept = (TRANSACTIONS_TOPIC, SCHEMAS_TOPIC) if image.has_registry else (TRANSACTIONS_TOPIC,)
+    topics = [topic for topic in image.topics.values() if topic.name not in kept]
     configs = [
         ConfigsChanged(kind, name, dict.fromkeys(keys))
         for (kind, name), keys in image.configs.items()

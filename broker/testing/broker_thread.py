@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from ..config import Settings
 from ..host import Host, real_host
-from ..host.failures import first_cause
+from ..host.failures import first_cause, side_job
+from ..http.port import Port
 from ..launch import Brokers
 from ..monitoring.errors import SentErrors
 from ..sandbox.interception.interceptor import Interceptor
@@ -45,6 +46,8 @@ class BrokerThread:
         self._brokers = Brokers(settings, count, durable=durable, new_host=_new_host)
         self._interceptor = Interceptor(SentErrors(), record_errors=record_errors)
         self._scratch = None if durable else settings.data_dir
+        self._settings = settings
+        self._registry: Port | None = None
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._main, name="klamm", daemon=True)
         self._started = threading.Event()
@@ -100,6 +103,10 @@ class BrokerThread:
             future.cancel()
         return future.result()
 
+    def registry_url(self) -> str:
+        """The first call opens the schema registry's port."""
+        return self.call(lambda sandbox: self._open_registry())
+
     def _submit(self, work: Callable[[Sandbox], Any]) -> Future[Any]:
         if os.getpid() != self._process:
             raise RuntimeError("The cluster runs in the parent process. Reach it with a client.")
@@ -125,6 +132,8 @@ class BrokerThread:
         except BaseException as error:
             self._failure = first_cause(error)
         finally:
+            if self._registry is not None:
+                self._registry.close()
             if self._scratch is not None:
                 shutil.rmtree(self._scratch, ignore_errors=True)
             self._started.set()
@@ -142,6 +151,15 @@ class BrokerThread:
                 finally:
                     self._calls = None
             self._brokers.stop()
+
+    def _open_registry(self) -> str:
+        from ..schemas.port import RegistryPort
+
+        if self._registry is None:
+            assert self._calls is not None
+            port = self._registry = RegistryPort(self._settings)
+            self._calls.start_soon(side_job, "The schema registry", port.serve, self._brokers)
+        return self._registry.url
 
     def _shut_down(self) -> None:
         if self._calls is not None:

@@ -148,6 +148,20 @@ class LocalCluster:
         """`HOST:PORT` of each broker, in order and with commas between."""
         return self._thread.bootstrap_servers
 
+    @property
+    def schema_registry_url(self) -> str:
+        """Where the built-in schema registry is. It starts when this is first read."""
+        return self._thread.registry_url()
+
+    def schema_registry_settings(self) -> dict[str, str]:
+        """For confluent-kafka's SchemaRegistryClient: the URL, and what `secure` calls for."""
+        found = {"url": self.schema_registry_url}
+        if self._throwaway is not None:
+            given = self._throwaway.client_settings("librdkafka")
+            found["basic.auth.user.info"] = f"{given['sasl.username']}:{given['sasl.password']}"
+            found["ssl.ca.location"] = given["ssl.ca.location"]
+        return found
+
     def client_settings(
         self, client: Literal["librdkafka", "java", "kafka-python"] = "librdkafka"
     ) -> dict[str, str]:

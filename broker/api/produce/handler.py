@@ -16,7 +16,7 @@ from ....protocol.messages.produce import (
 from ....protocol.records import LOG_APPEND_TIME, TRANSACTIONAL, BatchHeader, read_header
 from ....protocol.validation import Allowance, TooHeavy, Unframed, only_batch, validate
 from ...host import Pool
-from ...metadata.image import INTERNAL_TOPICS, Image
+from ...metadata.image import INTERNAL_TOPICS, SCHEMAS_TOPIC, Image
 from ...pending import Eventually, Pending, is_at_hand, settled, then
 from ...replication.replica import Replica
 from ..access import PER_ITEM
@@ -26,6 +26,7 @@ from .openings import Opening, check_transactional_id, clear_openings, opens_tra
 from .reply import ALL, NO_BATCH, ProduceReply
 
 _ACKS = (ALL, 0, 1)
+_RESERVABLE = frozenset((*INTERNAL_TOPICS, SCHEMAS_TOPIC))
 _FIRST_VERSION = 3
 _BY_ID_FROM_VERSION = 13
 # Looking a member up on its enum costs as much as a call.
@@ -91,7 +92,9 @@ class _Write:
         except KafkaError as error:
             refusal = refusal or error
         now = broker.host.clock.now()
-        is_forbidden = self._request.acks not in _ACKS or name in INTERNAL_TOPICS
+        is_forbidden = self._request.acks not in _ACKS or (
+            name in _RESERVABLE and broker.cluster.image.is_kept_by_brokers(name)
+        )
         for item in topic.partition_data:
             result = PartitionProduceResponse(index=item.index)
             results.append(result)
@@ -109,6 +112,8 @@ class _Write:
                 valid, header = validate(
                     batch, replica.config, now, self._caller.version, allowance
                 )
+                if replica.config.checks_schemas and not self._has_known_schemas(replica, valid):
+                    raise TooHeavy
             except TooHeavy:
                 self.deferred.append((result, replica, batch))
             except KafkaError as error:
@@ -116,6 +121,9 @@ class _Write:
             else:
                 self._append(result, replica, valid, header, now)
         return results
+
+    def _has_known_schemas(self, replica: Replica, batch: memoryview) -> bool:
+        return self._caller.broker.schemas().validator.knows(batch, replica.topic, replica.config)
 
     def _forbid(self, topic: str, batch: memoryview) -> NoReturn:
         only_batch(batch, self._caller.version)
@@ -132,6 +140,9 @@ class _Write:
             check = partial(validate, batch, replica.config, now, self._caller.version)
             try:
                 valid, header = await host.workers.run(Pool.CPU, check)
+                if replica.config.checks_schemas:
+                    validator = self._caller.broker.schemas().validator
+                    await validator.confirm(valid, replica.topic, replica.config)
             except KafkaError as error:
                 self._reject(result, replica, batch, error, now)
             else:  # The replica refuses if leadership has moved meanwhile.

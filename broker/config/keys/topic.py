@@ -16,6 +16,7 @@ class TopicSettings(Overrides):
     KIND = "topic"
     #: Whether a batch that claims LogAppendTime is refused where the type is CreateTime.
     refuses_append_time = False
+    checks_schemas = False
 
     cleanup_policy: tuple[str, ...] = from_broker("log.cleanup.policy")
     retention_ms: int = from_broker("log.retention.ms")
@@ -62,9 +63,19 @@ class TopicSettings(Overrides):
     remote_copy_lag_bytes: int = from_broker("log.remote.copy.lag.bytes")
     remote_log_copy_disable = flag(False, _NO_EFFECT)
     remote_log_delete_on_disable = flag(False, _NO_EFFECT)
+    # Confluent's, and so listed only where they are set.
+    confluent_key_schema_validation = internal(
+        flag(False, "Refuse a key whose schema id is not registered under TOPIC-key.")
+    )
+    confluent_value_schema_validation = internal(
+        flag(False, "Refuse a value whose schema id is not registered under TOPIC-value.")
+    )
 
     def refresh(self, broker: BrokerKeys) -> None:
         super().refresh(broker)
+        self.checks_schemas = (
+            self.confluent_key_schema_validation or self.confluent_value_schema_validation
+        )
         if self.internal_segment_bytes is not None:
             self.segment_bytes = self.internal_segment_bytes
 

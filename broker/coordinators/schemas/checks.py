@@ -1,0 +1,114 @@
+"""Parsing and comparing the versions of a subject. It runs in a thread, apart from the state."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from time import thread_time
+
+from ... import formats
+from ...formats import Schema, SchemaError
+from .contracts import property_of
+from .errors import Code, RegistryError
+from .records import Config, Place, Version
+
+#: Whether the new schema must read old data, and whether old schemas must read new data.
+LEVELS = {
+    "NONE": (False, False),
+    "BACKWARD": (True, False),
+    "BACKWARD_TRANSITIVE": (True, False),
+    "FORWARD": (False, True),
+    "FORWARD_TRANSITIVE": (False, True),
+    "FULL": (True, True),
+    "FULL_TRANSITIVE": (True, True),
+}
+
+_MOST_SECONDS = 10
+_DEEPEST_REFERENCES = 100
+_MOST_CHARACTERS_KEPT = 4_000_000
+
+
+class _Parsed(dict[tuple[object, ...], Schema]):
+    """Recent schemas. Threads that race here only parse twice."""
+
+    characters = 0
+
+    def parse(self, type: str, text: str, references: dict[str, Schema], strict: bool) -> Schema:
+        key = type, text, strict, *references.items()
+        if (schema := self.get(key)) is None:
+            schema = formats.parse(type, text, references, strict=strict)
+            self.characters += len(text)
+            if self.characters > _MOST_CHARACTERS_KEPT:
+                self.clear()
+                self.characters = len(text)
+            self[key] = schema
+        return schema
+
+
+_recent = _Parsed()
+
+
+@contextmanager
+def schema_faults() -> Iterator[None]:
+    try:
+        yield
+    except SchemaError as error:
+        raise RegistryError(Code.INVALID_SCHEMA, f"Invalid schema: {error}") from None
+
+
+class Checker:
+    """For one call. Raises SchemaError. `reached` holds all that references lead to."""
+
+    def __init__(self, reached: Mapping[Place, Version]) -> None:
+        self._reached = reached
+        self._targets: dict[Place, Schema] = {}
+        self._end = thread_time() + _MOST_SECONDS
+
+    def parse(self, version: Version, strict: bool = False, depth: int = 0) -> Schema:
+        if thread_time() > self._end:
+            raise RegistryError(Code.TIMED_OUT, f"The checks take more than {_MOST_SECONDS} s.")
+        if depth > _DEEPEST_REFERENCES:
+            raise SchemaError(f"References are more than {_DEEPEST_REFERENCES} deep, or circular")
+        references = {}
+        for reference, place in zip(version.references or (), version.targets(), strict=True):
+            if place not in self._reached:
+                raise SchemaError(f"The reference to version {place[1]} of {place[0]!r} is broken")
+            if place not in self._targets:
+                self._targets[place] = self.parse(self._reached[place], depth=depth + 1)
+            references[reference.name] = self._targets[place]
+        return _recent.parse(version.schema_type, version.schema, references, strict)
+
+    def has_text(self, stored: Version, draft: Version) -> bool:
+        """Whether it is the schema of a draft, whose text is canonical."""
+        if stored.schema_type != draft.schema_type:
+            return False
+        # Another registry has its own canonical text, and may have let in what is no schema.
+        with suppress(SchemaError):
+            if stored.references == draft.references:
+                return draft.schema == stored.schema or draft.schema == self.parse(stored).text
+            if not draft.references:  # Avro's generated classes spell out what was a reference.
+                return draft.schema == self.parse(stored).formatted("resolved")
+        return False
+
+    def incompatibilities(
+        self, draft: Version, earlier: Sequence[Version], config: Config
+    ) -> list[str]:
+        """With the newest of the earlier versions that it does not fit."""
+        level = config.compatibility_level or ""
+        backward, forward = LEVELS.get(level, LEVELS["FULL"])
+        if not (backward or forward):
+            return []
+        if key := config.compatibility_group:
+            group = property_of(draft.metadata, key)
+            earlier = [each for each in earlier if property_of(each.metadata, key) == group]
+        for version in reversed(earlier if level.endswith("TRANSITIVE") else earlier[-1:]):
+            new = self.parse(draft)
+            try:
+                old = self.parse(version)
+            except SchemaError as error:
+                raise SchemaError(f"Version {version.version} cannot be read: {error}") from None
+            found = new.incompatibilities(old) if backward else []
+            if forward:
+                found += old.incompatibilities(new, reader_is_new=False)
+            if found:
+                against = f"{{oldSchemaVersion: {version.version}}}"
+                return [*found, against, f"{{compatibility: '{level}'}}"]
+        return []

@@ -1,0 +1,27 @@
+"""The registry's port. Nothing more is loaded until somebody connects."""
+
+from collections.abc import Collection
+from importlib import import_module
+
+import trio
+
+from ..config import Settings
+from ..http.port import Port
+from ..launch import Brokers
+
+
+class RegistryPort(Port):
+    def __init__(
+        self,
+        settings: Settings,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        names: Collection[str] = (),
+    ) -> None:
+        super().__init__("schema registry", settings, host, port, names, offers_tls=True)
+
+    async def serve(self, brokers: Brokers) -> None:
+        await trio.lowlevel.wait_readable(self.socket)
+        # In a thread, so that clients are served meanwhile.
+        app = await trio.to_thread.run_sync(import_module, ".app", __package__)
+        await app.serve(self, brokers)
