@@ -1,15 +1,18 @@
 """klamm run."""
 
+import errno
 import os
+import re
+import shutil
 import signal
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 
 import click
 import trio
 
+from ...storage.disk.temporary import temporary_directory
 from ..config import ConfigError, Settings, data_dir_setting
 from ..host.failures import side_job
 from ..launch import Brokers, with_ports
@@ -53,7 +56,7 @@ def run(
     """
     log_to_stderr(verbose=False)
     unwind_on_signals()
-    with one_line_failures(), tempfile.TemporaryDirectory(prefix="klamm-") as data_dir:
+    with one_line_failures(), temporary_directory() as data_dir:
         given = given_settings(overrides, like_kafka)
         for name in given.keys() & _LASTING:
             raise ConfigError(f"A throwaway broker does not take {name}: use `klamm serve`.")
@@ -95,7 +98,7 @@ async def _run_command(
     command: Sequence[str], environ: Mapping[str, str], signals: AsyncIterator[int]
 ) -> int:
     try:
-        process = await trio.lowlevel.open_process(command, env=environ)
+        process = await _start(command, environ)
     except OSError as error:
         click.echo(f"Error: Cannot run {command[0]!r}: {error.strerror}.", err=True)
         return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
@@ -109,7 +112,31 @@ async def _run_command(
     return status if status >= 0 else _SIGNALLED - status
 
 
+async def _start(command: Sequence[str], environ: Mapping[str, str]) -> trio.Process:
+    if sys.platform == "win32":
+        # Windows itself looks only for `.exe`, and so misses `npm.cmd`.
+        command = [shutil.which(command[0]) or command[0], *command[1:]]
+        if command[0].lower().endswith((".bat", ".cmd")) and os.path.isfile(command[0]):
+            # Through a variable, because cmd.exe does not expand the `%` signs in its value.
+            environ = {**environ, "KLAMM_RUN_COMMAND": " ".join(map(_quoted_for_cmd, command))}
+            shell = f'"{environ["COMSPEC"]}" /d /v:off /s /c "%KLAMM_RUN_COMMAND%"'
+            return await trio.lowlevel.open_process(shell, env=environ)
+    return await trio.lowlevel.open_process(command, env=environ)
+
+
+def _quoted_for_cmd(argument: str) -> str:
+    """So that it is one word, and only text, to cmd.exe and to the program that a script starts."""
+    if "\n" in argument or "\r" in argument:
+        raise OSError(errno.EINVAL, "A batch file cannot take an argument with a line break")
+    if re.fullmatch(r"[\w./\\:@+-]+", argument):
+        return argument
+    # A backslash is special only before a quotation mark.
+    return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", argument).replace('"', '""') + '"'
+
+
 async def _pass_on(signals: AsyncIterator[int], process: trio.Process) -> None:
+    if sys.platform == "win32":
+        return  # Its only signals are a console's keys, which reach every process on it.
     async for number in signals:
         # A terminal sends Ctrl-C to the command too, and a second would cut its clean-up short.
         if number != signal.SIGINT or not os.isatty(0):

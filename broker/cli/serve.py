@@ -114,9 +114,9 @@ def serve(
         if ephemeral:
             if data_dir is not None:
                 raise ConfigError("--ephemeral deletes its data, so it cannot go with --data-dir.")
-            import tempfile
+            from ...storage.disk.temporary import temporary_directory
 
-            data_dir = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="klamm-"))
+            data_dir = cleanup.enter_context(temporary_directory())
         if data_dir is not None:
             changes |= data_dir_setting(data_dir)
         if ignore_zookeeper:

@@ -60,8 +60,9 @@ def one_line_failures(*also: type[Exception]) -> Iterator[None]:
 
 def _stop_signals() -> list[signal.Signals]:
     numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup it stays ignored.
-    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
+    if sys.platform == "win32":
+        numbers.append(signal.SIGBREAK)
+    elif signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # Under nohup it stays ignored.
         numbers.append(signal.SIGHUP)
     return numbers
 

@@ -3,7 +3,6 @@
 import atexit
 import inspect
 import os
-import shutil
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
@@ -13,6 +12,7 @@ from typing import Any, TypeVar, overload
 import trio
 from msgspec.structs import replace
 
+from ...storage.disk.temporary import remove_temporary
 from ..config import Settings
 from ..host import Host, real_host
 from ..host.failures import first_cause, side_job
@@ -135,7 +135,7 @@ class BrokerThread:
             if self._registry is not None:
                 self._registry.close()
             if self._scratch is not None:
-                shutil.rmtree(self._scratch, ignore_errors=True)
+                remove_temporary(self._scratch)
             self._started.set()
 
     async def _run(self) -> None:

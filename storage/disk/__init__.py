@@ -10,7 +10,7 @@ cannot be moved or removed while it holds a lock.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from os.path import dirname
 from typing import TypeAlias
 
@@ -131,6 +131,13 @@ class Disk(ABC):
     @abstractmethod
     def space(self, path: str) -> tuple[int, int]:
         """The total and the free bytes of the volume that holds `path`."""
+
+    def syncing_together(self) -> AbstractContextManager[None]:
+        """This thread's syncs in the block count only once it has ended, and in no order.
+
+        They can then share one flush of the drive's cache, which takes milliseconds on macOS.
+        """
+        return nullcontext()
 
     def read_file(self, path: str) -> bytes:
         with closing(self.open(path, writable=False)) as file:

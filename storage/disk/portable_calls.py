@@ -4,6 +4,7 @@ import errno
 import os
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 from . import Buffer
 
@@ -43,6 +44,9 @@ class PortableCalls:
 
     def sync_directory(self, path: str) -> None:
         """There is no portable call for this."""
+
+    def syncing_together(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def rename(self, source: str, target: str) -> None:
         os.replace(source, target)

@@ -5,7 +5,9 @@ import fcntl
 import os
 import resource
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from .portable_calls import PortableCalls
 
@@ -64,16 +66,51 @@ class PosixCalls(PortableCalls):
         return sys.maxsize if limit == resource.RLIM_INFINITY else limit
 
 
+class _Postponed(threading.local):
+    flushes: dict[int, int] | None = None
+    """Inside `syncing_together`: for each device that was synced, a descriptor on it."""
+
+
 class MacCalls(PosixCalls):
-    """On macOS `fsync` stops at the drive's cache, for a directory as for a file."""
+    """On macOS `fsync` stops at the drive's cache, for a directory as for a file.
+
+    `F_FULLFSYNC` flushes that cache, with all that an earlier `fsync` has put there.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._postponed = _Postponed()
 
     def sync(self, fd: int) -> None:
-        try:
-            fcntl.fcntl(fd, _F_FULLFSYNC)
-        except OSError as error:
-            # After any other failure, `fsync` could succeed and yet have stored nothing.
-            if error.errno not in _UNSUPPORTED:
-                raise
-            os.fsync(fd)
+        flushes = self._postponed.flushes
+        if flushes is None:
+            _full_sync(fd)
+            return
+        os.fsync(fd)
+        if (device := os.fstat(fd).st_dev) not in flushes:
+            flushes[device] = os.dup(fd)
 
     _sync_names = sync
+
+    @contextmanager
+    def syncing_together(self) -> Iterator[None]:
+        flushes: dict[int, int] = {}
+        outer, self._postponed.flushes = self._postponed.flushes, flushes
+        try:
+            yield
+            for fd in flushes.values():
+                _full_sync(fd)
+        finally:
+            self._postponed.flushes = outer
+            for fd in flushes.values():
+                os.close(fd)
+
+
+def _full_sync(fd: int) -> None:
+    try:
+        fcntl.fcntl(fd, _F_FULLFSYNC)
+    except OSError as error:
+        # After any other failure, `fsync` could succeed and yet have stored nothing.
+        if error.errno not in _UNSUPPORTED:
+            raise
+        os.fsync(fd)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from . import Buffer, Disk, File
 from .portable_calls import PortableCalls
@@ -89,6 +90,9 @@ class SystemDisk(Disk):
 
     def sync_directory(self, path: str) -> None:
         self._calls.sync_directory(path)
+
+    def syncing_together(self) -> AbstractContextManager[None]:
+        return self._calls.syncing_together()
 
     def lock(self, path: str) -> Callable[[], None]:
         return self._calls.lock(path)

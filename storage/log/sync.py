@@ -30,7 +30,12 @@ class SyncJob:
         folder = self.folder
         with folder.sync_lock:
             try:
-                if folder.sync_error is None:
+                if folder.sync_error is not None:
+                    return
+                if self._is_new or self._changes > folder.synced_changes:
+                    with folder.volume.disk.syncing_together():
+                        self._sync()
+                else:
                     self._sync()
             except OSError as error:
                 self.error = error
