@@ -1,5 +1,6 @@
 """What only Windows does. `.ci/wine` runs these on Linux."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -11,6 +12,8 @@ from klamm.storage.disk.real import RealDisk
 from support.process import clean_environment, run_klamm
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
+
+IS_WINE = sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
 SHOW = """
 import json, os, sys
@@ -43,14 +46,15 @@ def run_npm(tmp_path):
 
 def test_run_finds_a_batch_file_and_its_arguments_stay_text(run_npm):
     arguments = ["test", "--grep=a b", "a&echo.b", "(x|y)>z", "", "C:\\a b\\", "*.py", "~"]
+    arguments += ['say "a&b"', "!OS!", "^"]
     result = run_npm(*arguments)
     assert result.returncode == 7, result.stderr
     assert json.loads(result.stdout) == ["127.0.0.1", *arguments]
 
 
-def test_run_keeps_quotes_and_percent_signs_from_cmd(run_npm):
-    arguments = ['say "a&b"', "%OS%", "!OS!", "^"]
-    assert json.loads(run_npm(*arguments).stdout)[1:] == arguments
+@pytest.mark.skipif(IS_WINE, reason="Wine's cmd.exe expands what it has already expanded")
+def test_run_keeps_percent_signs_from_cmd(run_npm):
+    assert json.loads(run_npm("%OS%").stdout)[1:] == ["%OS%"]
 
 
 def test_run_refuses_what_a_batch_file_would_cut_short(run_npm):
@@ -67,8 +71,6 @@ def test_run_serves_until_the_command_has_dealt_with_ctrl_c():
 
 def rights_of(path):
     """The file's access list, in the text form of Windows."""
-    import ctypes
-
     library, access_list = ctypes.windll.advapi32, 4
     descriptor, text = ctypes.create_string_buffer(4096), ctypes.c_wchar_p()
     size = ctypes.byref(ctypes.c_ulong())
@@ -82,7 +84,9 @@ def rights_of(path):
 def test_the_file_that_holds_scram_keys_is_for_its_owner_alone(tmp_path):
     with LocalCluster(data_dir=tmp_path):
         entries = rights_of(tmp_path / "cluster.metadata").rstrip(")").split(")")
-    assert {entry.rpartition(";")[2] for entry in entries} == {"SY", "BA", "OW"}
+    # The system, administrators and the owner. Wine keeps a Unix mode, and names its one user.
+    expected = {"SY", "S-1-5-21-0-0-0-1000"} if IS_WINE else {"SY", "BA", "OW"}
+    assert {entry.rpartition(";")[2] for entry in entries} == expected
 
 
 def test_a_file_is_replaced_once_a_scanner_has_let_go_of_it(tmp_path, monkeypatch):
