@@ -10,11 +10,11 @@ from .volume import Volume
 _RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
 _LOSS_UNREPORTED = ".loss-unreported"
 # One for the run that the cluster last registered, and one for each that has tried since.
-_RUN = re.compile(r"\.run-([0-9a-f]{16})")
+_RUN = re.compile(r"\.([0-9a-f]{16})\.run")
 
 
 def _run_name(run_id: int) -> str:
-    return f".run-{run_id:016x}"
+    return f".{run_id:016x}.run"
 
 
 class RunMarks:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from ...protocol.errors import ErrorCode, KafkaError
 from .decisions import is_live_at
 from .image import Image, Partition, Topic
-from .leadership import after_loss, given_to, settle, with_isr, without
+from .leadership import after_loss, after_lost_epochs, given_to, settle, with_isr, without
 from .records import Decision, PartitionChanged
 
 
@@ -81,6 +83,17 @@ def expel(
     if topic is None:
         return Decision(None)
     return Decision(None, resign(image, topic_id, index, node, lost_data=True).records)
+
+
+def outdo_epoch(
+    image: Image, topic_id: bytes, index: int, leader_epoch: int, used_epoch: int
+) -> Decision[None]:
+    """A leader's log holds an epoch that this metadata has yet to give out: it is an older copy."""
+    topic = _topic_in_epoch(image, topic_id, index, leader_epoch)
+    if topic is None:
+        return Decision(None)
+    wanted = after_lost_epochs(replace(topic.partitions[index], leader_epoch=used_epoch))
+    return Decision(None, change_partition(image, topic, index, wanted).records)
 
 
 def _topic_in_epoch(image: Image, topic_id: bytes, index: int, leader_epoch: int) -> Topic | None:

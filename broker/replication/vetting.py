@@ -19,7 +19,7 @@ from ...protocol.messages.fetch import FetchPartition
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..metadata.image import Image
-from ..metadata.isr import expel, hand_over
+from ..metadata.isr import expel, hand_over, outdo_epoch
 from ..metadata.records import Decision
 from .backlog import Backlog
 from .followers import Follower, Screening
@@ -48,14 +48,19 @@ class Vetting:
     def lets_lead(self, replica: Replica) -> bool:
         """For a replica that the metadata names as leader. If not yet, its role is reviewed."""
         epoch = replica.state.leader_epoch
-        if len(replica.state.replicas) == 1:
-            replica.confirm()
         if epoch == replica.abandoned_epoch:
             return False
-        if replica.unconfirmed and epoch != replica.vetted_epoch:
+        if not replica.unconfirmed or epoch == replica.vetted_epoch:
+            return True
+        if (used := replica.log.epochs.epoch_at(replica.log.end_offset - 1)) >= epoch:
+            # One epoch must never stand for two histories.
+            replica.abandoned_epoch, key = epoch, (replica.topic_id, replica.index)
+            self._to_propose.add(lambda image: outdo_epoch(image, *key, epoch, used))
+        elif len(replica.state.replicas) > 1:
             self._to_ask.add((replica, epoch, None))
-            return False
-        return True
+        else:
+            replica.confirm()
+        return not replica.unconfirmed
 
     def screen(
         self, replica: Replica, node: int, broker_epoch: int, wanted: FetchPartition

@@ -8,9 +8,10 @@ import click
 import trio
 from klamm.broker.host.failures import first_cause
 
+from .accidents import Accidents
 from .run import WORKLOADS, simulate
 
-_BY_NAME = {kind.__name__: kind for kind in WORKLOADS}
+_BY_NAME = {kind.__name__: kind for kind in (*WORKLOADS, Accidents)}
 
 
 def _stamp(record):

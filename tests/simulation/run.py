@@ -9,6 +9,7 @@ from klamm.broker.config.keys.replication import RACK_AWARE_SELECTOR
 from support.simulated import run_simulation
 
 from . import faults
+from .accidents import Accidents
 from .shares import Shares
 from .transactions import Transactions
 from .workloads import Compacted, Nearby, Offsets, Records, Recreated
@@ -16,6 +17,8 @@ from .world import open_world
 
 # Each run takes two, which keeps a seed cheap however many there are.
 WORKLOADS = [Records, Nearby, Recreated, Compacted, Offsets, Transactions, Shares]
+# These run alone, as the other workloads expect more than any broker can promise after one.
+SHARE_OF_ACCIDENTS = 0.25
 
 SETTINGS = {
     "offsets.topic.num.partitions": "1",
@@ -35,9 +38,11 @@ RECOVERY_SECONDS = 60
 def simulate(seed, workloads=None, fault_kinds=None):
     """Raises if an invariant breaks or a broker meets a bug. Returns the run's history."""
     random = Random(seed)
-    workloads = workloads or dict.fromkeys(random.sample(WORKLOADS, 2))
+    if not workloads:
+        has_accident = random.random() < SHARE_OF_ACCIDENTS
+        workloads = [Accidents] if has_accident else random.sample(WORKLOADS, 2)
     settings = SETTINGS | {
-        "log.flush.before.ack": str(random.random() < 0.8).lower(),
+        "log.flush.before.ack": str(random.random() < 0.8 or Accidents in workloads).lower(),
         "min.insync.replicas": random.choice(("1", "2", "2")),
         "replica.fetch.max.bytes": random.choice(("100", "1000000")),
         "replica.selector.class": random.choice(("", RACK_AWARE_SELECTOR)),
@@ -81,7 +86,13 @@ async def _storm(world, fault_kinds):
             await world.stir()
             fault = world.random.choice(fault_kinds)
             world.note("fault", fault.__name__)
-            nursery.start_soon(fault, world)
+            nursery.start_soon(_strike, fault, world)
+
+
+async def _strike(fault, world):
+    began = trio.current_time()
+    await fault(world)
+    world.fault_times.append((began, trio.current_time()))
 
 
 async def _check(world, workloads):

@@ -7,6 +7,7 @@ import trio
 from klamm.broker.controller.topics import NewTopic, create_topics
 from klamm.broker.metadata.records import Decision, TopicDeleted
 from klamm.protocol.errors import ErrorCode, KafkaError
+from msgspec.structs import replace
 from support.simulated import PORT, open_cluster
 
 from simulation.machine.host import SimulatedClock
@@ -41,7 +42,14 @@ class Workload:
 @asynccontextmanager
 async def open_world(brokers, settings, seed=0):
     async with open_cluster(brokers, settings, seed=seed) as cluster:
-        yield World(cluster)
+        world = World(cluster)
+        handler = logging.Handler(logging.WARNING)
+        handler.emit = lambda record: world.warnings.append(record.getMessage())
+        logging.getLogger("klamm").addHandler(handler)
+        try:
+            yield world
+        finally:
+            logging.getLogger("klamm").removeHandler(handler)
 
 
 class World:
@@ -55,6 +63,10 @@ class World:
         settings = cluster.running[0].services.settings
         self.syncs_before_ack = settings.log_flush_before_ack
         self.history = []
+        #: What the brokers have logged as a warning or worse.
+        self.warnings = []
+        #: When each fault of the storm began and ended.
+        self.fault_times = []
         self._image = cluster.image
         self.stormy = True
         self._stirred = trio.Event()
@@ -93,6 +105,13 @@ class World:
         if self.cluster.running and self.cluster.image.index > self._image.index:
             self._image = self.cluster.image
         return self._image
+
+    def forget_image(self):
+        """Before older metadata is put back: the next image counts as newer, whatever its index."""
+        self._image = replace(self._image, index=0)
+
+    def was_calm(self, start, end):
+        return not any(began < end and ended > start for began, ended in self.fault_times)
 
     def state(self, topic, index=0):
         return self.newest_image().topics[topic].partitions[index]
@@ -235,6 +254,7 @@ class World:
 
     async def stop(self, node):
         if self.cluster.brokers[node].ready:
+            self.newest_image()
             self.note("stop", node)
             await self.cluster.brokers[node].stop()
 
@@ -269,6 +289,9 @@ class World:
         self._spare_copies -= 1
         self._copy_lost = True
         return True
+
+    def lose_no_copies(self):
+        self._spare_copies = 0
 
     def may_kill(self):
         """Without syncs a killed broker cannot tell that it lost nothing, so its copy is not

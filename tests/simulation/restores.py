@@ -1,0 +1,82 @@
+"""What an operator does to the files of brokers that are down, and how to look at those files."""
+
+from random import Random
+
+DATA = "/data"
+_METADATA = f"{DATA}/cluster.metadata"
+
+
+class _Unlucky(Random):
+    def random(self):
+        return 0.99
+
+
+def copy_disk(world, node):
+    """As a snapshot of the volume would, whether or not the broker runs."""
+    return world.disk(node).after_power_cut(Random(world.random.random()))
+
+
+def put_back(world, node, copy):
+    broker = world.cluster.brokers[node]
+    assert broker.node is None
+    world.note("put back", node)
+    broker.disk = copy
+
+
+def remove_partition(world, node, name):
+    assert world.cluster.brokers[node].node is None
+    world.note("remove", node, name)
+    disk = world.disk(node)
+    if disk.exists(f"{DATA}/{name}"):
+        disk.remove_tree(f"{DATA}/{name}")
+        disk.sync_directory(DATA)
+
+
+def copy_metadata(world):
+    return dict(world.zookeeper.znodes) if world.zookeeper else world.disk(1).read_file(_METADATA)
+
+
+def put_back_metadata(world, copy):
+    """With the step that docs/clusters.md gives for going on with an older backup."""
+    world.note("put back metadata")
+    world.forget_image()
+    if not world.zookeeper:
+        world.disk(1).replace_file(_METADATA, copy, durable=True)
+        return
+    world.zookeeper.restore(copy)
+    for node in world.nodes:
+        world.disk(node).discard(f"{DATA}/.metadata-index")
+        world.disk(node).sync_directory(DATA)
+
+
+async def take_down(world, *nodes):
+    """Kills those that still run. None runs when it returns, whatever other faults have done."""
+    while running := [node for node in nodes if world.cluster.brokers[node].node]:
+        await world.crash(running[0])
+
+
+def synced_files(disk):
+    """The contents of each file, by path, without what a power cut could take."""
+    left, found, folders = disk.after_power_cut(_Unlucky()), {}, [DATA]
+    while folders:
+        path = folders.pop()
+        try:
+            folders += [f"{path}/{name}" for name in left.list_directory(path)]
+        except NotADirectoryError:
+            found[path] = left.read_file(path)
+    return found
+
+
+def is_set_aside(world, value):
+    """Whether a file on some disk holds it, and one of the brokers' messages says where."""
+    for node in world.nodes:
+        for path, contents in synced_files(world.disk(node)).items():
+            places = (f"{path!r}", f"{path.rpartition('/')[0]!r}")
+            if value in contents and any(
+                f"{word} {place}" in message
+                for message in world.warnings
+                for place in places
+                for word in ("in", "as")
+            ):
+                return True
+    return False
