@@ -66,8 +66,9 @@ class LogFile:
             self._file, self._size = self._disk.open(self.path), end
         if self.durable:
             # After a kill, what was just read may exist only in the page cache.
-            self._disk.sync_file(self.path)
-            self._disk.sync_directory(dirname(self.path))
+            with self._disk.syncing_together():
+                self._disk.sync_file(self.path)
+                self._disk.sync_directory(dirname(self.path))
         return *frames[0], [payload for _, payload in frames[1:]]
 
     def append(self, index: int, entry: bytes) -> None:

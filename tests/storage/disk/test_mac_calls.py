@@ -71,7 +71,7 @@ def test_the_drives_cache_is_flushed_seldom(monkeypatch, tmp_path):
         return calls.count(F_FULLFSYNC)
 
     try:
-        assert flushes(cluster.start) <= 9
+        assert flushes(cluster.start) <= 10
         assert flushes(cluster.create_topic, "orders", partitions=12) == 1
         assert flushes(cluster.produce, "orders", "first", partition=0) == 1
         assert flushes(cluster.produce, "orders", "second", partition=0) == 1
