@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..backup import BackupError, archive
+from ..backup import BackupError, restoring
 from .backup import config_option, data_dir_option, locate, progress
 from .starting import one_line_failures, unwind_on_signals
 
@@ -22,6 +22,6 @@ def restore(path: Path, data_dir: str | None, config: str | None) -> None:
     unwind_on_signals()
     root, _ = locate(data_dir, config)
     with progress("Restoring", path.stat().st_size) as advance:
-        header = archive.restore(path, root, advance)
+        header = restoring.restore(path, root, advance)
     made_at = time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(header.made_at))
     click.echo(f"Restored {root} as it was at {made_at}.")

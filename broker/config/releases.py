@@ -94,6 +94,8 @@ KLAMM = Release(
         assigns_shares_at_once=True,
         hides_concurrent_transactions=True,
         remembers_epoch_bumps=True,
+        waits_for_dead_letter_topic=True,
+        keeps_offsets_after_last_member=True,
         takes_doubled_scram_nonce=True,
     ),
     features=_FEATURES,

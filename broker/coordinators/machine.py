@@ -35,7 +35,10 @@ class Turn(Protocol):
 
     @property
     def now(self) -> int:
-        """Milliseconds of wall clock; the same throughout the command."""
+        """Milliseconds of wall clock; the same throughout the command.
+
+        It may jump between two commands. To time anything, use `Timers` or subtract their `skew`.
+        """
 
     @property
     def epoch(self) -> int:
@@ -53,9 +56,15 @@ class Turn(Protocol):
 
 
 class Timers:
-    """Commands to run at a deadline. One is known by its action and arguments together."""
+    """Commands to run at a deadline. One is known by its action and arguments together.
+
+    A command gives a deadline as `turn.now` plus a delay. It is kept on the clock `awake`, so
+    neither a change of the date nor a sleep of the machine moves it.
+    """
 
     def __init__(self) -> None:
+        #: `turn.now` less the clock `awake`, for the command that is running.
+        self.skew = 0
         self._deadlines: dict[tuple[Any, ...], int] = {}
         # Moving a deadline later, as every heartbeat does, leaves its entry in the heap. The
         # entry is moved when it reaches the top.
@@ -64,12 +73,13 @@ class Timers:
 
     @property
     def next_deadline(self) -> int | None:
-        """No timer is due before this."""
+        """No timer is due before this, on the clock `awake`."""
         return self._heap[0][0] if self._heap else None
 
     def set(self, deadline: int, action: Callable[[Turn, *Args], None], *args: *Args) -> None:
         """Run `action(turn, *args)` at the deadline, and not at any that it had before."""
         key = (action, args)
+        deadline -= self.skew
         previous = self._deadlines.get(key)
         self._deadlines[key] = deadline
         if previous is None or deadline < previous:
@@ -84,7 +94,7 @@ class Timers:
 
     def expire(self, turn: Turn, retry_ms: int = 500) -> None:
         """Run what is due, in order. An action that raises is kept, to be tried again."""
-        while self._heap and self._heap[0][0] <= turn.now:
+        while self._heap and self._heap[0][0] <= turn.now - self.skew:
             queued, _, key = heapq.heappop(self._heap)
             deadline = self._deadlines.get(key)
             if deadline is None:

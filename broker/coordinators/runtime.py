@@ -70,7 +70,7 @@ class Runtime(Generic[State]):
         self._started = False
         self._changed = trio.Event()
         self._skipped_ms = 0
-        self.alarm = Alarm(self.now, self._expire_timers, least_ms=1)
+        self.alarm = Alarm(self.awake, self._expire_timers, least_ms=1)
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with trio.open_nursery() as self._nursery:
@@ -224,6 +224,9 @@ class Runtime(Generic[State]):
     def now(self) -> int:
         return self._host.clock.now() + self._skipped_ms
 
+    def awake(self) -> int:
+        return self._host.clock.awake() + self._skipped_ms
+
     def skip(self, milliseconds: int) -> None:
         """Let time pass for these state machines alone, and run the timers that fall due."""
         if milliseconds < 0:
@@ -232,7 +235,7 @@ class Runtime(Generic[State]):
         self.alarm.ring()
 
     def _expire_timers(self) -> None:
-        now = self.now()
+        now = self.awake()
         for shard in self.loaded_shards():
             deadline = shard.state.timers.next_deadline
             if deadline is not None and deadline <= now:

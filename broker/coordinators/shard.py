@@ -61,6 +61,8 @@ class Owner(Protocol):
 
     def now(self) -> int: ...
 
+    def awake(self) -> int: ...
+
     def start_job(self, shard: "Shard[Any]", job: Any) -> None: ...
 
     def reload(self, shard: "Shard[Any]") -> None: ...
@@ -135,6 +137,7 @@ class Shard(Generic[State]):
         if self.closed:
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
         self.now = owner.now()
+        state.timers.skew = self.now - owner.awake()
         try:
             return command(state, self, *args)
         except KafkaError:

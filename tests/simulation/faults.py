@@ -112,6 +112,15 @@ async def silence_zookeeper(world):
     world.zookeeper.reconnect(name)
 
 
+async def step_clock(world):
+    """Less than an hour, beyond which the broker rightly refuses the clients' timestamps."""
+    if running := world.cluster.brokers[_victim(world)].node:
+        seconds = world.random.choice((-500, -60, 60, 500))
+        running.host.clock.step(seconds)
+        await _last(world)
+        running.host.clock.step(-seconds)
+
+
 async def lose_metadata_replies(world):
     world.zookeeper.loss_chance = 0.4
     await trio.sleep(2)
@@ -154,7 +163,7 @@ async def move_replicas(world):
 
 
 # It keeps its metadata in a file.
-OF_A_LONE_BROKER = (crash, restart, power_cut, power_cut, fail_disk, fail_disk)
+OF_A_LONE_BROKER = (crash, restart, power_cut, power_cut, fail_disk, fail_disk, step_clock)
 ALL = (
     crash,
     crash,
@@ -168,6 +177,7 @@ ALL = (
     expire_session,
     lose_zookeeper,
     silence_zookeeper,
+    step_clock,
     lose_metadata_replies,
     delay,
     fail_disk,

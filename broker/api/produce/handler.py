@@ -219,7 +219,7 @@ class _Write:
         next_offset = log.end_offset
         try:
             if gaps.refused:
-                gaps.keep_order(replica, header, now)
+                gaps.keep_order(replica, header, self._caller.broker.host.clock.awake())
             if replica.config.min_insync_replicas > 1 and acks == ALL:
                 _check_replica_count(self._caller, replica)
             result.base_offset = offset = replica.append(batch, header, now, acks == ALL)

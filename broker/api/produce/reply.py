@@ -80,7 +80,7 @@ class ProduceReply(Pending[ProduceResponse]):
         broker, gaps = self._caller.broker, self._caller.gaps
         if error.code in PASSING:
             if known := broker.cluster.image.topics.get(topic):
-                gaps.note_refusal(known.id, result.index, batch, broker.host.clock.now())
+                gaps.note_refusal(known.id, result.index, batch, broker.host.clock.awake())
         elif error.code is ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER:
             replica = broker.replicas.get(topic, result.index)
             if replica and gaps.excuse(replica):

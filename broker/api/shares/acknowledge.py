@@ -70,7 +70,7 @@ class Acknowledgements:
         if isinstance(request, ShareFetchRequest) and not any(batches.values()):
             batches = {}
         idle, is_any_tried = [], False
-        now, rules = deliveries.now(), session.rules
+        now, rules = deliveries.awake(), session.rules
         for key, own in batches.items():
             try:
                 ranges = list(_ranges(own, request.is_renew_ack))

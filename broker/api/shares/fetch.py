@@ -165,7 +165,7 @@ class _Fetch:
 
     def _take_offers(self) -> list[tuple[SharePartition, list[Span], bytes | Region]]:
         taken = []
-        now, member_id = self._deliveries.now(), self._session.member_id
+        now, member_id = self._deliveries.awake(), self._session.member_id
         request = self._request
         splits = request.share_acquire_mode == _BATCH_OPTIMIZED and (
             request.batch_size < request.max_records

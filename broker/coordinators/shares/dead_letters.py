@@ -29,7 +29,7 @@ _TOPIC_CONFIGS = {
 }
 _MOST_LETTERS = 500
 _MOST_READ_BYTES = 1024 * 1024
-# As in Kafka, a topic that stays out of reach must not stop the group for ever.
+# Between tries. After the last, Kafka drops the letters.
 _PAUSES_S = (0.1, 0.5, 1, 2, 4, 8, 16)
 
 #: Creates a topic with those settings, unless it exists.
@@ -65,11 +65,18 @@ class DeadLetters:
             try:
                 return await self._send(source, spans, rules)
             except KafkaError as error:
-                if not error.code.retriable or not (pause := next(pauses, 0)):
+                pause = next(pauses, 0) if error.code.retriable else 0
+                waits = (
+                    error.code.retriable and self._settings.behaviour.waits_for_dead_letter_topic
+                )
+                if not pause and waits:
+                    pause = _PAUSES_S[-1]
+                    _log.warning("Dead letters of the group %r wait: %s", source.group_id, error)
+                elif not pause:
                     _log.error(
-                        "The group %r gave up records of %s from offset %d, and has no dead"
-                        " letters for them: %s",
-                        *(source.group_id, source.replica, spans[0][0], error),
+                        "The group %r gave up records of %s among offsets %d to %d, and has no"
+                        " dead letters for them: %s",
+                        *(source.group_id, source.replica, spans[0][0], spans[-1][1] - 1, error),
                     )
                     return spans[-1][1]
             await trio.sleep(pause)

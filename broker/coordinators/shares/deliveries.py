@@ -12,6 +12,7 @@ from ...config import GroupSettings, Settings
 from ...metadata.features import SHARE_VERSION, WITH_DEAD_LETTERS, level_of
 from ...replication.replica import Replica
 from ..alarm import Alarm
+from ..groups.coordinator import GroupCoordinator
 from ..groups.partitions import IdPartition
 from .coordinator import READ, WRITE
 from .dead_letters import DeadLetters
@@ -37,10 +38,12 @@ class Deliveries:
         cluster: Cluster,
         store: StateStore,
         dead_letters: DeadLetters,
-        now: Callable[[], int],
+        groups: GroupCoordinator,
         nursery: trio.Nursery,
     ) -> None:
-        self.now = now
+        #: The clock of the locks. A test can move it, together with the groups'.
+        self.awake = groups.awake
+        self._now = groups.now
         self._settings = settings
         self._cluster = cluster
         self._store = store
@@ -51,7 +54,7 @@ class Deliveries:
         self._to_load: dict[str, list[SharePartition]] = {}
         self._to_save: dict[str, dict[SharePartition, None]] = {}
         #: Set for when the next lock runs out.
-        self.alarm = Alarm(now, self._expire_locks, _EXPIRY_STEP_MS)
+        self.alarm = Alarm(self.awake, self._expire_locks, _EXPIRY_STEP_MS)
 
     def rules(self, group_id: str) -> GroupSettings:
         configs = self._cluster.image.group_configs(group_id)
@@ -132,7 +135,7 @@ class Deliveries:
             partition.refusal = KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, stored.error_message)
         elif not stored.error_code:
             try:
-                partition.load(stored, self.now(), self.rules(partition.group_id))
+                partition.load(stored, self._now(), self.rules(partition.group_id))
                 self._send_dead_letters_soon(partition)
             except KafkaError as error:
                 partition.refusal = error
@@ -216,7 +219,7 @@ class Deliveries:
                 self.save_soon(partition)
 
     def _expire_locks(self) -> None:
-        now = self.now()
+        now = self.awake()
         self.release(list(self._partitions.values()), lambda lock: lock.deadline <= now)
         for partition in self._partitions.values():
             if partition.loaded and (deadline := partition.window.next_deadline()) is not None:

@@ -54,6 +54,8 @@ class Transactions(Machine):
         self.logged: dict[str, Transaction] = {}
         self._ongoing: dict[str, Transaction] = {}
         self._completed: dict[str, Transaction] = {}
+        # When each ongoing one began, on the clock `awake`. Soft: a load has only `started_at`.
+        self._began: dict[str, int] = {}
 
     def apply(self, key: TransactionKey, value: Transaction | None, producer_id: int) -> None:
         name = key.transactional_id
@@ -64,6 +66,8 @@ class Transactions(Machine):
             self.logged[name] = value
             if value.status == _ONGOING:
                 self._ongoing[name] = value
+        if name not in self._ongoing:
+            self._began.pop(name, None)
 
     def resume(self, turn: Turn) -> None:
         for name, transaction in self.logged.items():
@@ -159,6 +163,8 @@ class Transactions(Machine):
             version=version,
         )
         _write(turn, name, new)
+        if not ongoing:
+            self._began[name] = turn.now - self.timers.skew
         self._watch_timeouts(turn)
         return {}
 
@@ -240,8 +246,10 @@ class Transactions(Machine):
             self.timers.set(turn.now + interval, self._abort_overdue)
 
     def _abort_overdue(self, turn: Turn) -> None:
+        skew = self.timers.skew
         for name, transaction in list(self._ongoing.items()):
-            if transaction.started_at + transaction.timeout_ms < turn.now:
+            began = self._began.setdefault(name, min(transaction.started_at, turn.now) - skew)
+            if began + transaction.timeout_ms < turn.now - skew:
                 self._prepare(turn, name, transaction, commit=False, bump=True)
         self._watch_timeouts(turn)
 

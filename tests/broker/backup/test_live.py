@@ -7,13 +7,17 @@ from contextlib import closing, contextmanager
 from itertools import count
 
 import pytest
+import trio
 from click.testing import CliRunner
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from klamm.broker.backup import BackupError, access, archive
 from klamm.broker.backup.sources import held_still
 from klamm.broker.cli import main
+from klamm.broker.cluster.connection import BrokerConnection
 from klamm.broker.config import Settings
+from klamm.broker.host import real_host
+from klamm.protocol.messages.init_producer_id import INIT_PRODUCER_ID, InitProducerIdRequest
 from support.process import ServeProcess
 
 PATIENCE = 60
@@ -214,3 +218,19 @@ def test_a_start_removes_the_pins_that_a_kill_left(tmp_path):
     assert len(os.listdir(tmp_path / access.FOLDER)) == 2
     with serve(tmp_path):
         assert os.listdir(tmp_path / access.FOLDER) == ["address"]
+
+
+def test_no_producer_id_is_handed_out_again_after_a_restore(tmp_path):
+    async def ask(port):
+        with await BrokerConnection.connect(real_host().network, "127.0.0.1", port) as connection:
+            request = InitProducerIdRequest(transactional_id=None)
+            return (await connection.request(INIT_PRODUCER_ID, request)).producer_id
+
+    with serve(tmp_path / "live") as broker:
+        klamm("backup", tmp_path / "backup.tar", "--data-dir", tmp_path / "live")
+        ids = [trio.run(ask, broker.port)]
+    for name in "first", "second":
+        klamm("restore", tmp_path / "backup.tar", "--data-dir", tmp_path / name)
+        with serve(tmp_path / name) as broker:
+            ids.append(trio.run(ask, broker.port))
+    assert 0 <= ids[0] < ids[1] < ids[2]

@@ -19,6 +19,7 @@ from ...machine import Turn
 from ...record_format import Entry
 from ..group import Context, Group, unknown_member
 from ..partitions import NO_PARTITIONS, Partitions, flatten, nested
+from ..records import OffsetCommitValue
 from ..tally import Tally
 from .assignors import Subscriber
 from .records import AssignedRecords, TargetEpochValue, TargetValue, TopicPartitions
@@ -69,6 +70,7 @@ class AssignedGroup(Group, Generic[M]):
         self.metadata_hash = 0
         self.target_epoch = 1
         self.assigned_at = 0
+        self.emptied_at = 0
         self.targets: dict[str, Partitions] = {}
         self.members: dict[str, M] = {}
         self.changed_at = 0  # Soft: when the epoch or a member's assignment last moved.
@@ -148,6 +150,7 @@ class AssignedGroup(Group, Generic[M]):
         elif kind is self.kinds.target_epoch.key:
             self.target_epoch = -1 if value is None else value.assignment_epoch
             self.assigned_at = 0 if value is None else value.assignment_timestamp
+            self.emptied_at = 0 if value is None else value.emptied_at
         elif kind is not self.kinds.target.key:
             self.apply_member(key, value)
         elif value is None:
@@ -159,8 +162,10 @@ class AssignedGroup(Group, Generic[M]):
         record = self.kinds.epoch
         return record.key(self.id), record.value(epoch=epoch, metadata_hash=metadata_hash)
 
-    def target_epoch_entry(self, epoch: int, now: int) -> Entry:
-        value = TargetEpochValue(assignment_epoch=epoch, assignment_timestamp=now)
+    def target_epoch_entry(self, epoch: int, now: int, emptied_at: int = 0) -> Entry:
+        value = TargetEpochValue(
+            assignment_epoch=epoch, assignment_timestamp=now, emptied_at=emptied_at
+        )
         return self.kinds.target_epoch.key(self.id), value
 
     def target_entry(self, member_id: str, partitions: Partitions) -> Entry:
@@ -250,13 +255,16 @@ class AssignedGroup(Group, Generic[M]):
         if not self.context.settings.behaviour.quickens_heartbeats:
             return longest
         floor = max(_QUICKEST_HEARTBEAT_MS, len(self.members))
-        return min(max((now - self.changed_at) // 4, floor), longest)
+        return min(max(abs(now - self.changed_at) // 4, floor), longest)
 
     # Sessions
 
     def resume(self, turn: Turn) -> None:
         for member in self.members.values():
             self.keep_alive(turn, member)
+
+    def retained_since(self, offset: OffsetCommitValue) -> int:
+        return max(self.emptied_at, offset.commit_timestamp)
 
     def keep_alive(self, turn: Turn, member: M) -> None:
         deadline = turn.now + self.session_timeout_ms(member)
@@ -269,7 +277,9 @@ class AssignedGroup(Group, Generic[M]):
     def remove(self, turn: Turn, member_ids: Sequence[str], cause: str) -> None:
         entries = self.member_tombstones(member_ids)
         if len(member_ids) == len(self.members):  # No heartbeat will come to assign nothing.
-            entries.append(self.target_epoch_entry(self.epoch + 1, self.assigned_at))
+            keeps = self.context.settings.behaviour.keeps_offsets_after_last_member
+            emptied_at = turn.now if keeps else 0
+            entries.append(self.target_epoch_entry(self.epoch + 1, self.assigned_at, emptied_at))
         self.advance_epoch(turn, cause, entries)
         for member_id in member_ids:
             self.forget(member_id)

@@ -20,6 +20,8 @@ class MemberKey(Struct, frozen=True):
 class TargetEpochValue(Struct, kw_only=True):
     assignment_epoch: Int32 = 0
     assignment_timestamp: Annotated[Int64, Tag(0)] = 0
+    # When the last member left. Kafka does not store it, and its tools skip the tag.
+    emptied_at: Annotated[Int64, Tag(100)] = 0
 
 
 class TopicPartitions(Struct, kw_only=True):

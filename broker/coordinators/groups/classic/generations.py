@@ -140,7 +140,7 @@ class Generations(Group):
             self._timers.cancel(self._drop_unsynced)
             deadline = turn.now + self._rebalance_timeout()
             if first:
-                self._gather_until = deadline
+                self._gather_until = deadline - self._timers.skew
                 self._gather(turn)
             else:
                 self._timers.set(deadline, self._end_join_phase)
@@ -155,7 +155,7 @@ class Generations(Group):
         """KIP-134: a first rebalance waits until members stop arriving."""
         assert self._gather_until is not None
         quiet = turn.now + self.context.settings.group_initial_rebalance_delay_ms
-        self._timers.set(min(quiet, self._gather_until), self._end_join_phase)
+        self._timers.set(min(quiet, self._gather_until + self._timers.skew), self._end_join_phase)
 
     def _rebalance_timeout(self) -> int:
         return max((each.rebalance_timeout_ms for each in self.members.by_id.values()), default=0)

@@ -405,3 +405,32 @@ async def test_nothing_is_kept_of_a_deleted_topic(scene):
     await trio.sleep(1)
     assert (group.stateful, group.ready, stored(scene)) == (set(), set(), [])
     assert not scene.services(A).shares().deliveries._partitions
+
+
+@scenario()
+async def test_a_dead_letter_waits_however_long_its_topic_is_out_of_reach(scene):
+    await set_up(scene, A, settings=DEAD_LETTERS)
+    await scene.world.create_topic("dlq.jobs", replicas=[B], configs=FOR_DEAD_LETTERS)
+    await write(scene, 1)
+    member = await join(scene)
+    await poll(member)
+    await scene.world.cluster.brokers[B].stop()
+    await acknowledge(member, (0, 0, build.REJECT))
+    await trio.sleep(100)
+    await scene.world.cluster.brokers[B].start()
+    await scene.world.cluster.until(lambda: stored(scene)[0].start_offset == 1)
+    assert letters(scene, B) == [(0, b"value")]
+
+
+@scenario()
+async def test_a_lock_lasts_its_duration_whatever_the_date_does(scene):
+    await set_up(scene, A)
+    await write(scene, 1)
+    await poll(await join(scene))
+    other, clock = await join(scene, "other"), scene.services(A).host.clock
+    clock.step(3600)
+    scene.services(A).shares().deliveries.alarm.ring()
+    assert not counts_in(await poll(other))
+    clock.step(-7200)
+    await trio.sleep(31)
+    assert counts_in(await poll(other)) == {0: 2}

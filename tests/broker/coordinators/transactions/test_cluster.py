@@ -217,3 +217,17 @@ async def test_the_end_of_a_term_frees_those_who_wait_for_a_transaction_to_end(c
             await settled(coordinator.submit_patiently(name, Transactions.describe))
     assert refusal.value.code == ErrorCode.NOT_COORDINATOR
     assert not coordinator._completions
+
+
+@simulated()
+async def test_a_transaction_times_out_by_the_time_that_it_had_whatever_the_date_does(cluster):
+    producer, broker = await start(cluster, 2), cluster.brokers[1]
+    await write_everywhere(producer, b"committed", 0)
+    broker.node.host.clock.wake_from_sleep(3600)
+    await trio.sleep(11)
+    await producer.do(producer.end(True))
+    await write_everywhere(producer, b"abandoned", 1)
+    broker.node.host.clock.step(-1800)
+    replica = broker.replica("t")
+    await cluster.until(lambda: replica.last_stable_offset == replica.log.end_offset, timeout=80)
+    assert await outcome(producer) == ([b"committed"], 0)

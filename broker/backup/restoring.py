@@ -1,0 +1,144 @@
+"""Verifying an archive while unpacking it into a new data directory."""
+
+import os
+import shutil
+import tarfile
+import zlib
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import trio
+
+from ...storage.data_dir import RESTORING_MARK, lock_directory
+from ...storage.disk.real import RealDisk
+from ..cluster.local_store import LocalLog
+from ..cluster.moving_in import read_image
+from ..cluster.store import OutcomeUnknown
+from ..host import real_host
+from ..metadata.encoding import encode_entry
+from ..metadata.records import ProducerIdsReserved
+from . import BackupError
+from .archive import (
+    CHECKSUMS,
+    CHUNK_BYTES,
+    DATA,
+    DIRECTORY,
+    HEADER,
+    PRIVATE,
+    VERSION,
+    Header,
+    Progress,
+    Summed,
+    create,
+)
+
+_LEAST_IDS_SKIPPED, _MOST_IDS_A_MS = 1_000_000_000, 1000
+_MAY_BE_THERE = {".lock", "lost+found"}
+
+
+def restore(path: Path, root: Path, progress: Progress) -> Header:
+    """Into a new or empty directory. After a failure that is empty again."""
+    disk, mark = RealDisk(), root / RESTORING_MARK
+    _refuse_used(root)  # Before the lock file is made there.
+    with ExitStack() as stack:
+        source = stack.enter_context(path.open("rb"))
+        stack.callback(lock_directory(disk, str(root), durable=True))
+        _refuse_used(root)
+        mark.touch()
+        disk.sync_directory(str(root))
+        try:
+            header = _extract(source, root, progress)
+            trio.run(_skip_producer_ids, root, header)
+        except BaseException as error:
+            _empty(root)
+            if isinstance(error, tarfile.TarError | msgspec.DecodeError | EOFError | zlib.error):
+                raise BackupError(
+                    f"{str(path)!r} is damaged, or is no backup of Klamm ({error}). "
+                    "Nothing was restored."
+                ) from None
+            raise
+        mark.unlink()
+        disk.sync_directory(str(root))
+    return header
+
+
+async def _skip_producer_ids(root: Path, header: Header) -> None:
+    """Producers may live on with ids that were handed out after the backup. A new one with the
+    same id would have its records taken for their retries, and dropped."""
+    host = real_host()
+    # By the time that has passed, so that each restore of one archive skips the last one's too.
+    gap = _LEAST_IDS_SKIPPED + max(0, host.clock.now() - header.made_at * 1000) * _MOST_IDS_A_MS
+    log = await LocalLog.open(host, str(root), durable=True)
+    with closing(host.workers), closing(log.store()) as store:
+        image = await read_image(store, host)
+        entry = encode_entry(0, [ProducerIdsReserved(image.next_producer_id + gap)])
+        try:
+            await store.append(image.index + 1, entry)
+        except OutcomeUnknown as error:
+            raise BackupError(str(error)) from None
+
+
+def _refuse_used(root: Path) -> None:
+    with suppress(FileNotFoundError):
+        if set(os.listdir(root)) - _MAY_BE_THERE:
+            raise BackupError(
+                f"{str(root)!r} is not empty, and a restore overwrites nothing. Name a new "
+                "directory, or move this one away."
+            )
+
+
+def _empty(root: Path) -> None:
+    """The mark goes last."""
+    for name in set(os.listdir(root)) - _MAY_BE_THERE - {RESTORING_MARK}:
+        (shutil.rmtree if (root / name).is_dir() else os.remove)(root / name)
+    (root / RESTORING_MARK).unlink()
+
+
+def _extract(source: IO[bytes], root: Path, progress: Progress) -> Header:
+    """Raises TarError for whatever is not as `archive.write` left it."""
+    disk, found, folders = RealDisk(), {}, [root]
+    header = expected = None
+    with tarfile.open(fileobj=Summed(source, progress), mode="r|*") as archive:  # type: ignore[call-overload]
+        for member in archive:
+            file = archive.extractfile(member) if member.isreg() else None
+            if header is None:
+                header = _read_header(member.name, file)
+            elif member.name == CHECKSUMS and file:
+                expected = msgspec.json.decode(file.read(), type=dict[str, str])
+            elif member.isdir():
+                folders.append(_place(root, member.name))
+                folders[-1].mkdir()
+                found[member.name] = DIRECTORY
+            elif file:
+                path, summed = _place(root, member.name), Summed(file, lambda _: None)
+                with create(path, member.mode & 0o666 | PRIVATE) as copy:
+                    shutil.copyfileobj(summed, copy, CHUNK_BYTES)
+                disk.sync_file(str(path))
+                found[member.name] = summed.sum.hexdigest()
+            else:
+                raise tarfile.TarError(f"{member.name!r} is neither a file nor a directory")
+    if header is None or expected is None:
+        raise tarfile.TarError("it ends too soon")
+    if wrong := found.items() ^ expected.items():
+        raise tarfile.TarError(f"{min(wrong)[0]!r} does not match its checksum")
+    for folder in folders:
+        disk.sync_directory(str(folder))
+    return header
+
+
+def _read_header(name: str, file: IO[bytes] | None) -> Header:
+    if name != HEADER or file is None:
+        raise tarfile.TarError(f"it does not begin with {HEADER}")
+    header = msgspec.json.decode(file.read(), type=Header)
+    if header.version != VERSION:
+        raise BackupError(f"The archive has version {header.version}: upgrade Klamm.")
+    return header
+
+
+def _place(root: Path, name: str) -> Path:
+    path = Path(os.path.abspath(root / name.removeprefix(DATA)))
+    if not name.startswith(DATA) or root not in path.parents:
+        raise tarfile.TarError(f"{name!r} lies outside the data directory")
+    return path
