@@ -10,6 +10,7 @@ from ...protocol.errors import KafkaError
 from ...storage.data_dir import DataDirectory
 from ...storage.log.log import Log
 from ..host import Host
+from ..host.failures import side_job
 from ..metadata.image import NO_LEADER, Image, Partition
 from ..metadata.isr import resign
 from ..metadata.records import Decision
@@ -43,7 +44,7 @@ class Mender:
                     self._review_role(replica)
                     if replica not in self._mending:
                         self._mending.add(replica)
-                        nursery.start_soon(self._mend, replica)
+                        nursery.start_soon(side_job, f"Mending {replica}", self._mend, replica)
 
     async def _mend(self, replica: Replica) -> None:
         if not replica.offline:

@@ -63,7 +63,7 @@ def test_a_process_outlives_a_console_that_fails():
     script = """
 import signal
 from klamm.broker.cli import main
-from klamm.broker.console.port import Port
+from klamm.broker.console.port import ConsolePort
 
 async def serve(port, brokers, tries=[]):
     tries.append(port)
@@ -71,12 +71,12 @@ async def serve(port, brokers, tries=[]):
         raise ZeroDivisionError
     signal.raise_signal(signal.SIGTERM)
 
-Port.serve = serve
+ConsolePort.serve = serve
 main("serve --ephemeral --port 0 --http-port 0".split())
 """
     command = [sys.executable, "-c", script]
     ended = subprocess.run(
-        command, env=clean_environment(), capture_output=True, text=True, check=False
+        command, env=clean_environment(), capture_output=True, text=True, check=False, timeout=60
     )
     assert ended.returncode == 0, ended.stderr
     assert ended.stdout.startswith(READY)

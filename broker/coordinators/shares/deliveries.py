@@ -1,6 +1,7 @@
 """The share partitions that this broker leads: loads them, saves them, and ends overdue locks."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeVar
 
 import trio
@@ -9,6 +10,7 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages import read_share_group_state as reading
 from ...cluster.cluster import Cluster
 from ...config import GroupSettings, Settings
+from ...host.failures import side_job
 from ...metadata.features import SHARE_VERSION, WITH_DEAD_LETTERS, level_of
 from ...replication.replica import Replica
 from ..alarm import Alarm
@@ -189,7 +191,7 @@ class Deliveries:
     def _send_dead_letters_soon(self, partition: SharePartition) -> None:
         if not partition.sends_dead_letters and partition.window.dead_letters():
             partition.sends_dead_letters = True
-            self._start(self._send_dead_letters, partition)
+            self._start(partial(side_job, "A dead letter", self._send_dead_letters), partition)
 
     async def _send_dead_letters(self, partition: SharePartition) -> None:
         """Each is stored as pending first, so whoever leads next sends what this broker has not."""

@@ -3,7 +3,7 @@
 import pytest
 import trio
 from klamm.broker.cluster.metadata_log import SNAPSHOT_COST
-from klamm.broker.cluster.store import ClusterError
+from klamm.broker.cluster.store import MAX_ENTRY_BYTES, ClusterError
 from klamm.broker.metadata.decisions import reserve_producer_ids
 from simulation.world import World
 from support.simulated import simulated
@@ -88,8 +88,11 @@ async def test_a_current_backup_is_as_good_as_no_loss(cluster):
     assert await cluster.values("t") == [b"kept"]
 
 
+@pytest.mark.parametrize("entry_bytes", [MAX_ENTRY_BYTES, 100])
 @simulated(3)
-async def test_a_cluster_starts_anew_from_a_rescued_copy(cluster):
+async def test_a_cluster_starts_anew_from_a_rescued_copy(cluster, monkeypatch, entry_bytes):
+    for module in "moving_in", "zookeeper.store":  # It may be too large for one entry.
+        monkeypatch.setattr(f"klamm.broker.cluster.{module}.MAX_ENTRY_BYTES", entry_bytes)
     reasons = []
     for broker in cluster.brokers.values():
         await broker.stop()

@@ -5,6 +5,8 @@ import sys
 import pytest
 from klamm.broker.coordinators.groups.consumer import patterns
 from klamm.broker.coordinators.groups.consumer.patterns import topic_pattern
+from klamm.broker.coordinators.groups.group import Committer
+from klamm.broker.coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from klamm.broker.coordinators.groups.state import Groups
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.errors import KafkaError
@@ -268,3 +270,23 @@ def test_a_group_holds_no_outdated_table_of_the_clusters_topics():
     assert holders_after(member.beat) == 0
     member.beat(-1)
     assert holders_after(lambda: None) == 0
+
+
+def test_offsets_last_a_whole_term_after_the_last_member_however_old_their_commit():
+    coordinator = Coordinator(
+        offsets_retention_minutes=10, offsets_retention_check_interval_ms=1000
+    )
+    member, key = Member(coordinator, "a"), OffsetCommitKey("g", "orders", 0)
+    value = OffsetCommitValue(7, topic_id=coordinator.image.topics["orders"].id)
+    coordinator.run(
+        Groups.commit, "g", Committer("a", None, member.epoch, 9, False), [(key, value)], None, -1
+    )
+    for _ in range(30):
+        coordinator.wait(30_000)
+        member.beat()
+    member.beat(epoch=-1)
+    coordinator.fail_over()
+    coordinator.wait(590_000)
+    assert coordinator.state.offsets.keys("g") == [key]
+    coordinator.wait(20_000)
+    assert not coordinator.state.groups

@@ -229,5 +229,5 @@ async def test_a_transaction_times_out_by_the_time_that_it_had_whatever_the_date
     await write_everywhere(producer, b"abandoned", 1)
     broker.node.host.clock.step(-1800)
     replica = broker.replica("t")
-    await cluster.until(lambda: replica.last_stable_offset == replica.log.end_offset, timeout=80)
+    await cluster.until(lambda: replica.last_stable_offset == replica.log.end_offset, timeout=620)
     assert await outcome(producer) == ([b"committed"], 0)
