@@ -25,7 +25,7 @@ OFTEN = {
         "storage.compaction.cleaner:plan_cleaning",
         "storage.data_dir:DataDirectory.checkpoint",
         "broker.replication.maintenance:cleaned_by_others",
-        "broker.cluster.furthest_index:FurthestIndex.save",
+        "broker.cluster.cluster:Cluster._remember_index",
         "broker.controller.controller:Controller._sweep",
         "broker.controller.controller:Controller._fence_absent",
         "broker.controller.peer_watch:PeerWatch._watch",
