@@ -191,7 +191,9 @@ class Deliveries:
     def _send_dead_letters_soon(self, partition: SharePartition) -> None:
         if not partition.sends_dead_letters and partition.window.dead_letters():
             partition.sends_dead_letters = True
-            self._start(partial(side_job, "A dead letter", self._send_dead_letters), partition)
+            self._start(
+                partial(side_job, "A dead letter"), partial(self._send_dead_letters, partition)
+            )
 
     async def _send_dead_letters(self, partition: SharePartition) -> None:
         """Each is stored as pending first, so whoever leads next sends what this broker has not."""
