@@ -23,6 +23,10 @@ from .volume import Volume
 LOG, INDEX, TIME_INDEX, TXN_INDEX = ".log", ".index", ".timeindex", ".txnindex"
 SUMMARY, SNAPSHOT, CLEANED = ".summary", ".snapshot", ".log.cleaned"
 START, TRUNCATED = ".start", ".truncated"
+SUSPECT = ".summary.suspect"
+"""The summary of a segment that was found damaged. It still says what the segment held."""
+MERGED = ".merged"
+"""An empty file: the cleaner has copied this segment into the one before, so it may go."""
 EPOCHS_FILE = "leader-epoch-checkpoint"
 METADATA_FILE = "partition.metadata"
 DELETED_NAME = re.compile(r"([0-9a-f]{32})-([0-9]+)\.[0-9a-f]{8}\.deleted")
@@ -194,6 +198,8 @@ class Folder:
         self.volume.disk.discard(self.file(base_offset, SUMMARY))
         remove(self.volume, WholeSegment(self.file(base_offset, LOG)), reason, detail)
         self.sync()
+        if reason is Reason.COMPACTED:
+            self.volume.disk.discard(self.file(base_offset, MERGED))
 
     def close_unlinked(self) -> None:
         while self.unlinked:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Callable
 from random import Random
 
 import click
@@ -12,6 +13,7 @@ from ...storage.tools.check import Finding, check_directory
 from ...storage.tools.dump import dump_segment
 from ...storage.tools.listing import segment_paths
 from ...storage.tools.repair import repair as repair_findings
+from ...storage.tools.transactions import Outcome, UnknownOutcomes
 from ..config import ConfigError, data_dir_setting, load_settings
 from .starting import one_line_failures
 
@@ -48,15 +50,41 @@ def check(data_dir: str) -> None:
         )
 
 
+def _outcome_option(flag: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(flag, multiple=True, metavar="TRANSACTION", help=f"{text} May be repeated.")
+
+
 @log.command()
 @_data_dir_argument
+@_outcome_option("--commit", "Commit a transaction whose outcome is unknown, such as orders-0@17.")
+@_outcome_option("--abort", "Abort one.")
+@_outcome_option("--leave-open", "Say that one did not end among the lost offsets.")
 @one_line_failures(OSError)
-def repair(data_dir: str) -> None:
+def repair(
+    data_dir: str, commit: tuple[str, ...], abort: tuple[str, ...], leave_open: tuple[str, ...]
+) -> None:
     """Remove the damaged batches in DATA_DIR (default ./klamm-data), and keep a copy of them."""
-    if damage := _find_damage(data_dir):
-        for path in repair_findings(RealDisk(), data_dir, damage, Random()):
+    outcomes: dict[str, Outcome] = {}
+    for names, said in (
+        (commit, Outcome.COMMIT),
+        (abort, Outcome.ABORT),
+        (leave_open, Outcome.GO_ON),
+    ):
+        for name in names:
+            if outcomes.setdefault(name, said) is not said:
+                raise click.UsageError(f"{name!r} is given two outcomes.")
+    if not (damage := _find_damage(data_dir)):
+        return
+    try:
+        for path in repair_findings(RealDisk(), data_dir, damage, Random(), outcomes, click.echo):
             click.echo(f"Kept the removed bytes in {path}.")
-        click.echo(f"Repaired {len(damage)} segment(s).")
+    except UnknownOutcomes as error:
+        click.echo("\n".join(error.transactions.values()))
+        raise click.ClickException(
+            f"{error} Nothing has been changed. Name each with --commit, --abort or --leave-open, "
+            f"as in `--abort {next(iter(error.transactions))}`."
+        ) from None
+    click.echo(f"Repaired {len(damage)} segment(s).")
 
 
 @log.command()

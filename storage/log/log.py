@@ -13,7 +13,7 @@ from ...protocol.records import CRC_FROM, MAGIC, BatchHeader, iter_batches, stam
 from ..config import LogConfig
 from ..disk import Buffer
 from ..errors import Damage, StorageError
-from ..folder import SNAPSHOT, SUMMARY, Folder
+from ..folder import SNAPSHOT, SUMMARY, SUSPECT, Folder
 from ..removal import Reason, ReplacedSegment, Tail, remove
 from ..segment.region import Readers, Region
 from ..segment.rewrite import Rewrite
@@ -494,8 +494,9 @@ class Log:
             self.close(str(error.message))
             if isinstance(error, Damage):
                 # So that the next start reads the segment, and stays offline until it is mended.
+                stem = error.path.removesuffix(".log")
                 with suppress(OSError):
-                    self.folder.volume.disk.discard(error.path.removesuffix(".log") + SUMMARY)
+                    self.folder.volume.disk.rename(stem + SUMMARY, stem + SUSPECT)
             if self.on_offline:
                 self.on_offline()
         return error

@@ -37,9 +37,9 @@ class Producer(msgspec.Struct, gc=False):
         """The last offset of its latest batch of data in this epoch, or -1."""
         return self.batches[-1][1] + self.batches[-1][2] if self.batches else -1
 
-    def abort_marker(self, timestamp: int) -> bytearray:
+    def marker(self, timestamp: int, *, commit: bool) -> bytearray:
         """For a tool that ends its transaction. It fences no producer and no coordinator."""
-        return build_marker(self.id, self.epoch, False, max(self.coordinator_epoch, 0), timestamp)
+        return build_marker(self.id, self.epoch, commit, max(self.coordinator_epoch, 0), timestamp)
 
 
 class _Attempt(msgspec.Struct, gc=False):

@@ -6,14 +6,24 @@ A fault from there on is a torn tail, which is cut off. A truncation is the same
 
 import logging
 import sys
-from contextlib import suppress
 
 from ..errors import Damage
-from ..folder import CLEANED, LOG, START, SUMMARY, TRUNCATED, Folder, read_metadata_file
+from ..folder import (
+    CLEANED,
+    LOG,
+    MERGED,
+    START,
+    SUMMARY,
+    SUSPECT,
+    TRUNCATED,
+    Folder,
+    read_metadata_file,
+)
 from ..removal import Reason, Tail, remove
-from ..segment.scan import read_batches
 from ..segment.segment import Segment
+from ..segment.summary import Summary
 from .history import History
+from .recovery_point import RecoveryPoint, read_summaries
 
 logger = logging.getLogger(__name__)
 
@@ -91,12 +101,13 @@ class Recovery:
 
     def _take_stock(self) -> None:
         folder = self._folder
-        listing = folder.listing()
+        listing = self._listing = folder.listing()
         self._bases = listing[LOG]
         folder.trash.clear()
         folder.truncations = listing[TRUNCATED]
         self.start_offset = max([self.start_offset, *listing[START]])
-        self.recovery_point = min([self.recovery_point, *folder.truncations])
+        self._point = RecoveryPoint(self.recovery_point, folder.truncations[:])
+        self.recovery_point = self._point.offset
         for base in listing[CLEANED]:
             self._disk.discard(folder.file(base, CLEANED))
         if folder.exists and not folder.has_topic_id:
@@ -114,7 +125,7 @@ class Recovery:
         for number, base in enumerate(bases):
             end = segments[-1].end_offset if segments else self.start_offset
             if segments and base < end and end in bases:
-                replaced[base] = Reason.COMPACTED  # The cleaner merged it into the one before.
+                replaced[base] = self._why_overlapped(segments[-1], base)
             elif segments and base < end:
                 raise Damage(segments[-1].path, 0, f"it runs past offset {base}, the next's start")
             elif base > max(end, self.start_offset):
@@ -130,6 +141,7 @@ class Recovery:
                     sound_to, later = segments[-1].end_offset, bases[number + 1 :]
                     if sound_to in later:
                         # Nothing is missing: this is what a failed write left behind.
+                        self._refuse_changed_offsets(segments[-1], is_last=False)
                         self._cut(segments[-1], fault)
                     elif not any(sound_to < each <= deleted_to for each in later):
                         rest = later
@@ -143,11 +155,13 @@ class Recovery:
         """Removes the `replaced` segments, and cuts off the `rest`, which follow the `fault`."""
         folder, segments = self._folder, self.segments
         last = segments[-1] if segments else self._new_segment(self.start_offset)
-        if max(last.end_offset, self.start_offset) < self.recovery_point:
-            reason = f"it ends at offset {last.end_offset}, but {self.recovery_point} was synced"
+        summaries = read_summaries(folder, self._listing, last.base_offset if segments else 0)
+        self._point.advance(summaries.values())
+        if max(last.end_offset, self.start_offset) < self._point.offset:
+            reason = f"it ends at offset {last.end_offset}, but {self._point.offset} was synced"
             raise fault or Damage(last.path, last.size, reason)
-        if last.has_gaps and not last.is_saved:
-            self._refuse_raised_offsets(last)
+        if segments:
+            self._refuse_changed_offsets(last, is_last=True)
         if last.end_offset < self.start_offset:
             replaced |= dict.fromkeys(self._forget_segments(), Reason.TRIMMED)
         if replaced:
@@ -162,24 +176,46 @@ class Recovery:
             segments.append(self._new_segment(self.start_offset))
         elif fault:
             self._cut(last, fault)
+        self._discard_outdated(summaries)
 
-    def _refuse_raised_offsets(self, segment: Segment) -> None:
-        """No checksum covers an offset. One that damage has raised passes for a gap, and the synced
-        batches after it for a torn tail. But the recovery point, where some batch ended, or the
-        start of the next batch, then lies inside that gap or batch."""
-        point = self.recovery_point
-        # A truncation can end the log in a segment that was compacted after the last checkpoint.
-        if segment.base_offset < point < segment.end_offset and not self._folder.truncations:
-            offset, position = segment.boundary_at(point)
-            if offset < point:
-                raise Damage(segment.path, position, f"a batch runs past offset {point}")
-        offset, position = segment.boundary_within(segment.size - 1)
-        following = -1
-        with suppress(Damage, StopIteration):
-            _, header, _ = next(read_batches(segment.file.open(), segment.path, segment.size))
-            following = header.base_offset
-        if offset < following < segment.end_offset and following <= self.recovery_point:
-            raise Damage(segment.path, position, f"a batch runs past offset {following}")
+    def _refuse_changed_offsets(self, segment: Segment, *, is_last: bool) -> None:
+        """Before what follows the sound part of a segment is taken for a torn tail."""
+        point = self._point
+        if is_last and segment.has_gaps and not segment.is_saved:
+            offset, position = segment.boundary_at(max(point.batch_end, segment.base_offset))
+            if position < segment.size and point.is_leapt(
+                offset, segment.boundary_after(position)[0]
+            ):
+                raise Damage(segment.path, position, f"a batch runs past offset {point.batch_end}")
+        file = segment.file.open()
+        if file.size() > segment.size and point.is_contested(
+            file, segment.size, segment.end_offset
+        ):
+            _, position = segment.boundary_within(max(segment.size - 1, 0))
+            raise Damage(segment.path, position, "two batches claim the same offset")
+
+    def _why_overlapped(self, segment: Segment, base: int) -> Reason:
+        """Why the segment at `base` may go, when this one covers its offsets."""
+        if base in self._listing[MERGED]:
+            return Reason.COMPACTED
+        summary = read_summaries(self._folder, self._listing).get(segment.base_offset)
+        if summary and summary.size == segment.size and summary.end_offset <= base:
+            raise Damage(segment.path, 0, f"it runs past offset {base}, the next's start")
+        # The cleaner of an older release left no mark. Neither does damage to an offset.
+        return Reason.OVERLAPPED
+
+    def _discard_outdated(self, summaries: dict[int, Summary]) -> None:
+        """Or a later start would take them for proof that records are missing."""
+        folder, end = self._folder, self.segments[-1].end_offset
+        paths = [
+            folder.file(base, SUMMARY) for base, each in summaries.items() if each.end_offset > end
+        ]
+        for suffix in SUSPECT, MERGED:
+            paths += (folder.file(base, suffix) for base in self._listing[suffix])
+        for path in paths:
+            self._disk.discard(path)
+        if paths:
+            folder.sync()
 
     def _forget_segments(self) -> list[int]:
         bases = [segment.base_offset for segment in self.segments]

@@ -1,7 +1,7 @@
 """Building the segment that replaces a run of closed ones, for the cleaner.
 
 It is written and synced under another name, then renamed over the first of the run. That rename is
-the commit: the new segment ends where the run did, so recovery knows the others for leftovers.
+the commit: the new segment ends where the run did, and the others are marked as merged.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ...protocol.records import MAGIC, BatchHeader, assemble, read_header
 from ..disk import Buffer, File
-from ..folder import CLEANED
+from ..folder import CLEANED, MERGED
 from .segment import Segment, number_of
 
 _BUFFER_BYTES = 256 << 10
@@ -67,6 +67,8 @@ class Rewrite:
         if self.new.end_offset < self.old[-1].end_offset:
             self.write(filler(self.old[-1].end_offset - 1, self._last_epoch))
         self._flush().close()
+        for segment in self.old[1:]:
+            self._disk.write_file(segment.folder.file(segment.base_offset, MERGED), b"")
         # This pass may rely on what earlier ones removed, and on the next segment's name.
         self.new.folder.sync()
 
@@ -75,3 +77,5 @@ class Rewrite:
             if self._file:
                 self._file.close()
                 self._disk.discard(self.path)
+                for segment in self.old[1:]:
+                    self._disk.discard(segment.folder.file(segment.base_offset, MERGED))

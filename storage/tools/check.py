@@ -13,12 +13,12 @@ from ...protocol.records import CRC_FROM
 from ...protocol.types import NO_UUID
 from ..checkpoint import read_checkpoint, take_stock
 from ..data_dir import lock_directory
-from ..disk import Disk
+from ..disk import Disk, File
 from ..errors import DataDirectoryError
-from ..folder import LOG, START, SUMMARY, TRUNCATED, Folder, read_topic_id
+from ..folder import LOG, START, TRUNCATED, Folder, read_topic_id
 from ..identity import read_identity
 from ..log.entry import Entry
-from ..sealed import unseal
+from ..log.recovery_point import RecoveryPoint, read_summaries
 from ..segment.segment import MAX_RELATIVE_OFFSET
 from ..segment.summary import Summary
 from ..volume import Volume
@@ -49,6 +49,18 @@ class Finding(msgspec.Struct):
     @property
     def is_damage(self) -> bool:
         return bool(self.stretches or self.missing)
+
+    @property
+    def gaps(self) -> list[range]:
+        """The offsets that are lost, rising."""
+        between = (range(each.from_offset, each.to_offset or 0) for each in self.stretches)
+        return [gap for gap in (*between, self.missing) if gap]
+
+    def sound(self, size: int) -> list[tuple[int, int]]:
+        """The start and end of each run of sound batches, in a file of this size."""
+        starts = [0, *(each.end for each in self.stretches)]
+        ends = [*(each.start for each in self.stretches), self.torn.start if self.torn else size]
+        return list(zip(starts, ends, strict=True))
 
     def lines(self) -> Iterator[str]:
         for stretch in self.stretches:
@@ -100,48 +112,55 @@ def _check_log(folder: Folder, entry: Entry | None) -> Iterator[Finding]:
     bases = listing[LOG]
     # Segments that lie wholly below the start wait only to be removed.
     bases = bases[max(0, bisect_right(bases, start) - 1) :]
-    summaries = {base: summary for base in bases if (summary := _read_summary(folder, base))}
-    synced = max([entry.recovery_point, *(each.end_offset for each in summaries.values())])
-    synced = min([synced, *listing[TRUNCATED]])
+    summaries = read_summaries(folder, listing)
+    point = RecoveryPoint(entry.recovery_point, listing[TRUNCATED])
+    point.advance(summaries.values())
+    synced = point.offset
     first = bases[0] if bases else synced
     if start < first <= synced:
         yield Finding(folder, start, [], range(start, first))
     while bases:
         base, *bases = bases
-        point = 0 if bases or listing[TRUNCATED] else entry.recovery_point
-        survey = _survey(folder, base, bases, summaries.get(base), point)
+        path = folder.file(base, LOG)
+        with closing(folder.volume.disk.open(path, writable=False)) as file:
+            survey = _survey(file, path, base, bases, summaries.get(base), point)
+            damaged = [
+                stretch
+                for stretch in survey.stretches
+                if stretch.from_offset < synced
+                or point.is_contested(file, stretch.start, stretch.from_offset)
+            ]
         # The cleaner has merged into this one those that begin below its end.
         bases = [later for later in bases if later >= survey.end_offset]
-        damaged = [stretch for stretch in survey.stretches if stretch.from_offset < synced]
         torn = survey.stretches[len(damaged) :]
         end = min([synced, *bases[:1]])
         missing = range(survey.end_offset, end) if end > start else range(0)
         if damaged or missing or torn:
             first_torn = next(iter(torn), None)
-            yield Finding(folder, base, damaged, missing, survey.last_epoch, first_torn, point)
+            batch_end = 0 if bases else point.batch_end
+            yield Finding(folder, base, damaged, missing, survey.last_epoch, first_torn, batch_end)
 
 
-def _read_summary(folder: Folder, base: int) -> Summary | None:
-    """Unlike recovery, believes one even if the last batch's offset is damaged."""
-    summary = unseal(folder.read_derived(folder.file(base, SUMMARY)), Summary)
-    if summary is None:
-        return None
-    with closing(folder.volume.disk.open(folder.file(base, LOG), writable=False)) as file:
-        prefix = file.read_at(summary.last_position, CRC_FROM)
+def _describes(summary: Summary, file: File) -> bool:
+    """Unlike recovery, believes it even if the last batch's offset is damaged."""
+    prefix = file.read_at(summary.last_position, CRC_FROM)
     matches = prefix[_BASE_OFFSET_BYTES:] == summary.last_prefix[_BASE_OFFSET_BYTES:]
-    return summary if matches else None
+    return matches and summary.size == file.size()
 
 
 def _survey(
-    folder: Folder, base: int, later: list[int], summary: Summary | None, recovery_point: int
+    file: File,
+    path: str,
+    base: int,
+    later: list[int],
+    summary: Summary | None,
+    point: RecoveryPoint,
 ) -> Survey:
-    path = folder.file(base, LOG)
-    with closing(folder.volume.disk.open(path, writable=False)) as file:
-        if summary and summary.size == file.size():
-            limit = summary.end_offset
-        else:
-            limit = later[-1] if later else base + MAX_RELATIVE_OFFSET + 1
-        survey = Survey(file, path, base, limit, recovery_point)
-        if later and survey.end_offset > later[0] and survey.end_offset not in later:
-            survey = Survey(file, path, base, later[0])
+    if summary and _describes(summary, file):
+        limit = summary.end_offset
+    else:
+        limit = later[-1] if later else base + MAX_RELATIVE_OFFSET + 1
+    survey = Survey(file, path, base, limit, None if later else point)
+    if later and survey.end_offset > later[0] and survey.end_offset not in later:
+        survey = Survey(file, path, base, later[0])
     return survey

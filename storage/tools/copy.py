@@ -57,5 +57,5 @@ def _abort_open_transactions(log: Log, now: int) -> None:
             "%s: the transaction that was open from offset %d is aborted.",
             *(log.folder.name, producer.transaction_start),
         )
-        marker = producer.abort_marker(now)
+        marker = producer.marker(now, commit=False)
         log.append(memoryview(marker), read_header(marker), _LEADER_EPOCH, now)

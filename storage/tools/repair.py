@@ -3,44 +3,64 @@
 Offsets are never given out twice: an empty batch stands in for the last one that was lost.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain
+from itertools import groupby
 from random import Random
 
-from ...protocol.records import read_header, stamp
+from ...protocol.records import read_header
 from ..data_dir import DataDirectory
 from ..disk import Buffer, Disk, File
-from ..folder import CLEANED, SUMMARY, TXN_INDEX
-from ..log.history import History
+from ..folder import CLEANED, SUMMARY, SUSPECT
 from ..removal import Reason, ReplacedSegment, remove
-from ..segment.aborted import decode_aborted
 from ..segment.rewrite import filler
 from ..segment.scan import read_batches
 from .check import Finding
+from .transactions import LostMarkers, Outcome, UnknownOutcomes
 
 
-def repair(disk: Disk, path: str, findings: Sequence[Finding], random: Random) -> Iterator[str]:
-    """Yields the path of each file that keeps removed bytes. A crash at any step loses nothing."""
+def repair(
+    disk: Disk,
+    path: str,
+    findings: Sequence[Finding],
+    random: Random,
+    outcomes: Mapping[str, Outcome] = {},
+    report: Callable[[str], None] = print,
+) -> Iterator[str]:
+    """Yields the path of each file that keeps removed bytes. A crash at any step loses nothing.
+
+    Reports each transaction that the damage touches. Raises UnknownOutcomes before it changes
+    anything, if neither the files nor `outcomes` say how one ended.
+    """
+    logs = {
+        name: LostMarkers(list(each), outcomes)
+        for name, each in groupby(findings, key=lambda finding: finding.folder.name)
+    }
+    if unknown := {name: text for log in logs.values() for name, text in log.unknown.items()}:
+        raise UnknownOutcomes(unknown)
     # Leaving as a broker that did not sync would tells the cluster that this one has lost data.
     directory = DataDirectory.open(disk, path, durable=True, random=random, syncs_before_ack=False)
     try:
-        directory.unsettle({finding.folder.name for finding in findings})
+        directory.unsettle(logs)
+        for log in logs.values():
+            for text in log.settled.values():
+                report(text)
         for finding in findings:
-            yield from _mend(disk, finding, random)
+            yield from _mend(disk, finding, logs[finding.folder.name].markers)
     finally:
         directory.abandon()
 
 
-def _mend(disk: Disk, finding: Finding, random: Random) -> list[str]:
-    folder, path = finding.folder, finding.path
-    mended_path = folder.file(finding.base_offset, CLEANED)
+def _mend(disk: Disk, finding: Finding, markers: Mapping[int, Buffer]) -> list[str]:
+    folder, path, base = finding.folder, finding.path, finding.base_offset
+    mended_path = folder.file(base, CLEANED)
     with (
         closing(disk.open(path, create=True)) as source,
         closing(disk.open(mended_path, create=True)) as target,
     ):
-        _MendedSegment(finding, source, target).write()
-    disk.discard(folder.file(finding.base_offset, SUMMARY))
+        _MendedSegment(finding, source, target, markers).write()
+    if disk.exists(folder.file(base, SUMMARY)):
+        disk.rename(folder.file(base, SUMMARY), folder.file(base, SUSPECT))
     folder.sync()
     dropped = [(stretch.start, stretch.end) for stretch in finding.stretches]
     kept = remove(folder.volume, ReplacedSegment(path, mended_path, dropped), Reason.REPAIRED)
@@ -49,54 +69,35 @@ def _mend(disk: Disk, finding: Finding, random: Random) -> list[str]:
 
 
 class _MendedSegment:
-    """The sound batches, and the abort markers that the transaction index says were lost.
+    """The sound batches, and those of the log's lost `markers` that belong among them."""
 
-    Without its marker, an aborted transaction would pass for committed.
-    """
-
-    def __init__(self, finding: Finding, source: File, target: File) -> None:
-        folder, base = finding.folder, finding.base_offset
+    def __init__(
+        self, finding: Finding, source: File, target: File, markers: Mapping[int, Buffer]
+    ) -> None:
         self._finding, self._source, self._target = finding, source, target
-        self._producers = History.before(folder, base).producers
-        lost = [each for each in folder.listing()[TXN_INDEX] if each in finding.missing]
-        files = [folder.read_derived(folder.file(each, TXN_INDEX)) for each in {base, *lost}]
-        # No summary vouches for them now, so an entry counts only if it fits an open transaction.
-        self._aborted = sorted(
-            chain.from_iterable(map(decode_aborted, files)), key=lambda each: each.last_offset
+        self._markers = sorted(
+            each for each in markers.items() if any(each[0] in gap for gap in finding.gaps)
         )
         self._size = 0
-        self._end_offset = base
+        self._end_offset = finding.base_offset
 
     def write(self) -> None:
-        finding, source, position = self._finding, self._source, 0
+        finding, source = self._finding, self._source
         self._target.truncate(0)
-        sound_to = finding.torn.start if finding.torn else source.size()
-        for stretch in finding.stretches:
-            self._copy_batches(position, stretch.start)
-            if stretch.to_offset is not None:
-                self._restore_aborts(below=stretch.to_offset)
-            position = stretch.end
-        self._copy_batches(position, sound_to)
-        if finding.missing:
-            self._restore_aborts(below=finding.missing.stop)
-            if self._end_offset < finding.missing.stop:
-                self._append(filler(finding.missing[-1], finding.last_epoch))
-        source.copy_to(self._target, sound_to, source.size(), at=self._size)
+        sound = finding.sound(source.size())
+        for start, end in sound:
+            for _, header, batch in read_batches(source, finding.path, start, end):
+                self._restore_markers(below=header.base_offset)
+                self._append(batch)
+        self._restore_markers(below=finding.missing.stop)
+        if finding.missing and self._end_offset < finding.missing.stop:
+            self._append(filler(finding.missing[-1], finding.last_epoch))
+        source.copy_to(self._target, sound[-1][1], source.size(), at=self._size)
         self._target.sync()
 
-    def _copy_batches(self, start: int, end: int) -> None:
-        for _, _, batch in read_batches(self._source, self._finding.path, start, end):
-            self._append(batch)
-
-    def _restore_aborts(self, below: int) -> None:
-        for aborted in self._aborted:
-            if self._end_offset <= aborted.last_offset < below:
-                for producer in self._producers.in_transactions():
-                    began = 0 <= aborted.first_offset <= producer.transaction_start
-                    if producer.id == aborted.producer_id and began:
-                        marker = producer.abort_marker(producer.last_timestamp)
-                        stamp(marker, aborted.last_offset, -1)
-                        self._append(marker)
+    def _restore_markers(self, below: int) -> None:
+        while self._markers and self._markers[0][0] < below:
+            self._append(self._markers.pop(0)[1])
 
     def _append(self, batch: Buffer) -> None:
         header, point = read_header(batch), self._finding.recovery_point
@@ -105,5 +106,3 @@ class _MendedSegment:
         self._target.write_at(self._size, batch)
         self._size += len(batch)
         self._end_offset = header.last_offset + 1
-        if header.is_transactional:
-            self._producers.add(header, batch, 0)

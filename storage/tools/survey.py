@@ -12,6 +12,7 @@ from ...protocol.records import HEADER_SIZE, PREFIX_SIZE, BatchHeader, read_head
 from ...protocol.walk import Walk
 from ..disk import File
 from ..errors import Damage
+from ..log.recovery_point import RecoveryPoint
 from ..segment.scan import read_batches
 
 _SEARCH_BYTES = 1 << 20
@@ -35,11 +36,16 @@ class Survey:
     """Reads a whole segment, whose batches must lie from `base_offset` up to `limit`."""
 
     def __init__(
-        self, file: File, path: str, base_offset: int, limit: int, recovery_point: int = 0
+        self,
+        file: File,
+        path: str,
+        base_offset: int,
+        limit: int,
+        point: RecoveryPoint | None = None,
     ) -> None:
-        """Some batch ended at the `recovery_point`, so none can leap over it."""
+        """A log's last segment is also held to its recovery `point`."""
         self._file, self._path, self._limit = file, path, limit
-        self._recovery_point = recovery_point
+        self._point = point
         self.size = file.size()
         self.end_offset = base_offset
         self.last_epoch = -1
@@ -65,7 +71,7 @@ class Survey:
         self._skip_to(self.size, None)
 
     def _accept(self, position: int, header: BatchHeader) -> None:
-        leaps = self.end_offset < self._recovery_point <= header.last_offset
+        leaps = self._point and self._point.is_leapt(self.end_offset, header.last_offset + 1)
         if leaps and position == self._sound_to:
             self._reason = f"a batch has offset {header.base_offset}"
             return

@@ -3,6 +3,7 @@
 from klamm.storage.errors import StorageError
 from klamm.storage.tools.check import check_directory
 from klamm.storage.tools.repair import repair
+from klamm.storage.tools.transactions import Outcome
 from simulation.machine.disk import SimulatedDisk
 from support.logs import append, commit, contents, end_transaction, open_directory, open_log, run
 
@@ -42,7 +43,13 @@ def segments(random):
         directory.abandon()
         findings = [each for each in check_directory(disk, "/data")["events-0"] if each.is_damage]
         assert findings, path
-        list(repair(disk, "/data", findings, random))
+        outcomes = {
+            f"events-0@{offset}": Outcome.ABORT
+            if (_TRANSACTIONAL, offset) in aborted
+            else Outcome.COMMIT
+            for offset in range(last + 1)
+        }
+        list(repair(disk, "/data", findings, random, outcomes, report=len))
         log = open_log(open_directory(disk))
         # Nothing vouches for the offset of a batch beside lost ones, even of a stray copy.
         assert set(contents(log).values()) <= set(held.values()), path

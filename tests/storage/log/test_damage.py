@@ -2,7 +2,7 @@
 
 import errno
 import re
-from contextlib import closing
+from contextlib import closing, nullcontext
 from random import Random
 
 import pytest
@@ -128,7 +128,7 @@ def test_a_raised_offset_shows_though_the_next_batch_is_damaged_too(disk):
         contents(open_log(open_directory(disk)))
 
 
-def test_the_batch_that_a_renumbered_copy_displaces_is_kept(disk):
+def test_two_batches_that_claim_a_synced_offset_are_damage(disk):
     directory = open_directory(disk)
     fill(open_log(directory), 2)
     run(directory.checkpoint())
@@ -136,8 +136,57 @@ def test_the_batch_that_a_renumbered_copy_displaces_is_kept(disk):
     data = disk.read_file(FIRST)
     first, last = data[:129], data[129:]
     disk.write_file(FIRST, first + last[:8] + first[8:] + last)
-    assert open_log(open_directory(disk)).end_offset == 2
-    assert [kept for name, kept in files(disk).items() if name.endswith(".torn")] == [last]
+    before = disk.read_file(FIRST)
+    with pytest.raises(StorageError, match="two batches claim the same offset"):
+        contents(open_log(open_directory(disk)))
+    assert disk.read_file(FIRST) == before
+
+
+def test_a_batch_that_a_crash_left_without_its_offset_is_a_torn_tail(disk):
+    directory = open_directory(disk)
+    log = open_log(directory)
+    stored = fill(log, 2)
+    run(directory.checkpoint())
+    append(log, b"not synced")
+    disk.kill()
+    with closing(disk.open(FIRST)) as file:
+        file.write_at(2 * 129, bytes(8))
+    assert contents(open_log(open_directory(disk))) == stored
+
+
+@pytest.mark.parametrize("base", [0, 4, 8])
+@pytest.mark.parametrize("loss", ["removed", "emptied"])
+def test_a_segment_that_is_lost_with_the_checkpoint_is_damage(disk, base, loss):
+    directory = open_directory(disk)
+    fill(open_log(directory))
+    directory.close()
+    disk.remove("/data/klamm-checkpoint")
+    path = f"{FOLDER}/{base:020}.log"
+    disk.remove(path) if loss == "removed" else disk.write_file(path, b"")
+    before = segment_bytes(disk)
+
+    for stop in "abandon", "close", "close":
+        directory = open_directory(disk)
+        assert re.search("missing|was synced", open_log(directory).offline)
+        getattr(directory, stop)()
+    assert segment_bytes(disk) == before
+    assert not [name for name in files(disk) if name.endswith(".torn")]
+
+
+@pytest.mark.parametrize("has_summary", [True, False])
+def test_a_raised_offset_does_not_pass_for_the_cleaners_work(disk, has_summary):
+    directory = open_directory(disk)
+    fill(open_log(directory))
+    directory.close()
+    second = disk.read_file(f"{FOLDER}/{4:020}.log")
+    flip(disk, FIRST, 3 * 129 + 7, bit=4)  # Its last batch now ends where the third segment begins.
+    if not has_summary:
+        disk.remove(FIRST.replace(".log", ".summary"))
+
+    log = open_log(open_directory(disk))
+    with pytest.raises(Damage, match="runs past offset 4") if has_summary else nullcontext():
+        contents(log)
+    assert second in files(disk).values()
 
 
 @pytest.mark.parametrize("checkpoint", [False, True])
