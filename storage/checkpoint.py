@@ -18,16 +18,16 @@ logger = logging.getLogger(__name__)
 CHECKPOINT_FILE = "klamm-checkpoint"
 
 
-def read_checkpoint(volume: Volume) -> dict[str, Entry]:
-    """By the name of the log's directory."""
+def read_checkpoint(volume: Volume) -> dict[str, Entry] | None:
+    """By the name of the log's directory. None if the file is missing or damaged."""
     path = os.path.join(volume.path, CHECKPOINT_FILE)
     try:
         entries = unseal(volume.disk.read_file(path), dict[str, Entry])
     except FileNotFoundError:
-        return {}
+        return None
     if entries is None:
         logger.warning("%r is damaged, so every log will be recovered from its own files.", path)
-    return entries or {}
+    return entries
 
 
 def take_stock(

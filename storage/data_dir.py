@@ -15,13 +15,13 @@ from .checkpoint import CheckpointJob, read_checkpoint, take_stock, write_checkp
 from .config import LogConfig
 from .disk import Disk
 from .errors import Damage, DataDirectoryError, DataDirectoryLocked, StorageError
-from .folder import LOG, START, TRUNCATED, Folder, read_topic_id, split_name
+from .folder import LOG, REPAIRED, START, TRUNCATED, Folder, read_topic_id, repair_mark, split_name
 from .identity import Identity, read_identity, write_identity
 from .log.entry import Entry
 from .log.log import Log
 from .log.recovery import NO_LIMIT
 from .removal import Reason
-from .run_marks import RunMarks
+from .run_marks import RunMarks, has_crashed
 from .volume import Volume
 
 logger = logging.getLogger(__name__)
@@ -102,11 +102,21 @@ class DataDirectory:
         if identity is None:
             write_identity(volume, self._identity)
         names = self.disk.list_directory(self.path)
-        self._written = read_checkpoint(volume)
+        self._repaired = {name for name in names if name.endswith(REPAIRED)}
+        checkpoint = read_checkpoint(volume)
+        self._written = checkpoint or {}
         self._unopened, vanished = take_stock(volume, names, self._written)
         for name in vanished:
             logger.warning("The directory of %s is gone; its log starts empty.", name)
-        self._marks = RunMarks(volume, names, logs_are_missing=bool(vanished))
+        # A clean stop leaves one if there is any log.
+        checkpoint_is_lost = checkpoint is None and not has_crashed(names) and self.partitions()
+        if checkpoint_is_lost:
+            logger.warning(
+                "The checkpoint of %r is lost. Each log is recovered from its own files, and one "
+                "that has lost its last segment with that segment's summary may end too soon.",
+                self.path,
+            )
+        self._marks = RunMarks(volume, names, logs_are_missing=bool(vanished or checkpoint_is_lost))
         self.may_have_lost_data = self._marks.unreported_loss or identity is None
         """Whether anything that an earlier run acknowledged may be missing."""
         if not self._written.keys() <= volume.partition_names:
@@ -272,9 +282,6 @@ class DataDirectory:
         """Moves a damaged log out of the way."""
         self.remove_log(log, Reason.DAMAGED)
 
-    def delete_partition(self, topic: str, index: int) -> None:
-        self.remove_partition(topic, index, Reason.DELETED)
-
     def remove_partition(self, topic: str, index: int, reason: Reason, detail: str = "") -> None:
         """Removes one of `partitions` without opening it."""
         name = f"{topic}-{index}"
@@ -286,6 +293,41 @@ class DataDirectory:
                 if not self._drop_stale_entry(folder):
                     folder.delete(reason, detail)
             self._unopened.pop(name, None)
+
+    def was_repaired(self, log: Log) -> bool:
+        """Whether a repair has left a gap in it that another replica may not have."""
+        folder = log.folder
+        return bool(self._repaired) and repair_mark(folder.topic_id, folder.index) in self._repaired
+
+    def forget_repair(self, log: Log) -> None:
+        name = repair_mark(log.folder.topic_id, log.folder.index)
+        self._repaired.discard(name)
+        with suppress(OSError):  # At worst the log is copied once more.
+            self._volume.sync_directory(self.path)  # It may just have been set aside.
+            self.disk.discard(os.path.join(self.path, name))
+
+    def take_in(self, source: str, topic: str, index: int, topic_id: bytes) -> None:
+        """Makes the directory at `source` this partition's log, and sets aside any that it has."""
+        folder = Folder(self._volume, topic, index, topic_id)
+        with _refusing(self.path):
+            name = os.path.basename(source)
+            if os.path.dirname(source) == self.path and (partition := split_name(name)):
+                [source] = self._displace(*partition)
+            self._displace(topic, index)
+            # First, or the checkpoint would describe the logs that have gone.
+            job = self.checkpoint()
+            job.run()
+            job.finish()
+            folder.take_over(source)
+
+    def _displace(self, topic: str, index: int) -> list[str]:
+        name = f"{topic}-{index}"
+        if log := self._logs.pop(name, None):
+            log.close("The partition has been replaced.")
+        self._unopened.pop(name, None)
+        topic_id = read_topic_id(self.disk, os.path.join(self.path, name)) or NO_UUID
+        folder = Folder(self._volume, topic, index, topic_id)
+        return folder.delete(Reason.UNCLAIMED, "an adoption is under way")
 
     # Checkpoints
 
@@ -371,6 +413,8 @@ class DataDirectory:
                 job.finish()
         if self._marks.crashed:  # The next start will not know to doubt their entries.
             self._unsettle(self._unopened)
+        if self._volume.partition_names and not (self._written or self._entries()):
+            write_checkpoint(self._volume, {})  # Or the next start would report it lost.
         checkpoint = self.checkpoint()
         checkpoint.run()
         checkpoint.finish()

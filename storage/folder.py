@@ -30,6 +30,7 @@ MERGED = ".merged"
 EPOCHS_FILE = "leader-epoch-checkpoint"
 METADATA_FILE = "partition.metadata"
 DELETED_NAME = re.compile(r"([0-9a-f]{32})-([0-9]+)\.[0-9a-f]{8}\.deleted")
+REPAIRED = ".repaired"
 
 _OFFSET_NAME = re.compile(r"([0-9]{20})(\..+)")
 _TOPIC_NAME = re.compile(r"([0-9a-f]{32})\.topic")
@@ -40,6 +41,11 @@ def split_name(name: str) -> tuple[str, int] | None:
     """The topic and index whose directory has exactly this name: `orders-00` is not `orders-0`."""
     match = _PARTITION_NAME.fullmatch(name)
     return (match[1], int(match[2])) if match else None
+
+
+def repair_mark(topic_id: bytes, index: int) -> str:
+    """The name of the empty file in the data directory that says that a repair has left a gap."""
+    return f"{topic_id.hex()}-{index}{REPAIRED}"
 
 
 def read_topic_id(disk: Disk, directory: str) -> bytes | None:
@@ -149,6 +155,19 @@ class Folder:
         self.volume.disk.write_file(self.named(METADATA_FILE), text.encode())
         self.has_topic_id = True
 
+    def take_over(self, source: str) -> None:
+        """Moves another topic's directory here, durably. It gets this topic's id first, or a start
+        after a crash would set it aside again."""
+        disk, name = self.volume.disk, f"{self.topic_id.hex()}.topic"
+        disk.write_file(os.path.join(source, name), b"")
+        for other in filter(_TOPIC_NAME.fullmatch, disk.list_directory(source)):
+            if other != name:
+                disk.remove(os.path.join(source, other))
+        self.volume.sync_directory(source)
+        disk.rename(source, self.path)
+        self.volume.partition_names.add(self.name)
+        self.volume.sync_directory(self.volume.path)
+
     def sync(self) -> None:
         self.volume.sync_directory(self.path)
 
@@ -211,22 +230,25 @@ class Folder:
             self.retired = True
             self.close_unlinked()
 
-    def delete(self, reason: Reason, detail: str = "") -> None:
-        """Frees the name at once. The `reason` may keep the files, under another name.
+    def delete(self, reason: Reason, detail: str = "") -> list[str]:
+        """Frees the name at once. Returns where the files are kept, if the `reason` keeps them.
 
         The directory that is left says, after a crash, that the checkpoint's entry is void.
         """
         self.retire()
         if not self.exists:
-            return
+            return []
         volume = self.volume
         token = volume.random.randbytes(4).hex()
         deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
+        kept = []
         try:
-            is_elsewhere = bool(remove(volume, WholeLog(self.path, deleted), reason, detail))
+            kept = remove(volume, WholeLog(self.path, deleted), reason, detail)
+            is_elsewhere = bool(kept)
         except FileNotFoundError:
             is_elsewhere = True  # It was removed by hand, while the broker ran.
         volume.partition_names.remove(self.name)
         if is_elsewhere:
             volume.disk.make_directory(deleted)
         volume.deleted.append(deleted)
+        return kept

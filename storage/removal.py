@@ -113,11 +113,12 @@ def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> 
             if isinstance(target, WholeLog):
                 return kept
 
-    def keep(start: int, end: int) -> None:
+    def keep(start: int, end: int, *, report: bool = True) -> None:
         if suffix and end > start:
             kept.append(f"{target.path}.{start}.{_token(volume)}{suffix}")
             _copy(volume, target.path, start, end, kept[-1])
-            logger.warning(
+            logger.log(
+                logging.WARNING if report else logging.DEBUG,
                 "Cut %d bytes from position %d of %r, as %s%s, and kept them in %r. "
                 "`klamm log dump` prints their records.",
                 *(end - start, start, target.path, reason.value, detail and f" ({detail})"),
@@ -135,7 +136,7 @@ def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> 
             disk.discard(path)
         case ReplacedSegment(path, replacement, dropped):
             for start, end in dropped:
-                keep(start, end)
+                keep(start, end, report=False)  # The repair does that.
             disk.rename(replacement, path)
         case WholeLog(path, _) if suffix:
             name = f"{os.path.basename(path)[-_LONGEST_NAME:]}.{_token(volume)}{suffix}"

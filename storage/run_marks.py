@@ -17,11 +17,16 @@ def _run_name(run_id: int) -> str:
     return f".{run_id:016x}.run"
 
 
+def has_crashed(names: list[str]) -> bool:
+    """Whether the last run did not stop cleanly, given the `names` in its data directory."""
+    return _RUNNING in names or _RUNNING_UNSYNCED in names
+
+
 class RunMarks:
     def __init__(self, volume: Volume, names: list[str], logs_are_missing: bool) -> None:
         """Reads them from the `names` in the data directory, and marks this run as begun."""
         self._volume = volume
-        self.crashed = _RUNNING in names or _RUNNING_UNSYNCED in names
+        self.crashed = has_crashed(names)
         self.unreported_loss = (
             logs_are_missing or _RUNNING_UNSYNCED in names or _LOSS_UNREPORTED in names
         )

@@ -23,7 +23,7 @@ _data_dir_argument = click.argument("data_dir", type=_DIRECTORY, default="klamm-
 
 @click.group()
 def log() -> None:
-    """Check, repair, print or import log files."""
+    """Check, repair, print, adopt or import log files."""
     logging.basicConfig(format="Warning: %(message)s")
 
 
@@ -104,6 +104,26 @@ def dump(paths: tuple[str, ...], records: bool, from_offset: int) -> None:
         for segment in segments:
             for line in dump_segment(disk, segment, records=records, from_offset=from_offset):
                 print(line)
+
+
+@log.command()
+@click.argument("directories", metavar="DIRECTORY...", nargs=-1, required=True, type=_DIRECTORY)
+@click.option("--topic", metavar="NAME", help="[default: the one in the directories' names]")
+@click.option("--data-dir", type=_DIRECTORY, help="[default: the one that holds the directories]")
+@click.option("--config", metavar="FILE.properties", help="The broker's settings, in a cluster.")
+@one_line_failures(KafkaError, OSError)
+def adopt(
+    directories: tuple[str, ...], topic: str | None, data_dir: str | None, config: str | None
+) -> None:
+    """Make partition directories that were set aside, or that no topic owns, part of a topic."""
+    import trio
+
+    from ..host import real_host
+    from .adopting import Adoption
+
+    changes = data_dir_setting(data_dir or os.path.dirname(directories[0]))
+    settings = load_settings(config, os.environ, changes)
+    trio.run(Adoption(real_host(), directories, topic).run, settings, click.echo)
 
 
 @log.command("import")

@@ -21,13 +21,13 @@ from ..metadata.decisions import (
     lacks_last_run,
     random_id,
     register,
-    reserve_producer_ids,
 )
 from ..metadata.image import Broker, Endpoint, Image
 from ..metadata.records import BrokerRegistered, Decision
 from .furthest_index import FurthestIndex
 from .lease import Lease
 from .metadata_log import MetadataLog
+from .producer_ids import ProducerIds
 from .store import ClusterError, Members, MetadataLost, Signal, Store, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -64,8 +64,8 @@ class Cluster:
         self._has_seen_later_metadata = False
         self._joined = False
         self._connection: int | None = None  # the one on which it last caught up
-        self._producer_ids = iter(range(0))
-        self._reserving = trio.StrictFIFOLock()
+        self._producer_ids = ProducerIds(self.propose, host.random)
+        self._gained_replica = trio.Event()
 
     @property
     def in_contact(self) -> bool:
@@ -107,11 +107,12 @@ class Cluster:
             timeout_ms = self._settings.request_timeout_ms
         return await self.metadata_log.propose(decide, timeout_ms / 1000)
 
+    def note_gained_replica(self) -> None:
+        """Metadata from before now would say that the replica is not this broker's to keep."""
+        self._gained_replica.set()
+
     async def next_producer_id(self) -> int:
-        async with self._reserving:
-            while (producer_id := next(self._producer_ids, None)) is None:
-                self._producer_ids = iter(await self.propose(reserve_producer_ids))
-            return producer_id
+        return await self._producer_ids.take()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Has started once the image is current and the directory belongs to this cluster."""
@@ -177,6 +178,7 @@ class Cluster:
         if not self.image.cluster_id and directory.cluster_id is None:
             new_id = wanted or uuid_text(random_id(self._host.random))
             await self._propose_to_start(lambda image: create_cluster(image, new_id))
+            self._producer_ids.cluster_is_new = True
         found = self.image.cluster_id
         holds = f"{location} holds " + (f"cluster {found}" if found else "no cluster")
         if directory.cluster_id not in (None, found):
@@ -244,12 +246,14 @@ class Cluster:
             await furthest.save(self.store.latest)  # so that a run's mark is never there first
 
     async def _remember_index(self, furthest: FurthestIndex) -> None:
-        if self._has_seen_later_metadata:
-            await self.wait_for(lambda _: self.broker_epoch != -1)
+        # Until then, the next start must still be able to compare the logs' own history.
+        await self.wait_for(lambda _: self.broker_epoch != -1)
         while True:
             await self.wait_for(lambda image: image.index > furthest.saved.index)
+            self._gained_replica = trio.Event()
             await furthest.save(self.store.latest)
-            await trio.sleep(_SAVE_PAUSE_SECONDS)
+            with trio.move_on_after(_SAVE_PAUSE_SECONDS):
+                await self._gained_replica.wait()
 
     async def _keep_registered(self) -> None:
         while True:

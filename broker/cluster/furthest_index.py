@@ -3,8 +3,8 @@
 A log that was put back from an older copy would have the broker delete partitions that have since
 moved to it, and hand out leader epochs and producer ids a second time.
 
-Another history shows only while the log still holds an entry at that index. Once a snapshot has
-taken its place, there is nothing left to compare.
+Where the store cannot tell whether its log goes on from there, the broker starts all the same. It
+then sets aside the replicas that seem to have moved away, and deletes none of them.
 """
 
 from contextlib import suppress
@@ -39,19 +39,21 @@ class FurthestIndex:
             found = (
                 f"older metadata than this broker has seen (entry {index}, not {self.saved.index})"
             )
-        elif await self._is_contradicted(store):
+        elif (holds := await self._is_held(store)) is False:
             found = f"other metadata than this broker has seen (at entry {self.saved.index})"
         else:
+            if holds:
+                store.confirm_last_run()
             return
         raise ClusterError(
             f"{store.location} has {found}. Restore its latest data. To go on with this, which "
             f"may delete records, remove {self._path}."
         )
 
-    async def _is_contradicted(self, store: Store) -> bool:
+    async def _is_held(self, store: Store) -> bool | None:
         while True:
             with suppress(Unavailable):
-                return await store.contradicts(self.saved)
+                return await store.holds(self.saved)
             await trio.sleep(_RETRY_SECONDS)
 
     async def save(self, mark: Mark) -> None:

@@ -33,6 +33,7 @@ class LocalLog:
         self.location = "memory"
         self.members: list[int] = []  # the oldest is the controller
         self.stores: list[LocalStore] = []
+        self.ever_joined: set[int] = set()  # since the file was read, which may be an older copy
         self._head = 0
         self._entries: list[bytes] = []  # the last of them is at `_head`
         self._snapshot_index = 0
@@ -153,6 +154,9 @@ class LocalStore(Store):
         if self._member is None:
             if broker.id in self._log.members:
                 raise ClusterError(f"Broker id {broker.id} is in use by another broker.")
+            if broker.id in self._log.ever_joined and not self._connections:
+                self.confirm_last_run()
+            self._log.ever_joined.add(broker.id)
             self._member = broker.id
             self._log.members.append(broker.id)
             self._log.announce()

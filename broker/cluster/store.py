@@ -74,10 +74,17 @@ class Store(ABC):
     changed: Signal  # fires when the log, the members or `connection` may have changed
     #: The last entry read or appended, if others can replace this store's contents.
     latest = Mark()
+    #: Images up to this index may belong to another history than later ones, for all that the
+    #: store could tell. 0 stands for what the broker knew in its last run, and -1 for none.
+    unconfirmed_index = 0
 
-    async def contradicts(self, mark: Mark) -> bool:
-        """Whether another entry is in the marked one's place."""
-        return False
+    async def holds(self, mark: Mark) -> bool | None:
+        """Whether the marked entry is in its place, and not another. None if that is unknown."""
+        return None
+
+    def confirm_last_run(self) -> None:
+        """The log goes on from all that this broker saw before it started."""
+        self.unconfirmed_index = self.unconfirmed_index or -1
 
     @property
     def session_seconds(self) -> float | None:

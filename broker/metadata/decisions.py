@@ -33,8 +33,9 @@ def create_cluster(image: Image, cluster_id: str) -> Decision[None]:
     return Decision(None, () if image.cluster_id else [ClusterCreated(cluster_id)])
 
 
-def reserve_producer_ids(image: Image) -> Decision[range]:
-    block = range(image.next_producer_id, image.next_producer_id + PRODUCER_ID_BLOCK)
+def reserve_producer_ids(image: Image, gap: int = 0) -> Decision[range]:
+    first = image.next_producer_id + gap
+    block = range(first, first + PRODUCER_ID_BLOCK)
     return Decision(block, [ProducerIdsReserved(block.stop)])
 
 

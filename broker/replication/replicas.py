@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from os.path import join
 
 import trio
 
 from ...protocol.errors import ErrorCode, KafkaError
 from ...storage.data_dir import DataDirectory
 from ...storage.errors import StorageError
+from ...storage.removal import Reason
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
@@ -148,23 +150,31 @@ class Replicas:
         # belong to the last run.
         if self._cluster.broker_epoch < 0:
             return
+        old = self._image or Image()
+        # Metadata that was put back from a backup can lack a replica that never left this broker.
+        is_confirmed = old.index > self._cluster.store.unconfirmed_index
+        if_gone = Reason.DELETED if is_confirmed else Reason.UNCLAIMED
         if self._image is None:
-            self._delete_strays(image)
-        old, self._image = self._image or Image(), image
+            self._remove_strays(image, if_gone)
+        self._image = image
         may_lead, self._may_lead = self._may_lead, self._cluster.may_lead
         everything = may_lead != self._may_lead or _broker_configs(old) != _broker_configs(image)
         for topic in image.topics_deleted_since(old):
             for replica in list(self._topics.get(topic.name, {}).values()):
-                self._delete(replica)
+                self._delete(
+                    replica, Reason.DELETED if topic.id in image.deleted_topics else if_gone
+                )
         for topic in image.topics.values() if everything else image.topics_configured_since(old):
-            self._follow_topic(image, topic, None)
+            self._follow_topic(image, topic, None, if_gone)
         for topic in () if everything else image.topics_changed_since(old):
-            self._follow_topic(image, topic, old.topics_by_id.get(topic.id))
+            self._follow_topic(image, topic, old.topics_by_id.get(topic.id), if_gone)
         self._is_starting = False
         if old.brokers != image.brokers:
             self._review_leaders()
 
-    def _follow_topic(self, image: Image, topic: Topic, before: Topic | None) -> None:
+    def _follow_topic(
+        self, image: Image, topic: Topic, before: Topic | None, if_moved: Reason
+    ) -> None:
         """Act on the partitions that differ from `before`."""
         node_id, now = self._cluster.node_id, self._host.clock.now()
         config = self._settings.topic(image.topic_configs(topic.name))
@@ -175,7 +185,7 @@ class Replicas:
             replica = self.get(topic.name, index)
             if node_id not in state.replicas:
                 if replica:
-                    self._delete(replica)
+                    self._delete(replica, if_moved)
                 continue
             if replica is None:
                 log = self._directory.open_log(topic.name, index, topic.id, config, now)
@@ -183,6 +193,8 @@ class Replicas:
                 self._topics.setdefault(topic.name, {})[index] = replica
                 if self._is_starting:
                     replica.doubt()
+                elif state.adding or before:
+                    self._cluster.note_gained_replica()
                 if replica.offline:
                     replica.fail()
             replica.configure(config)
@@ -198,11 +210,30 @@ class Replicas:
         may_lead = self._may_lead or len(state.replicas) == 1
         leads = state.leader == node_id and may_lead and not replica.offline
         leads = leads and self.vetting.lets_lead(replica)
+        if self._directory.was_repaired(replica.log) and not replica.offline:
+            if leads:
+                self._directory.forget_repair(replica.log)
+            elif state.leader != NO_LEADER and node_id not in state.isr + state.eligible:
+                self._replace_repaired(replica)
         replica.assume_role(leads, self._image.min_isr(replica.topic, node_id), now)
         follows = state.leader not in (node_id, NO_LEADER) and not replica.offline
         self._fetch_from(replica, state.leader if follows else NO_LEADER)
         self._announce(replica)
         self._elections.review(replica)
+
+    def _replace_repaired(self, replica: Replica) -> None:
+        """A follower fetches only what follows its end, so it would never fill a repair's gap."""
+        directory, log, now = self._directory, replica.log, self._host.clock.now()
+        try:
+            directory.remove_log(log, Reason.DAMAGED, "it is copied again from the leader")
+        except StorageError as error:
+            logger.error("%s", error.message)
+            replica.fail()
+            return
+        directory.forget_repair(log)
+        replica.replace_log(
+            directory.open_log(replica.topic, replica.index, replica.topic_id, replica.config, now)
+        )
 
     def _fetch_from(self, replica: Replica, leader: int) -> None:
         fetcher = self._fetchers.get(leader)
@@ -233,7 +264,7 @@ class Replicas:
             for callback in callbacks:
                 callback(replica.index, replica)
 
-    def _delete(self, replica: Replica) -> None:
+    def _delete(self, replica: Replica, reason: Reason) -> None:
         replicas = self._topics[replica.topic]
         del replicas[replica.index]
         if not replicas:
@@ -242,24 +273,31 @@ class Replicas:
         self._elections.review(replica)
         self._fetch_from(replica, NO_LEADER)
         self._announce(replica)
-        self._delete_files(replica.topic, replica.index)
+        self._remove_files(replica.topic, replica.index, reason)
 
-    def _delete_strays(self, image: Image) -> None:
+    def _remove_strays(self, image: Image, if_moved: Reason) -> None:
         """Remove what was deleted or moved while this broker was away. A topic that is merely
         unknown stays: it may be the metadata that is missing."""
         for name, index, topic_id in self._directory.partitions():
             topic = image.topics_by_id.get(topic_id)
             if topic and index < len(topic.partitions):
                 if self._cluster.node_id not in topic.partitions[index].replicas:
-                    self._delete_files(name, index)
+                    self._remove_files(name, index, if_moved)
             elif topic_id in image.deleted_topics:
-                self._delete_files(name, index)
+                self._remove_files(name, index, Reason.DELETED)
+            elif topic and len(image.brokers) > 1:
+                # If it were added again on other brokers, this one would seem to have moved.
+                self._remove_files(name, index, Reason.UNCLAIMED)
             else:
-                logger.warning("Keeping %s-%d, which the metadata does not know.", name, index)
+                logger.warning(
+                    "Keeping %s-%d, which the metadata does not know. To serve it again, stop the "
+                    "broker and run `klamm log adopt %s`.",
+                    *(name, index, join(self._directory.path, f"{name}-{index}")),
+                )
 
-    def _delete_files(self, topic: str, index: int) -> None:
+    def _remove_files(self, topic: str, index: int, reason: Reason) -> None:
         try:
-            self._directory.delete_partition(topic, index)
+            self._directory.remove_partition(topic, index, reason)
         except StorageError as error:
             logger.error("%s", error.message)
         self.checkpoints.write_soon()

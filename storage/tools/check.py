@@ -94,7 +94,7 @@ def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
     )
     unlock = lock_directory(disk, path, durable=False)
     try:
-        entries, _ = take_stock(volume, disk.list_directory(path), read_checkpoint(volume))
+        entries, _ = take_stock(volume, disk.list_directory(path), read_checkpoint(volume) or {})
         findings = {}
         for topic, index, _ in partition_directories(disk, path):
             folder = Folder(volume, topic, index, NO_UUID)

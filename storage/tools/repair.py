@@ -3,6 +3,7 @@
 Offsets are never given out twice: an empty batch stands in for the last one that was lost.
 """
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import groupby
@@ -11,7 +12,7 @@ from random import Random
 from ...protocol.records import read_header
 from ..data_dir import DataDirectory
 from ..disk import Buffer, Disk, File
-from ..folder import CLEANED, SUMMARY, SUSPECT
+from ..folder import CLEANED, SUMMARY, SUSPECT, read_topic_id, repair_mark
 from ..removal import Reason, ReplacedSegment, remove
 from ..segment.rewrite import filler
 from ..segment.scan import read_batches
@@ -54,6 +55,9 @@ def repair(
 def _mend(disk: Disk, finding: Finding, markers: Mapping[int, Buffer]) -> list[str]:
     folder, path, base = finding.folder, finding.path, finding.base_offset
     mended_path = folder.file(base, CLEANED)
+    if topic_id := read_topic_id(disk, folder.path):
+        disk.write_file(os.path.join(folder.volume.path, repair_mark(topic_id, folder.index)), b"")
+        folder.volume.sync_directory(folder.volume.path)
     with (
         closing(disk.open(path, create=True)) as source,
         closing(disk.open(mended_path, create=True)) as target,

@@ -96,6 +96,15 @@ def test_it_knows_whether_it_may_have_lost_data(disk, syncs_before_ack, stop, lo
     assert not open_directory(disk).may_have_lost_data
 
 
+def test_a_checkpoint_that_is_lost_after_a_clean_stop_is_reported(disk, caplog):
+    directory = open_directory(disk)
+    produce(directory)
+    directory.close()
+    disk.remove("/data/klamm-checkpoint")
+    assert open_directory(disk).may_have_lost_data
+    assert "The checkpoint of '/data' is lost" in caplog.text
+
+
 def test_a_throwaway_directory_never_syncs(disk):
     calls = record_io(disk)
     directory = open_directory(disk, durable=False)

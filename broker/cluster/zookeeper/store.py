@@ -3,6 +3,7 @@
 /klamm/head           its version is the index of the last entry; the only znode watched for it
 /klamm/log/INDEX      an entry, created together with the head's next version
 /klamm/snapshot       names the chunks of the snapshot, which are under /klamm/chunks
+/klamm/checksums      those of the entries that snapshots have trimmed
 """
 
 import logging
@@ -29,6 +30,7 @@ from ..store import (
     Unavailable,
 )
 from . import kafka_layout
+from .checksums import keep_checksums, trimmed_checksum
 from .presence import Presence
 from .session import Create, Delete, Put, Session
 
@@ -98,14 +100,18 @@ class ZooKeeperStore(Store):
             tail, last = Tail(entries + rest), self._head
         else:
             tail, last = await self._read_from_snapshot()
-        self.latest = Mark(last, zlib.crc32(tail.entries[-1]) if tail.entries else None)
+        checksum = zlib.crc32(tail.entries[-1]) if tail.entries else await self._checksum(last)
+        self.latest = Mark(last, checksum)
         return tail
 
-    async def contradicts(self, mark: Mark) -> bool:
-        if mark.checksum is None:
-            return False
-        found = await self.session.get(f"{_LOG}/{mark.index}")
-        return found is not None and zlib.crc32(found.data) != mark.checksum
+    async def holds(self, mark: Mark) -> bool | None:
+        if mark.checksum is None or (checksum := await self._checksum(mark.index)) is None:
+            return None
+        return checksum == mark.checksum
+
+    async def _checksum(self, index: int) -> int | None:
+        found = await self.session.get(f"{_LOG}/{index}")
+        return zlib.crc32(found.data) if found else await trimmed_checksum(self.session, index)
 
     async def append(self, index: int, entry: bytes) -> bool:
         if appended := await self._append(index, entry):
@@ -141,7 +147,8 @@ class ZooKeeperStore(Store):
         new = await self._write_chunks(index, snapshot)
         if await session.commit(Put(_SNAPSHOT, new, pointer.version)):
             await self._trim(_CHUNKS, below=index)
-            await self._trim(_LOG, below=index - TRIM_MARGIN)
+            if await self._keep_checksums(below=index - TRIM_MARGIN):
+                await self._trim(_LOG, below=index - TRIM_MARGIN)
 
     async def begin_with(self, snapshot: bytes) -> None:
         """Let it stand for a first entry that is too large, unless the log has one by then."""
@@ -211,7 +218,10 @@ class ZooKeeperStore(Store):
         """Between two connections ZooKeeper may have been replaced, and written to by others."""
         connection = self.connection
         if connection != self._checked_connection:
-            if await self.contradicts(self.latest):
+            holds = await self.holds(self.latest)
+            if holds is None and self.latest.index:
+                self.unconfirmed_index = self.latest.index
+            elif holds is False:
                 raise self._loss("it was wiped or restored, and has been written to since")
             self._checked_connection = connection
 
@@ -254,6 +264,14 @@ class ZooKeeperStore(Store):
             if pointer == tried:
                 break
         raise MetadataLost(f"Part of the metadata in {self.location} has been deleted.")
+
+    async def _keep_checksums(self, below: int) -> bool:
+        old = [index for index in map(int, await self.session.children(_LOG)) if index < below]
+        if not old:
+            return False
+        found = await self.session.read([f"{_LOG}/{index}" for index in old])
+        entries = {index: znode.data for index, znode in zip(old, found, strict=True) if znode}
+        return await keep_checksums(self.session, entries)
 
     async def _trim(self, parent: str, below: int) -> None:
         names = await self.session.children(parent)

@@ -46,6 +46,7 @@ async def write_entries(broker, count):
         (True, 0, "it was wiped or restored, and ends at entry"),
         (False, 20, "has been written to since"),
         (True, 20, "has been written to since"),
+        (True, SNAPSHOT_COST, "has been written to since"),
         (False, SNAPSHOT_COST, "it now holds cluster"),
     ],
 )
@@ -68,6 +69,8 @@ async def test_a_broker_names_the_cause_and_keeps_its_records(
         await cluster.add_broker(2).start()
         await write_entries(cluster.brokers[2], written_since)
         await cluster.brokers[2].stop()
+    if cause == "it now holds cluster":
+        del zookeeper.znodes["/klamm/checksums"]  # As if an older release had trimmed the log.
     zookeeper.heal()
     await cluster.until(lambda: reasons)
     assert "has lost metadata that this broker has seen" in reasons[0] and cause in reasons[0]

@@ -77,4 +77,4 @@ async def test_a_new_record_is_refused_until_the_older_broker_is_gone(
 
     await member.propose(lambda image: unregister(image, 2))
     await cluster.until(lambda: cluster.image.format == NEWEST_FORMAT)
-    assert await member.next_producer_id() == 0
+    assert await member.next_producer_id() == member.image.next_producer_id - 1000

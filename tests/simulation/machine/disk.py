@@ -26,7 +26,7 @@ from . import windows_rules
 
 _SHORT_CHANCE = 0.1
 _VOLUME_BYTES = 1 << 40
-_LOG_DATA = re.compile(r".*-[0-9]+(/[0-9]{20}\.log)?")
+_LOG_DATA = re.compile(r".*/(?!\.run-)[^/]+-[0-9]+(/[0-9]{20}\.log)?")
 
 
 def _error(code: int, path: str) -> OSError:

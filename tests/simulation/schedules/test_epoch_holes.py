@@ -185,7 +185,7 @@ async def test_a_leader_that_restarts_without_its_unsynced_tail_begins_a_new_epo
 
 
 def know_logs_by_name_alone(monkeypatch):
-    monkeypatch.setattr(DataDirectory, "delete_partition", lambda *arguments: None)
+    monkeypatch.setattr(DataDirectory, "remove_partition", lambda *arguments: None)
     monkeypatch.setattr(DataDirectory, "_make_way", lambda *arguments: None)
 
 

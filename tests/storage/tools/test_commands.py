@@ -16,7 +16,15 @@ from klamm.broker.coordinators.record_format import RecordFormat
 from klamm.protocol.records import Record, build_batch, build_marker, read_header, seal, stamp
 from klamm.storage.disk.real import RealDisk
 from klamm.storage.tools.kafka_files import KafkaPartition
-from support.logs import append, batches_of, commit, contents, open_directory, open_log
+from support.logs import (
+    append,
+    batches_of,
+    commit,
+    contents,
+    end_transaction,
+    open_directory,
+    open_log,
+)
 
 TIME = 1_000
 
@@ -228,3 +236,35 @@ def test_only_committed_offsets_count_and_the_later_wins(tmp_path):
         "deleted": None,
         "overtaken": 3,
     }
+
+
+@pytest.mark.parametrize("is_summarized", [True, False])
+def test_repair_names_a_transaction_whose_marker_is_lost(tmp_path, is_summarized):
+    directory = open_directory(RealDisk(), tmp_path, durable=False)
+    log = open_log(directory)
+    producer = {"producer_id": 7, "producer_epoch": 0, "transactional": True}
+    append(log, b"committed", base_sequence=0, **producer)
+    end_transaction(log, 7, commit=True)
+    marker_end = log.size
+    append(log, b"aborted", base_sequence=1, **producer)
+    end_transaction(log, 7, commit=False)
+    commit(log)
+    directory.close()
+    (segment,) = tmp_path.glob("events-0/*.log")
+    damaged = bytearray(segment.read_bytes())
+    damaged[marker_end - 1] ^= 1
+    segment.write_bytes(damaged)
+
+    if is_summarized:
+        report = klamm_log("repair", tmp_path)
+        assert "It is committed, as other files show" in report
+    else:
+        segment.with_suffix(".summary").unlink()
+        assert "`--abort events-0@0`" in klamm_log("repair", tmp_path, fails=True)
+        assert segment.read_bytes() == damaged
+        report = klamm_log("repair", tmp_path, "--commit", "events-0@0")
+        assert "It is committed, as you said" in report
+    assert "Transaction events-0@0" in report
+    directory = open_directory(RealDisk(), tmp_path)
+    assert open_log(directory).aborted_transactions(0, 4) == [(7, 2)]
+    directory.close()
