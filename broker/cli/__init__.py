@@ -15,6 +15,7 @@ _COMMANDS = (
     "produce",
     "consume",
     "groups",
+    "schemas",
     "cluster",
     "log",
     "backup",

@@ -49,7 +49,6 @@ def run_on_cluster(
     properties: list[tuple[str, str]] | None = None,
     timeout: float = 30,
 ) -> None:
-    """Run `work`, and turn its failure into one line."""
     addresses = [read_address(text) for text in bootstrap_server.split(",")]
 
     async def main() -> None:
@@ -58,6 +57,11 @@ def run_on_cluster(
         ) as client:
             await work(client)
 
+    run_or_explain(main)
+
+
+def run_or_explain(main: Callable[[], Awaitable[None]]) -> None:
+    """Run `main`, and turn its failure into one line."""
     try:
         trio.run(main)
     except BaseException as failure:

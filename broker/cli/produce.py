@@ -17,6 +17,10 @@ from ..client.writer import Writer
 from .completion import complete_topic
 from .connecting import on_cluster, pairs
 from .record_json import decode_record
+from .registry.options import RegistryOptions, registry_options
+
+#: Gives None for a line to skip.
+Parser = Callable[[bytes], Record | None]
 
 _READ_BYTES = 512 * 1024
 # No broker takes a larger request by default.
@@ -43,6 +47,11 @@ _PROGRESS_FROM_BYTES = 16 * 1024 * 1024
 @click.option("--whole", is_flag=True, help="All the input is one value, byte for byte.")
 @click.option("--json", "as_json", is_flag=True, help="Lines are as `consume --json` prints them.")
 @click.option("--create", is_flag=True, help="Let the broker create the topic if it is missing.")
+@click.option("-s", "--subject", help="Values are JSON, to encode under this subject's schema.")
+@click.option("--schema-version", type=click.IntRange(1), help="[default: the latest]")
+@click.option("--message", metavar="NAME", help="Of a Protobuf schema. [default: the first]")
+@click.option("--key-subject", metavar="SUBJECT", help="Keys are JSON, to encode likewise.")
+@registry_options("Given without a subject, it stands for --subject TOPIC-value.")
 @on_cluster
 async def produce(
     client: ClusterClient,
@@ -56,6 +65,11 @@ async def produce(
     whole: bool,
     as_json: bool,
     create: bool,
+    subject: str | None,
+    schema_version: int | None,
+    message: str | None,
+    key_subject: str | None,
+    registry: RegistryOptions,
 ) -> None:
     """Write a record for each line of FILE, or of standard input."""
     if (key is not None or whole) + (key_separator is not None) + as_json > 1:
@@ -64,7 +78,17 @@ async def produce(
         )
     if key_separator == "":
         raise click.UsageError("--key-separator is empty.")
-    parse = _parser(key, key_separator, headers, as_json)
+    parse: Parser = _parser(key, key_separator, headers, as_json)
+    if subject is None and (
+        schema_version or message or (registry.is_explicit and not key_subject)
+    ):
+        subject = f"{topic}-value"
+    if subject is not None or key_subject is not None:
+        from .registry.records import encoding
+
+        parse = await encoding(
+            parse, registry.catalog(), subject, schema_version, message, key_subject
+        )
     if create:
         await client.metadata([topic], create=True)
         await wait_until_known(client, topic)
@@ -74,8 +98,10 @@ async def produce(
         click.echo("Type a record on each line, and end with Ctrl-D.", err=True)
     try:
         with _progress(file) as advance:
+            first_line = 1
             for values in _whole(file) if whole else _lines(file):
-                await _write(writer, parse, values)
+                await _write(writer, parse, values, first_line)
+                first_line += len(values)
                 advance()
     except (KafkaError, OSError, Refusal) as error:
         raise Refusal(f"{error} Records written so far: {writer.written}.") from error
@@ -83,14 +109,16 @@ async def produce(
         click.echo(f"Records written to {topic}: {writer.written}", err=True)
 
 
-async def _write(writer: Writer, parse: Callable[[bytes], Record], lines: list[bytes]) -> None:
-    records: list[Record] = []
+async def _write(writer: Writer, parse: Parser, lines: list[bytes], first_line: int) -> None:
+    parsed: list[Record | None] = []
     try:
-        records.extend(map(parse, lines))
+        parsed.extend(map(parse, lines))
     except ValueError as error:
-        await writer.write(records)  # So that the input can be resumed at the line that is named.
-        raise Refusal(f"Line {writer.written + 1} is not a record: {error}.") from error
-    await writer.write(records)
+        # So that the input can be resumed at the line that is named.
+        await writer.write(list(filter(None, parsed)))
+        reason = str(error).removesuffix(".")
+        raise Refusal(f"Line {first_line + len(parsed)} is not a record: {reason}.") from error
+    await writer.write(list(filter(None, parsed)))
 
 
 def _parser(

@@ -1,6 +1,6 @@
 """Records as lines of JSON. What `consume --json` prints, `produce --json` takes unchanged."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -25,12 +25,15 @@ class _Line(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     key: _Data = None
     value: _Data
     headers: list[tuple[str, _Data]] = []
+    # For reading only, as the place is. The bytes above are what `produce` writes.
+    decoded_key: Any = msgspec.UNSET
+    decoded_value: Any = msgspec.UNSET
 
 
 _DECODER = msgspec.json.Decoder(_Line)
 
 
-def encode_record(topic: str, partition: int, record: Record) -> bytes:
+def encode_record(topic: str, partition: int, record: Record, **decoded: Any) -> bytes:
     return to_json(
         _Line(
             topic=topic,
@@ -40,6 +43,7 @@ def encode_record(topic: str, partition: int, record: Record) -> bytes:
             key=_as_data(record.key),
             value=_as_data(record.value),
             headers=[(name, _as_data(value)) for name, value in record.headers],
+            **decoded,
         )
     )
 

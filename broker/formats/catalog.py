@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from . import parse
 from .errors import DataError, SchemaError
-from .framing import PARTS, Headers, Part, frame, unframe
+from .framing import PARTS, Framed, Headers, Part, frame, unframe
 from .limits import MAX_NESTING
+from .recent import parse_once
 from .schema import Schema
 
 _MOST_KEPT = 10_000
@@ -33,7 +33,7 @@ class Registered(msgspec.Struct, rename="camel"):
 
 
 class Source(Protocol):
-    """Both give None for what the registry does not have."""
+    """Both give None for what the registry lacks. A SchemaError leaves one record undecoded."""
 
     async def by_id(self, id: int | str, subject: str) -> Registered | None:
         """By id or GUID. The subject says in which context to look first."""
@@ -56,15 +56,18 @@ class Content(Protocol):
 class Encoded(NamedTuple):
     """A key or a value that names a schema. Its methods raise DataError."""
 
-    id: int | str
+    framed: Framed
     schema: Schema | str  # or why it is not to be had
-    payload: bytes
+
+    @property
+    def id(self) -> int | str:
+        return self.framed.schema
 
     def value(self) -> Any:
-        return self._schema().decode(self.payload)
+        return self._schema().decode(self.framed.payload)
 
     def text(self) -> bytes:
-        return self._schema().decode_text(self.payload)
+        return self._schema().decode_text(self.framed.payload)
 
     def _schema(self) -> Schema:
         if isinstance(self.schema, str):
@@ -95,7 +98,6 @@ class Catalog:
         self._source = source
         self._in_thread = in_thread
         self._by_id: dict[tuple[str, Part, int | str], Schema | str] = {}
-        self._referenced: dict[tuple[str, int], Schema] = {}
 
     async def load(self, topic: str, records: Iterable[Content]) -> None:
         if len(self._by_id) > _MOST_KEPT:  # binary data can look like any number of ids
@@ -110,7 +112,7 @@ class Catalog:
         """None if that part of the record names no schema."""
         if framed := unframe(getattr(record, part), record.headers, part):
             schema = self._by_id.get((topic, part, framed.schema), _unknown(framed.schema))
-            return Encoded(framed.schema, schema, framed.payload)
+            return Encoded(framed, schema)
         return None
 
     async def encoder(
@@ -119,28 +121,29 @@ class Catalog:
         """None if there is no such subject or version. Raises SchemaError."""
         if (found := await self._source.version(subject, version)) is None:
             return None
-        return Encoder(found.id, await self._parsed(found, subject, 0), message)
+        return Encoder(found.id, await self._parsed(found, subject, {}), message)
 
     async def _fetch(self, id: int | str, subject: str) -> Schema | str:
-        if (found := await self._source.by_id(id, subject)) is None:
-            return _unknown(id)
         try:
-            return await self._parsed(found, subject, 0)
+            found = await self._source.by_id(id, subject)
+            return _unknown(id) if found is None else await self._parsed(found, subject, {})
         except SchemaError as error:
             return f"The schema {id} cannot be used: {error}"
 
-    async def _parsed(self, found: Registered, subject: str, depth: int) -> Schema:
+    async def _parsed(
+        self, found: Registered, subject: str, met: dict[tuple[str, int], Schema], depth: int = 0
+    ) -> Schema:
         if depth > MAX_NESTING:
             raise SchemaError(f"Its references are nested more than {MAX_NESTING} levels deep")
         references = {}
         for each in found.references or ():
             key = _in_context_of(found.subject or subject, each.subject), each.version
-            if key not in self._referenced:
+            if key not in met:
                 if (target := await self._source.version(*key, deleted=True)) is None:
                     raise SchemaError(f"It refers to version {key[1]} of {key[0]}, which is gone")
-                self._referenced[key] = await self._parsed(target, key[0], depth + 1)
-            references[each.name] = self._referenced[key]
-        work = partial(parse, found.schema_type, found.schema, references, strict=False)
+                met[key] = await self._parsed(target, key[0], met, depth + 1)
+            references[each.name] = met[key]
+        work = partial(parse_once, found.schema_type, found.schema, references, False)
         return await self._in_thread(work)
 
 

@@ -1,6 +1,7 @@
 """How a record's key or value names its schema, in Confluent's wire format.
 
-It starts with a zero byte and a four-byte id. Or a header holds the id, or a one byte and a GUID.
+It starts with a zero byte and a four-byte id, or with a one and a GUID. A header may hold that
+prefix instead.
 """
 
 from collections.abc import Iterable
@@ -11,12 +12,19 @@ Part = Literal["key", "value"]
 Headers = Iterable[tuple[str, bytes | None]]
 
 PARTS: tuple[Part, ...] = ("key", "value")
-_PREFIX_SIZES = {b"\0": 5, b"\1": 17}
+_PREFIX_SIZES = {0: 5, 1: 17}
 
 
 class Framed(NamedTuple):
     schema: int | str  # an id or a GUID
-    payload: bytes
+    in_header: bytes  # Protobuf's message indexes, when a header names the schema
+    data: bytes
+    start: int
+
+    @property
+    def payload(self) -> bytes:
+        """Copied only when it is asked for, since the broker's validation needs just the id."""
+        return b"".join((self.in_header, self.data[self.start :]))
 
 
 def frame(schema_id: int, payload: bytes) -> bytes:
@@ -28,13 +36,12 @@ def unframe(data: bytes | None, headers: Headers, part: Part) -> Framed | None:
     if data is None:
         return None
     header = dict(headers).get(f"__{part}_schema_id") if headers else None
-    if header:
-        data = header + data  # Protobuf's message indexes are in the header too
-    elif data[:1] != b"\0":
+    prefix = header or data
+    size = _PREFIX_SIZES.get(prefix[0]) if prefix else None
+    if size is None or len(prefix) < size:
         return None
-    size = _PREFIX_SIZES.get(data[:1])
-    if size is None or len(data) < size:
-        return None
-    name = data[1:size]
+    name = bytes(prefix[1:size])
     schema = str(UUID(bytes=name)) if len(name) == 16 else int.from_bytes(name)
-    return Framed(schema, data[size:]) if schema else None
+    if schema == 0:  # no registry gives it, and any small 64-bit number starts like this
+        return None
+    return Framed(schema, header[size:], data, 0) if header else Framed(schema, b"", data, size)

@@ -1,8 +1,9 @@
 """Writes and reads records in the leaders' logs, with no client."""
 
+import heapq
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import trio
 from msgspec import Struct
@@ -14,10 +15,14 @@ from ...protocol.validation import validate
 from ..replication.replica import Replica
 from .view import PATIENCE_SECONDS
 
+if TYPE_CHECKING:
+    from ..formats.catalog import Encoded
+
 _READ_BYTES = 1024 * 1024
+_LONGEST_SHOWN = 200
 
 
-class Record(Struct, frozen=True):
+class Record(Struct, frozen=True, dict=True):
     """`timestamp` is in milliseconds since the Unix epoch."""
 
     topic: str
@@ -29,8 +34,37 @@ class Record(Struct, frozen=True):
     timestamp: int
 
     def json(self) -> Any:
-        """The value, parsed. A tombstone gives None."""
-        return None if self.value is None else json.loads(self.value)
+        """The value, parsed, or decoded if it names a registered schema. A tombstone is None."""
+        return self._parsed("value")
+
+    def key_json(self) -> Any:
+        """The same for the key."""
+        return self._parsed("key")
+
+    def brief(self) -> str:
+        """One line for a report."""
+        key, value = self._shown("key"), self._shown("value")
+        return f"{self.topic}-{self.partition} at {self.offset}: key {key}, value {value}"
+
+    def _parsed(self, part: str) -> Any:
+        if encoded := self._encoded(part):
+            return encoded.value()
+        data = getattr(self, part)
+        return None if data is None else json.loads(data)
+
+    def _shown(self, part: str) -> str:
+        data = getattr(self, part)
+        text, note = repr(data and data[: _LONGEST_SHOWN + 1]), ""
+        if encoded := self._encoded(part):
+            try:
+                text, note = json.dumps(encoded.value()), f" (schema {encoded.id})"
+            except ValueError as error:
+                note = f" ({error})"
+        return text[:_LONGEST_SHOWN] + "..." * (len(text) > _LONGEST_SHOWN) + note
+
+    def _encoded(self, part: str) -> "Encoded | None":
+        """What `schemas.attach_schemas` left. It is no field, so it does not count in `==`."""
+        return vars(self).get(f"_{part}")
 
 
 async def append(writes: Sequence[tuple[Replica, wire.Record]], now: int) -> list[Record]:
@@ -53,11 +87,19 @@ async def append(writes: Sequence[tuple[Replica, wire.Record]], now: int) -> lis
     return written
 
 
-def read(replica: Replica, *, uncommitted: bool = False) -> Iterator[Record]:
-    for _, batch in _batches(replica, 0, uncommitted):
+def read(replica: Replica, start: int = 0, *, uncommitted: bool = False) -> Iterator[Record]:
+    start = max(start, replica.log.start_offset)
+    for _, batch in _batches(replica, start, uncommitted):
         for record in wire.iter_records(batch):
-            if record.offset >= replica.log.start_offset:
+            if record.offset >= start:
                 yield _placed(replica, record)
+
+
+def latest(replicas: Iterable[Replica], most: int) -> list[Record]:
+    """Of those that a consumer would get, oldest first."""
+    # Twice as many offsets, because each transaction's marker takes one.
+    ends = (r for each in replicas for r in read(each, each.last_stable_offset - 2 * most))
+    return heapq.nlargest(most, ends, key=lambda each: (each.timestamp, each.offset))[::-1]
 
 
 def count(replica: Replica, start: int = 0) -> int:

@@ -1,7 +1,9 @@
 """All that a test can ask of the brokers of this process."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from itertools import filterfalse
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -21,7 +23,11 @@ from .outages import Outages
 from .records import Record
 from .view import RuntimeOf, View, wait
 
+if TYPE_CHECKING:
+    from ..formats.catalog import Encoder
+
 _LINES_OF_A_KIND = 20
+_RECORDS_OF_A_TOPIC = 3
 
 
 class Sandbox:
@@ -84,14 +90,29 @@ class Sandbox:
         places = [place(turn, record.key) for turn, record in enumerate(contents)]
         leaders = {index: view.leader(topic, index) for index in dict.fromkeys(places)}
         writes = [(leaders[index], each) for index, each in zip(places, contents, strict=True)]
-        return await records.append(writes, broker.host.clock.now())
+        return await self._with_schemas(await records.append(writes, broker.host.clock.now()))
 
-    def records(
+    async def records(
         self, topic: str, partition: int | None = None, *, uncommitted: bool = False
     ) -> list[Record]:
         view = self.view
         leaders = view.leaders(topic) if partition is None else [view.leader(topic, partition)]
-        return [each for one in leaders for each in records.read(one, uncommitted=uncommitted)]
+        found = [each for one in leaders for each in records.read(one, uncommitted=uncommitted)]
+        return await self._with_schemas(found)
+
+    async def encoder(
+        self, subject: str, version: int | None, message: str | None
+    ) -> "Encoder | None":
+        from .schemas import catalog_of
+
+        return await catalog_of(self.view.any_broker()).encoder(subject, version, message)
+
+    async def _with_schemas(self, found: list[Record]) -> list[Record]:
+        if found and self.view.connected() and self.view.image.has_registry:
+            from .schemas import attach_schemas, catalog_of
+
+            await attach_schemas(catalog_of(self.view.any_broker()), found)
+        return found
 
     # Coordinators
 
@@ -133,7 +154,7 @@ class Sandbox:
             return None if found >= count else f"it has {found}"
 
         await wait(f"{count} record(s) in {topic!r}", lacking, timeout)
-        return self.records(topic)
+        return await self.records(topic)
 
     async def wait_for_group(
         self, group_id: str, members: int | None, timeout: float
@@ -193,7 +214,7 @@ class Sandbox:
         await self.view.agreed()
         self.interceptor.errors.clear()
 
-    def report(self) -> str:
+    async def report(self) -> str:
         """For a person who wonders why a test failed."""
         view, interceptor = self.view, self.interceptor
         running = [broker.cluster.node_id for broker in view.running()]
@@ -206,10 +227,19 @@ class Sandbox:
         if view.connected():
             sections["Topics"] = [self._topic_line(*each) for each in self.topics().items()]
             sections["Groups"] = [str(groups.describe(view, id)) for id in groups.group_ids(view)]
+            if latest := await self._with_schemas(self._latest_records()):
+                sections["Latest records"] = [record.brief() for record in latest]
         if interceptor.record_errors:
             errors = reversed(interceptor.errors.items())
             sections["Errors sent to clients, latest first"] = [f"{n} x {e}" for e, n in errors]
         return _as_text(sections)
+
+    def _latest_records(self) -> list[Record]:
+        found = []
+        for name in self.topics():
+            with suppress(KafkaError):  # The topic's own line tells of it.
+                found += records.latest(self.view.leaders(name), _RECORDS_OF_A_TOPIC)
+        return found
 
     def _topic_line(self, name: str, partitions: int) -> str:
         try:

@@ -5,8 +5,9 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from types import NoneType
 from typing import TYPE_CHECKING, Literal, Self
 
 from ...protocol import records as wire
@@ -213,22 +214,59 @@ class LocalCluster:
     def produce(
         self,
         topic: str,
-        *values: Data,
-        key: Data = None,
+        *values: object,
+        key: object = None,
         headers: Mapping[str, Data] | Iterable[tuple[str, Data]] = (),
         partition: int | None = None,
         timestamp: int | None = None,
+        subject: str | None = None,
+        schema_version: int | None = None,
+        message: str | None = None,
+        key_subject: str | None = None,
     ) -> list[Record]:
-        """Write a record for each value, creating the topic if need be. Text becomes UTF-8."""
+        """Write a record for each value, creating the topic if need be. Text becomes UTF-8.
+
+        A value that is not bytes, text or None is encoded under the latest schema of the subject
+        `TOPIC-value`, and such a key under that of `TOPIC-key`. If a subject is given, bytes and
+        text are encoded too. `message` names a Protobuf message other than the first.
+        """
         check_types(str, topic=topic)
         check_types(int | None, partition=partition, timestamp=timestamp)
+        check_types(int | None, schema_version=schema_version)
+        check_types(str | None, subject=subject, message=message, key_subject=key_subject)
         pairs = headers.items() if isinstance(headers, Mapping) else headers
         encoded = [(name, _as_bytes(value)) for name, value in pairs]
         for name, _ in encoded:
             check_types(str, header=name)
         time = -1 if timestamp is None else timestamp
-        contents = [wire.Record(_as_bytes(key), _as_bytes(each), encoded, time) for each in values]
+        (raw_key,) = self._encode([key], key_subject, f"{topic}-key")
+        raw_values = self._encode(values, subject, f"{topic}-value", schema_version, message)
+        contents = [wire.Record(raw_key, each, encoded, time) for each in raw_values]
         return self._thread.call(lambda sandbox: sandbox.produce(topic, contents, partition))
+
+    def _encode(
+        self,
+        items: Sequence[object],
+        given_subject: str | None,
+        usual_subject: str,
+        version: int | None = None,
+        message: str | None = None,
+    ) -> list[bytes | None]:
+        plain = Data if given_subject is None else NoneType
+        others = [each for each in items if not isinstance(each, plain)]
+        if not others:
+            return [_as_bytes(each) for each in items]
+        subject = given_subject or usual_subject
+        encoder = self._thread.call(lambda sandbox: sandbox.encoder(subject, version, message))
+        if encoder is None:
+            missing = f"version {version} of {subject}" if version else f"subject {subject}"
+            if given_subject is not None or version:
+                raise ValueError(f"The schema registry has no {missing}.")
+            raise TypeError(
+                f"A key or value is bytes, str or None, not {type(others[0]).__name__}, "
+                f"while the schema registry has no {missing}."
+            )
+        return [_as_bytes(it) if isinstance(it, plain) else encoder.of_value(it) for it in items]
 
     def records(
         self, topic: str, partition: int | None = None, *, uncommitted: bool = False
@@ -334,9 +372,9 @@ def _as_text(configs: Configs) -> dict[str, str]:
     }
 
 
-def _as_bytes(data: Data) -> bytes | None:
+def _as_bytes(data: object) -> bytes | None:
     if data is None or isinstance(data, bytes):
         return data
     if isinstance(data, str):
         return data.encode()
-    raise TypeError(f"A key, value or header is bytes, str or None, not {type(data).__name__}.")
+    raise TypeError(f"A header is bytes, str or None, not {type(data).__name__}.")

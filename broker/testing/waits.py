@@ -21,7 +21,7 @@ def explained(wait: Callable[[Sandbox], Awaitable[T]]) -> Callable[[Sandbox], Aw
         try:
             return await wait(sandbox)
         except TimeoutError as error:
-            error.add_note(sandbox.report())
+            error.add_note(await sandbox.report())
             raise
 
     return explaining

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from time import thread_time
 
-from ... import formats
 from ...formats import Schema, SchemaError
+from ...formats.recent import parse_once
 from .contracts import property_of
 from .errors import Code, RegistryError
 from .records import Config, Place, Version
@@ -23,27 +23,6 @@ LEVELS = {
 
 _MOST_SECONDS = 10
 _DEEPEST_REFERENCES = 100
-_MOST_CHARACTERS_KEPT = 4_000_000
-
-
-class _Parsed(dict[tuple[object, ...], Schema]):
-    """Recent schemas. Threads that race here only parse twice."""
-
-    characters = 0
-
-    def parse(self, type: str, text: str, references: dict[str, Schema], strict: bool) -> Schema:
-        key = type, text, strict, *references.items()
-        if (schema := self.get(key)) is None:
-            schema = formats.parse(type, text, references, strict=strict)
-            self.characters += len(text)
-            if self.characters > _MOST_CHARACTERS_KEPT:
-                self.clear()
-                self.characters = len(text)
-            self[key] = schema
-        return schema
-
-
-_recent = _Parsed()
 
 
 @contextmanager
@@ -74,7 +53,7 @@ class Checker:
             if place not in self._targets:
                 self._targets[place] = self.parse(self._reached[place], depth=depth + 1)
             references[reference.name] = self._targets[place]
-        return _recent.parse(version.schema_type, version.schema, references, strict)
+        return parse_once(version.schema_type, version.schema, references, strict)
 
     def has_text(self, stored: Version, draft: Version) -> bool:
         """Whether it is the schema of a draft, whose text is canonical."""

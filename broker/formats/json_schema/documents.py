@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """The documents that a $ref can reach: the schema, its references and the drafts' own schemas."""
 
 import re

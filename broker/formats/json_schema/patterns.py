@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """The regular expressions in a schema. `regex`, unlike `re`, can give up on a slow one."""
 
 import re

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Checks a value against a schema with `jsonschema`, within the limit on time."""
 
 import re

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """A Protobuf payload: the indexes that say which message of the file it is, and the message."""
 
 import inspect

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Resolves the names in a file, against itself and all that it imports."""
 
 from collections.abc import Mapping

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Turns the options of a source into those of a descriptor, and back."""
 
 from collections.abc import Iterator

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """The text of a .proto file, as its source. It takes proto2, proto3 and editions."""
 
 from collections.abc import Iterator

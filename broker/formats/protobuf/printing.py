@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """A file's source as text, in the layout of Confluent's registry. Comments are not kept."""
 
 from collections.abc import Callable, Iterable

@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 import base64
 import re
 from functools import cached_property

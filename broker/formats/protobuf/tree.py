@@ -1,4 +1,3 @@
-# mypy: disable-error-code="import-untyped"
 """Walks over a FileDescriptorProto, and the facts that several stages share."""
 
 import re
