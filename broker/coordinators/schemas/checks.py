@@ -75,6 +75,7 @@ class Checker:
         backward, forward = LEVELS.get(level, LEVELS["FULL"])
         if not (backward or forward):
             return []
+        lenient = config.compatibility_policy == "LENIENT"
         if key := config.compatibility_group:
             group = property_of(draft.metadata, key)
             earlier = [each for each in earlier if property_of(each.metadata, key) == group]
@@ -84,9 +85,9 @@ class Checker:
                 old = self.parse(version)
             except SchemaError as error:
                 raise SchemaError(f"Version {version.version} cannot be read: {error}") from None
-            found = new.incompatibilities(old) if backward else []
+            found = new.incompatibilities(old, lenient=lenient) if backward else []
             if forward:
-                found += old.incompatibilities(new, reader_is_new=False)
+                found += old.incompatibilities(new, reader_is_new=False, lenient=lenient)
             if found:
                 against = f"{{oldSchemaVersion: {version.version}}}"
                 return [*found, against, f"{{compatibility: '{level}'}}"]

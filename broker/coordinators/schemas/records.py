@@ -82,6 +82,7 @@ class Config(Json, frozen=True):
     validate_new_schemas: bool | None = None
     validate_rules: bool | None = None
     compatibility_level: str | None = None
+    compatibility_policy: str | None = None
     compatibility_group: str | None = None
     default_metadata: Metadata | None = None
     override_metadata: Metadata | None = None
