@@ -39,14 +39,20 @@ class Leaders:
             return None
         return topic.partitions[index].leader
 
-    async def request(self, partition: NamedPartition, api: Api[Req, Resp], request: Req) -> Resp:
+    async def request(
+        self,
+        partition: NamedPartition,
+        api: Api[Req, Resp],
+        request: Req,
+        version: int | None = None,
+    ) -> Resp:
         """Raises NETWORK_EXCEPTION. A silent leader is waited for only until it is replaced."""
         leader = self.of(partition)
         if leader is not None and leader >= 0:
             with trio.CancelScope() as scope:
                 self._under_way[scope] = partition, leader
                 try:
-                    return await self._peers.request(leader, api, request)
+                    return await self._peers.request(leader, api, request, version)
                 except OSError as error:
                     raise KafkaError(ErrorCode.NETWORK_EXCEPTION, str(error)) from error
                 finally:

@@ -104,7 +104,7 @@ class SchemaService:
                 with trio.move_on_at(deadline):
                     request = _packed(call)
                     return _unpacked(
-                        await self._leaders.request(_PARTITION, REGISTRY_CALL, request)
+                        await self._leaders.request(_PARTITION, REGISTRY_CALL, request, 0)
                     )
                 raise KafkaError(ErrorCode.REQUEST_TIMED_OUT)
             except RegistryError:
@@ -174,7 +174,9 @@ class SchemaService:
                 found += await self._registries_here()
             else:
                 partition, request = (OFFSETS_TOPIC, index), _packed(_OTHER_REGISTRIES)
-                found += _unpacked(await self._leaders.request(partition, REGISTRY_CALL, request))
+                found += _unpacked(
+                    await self._leaders.request(partition, REGISTRY_CALL, request, 0)
+                )
         return found
 
     async def _registries_here(self) -> list[str]:

@@ -299,3 +299,12 @@ def test_of_rivals_that_exclude_each_other_one_gets_in(registry):
     kinds.append(TEXT | {"default": ""})
     with ThreadPoolExecutor(3) as pool:
         assert sorted(pool.map(attempt, kinds)) == [2, 40901, 40901]
+
+
+def test_the_lenient_policy_lets_an_open_json_object_gain_a_property(registry):
+    grown = '{"type": "object", "properties": {"a": {"type": "string"}}}'
+    registry.register("s", '{"type": "object"}', schemaType="JSON")
+
+    assert refusal(registry.register, "s", grown, schemaType="JSON") == 40901
+    registry.put("/config/s", compatibilityPolicy="lenient")
+    assert registry.register("s", grown, schemaType="JSON") == 2

@@ -13,6 +13,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, Proto
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf.api_pb2 import Method
 from klamm import LocalCluster
+from support.registry import Registry
 
 VALUE = SerializationContext("t", MessageField.VALUE)
 DAY = {"type": "int", "logicalType": "date"}
@@ -79,7 +80,9 @@ def test_a_header_can_name_the_schema_by_its_guid(cluster, client):
 
 
 def test_nothing_is_written_if_one_value_does_not_fit(cluster, client):
-    with pytest.raises(TypeError, match="not dict, while the schema registry has no subject t-value"):
+    with pytest.raises(
+        TypeError, match="not dict, while the schema registry has no subject t-value"
+    ):
         cluster.produce("t", {"n": 1})
     client.register_schema("t-value", Schema(record_of("Order", n="int")))
     with pytest.raises(ValueError, match=r'Order\.n: "2" is not a valid int'):
@@ -123,14 +126,23 @@ def test_reading_records_does_not_start_the_registry(cluster):
 
 
 def test_records_are_returned_while_the_registry_has_no_leader(monkeypatch):
-    with LocalCluster(2, settings={"offsets.topic.replication.factor": 1}) as cluster:
-        with SchemaRegistryClient(cluster.schema_registry_settings()) as client:
-            client.register_schema("t-value", Schema('"int"'))
+    with LocalCluster(2) as cluster:
+        cluster.create_topic("_schemas", 1, 1, {"cleanup.policy": "compact"})
+        Registry(cluster.schema_registry_url).register("t-value", '"int"')
         cluster.produce("t", 1)
         monkeypatch.setattr("klamm.broker.sandbox.schemas._PATIENCE_SECONDS", 0.05)
-        cluster.faults.stop(cluster.leader("_schemas"))
+        cluster.faults.stop_broker(cluster.leader("_schemas"))
 
         (record,) = cluster.wait_for_records("t")
 
     with pytest.raises(ValueError, match="The registry does not answer"):
         record.json()
+
+
+def test_records_are_decoded_whichever_broker_leads_the_registry():
+    with LocalCluster(2) as cluster:
+        Registry(cluster.schema_registry_url).register("t-value", '"int"')
+        for broker in (1, 2):
+            if cluster.leader("_schemas") != broker:
+                cluster.faults.move_leader("_schemas", to=broker)
+            assert cluster.produce("t", broker)[0].json() == broker
