@@ -1,6 +1,7 @@
 """Calls connections back when they have input, so that a request costs no task switch."""
 
 import select
+from collections import deque
 from collections.abc import Callable
 
 import trio
@@ -9,6 +10,10 @@ from .transport import Transport
 
 #: It must not raise, and it belongs to no task.
 Callback = Callable[[], object]
+
+# More errands than this in one pass are a crowd, which is served a slice at a time.
+_CROWD = 128
+_SLICE = 24
 
 
 class Poller:
@@ -20,6 +25,7 @@ class Poller:
 
     def __init__(self) -> None:
         self._errands: dict[Callback, None] = {}
+        self._crowd: deque[Callback] = deque()
         self._in_pass = False
         self._runner = trio.lowlevel.ParkingLot()
         self._endings: dict[Transport, Callback] = {}
@@ -27,7 +33,10 @@ class Poller:
     async def run(self) -> None:
         """Runs the errands that come from outside a pass, or from another errand."""
         while True:
-            await (trio.lowlevel.checkpoint() if self._errands else self._runner.park())
+            is_busy = self._errands or self._crowd
+            await (trio.lowlevel.checkpoint() if is_busy else self._runner.park())
+            for _ in range(min(len(self._crowd), _SLICE)):
+                self._crowd.popleft()()
             self._finish_pass()
 
     def soon(self, errand: Callback) -> None:
@@ -60,11 +69,16 @@ class Poller:
     def _finish_pass(self) -> None:
         if self._errands:
             errands, self._errands = self._errands, {}
-            for errand in errands:
+            for errand in errands if len(errands) <= _CROWD else self._hold_back(list(errands)):
                 errand()
-            if self._errands:
+            if self._errands or self._crowd:
                 self._runner.unpark()
         self._in_pass = False
+
+    def _hold_back(self, errands: list[Callback]) -> list[Callback]:
+        """Returns those to run now. One event wakes a crowd, so others are before or behind it."""
+        self._crowd += errands[_SLICE:-_SLICE]
+        return errands[:_SLICE] + errands[-_SLICE:]
 
 
 class EpollPoller(Poller):

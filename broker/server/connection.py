@@ -133,7 +133,7 @@ class Connection:
     async def _serve_requests(self) -> None:
         pipeline = self._pipeline
         while (need := pipeline.advance()) is not Need.NOTHING:
-            if need is Need.INPUT or need is Need.REPLIES:
+            if need is Need.INPUT or need is Need.REPLIES or need is Need.FETCH:
                 await self._sleep_through(need)
                 continue
             if need is Need.HANDLER:
@@ -153,7 +153,7 @@ class Connection:
         self._account.reading = need is Need.INPUT
         try:
             with trio.move_on_at(self._alarm) as self._sleep:
-                if need is Need.INPUT:
+                if need is not Need.REPLIES:
                     await self._poller.watch(self._transport, self._on_input)
                 else:
                     await trio.sleep_forever()
@@ -183,7 +183,7 @@ class Connection:
         except Exception as error:
             self._failure = error
         need, self._need = self._need, None
-        if need is Need.INPUT:
+        if need is not Need.REPLIES:
             self._poller.end_watch(self._transport)
         else:
             self._sleep.cancel()

@@ -14,6 +14,7 @@ from typing import Any
 import trio
 
 from ...protocol.decoding import read_request_header
+from ...protocol.messages.fetch import FETCH
 from ...protocol.messages.produce import PRODUCE
 from ..api.caller import Caller
 from ..api.router import Encoder, Router
@@ -24,7 +25,7 @@ from .inbox import Inbox
 from .outbox import Outbox
 from .throttle import Throttle
 
-_PRODUCE = PRODUCE.key
+_PRODUCE, _FETCH = PRODUCE.key, FETCH.key
 # A connection lets the others run after this many bytes' worth of work.
 _TURN = 1024 * 1024
 _FRAME_COST = 8 * 1024
@@ -38,6 +39,7 @@ class Need(enum.Enum):
 
     INPUT = "more requests, or progress of its pending replies"
     REPLIES = "progress of its pending replies, before it takes more requests"
+    FETCH = "progress of a waiting Fetch with requests behind it, or the client to leave"
     ROOM = "the client to take a reply"
     HANDLER = "a task to run `await_handler`"
     THROTTLE = "the end of a pause that a quota imposes"
@@ -83,6 +85,7 @@ class Pipeline:
         self._handler: tuple[Any, Encoder, int, int] | None = None
         self._last_key = _PRODUCE
         self._work = self._received = 0
+        self._client_left = False
 
     @property
     def in_handler(self) -> bool:
@@ -99,7 +102,7 @@ class Pipeline:
             need = Need.ROOM
         elif need is _INPUT:
             self._work = 0  # Only now are the others sure to run before the next turn.
-        elif need is _REPLIES and not self._pending:
+        elif not self._pending and (need is _REPLIES or need is Need.FETCH):
             self._wake()
         if self._handler is None or self._last_key != _PRODUCE:
             self._inbox.rest()  # Only a Produce refers to the buffer.
@@ -140,7 +143,9 @@ class Pipeline:
         if self._pending:
             if self._last_key != _PRODUCE:
                 # A client seldom sends more now, so its socket can stay watched.
-                return _REPLIES if self._inbox.readable or self._inbox.held else _INPUT
+                if not (self._inbox.readable or self._inbox.held):
+                    return _INPUT
+                return self._read_ahead() if self._last_key == _FETCH else _REPLIES
             if self._pending_size > _MOST_PENDING:
                 return _REPLIES
         if self.ended:
@@ -148,6 +153,19 @@ class Pipeline:
         if self._quotas.table and self.throttle.until > trio.current_time():
             return _REPLIES if self._pending else Need.THROTTLE
         return None
+
+    def _read_ahead(self) -> Need:
+        """A Fetch can wait for minutes, and only reading tells that its client has left."""
+        inbox = self._inbox
+        if self._client_left or self.ended or inbox.held >= SMALL:
+            return _REPLIES
+        if inbox.readable and inbox.receive() == 0:
+            # What it sent before is still to be handled, and then the end is read again.
+            self._client_left = inbox.readable = True
+            return _REPLIES
+        if inbox.readable:
+            self._wake()
+        return Need.FETCH
 
     def _handle(self, frame: memoryview) -> bool:
         """False if it has to wait for the earlier requests."""
@@ -193,7 +211,10 @@ class Pipeline:
         while pending:
             reply, encode, correlation_id, cost = pending[0]
             if isinstance(reply, Pending):
-                response = reply.poll(self._wake, self.now >= reply.deadline)
+                expired = self.now >= reply.deadline or (
+                    self._client_left and self._last_key == _FETCH
+                )
+                response = reply.poll(self._wake, expired)
                 if response is NOT_YET:
                     self.deadline = reply.deadline
                     return

@@ -13,7 +13,7 @@ from ..registry import Answer, handles
 from .read import Read
 from .regions import start_checking
 
-# A client that has left is noticed only when its request is answered.
+# A client whose host has vanished is noticed only when its request is answered.
 LONGEST_WAIT_MS = 600_000
 
 

@@ -31,6 +31,9 @@ READ_COMMITTED = 1
 # A follower learns of a new high watermark with the next records, or else after this long.
 # Where consumers are sent to followers, it learns at once.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
+# A session of so few partitions, that waits for many bytes, does not let its cursors rest: the
+# first write would wake every one that rests on its partition.
+_FEW_CURSORS = 32
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 #: Refusals that Kafka makes before it turns to its logs. They do not cut a consumer's wait short.
 _NOT_LOOKED_AT = (
@@ -73,6 +76,9 @@ class Read:
         self._throttled: dict[Cursor, Replica] = {}
         # The room that whole batches left unused, in partitions that have more than fits.
         self._slack = 0
+        # The bytes that the last look fell short by. Counted only for a consumer that wants many.
+        self._missing = 0
+        self._counts_bytes = request.min_bytes > 1 and self._follower < 0
         #: Whether the last look found enough bytes, or something else that must not wait.
         self.ready = False
         #: What the last look found that an earlier run stored, and nobody has read since.
@@ -102,11 +108,20 @@ class Read:
         size += self._slack if size else 0
         if size >= request.min_bytes or size >= limit:
             self.ready = True
+        elif self._counts_bytes:
+            self._missing = min(request.min_bytes, limit) - size
         return found
 
     def watch(self, on_change: Callable[[], None]) -> None:
         """Call back when another look might find more than the last."""
         self._session.on_wake = on_change
+        if self._counts_bytes:
+            # There is not enough before some partition has had its share.
+            arrivals = self._caller.broker.fetch_sessions.arrivals
+            share = self._missing // max(len(self._replicas), 1)
+            for replica in self._replicas:
+                arrivals.watch(replica, self._committed_only, share, on_change)
+            return
         for replica in self._replicas:
             replica.watch(on_change, appends=self._follower >= 0)
 
@@ -114,7 +129,11 @@ class Read:
         if self._session.on_wake == on_change:
             self._session.on_wake = None
         for replica in self._replicas:
-            replica.unwatch(on_change)
+            if self._counts_bytes:
+                arrivals = self._caller.broker.fetch_sessions.arrivals
+                arrivals.unwatch(replica, self._committed_only, on_change)
+            else:
+                replica.unwatch(on_change)
 
     def _note_refusal(self, cursor: Cursor, code: ErrorCode, first: bool) -> None:
         if first and code in _NOT_LOOKED_AT and self._follower < 0:
@@ -189,6 +208,8 @@ class Read:
         )
         if self._session.incremental and not moved and region is None and diverging is None:
             # Records that did not fit in the reply are news for the next one.
+            if self._counts_bytes and len(self._session.cursors) <= _FEW_CURSORS:
+                may_rest = False
             if may_rest and offset >= below:
                 cursor.rest(self._session, replica, self._follower >= 0)
             else:

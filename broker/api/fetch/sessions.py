@@ -9,6 +9,7 @@ from ....protocol.messages.fetch import FetchPartition, FetchRequest
 from ...config import Settings
 from ...host.clock import Clock
 from ...replication.replica import Replica
+from .arrivals import Arrivals
 
 NO_SESSION = 0
 _OPEN, _CLOSE = 0, -1
@@ -133,6 +134,7 @@ class FetchSessions:
     def __init__(self, settings: Settings, random: Random) -> None:
         self._settings = settings
         self._random = random
+        self.arrivals = Arrivals()
         # The least recently used comes first.
         self._sessions: dict[int, FetchSession] = {}
         self._size = 0
