@@ -148,7 +148,10 @@ def walk_whole(batch: Buffer, header: BatchHeader) -> Walk:
 
 def iter_records(batch: Buffer) -> Iterator[Record]:
     header = read_header(batch)
-    walk = walk_whole(batch, header)
+    return read_records(walk_whole(batch, header), header)
+
+
+def read_records(walk: Walk, header: BatchHeader) -> Iterator[Record]:
     while fields := walk.read():
         record = Record(*fields)
         record.offset += header.base_offset

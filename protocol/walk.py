@@ -14,7 +14,7 @@ count, headers. Numbers are zigzag varints; a length of -1 is null.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cython
 
@@ -103,6 +103,8 @@ class Walk:
     left: cython.longlong
     base_timestamp: cython.longlong
     longest_allowed = cython.declare(cython.longlong, visibility="public")
+    # `read` gives a longer key or value as a slice of `data`.
+    longest_copied = cython.declare(cython.longlong, visibility="public")
 
     # The record that `_next` read last.
     timestamp: cython.longlong
@@ -131,7 +133,7 @@ class Walk:
         self.passed = 0
         self.left = count
         self.base_timestamp = base_timestamp
-        self.longest_allowed = 0x7FFFFFFF
+        self.longest_allowed = self.longest_copied = 0x7FFFFFFF
 
     @cython.cfunc
     def _next_piece(self) -> cython.bint:
@@ -341,17 +343,20 @@ class Walk:
         headers = []
         for _ in range(self._varint(32)):
             name = self._take(end) or b""
-            headers.append((name.decode(errors="replace"), self._take(end)))
+            headers.append((str(name, errors="replace"), self._take(end)))
         return key, value, tuple(headers), self.timestamp, self.offset_delta
 
     @cython.cfunc
-    def _take(self, end: cython.Py_ssize_t) -> bytes | None:
+    def _take(self, end: cython.Py_ssize_t) -> Any:
         size: cython.Py_ssize_t = self._field(-1, end)
         return self._copy(self.position - size, size)
 
     @cython.cfunc
-    def _copy(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> bytes | None:
-        return None if size < 0 else bytes(self.source[start : start + size])
+    def _copy(self, start: cython.Py_ssize_t, size: cython.Py_ssize_t) -> Any:
+        if size < 0:
+            return None
+        part = self.source[start : start + size]
+        return part if size > self.longest_copied else bytes(part)
 
 
 def column(size: int) -> memoryview:

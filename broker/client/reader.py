@@ -1,12 +1,12 @@
 """A consumer outside any group. It commits nothing, so it disturbs nobody."""
 
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
+from collections.abc import Callable, Mapping
 from typing import cast
 
 import trio
 
 from ...protocol.client_rules import BatchFilter
+from ...protocol.compression import Buffer, expand
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages.fetch import (
     FETCH,
@@ -15,7 +15,15 @@ from ...protocol.messages.fetch import (
     FetchTopic,
     PartitionData,
 )
-from ...protocol.records import Record, crc_matches, iter_batches, iter_records
+from ...protocol.records import (
+    HEADER_SIZE,
+    BatchHeader,
+    Record,
+    crc_matches,
+    iter_batches,
+    read_records,
+)
+from ...protocol.walk import Walk
 from .client import ClusterClient, Refusal, check
 from .offsets import Position, leaders_of, resolve
 
@@ -24,7 +32,9 @@ _PARTITION_BYTES = 2 * 1024 * 1024
 _REPLY_BYTES = 8 * 1024 * 1024
 # Later versions are answered by a former leader too, which may have fallen behind.
 _LAST_VERSION_FOR_LEADERS = 10
-_RECORDS_AT_ONCE = 5000
+# The console reads on a broker's own event loop, so the work pauses after this many bytes' worth.
+SLICE_BYTES = 1024 * 1024
+_RECORD_COST = 512
 _NO_END = 2**63
 _GROWTH_SECONDS = 2
 
@@ -33,6 +43,7 @@ class Reader:
     """Gives `deliver` each partition's records in order, from `starts` to below `ends`.
 
     `missed` is told of each partition's offsets that were deleted before they could be read.
+    With `views`, a key or value longer than `SLICE_BYTES` is a memoryview, and is not copied.
     """
 
     def __init__(
@@ -45,6 +56,7 @@ class Reader:
         deliver: Callable[[int, list[Record]], None],
         reply_bytes: int = _REPLY_BYTES,
         missed: Callable[[int, range], None] = lambda index, offsets: None,
+        views: bool = False,
     ) -> None:
         self._client = client
         self._topic = topic
@@ -54,6 +66,7 @@ class Reader:
         self._deliver = deliver
         self._reply_bytes = reply_bytes
         self._missed = missed
+        self._views = views
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
@@ -137,23 +150,52 @@ class Reader:
         return results
 
     async def _take(self, result: PartitionData) -> None:
-        """Pauses between slices: the console reads on a broker's own event loop."""
         index = result.partition_index
-        records = self._records_in(result)
-        while some := list(islice(records, _RECORDS_AT_ONCE)):
-            self._deliver(index, some)
-            self._offsets[index] = max(self._offsets[index], some[-1].offset + 1)
-            await trio.lowlevel.checkpoint()
-
-    def _records_in(self, result: PartitionData) -> Iterator[Record]:
-        index = result.partition_index
-        start, end = self._offsets[index], self._ends[index]
+        wanted = range(self._offsets[index], self._ends[index])
         aborted = result.aborted_transactions or ()
         visible = BatchFilter((each.producer_id, each.first_offset) for each in aborted)
+        some: list[Record] = []
+        reached, work = wanted.start, 0
         for header, batch in iter_batches(cast(memoryview, result.records or b"")):
             if not crc_matches(batch):
                 place = f"offset {header.base_offset} of {self._topic}-{index}"
                 raise Refusal(f"The batch at {place} is damaged, or of a format before Kafka 0.11.")
             if visible.passes(header):
-                yield from (each for each in iter_records(batch) if start <= each.offset < end)
-            self._offsets[index] = header.last_offset + 1
+                data = await _expanded(header, batch)
+                walk = Walk(data, None, header.count, header.base_timestamp)
+                if self._views:
+                    walk.longest_copied = SLICE_BYTES
+                for record in read_records(walk, header):
+                    if record.offset in wanted:
+                        some.append(record)
+                    work += _RECORD_COST + size_of(record)
+                    if work >= SLICE_BYTES:
+                        await self._hand_over(index, some, record.offset + 1)
+                        some, work = [], 0
+            reached = header.last_offset + 1
+        await self._hand_over(index, some, reached)
+
+    async def _hand_over(self, index: int, records: list[Record], reached: int) -> None:
+        if records:
+            self._deliver(index, records)
+        self._offsets[index] = max(self._offsets[index], reached)
+        await trio.lowlevel.checkpoint()
+
+
+def size_of(record: Record) -> int:
+    size = len(record.key or b"") + len(record.value or b"")
+    for name, value in record.headers:
+        size += len(name) + len(value or b"")
+    return size
+
+
+async def _expanded(header: BatchHeader, batch: memoryview) -> Buffer:
+    if not header.codec:
+        return batch[HEADER_SIZE:]
+    data, paused_at = bytearray(), 0
+    for piece in expand(header.codec, batch[HEADER_SIZE:]):
+        data += piece
+        if len(data) - paused_at >= SLICE_BYTES:
+            paused_at = len(data)
+            await trio.lowlevel.checkpoint()
+    return memoryview(data)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ...protocol.records import Record
 from ..client.client import ClusterClient
-from ..client.reader import Reader
+from ..client.reader import SLICE_BYTES, Reader, size_of
 
 PAGE = 50
 _MOST_RECORDS = 50_000
@@ -39,28 +39,52 @@ async def oldest(
     """The first records from `starts` whose key, value or headers hold `text`, in any case."""
     found, needle, size = Found([], dict(starts)), text.casefold(), 0
 
+    large: list[tuple[int, Record]] = []  # Searched afterwards, with pauses.
+
     def deliver(index: int, records: list[Record]) -> None:
         nonlocal size
         for record in records:
-            if len(found.records) >= most or found.scanned >= _MOST_RECORDS or size > _MOST_BYTES:
+            is_full = len(found.records) + len(large) >= most
+            if is_full or found.scanned >= _MOST_RECORDS or size > _MOST_BYTES:
                 scope.cancel()
                 return
-            parts = [record.key or b"", record.value or b""]
-            for name, value in record.headers:
-                parts += name.encode(), value or b""
-            content = b"\n".join(parts)
-            size += len(content)
+            size += (own_size := size_of(record))
             found.scanned += 1
             found.cursor[index] = record.offset + 1
-            if not needle or needle in content.decode(errors="replace").casefold():
+            if needle and own_size > SLICE_BYTES:
+                large.append((index, record))
+            elif not needle or _holds(b"\n".join(_parts(record)), needle):
                 found.records.append((index, record))
 
+    reader = Reader(client, topic, starts, ends, committed, deliver, _REPLY_BYTES, views=True)
     with trio.move_on_after(_MOST_SECONDS) as scope:
-        await Reader(client, topic, starts, ends, committed, deliver, _REPLY_BYTES).run()
+        await reader.run()
+    found.records += [each for each in large if await _large_holds(each[1], needle)]
     if not scope.cancel_called:
         found.cursor, found.complete = dict(ends), True
     found.records.sort(key=lambda each: (each[1].timestamp, each[0], each[1].offset))
     return found
+
+
+def _parts(record: Record) -> list[bytes]:
+    parts = [record.key or b"", record.value or b""]
+    for name, value in record.headers:
+        parts += name.encode(), value or b""
+    return parts
+
+
+def _holds(data: bytes, needle: str) -> bool:
+    return needle in str(data, errors="replace").casefold()
+
+
+async def _large_holds(record: Record, needle: str) -> bool:
+    overlap = 4 * len(needle)  # A match is no longer than this in UTF-8.
+    for part in _parts(record):
+        for start in range(0, len(part), SLICE_BYTES):
+            if _holds(part[start : start + SLICE_BYTES + overlap], needle):
+                return True
+            await trio.lowlevel.checkpoint()
+    return False
 
 
 async def newest(

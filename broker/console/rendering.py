@@ -84,7 +84,7 @@ def _content(data: bytes, indent: int = 0) -> str:
         with suppress(msgspec.DecodeError, RecursionError):
             data = msgspec.json.format(data, indent=indent)
     most = 2 * _LONGEST_SHOWN if indent else _LONGEST_LINE
-    return data[:most].decode(errors="backslashreplace") + "…" * (len(data) > most)
+    return str(data[:most], errors="backslashreplace") + "…" * (len(data) > most)
 
 
 def _visible(value: object) -> object:

@@ -1,0 +1,184 @@
+"""How long Klamm keeps other clients waiting while it does something large. The goal is 50 ms.
+
+Each row has the CPU time of the longest step of the event loop, and the longest that another
+client waited for a Metadata reply. Only the second sees waits for the disk and for threads, and
+only the first holds on a busy machine.
+Option: only (some of offsets, groups, fetches, console, index).
+"""
+
+import contextlib
+import struct
+import sys
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+from harness.brokers import KLAMM
+from harness.names import free_port
+from harness.requests import Topic, batch
+from harness.wire import Wire
+from klamm.protocol.compression import Codec
+from klamm.protocol.messages.metadata import METADATA, MetadataRequest
+
+from .. import crowds
+from ..bench import new_cluster
+from ..crowds import Group, add_topics, wait_until_idle
+from ..measures import MB, less
+from ..report import NO_SYNC
+from .console import milliseconds_for
+
+RUNS = 3
+PROGRAM = Path(__file__).parents[1] / "programs" / "timed_loop.py"
+
+
+class Broker:
+    def __init__(self, bench, settings=None, arguments=()):
+        self._bench = bench
+        self.cluster = new_cluster(KLAMM, NO_SYNC, settings=crowds.ROOMY | (settings or {}))
+        self.node = self.cluster.node()
+        self._longest = self.cluster.directory / "longest-step"
+        self._longest.write_bytes(bytes(8))
+        self.node.command = lambda: [
+            *(sys.executable, PROGRAM, self._longest),
+            *("serve", self.node.write_settings(), *arguments),
+        ]
+
+    def __enter__(self):
+        self.cluster.__enter__()
+        return self
+
+    def __exit__(self, *exception):
+        self.cluster.close()
+
+    def row(self, label, trial, runs=RUNS):
+        self._bench.alone(label, trial, min(runs, self._bench.runs))
+
+    def stall(self, work, *arguments):
+        """During `work`, and what it leaves the broker to do."""
+        wait_until_idle(self.cluster)
+        with self._longest.open("r+b") as file:
+            file.write(bytes(8))
+        with another_client(self.node) as waits:
+            work(*arguments)
+            time.sleep(0.5)
+        wait_until_idle(self.cluster)
+        [step] = struct.unpack("d", self._longest.read_bytes())
+        return {
+            less("ms of CPU in the longest step"): step * 1000,
+            less("ms that another client waited"): max(waits) * 1000,
+        }
+
+
+@contextlib.contextmanager
+def another_client(node):
+    def ask():
+        while not done.wait(0.005):
+            started = time.perf_counter()
+            wire.call(METADATA, MetadataRequest(topics=[]))
+            waits.append(time.perf_counter() - started)
+
+    waits, done, thread = [], threading.Event(), threading.Thread(target=ask)
+    with Wire(node) as wire:
+        thread.start()
+        try:
+            yield waits
+        finally:
+            done.set()
+            thread.join()
+
+
+def delete(topic):
+    assert not topic.delete()
+
+
+def offsets(bench):
+    groups = bench.scaled(6600)
+    with Broker(bench) as broker, Wire(broker.node) as wire:
+        read = Topic.create(wire, 100)
+        crowds.commit_offsets(wire, read.name, 100, groups)
+        count = f"{groups * 100:,} committed offsets"
+        broker.row(
+            f"Delete an empty topic beside {count}",
+            lambda: broker.stall(delete, Topic.create(wire)),
+        )
+        broker.row(f"Delete a topic with {count}", lambda: broker.stall(delete, read), runs=1)
+
+
+def groups(bench):
+    def joining(members, partitions, **subscription):
+        def join():
+            group.join(members)
+            group.settle(partitions)
+            group.leave()
+
+        group = Group(wire, **subscription)
+        return broker.stall(join)
+
+    def changing_topics():
+        for name in (f"new-{time.time_ns()}-{number}" for number in range(600)):
+            add_topics(wire, [name])
+            delete(Topic(wire, name))
+
+    members, topics = bench.scaled(2000), bench.scaled(5000)
+    with Broker(bench) as broker, Wire(broker.node) as wire:
+        add_topics(wire, ["wide"], members)
+        add_topics(wire, [f"matched-{number}" for number in range(topics)])
+        crowds.start_coordinator(wire)
+        broker.row(
+            f"{members:,} members join a consumer group, and leave",
+            partial(joining, members, members, subscribed_topic_names=["wide"]),
+        )
+        broker.row(
+            f"{members // 10:,} members with a pattern join on {topics:,} topics, and leave",
+            partial(joining, members // 10, topics, subscribed_topic_regex="matched.*"),
+        )
+        add_topics(wire, [f"other-{number}" for number in range(9 * topics)])
+        label = f"Create and delete 600 topics among {10 * topics:,}"
+        broker.row(label, partial(broker.stall, changing_topics))
+
+
+def fetches(bench):
+    def waking():
+        def write():
+            topic.append(batch(b"small"))
+            waiting.receive()
+
+        with crowds.waiting_fetches(broker.cluster, topic, count, min_bytes=1) as waiting:
+            return broker.stall(write)
+
+    def leaving():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(crowds.waiting_fetches(broker.cluster, topic, count))
+            return broker.stall(stack.close)
+
+    crowds.allow_many_connections()
+    count = bench.scaled(5000)
+    with Broker(bench) as broker, Wire(broker.node) as wire:
+        topic = Topic.create(wire)
+        broker.row(f"A write wakes {count:,} fetches", waking)
+        broker.row(f"{count:,} clients close during a fetch", leaving)
+
+
+def console(bench):
+    port, size = free_port(), bench.scaled(200 * MB)
+    shapes = {"small records": [bytes(1000)] * (size // 1000), "one record": [bytes(size)]}
+    with Broker(bench, arguments=["--http-port", port]) as broker, Wire(broker.node) as wire:
+        milliseconds_for(port, "/")
+        for shape, values in shapes.items():
+            topic = Topic.create(wire)
+            topic.append(batch(*values, codec=Codec.ZSTD))
+            for work, query in ("page", ""), ("search", "?q=absent"):
+                broker.row(
+                    f"Console {work} on a batch that expands to {size // MB} MB, {shape}",
+                    partial(
+                        broker.stall, milliseconds_for, port, f"/topics/{topic.name}/records{query}"
+                    ),
+                    runs=1,
+                )
+
+
+def run(bench):
+    parts = {part.__name__: part for part in (offsets, groups, fetches, console)}
+    for name in bench.option("only", *parts) if KLAMM in bench.kinds else ():
+        parts[name](bench)
