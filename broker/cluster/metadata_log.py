@@ -10,6 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from ...protocol.errors import ErrorCode, KafkaError
+from ..host.workers import Pool, Workers
 from ..metadata.apply import Draft, apply
 from ..metadata.encoding import (
     UnreadableMetadata,
@@ -26,9 +27,11 @@ from .store import MAX_ENTRY_BYTES, ClusterError, OutcomeUnknown, Store
 Reply = TypeVar("Reply")
 
 # A snapshot is due when replaying the log costs this much. An entry costs 1, and a record that
-# passes over all partitions costs more.
+# passes over all partitions costs more. An image larger than the usual size takes longer to save,
+# so there the entries cost less in proportion.
 SNAPSHOT_COST = 500
 _BROKER_RECORD_COST = 50
+_USUAL_SIZE = 10_000
 _SHARED_ENTRY_BYTES = MAX_ENTRY_BYTES // 8
 
 
@@ -49,7 +52,7 @@ class MetadataLog:
         self._random = random
         self._publish = publish
         self._queue: deque[_Proposal] = deque()
-        self._replay_cost = 0
+        self._replay_cost = 0.0
 
     @property
     def has_proposals(self) -> bool:
@@ -119,9 +122,10 @@ class MetadataLog:
             else:
                 self._queue.extendleft(each for each in reversed(batch) if not each.abandoned)
 
-    async def save_snapshot(self) -> None:
-        cost = self._replay_cost
-        await self._store.save_snapshot(self.image.index, encode_snapshot(self.image))
+    async def save_snapshot(self, workers: Workers) -> None:
+        cost, image = self._replay_cost, self.image
+        snapshot = await workers.run(Pool.CPU, lambda: encode_snapshot(image))
+        await self._store.save_snapshot(image.index, snapshot)
         self._replay_cost -= cost
 
     def _decide(self) -> tuple[list[_Proposal], list[Record], Image]:
@@ -158,7 +162,9 @@ class MetadataLog:
 
     def _count(self, records: Sequence[Record]) -> None:
         sweeps = sum(isinstance(record, BrokerRegistered | BrokersFenced) for record in records)
-        self._replay_cost += 1 + sweeps * _BROKER_RECORD_COST + len(records) // 100
+        size = len(self.image.topics) + len(self.image.configs) + len(self.image.acls)
+        self._replay_cost += sweeps * _BROKER_RECORD_COST
+        self._replay_cost += (1 + len(records) // 100) / max(1, size / _USUAL_SIZE)
 
     def _advance(self, image: Image) -> None:
         self.image = image

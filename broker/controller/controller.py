@@ -36,7 +36,7 @@ Reply = TypeVar("Reply")
 # How long a new broker is given for others to join with it, before replicas move.
 SETTLE_SECONDS = 5.0
 _ELECTIONS_AT_ONCE = 10_000
-# The pause between passes over all partitions, so that a run of changes does not pay for each.
+# The pause between rounds of housekeeping, so that a run of changes does not pay for each.
 _SWEEP_PAUSE_SECONDS = 0.25
 _RETRY_SECONDS = 0.2
 
@@ -53,10 +53,11 @@ class Controller:
         self._away_since: dict[int, float] = {}
         self._balanced_for: list[int] = []
         self._leaders_checked = self._started
+        self._leaderless: dict[str, None] = {}  # topics with a partition that has no leader
 
     async def run(self) -> None:
-        self._cluster.subscribe(lambda old, new: self._note_brokers(new))
-        self._note_brokers(self._cluster.image)
+        self._cluster.subscribe(self._follow)
+        self._follow(Image(), self._cluster.image)
         async with trio.open_nursery() as nursery:
             watch = PeerWatch(self._cluster, self._settings, self._peers)
             nursery.start_soon(side_job, "Watching the other brokers", watch.run)
@@ -123,7 +124,7 @@ class Controller:
                 self._leaders_checked = trio.current_time()
             again = min(again, self._leaders_checked + interval)
         if journal.snapshot_due:
-            await journal.save_snapshot()
+            await journal.save_snapshot(self._host.workers)
         return again
 
     async def _propose_if_needed(self, decide: Callable[[Image], Decision[Reply]]) -> Reply:
@@ -133,13 +134,22 @@ class Controller:
     def _elect_unclean(self, image: Image) -> Decision[list[Key]]:
         leaderless = (
             (topic.name, index)
-            for topic, index, partition in image.partitions()
+            for topic in filter(None, map(image.topics.get, self._leaderless))
+            for index, partition in enumerate(topic.partitions)
             if partition.leader == NO_LEADER
             and any(map(image.is_live, partition.replicas))
             and self._settings.topic(image.topic_configs(topic.name)).unclean_leader_election_enable
         )
         keys = list(islice(leaderless, _ELECTIONS_AT_ONCE))
         return Decision(keys, for_each(keys, lambda *key: elect_any(image, *key)).records)
+
+    def _follow(self, old: Image, new: Image) -> None:
+        self._note_brokers(new)
+        for name in new.topics.changed_since(old.topics):
+            self._leaderless.pop(name, None)
+            topic = new.topics.get(name)
+            if topic and any(each.leader == NO_LEADER for each in topic.partitions):
+                self._leaderless[name] = None
 
     def _note_brokers(self, image: Image) -> None:
         now = trio.current_time()
@@ -164,6 +174,8 @@ class Controller:
         if trio.current_time() < due:
             return due
         # Only a change of brokers starts this, so it does not undo what an operator arranges.
+        if len(racks) == 1:  # There is nowhere to move to.
+            self._balanced_for = list(racks)
         if self._balanced_for == list(racks):
             return math.inf
         movable = {

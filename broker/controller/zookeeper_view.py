@@ -5,6 +5,7 @@ such a tool writes there is taken as a request: to create, grow, configure or de
 """
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from random import Random
 
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.1
 _WRITES_AT_ONCE = 200
+# Each new topic calls for another listing of them all, so a long one is repeated less often.
+_NAMES_LISTED_A_SECOND = 5000
 
 
 class ZooKeeperView:
@@ -38,6 +41,8 @@ class ZooKeeperView:
         self._shown: dict[str, tuple[Topic, Mapping[str, str]]] = {}
         self._children: dict[str, list[str]] = {}  # of the watched directories
         self._touched: set[str] = set()  # watched paths that have changed since they were read
+        self._image = Image()  # as of the last update
+        self._next_listing = -math.inf
         self._session.listeners.append(self._on_event)
 
     async def run(self) -> None:
@@ -53,7 +58,9 @@ class ZooKeeperView:
             except (Unavailable, KafkaError):
                 self._forget()
             else:
-                await changed.wait()
+                is_listing_due = self._children and layout.TOPICS in self._touched
+                with trio.move_on_at(self._next_listing if is_listing_due else math.inf):
+                    await changed.wait()
             await trio.sleep(_PAUSE_SECONDS)
 
     def _on_event(self, path: str | None) -> None:
@@ -65,6 +72,7 @@ class ZooKeeperView:
 
     def _forget(self) -> None:
         self._shown, self._children = {}, {}
+        self._image, self._next_listing = Image(), -math.inf
 
     async def _update(self) -> None:
         cluster = self._cluster
@@ -74,18 +82,27 @@ class ZooKeeperView:
             await self._take_config_change(f"{layout.CONFIG_CHANGES}/{name}")
         for name in await self._list(layout.DELETIONS):
             await self._take_deletion(name)
-        listed = await self._list(layout.TOPICS)
-        names = dict.fromkeys([*listed, *self._shown, *cluster.image.topics])
-        for path in list(self._touched):
-            parent, _, name = path.rpartition("/")
-            if parent == layout.TOPICS and name not in names:  # erased, so never read again
-                self._touched.remove(path)
-        for name in names:
+        for name in await self._suspects():
             image = cluster.image
             topic, configs = self._shown.get(name, (None, None))
             current = topic is image.topics.get(name) and configs is image.topic_configs(name)
             if not current or f"{layout.TOPICS}/{name}" in self._touched:
                 await self._reconcile(name)
+
+    async def _suspects(self) -> dict[str, None]:
+        """The topics that may have changed since the last update, here or in ZooKeeper."""
+        names = []
+        is_outdated = layout.TOPICS in self._touched or layout.TOPICS not in self._children
+        if is_outdated and trio.current_time() >= self._next_listing:
+            listed = await self._list(layout.TOPICS)
+            self._next_listing = trio.current_time() + len(listed) / _NAMES_LISTED_A_SECOND
+            names += [name for name in listed if name not in self._shown]
+        old, self._image = self._image, self._cluster.image
+        names += self._image.topics.changed_since(old.topics)
+        names += [topic.name for topic in self._image.topics_configured_since(old)]
+        touched = (path.rpartition("/") for path in sorted(self._touched))
+        names += [name for parent, _, name in touched if parent == layout.TOPICS]
+        return dict.fromkeys(names)
 
     async def _list(self, path: str) -> list[str]:
         if path in self._touched or path not in self._children:
@@ -216,6 +233,7 @@ class ZooKeeperView:
                 raise KafkaError(ErrorCode.INVALID_REQUEST, f"{entity} is not a topic")
             configs = await self._read_configs(name)
             self._shown.pop(name, None)
+            self._touched.add(f"{layout.TOPICS}/{name}")
             check_topic_overrides(self._settings, configs)
         except (DecodeError, KafkaError) as error:
             logger.warning("Refused a tool's change of settings: %r", str(error))

@@ -2,7 +2,8 @@
 
 import select
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import trio
 
@@ -97,7 +98,8 @@ class EpollPoller(Poller):
             while True:
                 await trio.lowlevel.wait_readable(descriptor)
                 self._in_pass = True
-                for ready, _ in self._epoll.poll(0, len(registered) + 1):
+                events = self._epoll.poll(0, len(registered) + 1)
+                for ready, _ in events if len(events) <= _CROWD else self._without_leavers(events):
                     if on_input := registered.get(ready):
                         on_input()
                     else:
@@ -107,7 +109,7 @@ class EpollPoller(Poller):
     async def watch(self, transport: Transport, on_input: Callback) -> None:
         descriptor = transport.fileno()
         if descriptor not in self._registered:
-            self._epoll.register(descriptor, select.EPOLLIN)
+            self._epoll.register(descriptor, select.EPOLLIN | select.EPOLLRDHUP)
         self._registered[descriptor] = on_input
         # Cancelling a scope would cost several times as much, for every handler that is awaited.
         watcher = trio.lowlevel.ParkingLot()
@@ -123,6 +125,22 @@ class EpollPoller(Poller):
 
     def close(self) -> None:
         self._epoll.close()
+
+    def _without_leavers(self, events: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+        """Clients that have closed are in no hurry, and are served as a crowd."""
+        for descriptor, kinds in events:
+            if kinds & select.EPOLLRDHUP:
+                self._epoll.modify(descriptor, select.EPOLLONESHOT)
+                self._crowd.append(partial(self._serve_leaver, descriptor))
+                self._runner.unpark()
+            else:
+                yield descriptor, kinds
+
+    def _serve_leaver(self, descriptor: int) -> None:
+        if descriptor in self._registered:
+            self._epoll.modify(descriptor, select.EPOLLIN | select.EPOLLRDHUP)
+            if on_input := self._registered[descriptor]:
+                on_input()
 
     def _unregister(self, descriptor: int) -> None:
         if descriptor in self._registered:

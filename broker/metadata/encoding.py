@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import GenericAlias
 from typing import Any, get_args, get_origin
 
-from msgspec import DecodeError, convert, msgpack
+from msgspec import DecodeError, Raw, convert, msgpack
 from msgspec.structs import replace
 
 from .formats import NEWEST_FORMAT
@@ -16,6 +16,7 @@ from .table import Table, TableSet
 
 _PLAIN, _DEFLATED = b"\x00", b"\x01"
 _DEFLATE_FROM = 4096
+_ARRAY, _MAP = b"\xdd", b"\xdf"  # In MessagePack, each before a count of four bytes.
 
 
 class UnreadableMetadata(Exception):
@@ -75,8 +76,13 @@ def _check_known(format: int) -> None:
         raise UnreadableMetadata(f"it has format {format}")
 
 
-def _from_table(table: Table[Any, Any]) -> object:
-    return list(table) if isinstance(table, TableSet) else dict(table.items())
+def _from_table(table: Table[Any, Any]) -> Raw:
+    """Entry by entry, since one call for them all would keep the GIL from the event loop."""
+    if isinstance(table, TableSet):
+        kind, entries = _ARRAY, [msgpack.encode(key) for key in table]
+    else:
+        kind, entries = _MAP, [msgpack.encode(k) + msgpack.encode(v) for k, v in table.items()]
+    return Raw(kind + len(table).to_bytes(4) + b"".join(entries))
 
 
 def _to_table(kind: Any, stored: object) -> Table[Any, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ....protocol.types import NO_UUID
 from ..machine import NO_PRODUCER_ID
 from .records import OffsetCommitKey, OffsetCommitValue
 
@@ -14,7 +15,9 @@ class Offsets:
         # By group, partition and producer, in log order. None: a later commit has won already.
         self.pending: dict[str, dict[OffsetCommitKey, dict[int, OffsetCommitValue | None]]] = {}
         self._open: dict[int, dict[OffsetCommitKey, None]] = {}
+        # By topic: all its keys, and those among them that have had a value with no topic id.
         self._by_topic: dict[str, dict[OffsetCommitKey, None]] = {}
+        self._lacking_id: dict[str, dict[OffsetCommitKey, None]] = {}
 
     def of(self, group_id: str) -> Mapping[OffsetCommitKey, OffsetCommitValue]:
         return self.committed.get(group_id, {})
@@ -33,6 +36,9 @@ class Offsets:
         """Of all groups, pending or not."""
         return list(self._by_topic.get(topic, ()))
 
+    def keys_lacking_id(self, topic: str) -> list[OffsetCommitKey]:
+        return list(self._lacking_id.get(topic, ()))
+
     def values(self, key: OffsetCommitKey) -> list[OffsetCommitValue]:
         """A partition's offset, and those that may yet replace it."""
         waiting = self.pending.get(key.group_id, {}).get(key, {})
@@ -47,8 +53,8 @@ class Offsets:
             offsets = self.committed.setdefault(key.group_id, {})
             count = len(offsets)
             offsets[key] = value
-            if len(offsets) > count:
-                self._index(key)
+            if len(offsets) > count or value.topic_id == NO_UUID:
+                self._index(key, value)
             if self.pending and self.is_pending(key):
                 waiting = self.pending[key.group_id]
                 waiting[key] = dict.fromkeys(waiting[key])
@@ -57,7 +63,7 @@ class Offsets:
             producers.pop(producer_id, None)
             producers[producer_id] = value
             self._open.setdefault(producer_id, {})[key] = None
-            self._index(key)
+            self._index(key, value)
 
     def end_transaction(self, producer_id: int, commit: bool) -> None:
         for key in self._open.pop(producer_id, ()):
@@ -75,14 +81,17 @@ class Offsets:
                 if key not in self.of(key.group_id):
                     self._unindex(key)
 
-    def _index(self, key: OffsetCommitKey) -> None:
+    def _index(self, key: OffsetCommitKey, value: OffsetCommitValue) -> None:
         self._by_topic.setdefault(key.topic, {})[key] = None
+        if value.topic_id == NO_UUID:
+            self._lacking_id.setdefault(key.topic, {})[key] = None
 
     def _unindex(self, key: OffsetCommitKey) -> None:
-        keys = self._by_topic.get(key.topic, {})
-        keys.pop(key, None)
-        if not keys:
-            self._by_topic.pop(key.topic, None)
+        for index in self._by_topic, self._lacking_id:
+            keys = index.get(key.topic, {})
+            keys.pop(key, None)
+            if not keys:
+                index.pop(key.topic, None)
 
     def _delete(self, key: OffsetCommitKey) -> None:
         self._unindex(key)

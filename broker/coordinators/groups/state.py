@@ -272,21 +272,17 @@ class Groups(Machine):
         return filter(None, map(self.groups.get, ids))
 
     def topics_were_deleted(self, turn: Turn, topics: Sequence[Topic]) -> None:
-        keys = [key for topic in topics for key in self.offsets.keys_in_topic(topic.name)]
-        if self.context.settings.behaviour.drops_idle_groups_at_once:
-            groups = list(self.groups)
-        else:
-            groups = [id for topic in topics for id in self.context.sharing.get(topic.id, ())]
-        if keys or groups:
-            self._orphans.add(turn, [*keys, *groups])
+        for topic in topics:
+            if keys := self.offsets.keys_in_topic(topic.name):
+                self._orphans.add(turn, keys)
+            if group_ids := self.context.sharing.get(topic.id):
+                self._orphans.add(turn, list(group_ids))
+        if self.groups and self.context.settings.behaviour.drops_idle_groups_at_once:
+            self._orphans.add(turn, list(self.groups))
         # One with no topic id cannot wait its turn, or it could pass to a new topic of that name.
-        committed = self.offsets.of
-        urgent: list[_Swept] = [
-            key
-            for key in keys
-            if (value := committed(key.group_id).get(key)) is None or value.topic_id == NO_UUID
-        ]
-        self._delete_orphans(turn, urgent)
+        self._delete_orphans(
+            turn, [key for topic in topics for key in self.offsets.keys_lacking_id(topic.name)]
+        )
 
     def _delete_orphans(self, turn: Turn, items: list[_Swept]) -> None:
         turn.write(

@@ -10,7 +10,7 @@ from ..machine import Timers, Turn
 Item = TypeVar("Item")
 
 # Small, since each of a broker's 50 shards may do a slice in one step of the loop.
-SLICE = 48
+SLICE = 32
 
 
 class Sweep(Generic[Item]):

@@ -1,10 +1,14 @@
 """When a fetch waits, and what its session may hold."""
 
+from random import Random
+
 import pytest
 import trio
 from klamm.broker.api.fetch import sessions as fetch_sessions
+from klamm.broker.metadata.records import Decision, TopicDeleted
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.fetch import FETCH
+from msgspec.structs import replace
 from support.simulated import FETCH_BY_NAME, fetch_request, simulated
 
 MIB = 1 << 20
@@ -61,3 +65,50 @@ async def test_sessions_share_a_bounded_memory(cluster, monkeypatch):
     assert not (await ask("d")).session_id
     await trio.sleep(121)
     assert (await ask("d")).session_id
+
+
+@pytest.mark.parametrize("seed", range(6))
+@simulated()
+async def test_each_fetch_is_answered_by_the_write_that_brings_its_min_bytes(cluster, seed):
+    async def wait_for(min_bytes, indexes, isolation_level):
+        request = fetch_request("t", 0, min_bytes=min_bytes, max_wait_ms=500_000)
+        request.isolation_level = isolation_level
+        [wanted] = request.topics[0].partitions
+        request.topics[0].partitions = [replace(wanted, partition=each) for each in indexes]
+        waiting.append((min_bytes, indexes))
+        await cluster.request(FETCH, request, FETCH_BY_NAME)
+        waiting.remove((min_bytes, indexes))
+
+    random, waiting, fetches = Random(seed), [], []
+    await cluster.create_topic("t", 3)
+    logs = [cluster.brokers[1].replica("t", index).log for index in range(3)]
+    async with trio.open_nursery() as nursery:
+        for _ in range(12):
+            fetches.append((random.randint(2, 3000), random.sample(range(3), random.randint(1, 3))))
+            nursery.start_soon(wait_for, *fetches[-1], random.randrange(2))
+        await trio.sleep(1)
+        while waiting:
+            await cluster.produce("t", bytes(random.randrange(400)), index=random.randrange(3))
+            await trio.sleep(1)
+            short = [each for each in fetches if sum(logs[i].size for i in each[1]) < each[0]]
+            assert sorted(waiting) == sorted(short)
+    assert not cluster.brokers[1].services.fetch_sessions.arrivals._counters
+
+
+@pytest.mark.parametrize("event", ["a new segment", "a deletion"])
+@simulated()
+async def test_a_wait_for_many_bytes_also_ends_on(cluster, event):
+    async def happen():
+        await trio.sleep(5)
+        if event == "a new segment":
+            await cluster.produce("t", bytes(1000))
+        else:
+            deleted = TopicDeleted(cluster.image.topics["t"].id)
+            await cluster.brokers[1].services.cluster.propose(lambda _: Decision(None, [deleted]))
+
+    await cluster.create_topic("t", configs={"segment.bytes": str(MIB)})
+    await cluster.produce("t", bytes(MIB - 500))
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(happen)
+        request = fetch_request("t", 0, 0, 2 * MIB, min_bytes=2 * MIB, max_wait_ms=30_000)
+        assert await seconds_taken(cluster, request) == 5

@@ -2,10 +2,15 @@
 
 import threading
 
+import pytest
+import trio
+from klamm.broker.client.reader import SLICE_BYTES
 from klamm.broker.config import Settings
+from klamm.broker.console import browse
 from klamm.broker.console.in_process import InProcessClient
 from klamm.broker.launch import Brokers
 from klamm.broker.sandbox.view import View
+from klamm.protocol.compression import Codec
 from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.records import Record, build_batch, iter_records
@@ -33,3 +38,30 @@ async def test_large_records_are_read_without_sharing_open_files_with_a_thread(
     response = await inside.request(1, FETCH, fetch_request("t", 0), 12)
     records = iter_records(response.responses[0].partitions[0].records)
     assert [record.value for record in records] == [value]
+
+
+@pytest.mark.parametrize("count", [1, 8000])
+async def test_a_large_batch_is_read_and_searched_with_pauses(nursery, count, monkeypatch):
+    monkeypatch.setattr(browse, "_MOST_SECONDS", 600)
+
+    async def count_pauses():
+        while True:
+            await trio.lowlevel.checkpoint()
+            pauses.append(None)
+
+    brokers = Brokers(
+        Settings({"listeners": "PLAINTEXT://127.0.0.1:0", "create.topics": "t"}), durable=False
+    )
+    await nursery.start(brokers.run)
+    inside, size = InProcessClient(View(brokers)), 24 * SLICE_BYTES // count
+    inside.timeout = 60
+    # In the one record, the word lies across two slices.
+    values = [bytes(size)] * (count - 1) + [bytes(size - 3) + b"Needle"]
+    batch = build_batch([Record(None, value) for value in values], 0, codec=Codec.ZSTD)
+    await inside.request(1, PRODUCE, produce_request("t", batch), 12)
+
+    pauses = []
+    nursery.start_soon(count_pauses)
+    found = await browse.oldest(inside, "t", {0: 0}, {0: count}, False, "needle")
+    assert [record.value for _, record in found.records] == values[-1:]
+    assert len(pauses) > 2 * 20  # For each slice: when it is expanded, and when it is searched.

@@ -205,3 +205,20 @@ async def test_a_client_that_leaves_mid_reply_leaves_nothing_behind(cluster):
     client.close()
     await cluster.until(lambda: not cluster.brokers[1].node.server.connections)
     assert not log.readers.pinned
+
+
+@pytest.mark.parametrize("behind", [0, 2])
+@simulated()
+async def test_a_client_that_leaves_during_a_long_fetch_is_let_go_at_once(cluster, behind):
+    await cluster.create_topic("t")
+    poll = fetch_request("t", 0, max_wait_ms=500_000, min_bytes=1000)
+    client = await connect_and_send(cluster, FETCH.encode_request(12, 0, "test", poll))
+    for number in range(behind):
+        await trio.sleep(60)  # Longer than a request may stall.
+        await send_all(client._transport, produce_frame(cluster, number, acks=0))
+    await trio.sleep(1)
+    assert len(cluster.brokers[1].node.server.connections) == 1
+
+    client.close()
+    await cluster.until(lambda: not cluster.brokers[1].node.server.connections, timeout=1)
+    assert not cluster.brokers[1].services.fetch_sessions.arrivals._counters

@@ -290,3 +290,24 @@ def test_offsets_last_a_whole_term_after_the_last_member_however_old_their_commi
     assert coordinator.state.offsets.keys("g") == [key]
     coordinator.wait(20_000)
     assert not coordinator.state.groups
+
+
+def test_a_large_group_assigns_once_for_a_burst_of_joins_and_then_settles(coordinator):
+    coordinator.set_topic("orders", 100)
+    members = [Member(coordinator, f"member-{number}") for number in range(100)]
+    assert coordinator.group().state == "Assigning"
+    coordinator.wait(1000)
+    assert settle(*members) == [1] * 100
+    assert coordinator.group().state == "Stable"
+
+
+def test_a_large_subscription_follows_its_topics(coordinator):
+    for number in range(200):
+        coordinator.set_topic(f"topic-{number}", 1)
+    member = Member(coordinator, "a", subscribed_topic_regex="topic.*")
+    for name, partitions, total in ("topic-3", 5, 204), ("topic-4", 0, 203), ("topic-x", 2, 205):
+        coordinator.set_topic(name, partitions)
+        coordinator.wait(1000)
+        assert settle(member) == [total]
+    member.beat(-1)
+    assert coordinator.group().topics.found == {}

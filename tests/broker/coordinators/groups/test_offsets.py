@@ -11,6 +11,7 @@ from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.errors import KafkaError
 from support import group_requests as build
 from support.group_machine import Caller, Coordinator
+from support.work import Work
 
 MINUTE = 60_000
 WEEK = 7 * 24 * 60 * MINUTE
@@ -147,3 +148,54 @@ def test_a_topic_made_again_does_not_inherit_offsets(coordinator):
     coordinator.fail_over()
     coordinator.wait(0)
     assert coordinator.state.offsets.keys("g") == []
+
+
+def commit_many(coordinator, topic, count, has_id=True):
+    fields = {"topic_id": coordinator.set_topic(topic, count)} if has_id else {}
+    coordinator.set_topic(topic, count)
+    commits = [
+        (OffsetCommitKey("g", topic, n), OffsetCommitValue(1, **fields)) for n in range(count)
+    ]
+    coordinator.run(Groups.commit, "g", Committer("", None, -1, 9, False), commits)
+
+
+def delete_topic(coordinator, name):
+    topic = coordinator.image.topics[name]
+    coordinator.set_topic(name, 0)
+    coordinator.run(Groups.topics_were_deleted, [topic])
+
+
+def test_deleting_a_topic_costs_nothing_for_the_offsets_of_others(coordinator):
+    commit_many(coordinator, "wide", 1000)
+    commit(coordinator, 1)
+    with Work() as work:
+        delete_topic(coordinator, "orders")
+        coordinator.wait(100)
+    assert work.lines < 1000 == len(coordinator.state.offsets.keys("g"))
+
+
+@pytest.mark.parametrize("cause", ["deletion", "expiry"])
+def test_many_offsets_go_a_slice_at_a_time_even_if_a_write_is_refused(coordinator, cause):
+    commit_many(coordinator, "wide", 1000)
+    if cause == "deletion":
+        delete_topic(coordinator, "wide")
+    coordinator.wait(WEEK if cause == "expiry" else 0)
+    assert 900 < len(coordinator.state.offsets.keys("g")) < 1000
+    coordinator.refusal = KafkaError(E.COORDINATOR_NOT_AVAILABLE)
+    with pytest.raises(KafkaError):
+        coordinator.wait(1)
+    coordinator.refusal = None
+    coordinator.wait(1000)
+    assert coordinator.state.offsets.keys("g") == []
+
+
+@pytest.mark.parametrize("has_id", [True, False])
+def test_a_topic_made_again_during_the_sweep_has_only_its_own_offsets(coordinator, has_id):
+    commit_many(coordinator, "wide", 1000, has_id)
+    delete_topic(coordinator, "wide")
+    coordinator.set_topic("wide", 1000)
+    commit(coordinator, 7, "wide")
+    own = [OffsetCommitKey("g", "wide", 0)]
+    assert list(coordinator.run(Groups.fetch, "g", None)) == own
+    coordinator.wait(1000)
+    assert (coordinator.state.offsets.keys("g"), fetch(coordinator, "wide")) == (own, 7)
