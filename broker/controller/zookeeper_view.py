@@ -96,7 +96,8 @@ class ZooKeeperView:
         if is_outdated and trio.current_time() >= self._next_listing:
             listed = await self._list(layout.TOPICS)
             self._next_listing = trio.current_time() + len(listed) / _NAMES_LISTED_A_SECOND
-            names += [name for name in listed if name not in self._shown]
+            topics = self._cluster.image.topics
+            names += [name for name in listed if name not in self._shown or name not in topics]
         old, self._image = self._image, self._cluster.image
         names += self._image.topics.changed_since(old.topics)
         names += [topic.name for topic in self._image.topics_configured_since(old)]
@@ -220,6 +221,7 @@ class ZooKeeperView:
                 topic_id = topic.id if topic else b""
                 await self._commit([Put(path, topic_id, version=0)])
             await self._cluster.propose(lambda image: _delete(image, topic_id))
+            self._touched.add(f"{layout.TOPICS}/{name}")
         await self._session.commit(Delete(path))
 
     async def _take_config_change(self, path: str) -> None:

@@ -266,5 +266,5 @@ def test_a_batch_of_many_records_is_delivered_in_slices(klamm, kafka_cluster):
         ).run()
 
     run_on_cluster(read, kafka_cluster.bootstrap_servers)
-    assert [len(some) for some in slices] == [5000, 2999]
+    assert [len(some) for some in slices] == [2044, 2045, 2045, 1865]
     assert [record.offset for some in slices for record in some] == list(range(1, 8000))

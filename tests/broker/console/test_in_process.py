@@ -41,7 +41,9 @@ async def test_large_records_are_read_without_sharing_open_files_with_a_thread(
 
 
 @pytest.mark.parametrize("count", [1, 8000])
-async def test_a_large_batch_is_read_and_searched_with_pauses(nursery, count, monkeypatch):
+async def test_a_large_batch_is_read_and_searched_with_pauses(
+    nursery, count, tmp_path, monkeypatch
+):
     monkeypatch.setattr(browse, "_MOST_SECONDS", 600)
 
     async def count_pauses():
@@ -49,9 +51,8 @@ async def test_a_large_batch_is_read_and_searched_with_pauses(nursery, count, mo
             await trio.lowlevel.checkpoint()
             pauses.append(None)
 
-    brokers = Brokers(
-        Settings({"listeners": "PLAINTEXT://127.0.0.1:0", "create.topics": "t"}), durable=False
-    )
+    given = {"listeners": "PLAINTEXT://127.0.0.1:0", "log.dirs": str(tmp_path)}
+    brokers = Brokers(Settings(given | {"create.topics": "t"}))
     await nursery.start(brokers.run)
     inside, size = InProcessClient(View(brokers)), 24 * SLICE_BYTES // count
     inside.timeout = 60
