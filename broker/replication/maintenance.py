@@ -78,7 +78,8 @@ class Maintenance:
 
     async def _expire_producers(self) -> None:
         after_ms = self._settings.producer_id_expiration_ms
-        await self._for_each(lambda replica, now: replica.log.expire_producers(now, after_ms))
+        awake = self._host.clock.awake()
+        await self._for_each(lambda replica, _: replica.log.expire_producers(awake, after_ms))
 
     async def _for_each(self, tend: Callable[[Replica, int], object]) -> None:
         for number, replica in enumerate(list(self._replicas()), 1):

@@ -22,7 +22,7 @@ class History:
         segment.add(header, now)
         if header.leader_epoch != self.epochs.latest:
             self.epochs.assign(header.leader_epoch, header.base_offset)
-        if header.producer_id >= 0 and (aborted := self.producers.add(header, batch, now)):
+        if header.producer_id >= 0 and (aborted := self.producers.add(header, batch)):
             segment.aborted.append(aborted)
 
     def capture(self, end_offset: int, high_watermark: int) -> tuple[SavedHistory, bytes]:

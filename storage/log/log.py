@@ -129,7 +129,7 @@ class Log:
         try:
             segment = self._write(segment, header, batch, now)
         except StorageError:
-            history.producers.await_retry(header, now)
+            history.producers.await_retry(header)
             raise
         history.add(segment, header, batch, now)
         self.end_offset = segment.end_offset

@@ -1,6 +1,8 @@
 """What a partition remembers of idempotent and transactional producers (KIP-98, 360 and 890)."""
 
+import logging
 import struct
+import sys
 from operator import attrgetter
 
 import msgspec
@@ -11,6 +13,9 @@ from ...protocol.records import CONTROL, TRANSACTIONAL, BatchHeader, build_marke
 from ..disk import Buffer
 from ..segment.aborted import Aborted
 
+logger = logging.getLogger(__name__)
+
+_IN_USE = sys.maxsize
 _REMEMBERED_BATCHES = 5
 _MAX_SEQUENCE = 0x7FFFFFFF
 _MAX_EPOCH = 0x7FFF
@@ -22,8 +27,6 @@ _SNAPSHOT_ENTRY = struct.Struct(">qhiqiqiq")
 class Producer(msgspec.Struct, gc=False):
     id: int
     epoch: int
-    seen_at: int
-    """By the broker's clock, since a producer of old records is not itself old."""
     last_sequence: int = -1
     last_timestamp: int = -1
     coordinator_epoch: int = -1
@@ -31,6 +34,9 @@ class Producer(msgspec.Struct, gc=False):
     """The first offset of its open transaction, or -1."""
     batches: list[tuple[int, int, int, int]] = []
     """The base sequence, base offset, last offset delta and time of its latest batches."""
+    idle_since: int = _IN_USE
+    """When `expire` first found it after its latest batch. Records' timestamps are the client's,
+    and say nothing of this."""
 
     @property
     def last_offset(self) -> int:
@@ -48,7 +54,7 @@ class _Attempt(msgspec.Struct, gc=False):
     epoch: int
     lowest_sequence: int
     starts_at_zero: bool
-    began_at: int
+    idle_since: int = _IN_USE
 
 
 class Producers:
@@ -83,11 +89,15 @@ class Producers:
         return first
 
     def expire(self, now: int, after_ms: int) -> None:
-        for producer in self._idle():
-            if now - producer.seen_at >= after_ms:
-                del self._by_id[producer.id]
-        attempts = self._attempts.items()
-        self._attempts = {id: each for id, each in attempts if now - each.began_at < after_ms}
+        """Ages are counted by these calls alone, so `now` may be on any clock that never jumps."""
+
+        def is_old(each: Producer | _Attempt) -> bool:
+            each.idle_since = min(each.idle_since, now)
+            return now - each.idle_since >= after_ms
+
+        for producer in filter(is_old, self._idle()):
+            del self._by_id[producer.id]
+        self._attempts = {id: each for id, each in self._attempts.items() if not is_old(each)}
 
     def time_of(self, producer_id: int, base_offset: int) -> int:
         """The timestamp of the batch that `check` has found to be a duplicate's original."""
@@ -133,7 +143,7 @@ class Producers:
         if self.has_open_transaction(producer_id, epoch) and epoch != _MAX_EPOCH:
             raise _stale_epoch(self._by_id[producer_id], epoch)
 
-    def note_attempt(self, header: BatchHeader, bumps_epochs: bool, now: int) -> None:
+    def note_attempt(self, header: BatchHeader, bumps_epochs: bool) -> None:
         """A batch is to open a transaction, once the coordinator agrees. Later ones wait for it.
 
         Where each transaction bumps the epoch, an unknown producer starts at 0 (KIP-890).
@@ -146,9 +156,7 @@ class Producers:
         producer = self._by_id.get(producer_id)
         if producer is not None and epoch < producer.epoch:
             raise _stale_epoch(producer, epoch)
-        attempt = self._attempts.setdefault(
-            producer_id, _Attempt(epoch, sequence, bumps_epochs, now)
-        )
+        attempt = self._attempts.setdefault(producer_id, _Attempt(epoch, sequence, bumps_epochs))
         if epoch > attempt.epoch or (epoch == attempt.epoch and sequence < attempt.lowest_sequence):
             attempt.epoch, attempt.lowest_sequence = epoch, sequence
         if len(self._attempts) > self._limit:
@@ -163,21 +171,21 @@ class Producers:
             ):
                 raise _out_of_order(header, highest)
 
-    def await_retry(self, header: BatchHeader, now: int) -> None:
+    def await_retry(self, header: BatchHeader) -> None:
         """A batch was refused for now. Its successors, already in flight, must not overtake it."""
         is_idempotent = header.producer_id >= 0 and header.base_sequence >= 0
         if is_idempotent and header.producer_id not in self._by_id:
-            self._admit(header, now).last_sequence = header.base_sequence - 1
+            self._admit(header).last_sequence = header.base_sequence - 1
 
     # What the log holds
 
-    def add(self, header: BatchHeader, batch: Buffer, now: int) -> Aborted | None:
+    def add(self, header: BatchHeader, batch: Buffer) -> Aborted | None:
         """Takes in a stored batch, and returns the transaction that it aborts."""
-        producer = self._by_id.get(header.producer_id) or self._admit(header, now)
+        producer = self._by_id.get(header.producer_id) or self._admit(header)
         if header.producer_epoch != producer.epoch:
             producer.epoch, producer.last_sequence = header.producer_epoch, -1
             producer.batches = []
-        producer.seen_at, producer.last_timestamp = now, header.max_timestamp
+        producer.idle_since, producer.last_timestamp = _IN_USE, header.max_timestamp
         if self._attempts and header.attributes & TRANSACTIONAL:
             self._attempts.pop(producer.id, None)
         if header.attributes & CONTROL:
@@ -195,11 +203,18 @@ class Producers:
             producer.transaction_start = self._open[producer.id] = header.base_offset
         return None
 
-    def _admit(self, header: BatchHeader, now: int) -> Producer:
+    def _admit(self, header: BatchHeader) -> Producer:
         if len(self._by_id) >= self._limit:
-            for oldest in sorted(self._idle(), key=attrgetter("seen_at"))[: self._limit // 10 + 1]:
-                del self._by_id[oldest.id]
-        producer = Producer(header.producer_id, header.producer_epoch, now)
+            oldest = sorted(self._idle(), key=_last_use)[: self._limit // 10 + 1]
+            for each in oldest:
+                del self._by_id[each.id]
+            if oldest:
+                logger.warning(
+                    "A partition is at max.producers.per.partition, and forgets its %d longest "
+                    "unused producer(s). A retry from one of those would be stored again.",
+                    len(oldest),
+                )
+        producer = Producer(header.producer_id, header.producer_epoch)
         self._by_id[producer.id] = producer
         return producer
 
@@ -251,12 +266,17 @@ class Producers:
             if offset >= 0:
                 batches.append(((sequence - delta) & _MAX_SEQUENCE, offset - delta, delta, time))
             producers._by_id[id] = Producer(
-                id, epoch, time, sequence, time, coordinator_epoch, start, batches
+                id, epoch, sequence, time, coordinator_epoch, start, batches
             )
         for producer in sorted(producers.active(), key=attrgetter("transaction_start")):
             if producer.transaction_start >= 0:
                 producers._open[producer.id] = producer.transaction_start
         return producers
+
+
+def _last_use(producer: Producer) -> tuple[int, int]:
+    """Of those that `expire` cannot tell apart, the log's order tells."""
+    return producer.idle_since, producer.last_offset if producer.batches else sys.maxsize
 
 
 def _read_marker(batch: Buffer) -> tuple[bool, int] | None:

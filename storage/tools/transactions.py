@@ -85,7 +85,7 @@ class LostMarkers:
             if isinstance(step, range):
                 self._settle(step, producers)
             else:
-                producers.add(*step, 0)
+                producers.add(*step)
 
     def _transactional_batches(
         self, bases: list[int], findings: Mapping[int, Finding]
@@ -167,7 +167,7 @@ class LostMarkers:
                 marker = producer.marker(producer.last_timestamp, commit=outcome is Outcome.COMMIT)
                 stamp(marker, offset, -1)
                 self.markers[offset] = marker
-                producers.add(read_header(marker), marker, 0)
+                producers.add(read_header(marker), marker)
 
     def _deadline(self, producer: Producer, proof: _Proof, gap: range) -> int:
         """The offset that a lost marker must come before."""

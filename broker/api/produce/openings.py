@@ -59,7 +59,7 @@ def opens_transaction(caller: Caller, opening: Opening, others: Sequence[Opening
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
     bumps_epochs = caller.version >= _ADDS_IMPLICITLY
     if bumps_epochs or caller.broker.settings.transaction_partition_verification_enable:
-        producers.note_attempt(header, bumps_epochs, opening.now)
+        producers.note_attempt(header, bumps_epochs)
     return True
 
 

@@ -17,7 +17,9 @@ from klamm.broker.cli import main
 from klamm.broker.cluster.connection import BrokerConnection
 from klamm.broker.config import Settings
 from klamm.broker.host import real_host
+from klamm.broker.launch import Brokers
 from klamm.protocol.messages.init_producer_id import INIT_PRODUCER_ID, InitProducerIdRequest
+from klamm.protocol.records import Record, build_batch, read_header
 from support.process import ServeProcess
 
 PATIENCE = 60
@@ -234,3 +236,27 @@ def test_no_producer_id_is_handed_out_again_after_a_restore(tmp_path):
         with serve(tmp_path / name) as broker:
             ids.append(trio.run(ask, broker.port))
     assert 0 <= ids[0] < ids[1] < ids[2]
+
+
+@pytest.mark.parametrize(("trouble", "message"), [("cut", "t-0 was cut"), ("links", "cannot pin")])
+async def test_a_backup_that_cannot_hold_its_files_fails(tmp_path, monkeypatch, trouble, message):
+    def refuse(*paths):
+        raise PermissionError("no hard links")
+
+    def back_up():
+        with held_still(str(tmp_path), Settings({})):
+            trio.from_thread.run_sync(replica.log.truncate_to, 0)
+
+    given = {"listeners": "PLAINTEXT://127.0.0.1:0", "create.topics": "t"}
+    brokers = Brokers(Settings(given | {"log.dirs": str(tmp_path)}))
+    async with trio.open_nursery() as nursery:
+        await nursery.start(brokers.run)
+        [replica] = brokers.nodes[1].services.replicas.all()
+        batch = build_batch([Record(None, b"value")], 0)
+        replica.append(memoryview(batch), read_header(batch), 0, True)
+        if trouble == "links":
+            monkeypatch.setattr(os, "link", refuse)
+        with pytest.raises(BackupError, match=message):
+            await trio.to_thread.run_sync(back_up)
+        assert os.listdir(tmp_path / access.FOLDER) == ["address"]
+        brokers.stop()

@@ -239,8 +239,8 @@ class SimulatedSession(Session):
             self._break()
         elif self.connection is not None and not self._is_silent:
             self._is_silent, silent = True, self.connection
-            # kazoo gives up when a ping is due and the one before is unanswered.
-            _later(self.timeout * 2 / 3, lambda: self.connection == silent and self._break())
+            # kazoo gives up 2/3 of the timeout after its last request, which may be yet to come.
+            _later(self.timeout * 5 / 6, lambda: self.connection == silent and self._break())
         if not expiring:
             self._expiry = None
         elif self._expiry is None:

@@ -90,6 +90,7 @@ def test_a_truncation_forgets_what_it_removes(log):
 def test_idle_producers_expire_by_the_brokers_clock_unless_in_a_transaction(log):
     send(log, 0, id=1, time=5)
     send(log, 0, id=2, transactional=True)
+    log.expire_producers(NOW, 100)
     log.expire_producers(NOW + 99, 100)
     assert [producer.id for producer in log.producers.active()] == [1, 2]
     log.expire_producers(NOW + 100, 100)
@@ -97,12 +98,23 @@ def test_idle_producers_expire_by_the_brokers_clock_unless_in_a_transaction(log)
     assert send(log, 77, id=1) == 2
 
 
-def test_only_so_many_producers_are_remembered():
+def test_a_batch_makes_its_producer_young_again(log):
+    for sequence in range(3):
+        send(log, sequence)
+        log.expire_producers(NOW + 99 * sequence, 100)
+    assert send(log, 1) == 1
+
+
+def test_only_so_many_producers_are_remembered(caplog):
     log = open_log(open_directory(SimulatedDisk(Random(0)), max_producers=3))
     send(log, 0, id=0, transactional=True)
     for id in range(1, 9):
         send(log, 0, id=id)
     assert [producer.id for producer in log.producers.active()] == [0, 7, 8]
+    assert "max.producers.per.partition" in caplog.text
+    send(log, 1, id=7)
+    send(log, 0, id=9)
+    assert [producer.id for producer in log.producers.active()] == [0, 7, 9]
 
 
 @pytest.mark.parametrize("how", [None, "close", "kill"])
@@ -156,7 +168,7 @@ def test_a_transaction_opens_with_the_earliest_batch_that_tried(
     first = build_batch(
         [Record(None, b"")], NOW, producer_id=1, producer_epoch=0, base_sequence=tried
     )
-    log.producers.note_attempt(read_header(first), bumps_epochs, NOW)
+    log.producers.note_attempt(read_header(first), bumps_epochs)
     with refused("OUT_OF_ORDER_SEQUENCE_NUMBER"):
         send(log, refused_one, transactional=True)
     assert [send(log, refused_one + n, transactional=True) for n in (-1, 0)] == [0, 1]
