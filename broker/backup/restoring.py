@@ -17,8 +17,8 @@ from ..cluster.local_store import LocalLog
 from ..cluster.moving_in import read_image
 from ..cluster.store import OutcomeUnknown
 from ..host import real_host
+from ..metadata.decisions import reserve_producer_ids
 from ..metadata.encoding import encode_entry
-from ..metadata.records import ProducerIdsReserved
 from . import BackupError
 from .archive import (
     CHECKSUMS,
@@ -34,7 +34,6 @@ from .archive import (
     create,
 )
 
-_LEAST_IDS_SKIPPED, _MOST_IDS_A_MS = 1_000_000_000, 1000
 _MAY_BE_THERE = {".lock", "lost+found"}
 
 
@@ -50,7 +49,7 @@ def restore(path: Path, root: Path, progress: Progress) -> Header:
         disk.sync_directory(str(root))
         try:
             header = _extract(source, root, progress)
-            trio.run(_skip_producer_ids, root, header)
+            trio.run(_skip_producer_ids, root)
         except BaseException as error:
             _empty(root)
             if isinstance(error, tarfile.TarError | msgspec.DecodeError | EOFError | zlib.error):
@@ -64,16 +63,14 @@ def restore(path: Path, root: Path, progress: Progress) -> Header:
     return header
 
 
-async def _skip_producer_ids(root: Path, header: Header) -> None:
-    """Producers may live on with ids that were handed out after the backup. A new one with the
-    same id would have its records taken for their retries, and dropped."""
+async def _skip_producer_ids(root: Path) -> None:
+    """Producers may live on with ids that were handed out after the backup. Blocks of ids lie
+    at random, so a new producer gets another; but a cluster's first block does not."""
     host = real_host()
-    # By the time that has passed, so that each restore of one archive skips the last one's too.
-    gap = _LEAST_IDS_SKIPPED + max(0, host.clock.now() - header.made_at * 1000) * _MOST_IDS_A_MS
     log = await LocalLog.open(host, str(root), durable=True)
     with closing(host.workers), closing(log.store()) as store:
         image = await read_image(store, host)
-        entry = encode_entry(0, [ProducerIdsReserved(image.next_producer_id + gap)])
+        entry = encode_entry(0, reserve_producer_ids(image).records)
         try:
             await store.append(image.index + 1, entry)
         except OutcomeUnknown as error:

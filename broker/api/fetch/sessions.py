@@ -145,13 +145,13 @@ class FetchSessions:
             self.end(request.session_id)
             session = FetchSession(by_id)
             session.update(request)
-            if request.session_epoch == _OPEN and self._make_room(session, clock.now()):
+            if request.session_epoch == _OPEN and self._make_room(session, clock.awake()):
                 while session.id == NO_SESSION or session.id in self._sessions:
                     session.id = self._random.randint(1, _LARGEST)
         else:
-            session = self._continue(request, by_id, clock.now())
+            session = self._continue(request, by_id, clock.awake())
         if session.id != NO_SESSION:
-            session.last_used = clock.now()
+            session.last_used = clock.awake()
             self._sessions[session.id] = session
             self._size += session.size
         return session

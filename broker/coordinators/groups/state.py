@@ -1,5 +1,7 @@
 """The state machine of one partition of `__consumer_offsets`: its groups and their offsets."""
 
+import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 from typing import Any, TypeVar
@@ -33,6 +35,8 @@ G = TypeVar("G", bound=Group)
 KINDS: tuple[type[Group], ...] = (ClassicGroup, MixedGroup, ShareGroup)
 
 FORMAT = RecordFormat([OFFSET_COMMIT, *(each for kind in KINDS for each in kind.record_types)])
+_log = logging.getLogger(__name__)
+
 _KIND_OF_KEY = {each.key: kind for kind in KINDS for each in kind.record_types}
 
 # Bad UTF-8 grows when it is read, and the id has to fit the key of a record.
@@ -311,7 +315,10 @@ class Groups(Machine):
 
     def _delete_expired(self, turn: Turn, items: list[_Swept]) -> None:
         keys = (item for item in items if isinstance(item, OffsetCommitKey))
-        turn.write([(key, None) for key in keys if self._has_expired(turn.now, key)])
+        expired = [key for key in keys if self._has_expired(turn.now, key)]
+        turn.write([(key, None) for key in expired])
+        for group_id, count in Counter(key.group_id for key in expired).items():
+            _log.warning("%d unused offset(s) of the group %r have expired.", count, group_id)
         for group in self._groups_among(items):
             self._drop_if_unused(turn, group)
 

@@ -235,7 +235,8 @@ def test_no_producer_id_is_handed_out_again_after_a_restore(tmp_path):
         klamm("restore", tmp_path / "backup.tar", "--data-dir", tmp_path / name)
         with serve(tmp_path / name) as broker:
             ids.append(trio.run(ask, broker.port))
-    assert 0 <= ids[0] < ids[1] < ids[2]
+    assert len(set(ids)) == 3
+    assert min(ids) >= 0
 
 
 @pytest.mark.parametrize(("trouble", "message"), [("cut", "t-0 was cut"), ("links", "cannot pin")])

@@ -272,7 +272,7 @@ def test_a_group_holds_no_outdated_table_of_the_clusters_topics():
     assert holders_after(lambda: None) == 0
 
 
-def test_offsets_last_a_whole_term_after_the_last_member_however_old_their_commit():
+def test_offsets_last_a_whole_term_after_the_last_member_however_old_their_commit(caplog):
     coordinator = Coordinator(
         offsets_retention_minutes=10, offsets_retention_check_interval_ms=1000
     )
@@ -290,6 +290,7 @@ def test_offsets_last_a_whole_term_after_the_last_member_however_old_their_commi
     assert coordinator.state.offsets.keys("g") == [key]
     coordinator.wait(20_000)
     assert not coordinator.state.groups
+    assert "1 unused offset(s) of the group 'g' have expired" in caplog.text
 
 
 def test_a_large_group_assigns_once_for_a_burst_of_joins_and_then_settles(coordinator):
