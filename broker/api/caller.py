@@ -63,6 +63,8 @@ class Caller:
         self.gaps = SequenceGaps()
         #: Each is called when the connection has closed.
         self.on_close: dict[Callable[[], None], None] = {}
+        #: For a handler that waits long in a task: whether the client has closed meanwhile.
+        self.has_left: Callable[[], bool] = lambda: False
 
     def may(self, operation: Operation, kind: ResourceType, name: str | None) -> bool:
         """With no name: on any resource of that kind."""

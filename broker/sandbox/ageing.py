@@ -45,6 +45,7 @@ class Ageing:
         for service in shares.services(self._view):  # Their locks keep the groups' time.
             service.deliveries.alarm.ring()
         await wait("transactions that timed out to end", self._ending_transaction)
+        await wait("offsets to expire", self._sweeping_groups)
         await self._maintain()
 
     def catch_up(self, broker: Services) -> None:
@@ -89,6 +90,10 @@ class Ageing:
             steps = self._steps.get((replica.topic_id, replica.index))
             if steps and replica.usable and replica.log.size:
                 _age_log(replica.log, steps)
+
+    def _sweeping_groups(self) -> str | None:
+        is_sweeping = any(shard.state.is_sweeping for shard in self._view.shards(GROUPS))
+        return "a coordinator is still looking through them" if is_sweeping else None
 
     def _ending_transaction(self) -> str | None:
         for shard in self._view.shards(TRANSACTIONS):

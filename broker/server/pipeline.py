@@ -86,6 +86,7 @@ class Pipeline:
         self._last_key = _PRODUCE
         self._work = self._received = 0
         self._client_left = False
+        caller.has_left = self._has_client_left
 
     @property
     def in_handler(self) -> bool:
@@ -167,6 +168,12 @@ class Pipeline:
             self._wake()
         return Need.FETCH
 
+    def _has_client_left(self) -> bool:
+        self._inbox.readable = True
+        self._read_ahead()
+        self._inbox.rest()
+        return self._client_left
+
     def _handle(self, frame: memoryview) -> bool:
         """False if it has to wait for the earlier requests."""
         caller = self._caller
@@ -234,6 +241,7 @@ class Pipeline:
         return self._budget.admits(account, self._inbox.awaited)
 
     def close(self) -> None:
+        self._caller.has_left = lambda: True
         if self._pending and isinstance(reply := self._pending[0][0], Pending):
             reply.abandon(self._wake)
         self._pending.clear()

@@ -19,6 +19,8 @@ from .acknowledge import Acknowledgements, hint_leader, identify, readable_leade
 
 _BATCH_OPTIMIZED, _RECORD_LIMIT = 0, 1
 # As in Kafka, these do not cut short the wait for other partitions.
+# A fetch that has waited this long makes sure, as often, that its client is still there.
+_LONG_WAIT_S = 2.0
 _NOT_URGENT = (
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
     ErrorCode.UNKNOWN_TOPIC_ID,
@@ -88,7 +90,8 @@ class _Fetch:
         self._looked_at: list[SharePartition] = []
 
     async def acquire(self) -> None:
-        deadline = trio.current_time() + _wait_s(self._request)
+        began = trio.current_time()
+        deadline = began + _wait_s(self._request)
         has_saved = has_checked = False
         while not self._session.closed:
             is_ready = self._look() or trio.current_time() >= deadline
@@ -104,7 +107,9 @@ class _Fetch:
                 has_checked = False
                 await trio.lowlevel.checkpoint()  # It passed over aborted records. More may follow.
             elif has_saved:
-                await self._wait_for_news(deadline)
+                await self._wait_for_news(min(deadline, trio.current_time() + _LONG_WAIT_S))
+                if trio.current_time() - began >= _LONG_WAIT_S and self._caller.has_left():
+                    return
             else:
                 has_saved = True
                 await self.acknowledgements.save()

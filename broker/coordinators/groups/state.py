@@ -64,6 +64,7 @@ class Groups(Machine):
         self._census = census
         self._orphans = Sweep(self.timers, self._delete_orphans)
         self._expiry = Sweep(self.timers, self._delete_expired)
+        self._expiry_is_late = False
 
     def apply(self, key: Any, value: Any, producer_id: int) -> None:
         if type(key) is OffsetCommitKey:
@@ -264,7 +265,7 @@ class Groups(Machine):
 
     @property
     def is_sweeping(self) -> bool:
-        return self._orphans.is_running or self._expiry.is_running
+        return self._orphans.is_running or self._expiry.is_running or self._expiry_is_late
 
     def _everything(self) -> Iterator[_Swept]:
         for group_id in list(self.groups):
@@ -307,7 +308,8 @@ class Groups(Machine):
         self.timers.set(turn.now + interval, self._expire_offsets)
 
     def _expire_offsets(self, turn: Turn) -> None:
-        if self._expiry.is_running:  # What it has passed may have expired since.
+        self._expiry_is_late = self._expiry.is_running  # What that has passed may be due by now.
+        if self._expiry_is_late:
             self.timers.set(turn.now + 1, self._expire_offsets)
             return
         self._expiry.add(turn, self._everything())

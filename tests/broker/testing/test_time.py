@@ -73,3 +73,16 @@ def test_a_transaction_times_out_only_if_named(kafka_cluster, clients):
     assert values(kafka_cluster.records("orders")) == [b"behind"]
     with pytest.raises(confluent_kafka.KafkaException):
         producer.commit_transaction(PATIENCE)
+
+
+@pytest.mark.kafka_cluster(topics=["wide:500"])
+def test_many_offsets_have_all_expired_when_time_has_advanced(kafka_cluster):
+    consumer = confluent_kafka.Consumer(
+        {"bootstrap.servers": kafka_cluster.bootstrap_servers, "group.id": "billing"}
+    )
+    offsets = [confluent_kafka.TopicPartition("wide", index, 0) for index in range(500)]
+    consumer.commit(offsets=offsets, asynchronous=False)
+    consumer.close()
+    assert len(kafka_cluster.group("billing").offsets) == 500
+    kafka_cluster.advance_time(8 * DAY, "groups")
+    assert kafka_cluster.groups() == []

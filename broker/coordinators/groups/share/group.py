@@ -1,7 +1,9 @@
 """Share groups (KIP-932). Members may have partitions in common, so none waits for another."""
 
+from bisect import bisect_left, insort
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -179,14 +181,26 @@ def assign_shares(
         shares[member.id].add(partition)
         holders[partition] += 1
 
+    had: dict[IdPartition, list[int]] = {}
+    for number, member in enumerate(readers):
+        for partition in member.previous:
+            had.setdefault(partition, []).append(number)
+    by_load = sorted((len(shares[each.id]), number) for number, each in enumerate(readers))
+
+    def takers(partition: IdPartition, numbers: Iterable[int]) -> Iterator[tuple[int, bool, int]]:
+        for number in numbers:
+            each = readers[number]
+            if partition[0] in each.topics and partition not in shares[each.id]:
+                yield len(shares[each.id]), partition not in each.previous, number
+
     for _ in range((len(readers) - 1) // max(len(holders), 1)):
         for partition in holders:
-            if takers := [
-                (len(shares[each.id]), partition not in each.previous, number)
-                for number, each in enumerate(readers)
-                if partition[0] in each.topics and partition not in shares[each.id]
-            ]:
-                give(readers[min(takers)[2]], partition)
+            lightest = islice(takers(partition, (number for _, number in by_load)), 1)
+            if best := min([*lightest, *takers(partition, had.get(partition, ()))], default=None):
+                load, _, number = best
+                give(readers[number], partition)
+                del by_load[bisect_left(by_load, (load, number))]
+                insort(by_load, (load + 1, number))
     for member in readers:
         if not shares[member.id]:  # Its topics are few, and others want them too.
             own = [(id, index) for id in member.topics for index in range(sizes[id])]

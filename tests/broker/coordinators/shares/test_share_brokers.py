@@ -434,3 +434,16 @@ async def test_a_lock_lasts_its_duration_whatever_the_date_does(scene):
     clock.step(-7200)
     await trio.sleep(31)
     assert counts_in(await poll(other)) == {0: 2}
+
+
+@simulated()
+async def test_a_client_that_leaves_during_a_long_fetch_is_let_go(cluster):
+    await cluster.create_topic("t")
+    broker = cluster.brokers[1]
+    client = await broker.connect()
+    sharer = build.Sharer(GROUP, "member", cluster.image.topics["t"].id)
+    await client.send(*sharer.fetch(max_wait_ms=500_000), 1)
+    await trio.sleep(60)
+    assert any(each.in_handler for each in broker.node.server.connections)
+    client.close()
+    await cluster.until(lambda: not broker.node.server.connections, timeout=3)
