@@ -102,10 +102,7 @@ class SchemaService:
                 if self._leaders.of(_PARTITION) == self._cluster.node_id:
                     return await self._answer(call)
                 with trio.move_on_at(deadline):
-                    request = _packed(call)
-                    return _unpacked(
-                        await self._leaders.request(_PARTITION, REGISTRY_CALL, request, 0)
-                    )
+                    return await self._ask_leader(_PARTITION, call)
                 raise KafkaError(ErrorCode.REQUEST_TIMED_OUT)
             except RegistryError:
                 raise
@@ -121,6 +118,16 @@ class SchemaService:
             await trio.sleep(pause)
             pause = min(2 * pause, _LAST_PAUSE_SECONDS)
         raise RegistryError(Code.STORE_ERROR, "The broker has stopped.")
+
+    async def _ask_leader(self, partition: tuple[str, int], call: Call) -> Any:
+        request = RegistryCallRequest(call=msgspec.msgpack.encode(call))
+        response = await self._leaders.request(partition, REGISTRY_CALL, request, 0)
+        if response.error_code:
+            raise KafkaError(response.error_code)
+        result = msgspec.json.decode(response.result)
+        if response.refusal:
+            raise RegistryError(Code(response.refusal), result)
+        return result
 
     async def answer_peer(self, request: RegistryCallRequest) -> RegistryCallResponse:
         try:
@@ -173,10 +180,7 @@ class SchemaService:
             if leader == self._cluster.node_id:
                 found += await self._registries_here()
             else:
-                partition, request = (OFFSETS_TOPIC, index), _packed(_OTHER_REGISTRIES)
-                found += _unpacked(
-                    await self._leaders.request(partition, REGISTRY_CALL, request, 0)
-                )
+                found += await self._ask_leader((OFFSETS_TOPIC, index), _OTHER_REGISTRIES)
         return found
 
     async def _registries_here(self) -> list[str]:
@@ -189,16 +193,3 @@ def _registry_groups(groups: "Groups", turn: Turn) -> list[str]:
         for group in groups.groups.values()
         if group.protocol_type == _REGISTRY_PROTOCOL and group.state != "Empty"
     ]
-
-
-def _packed(call: Call) -> RegistryCallRequest:
-    return RegistryCallRequest(call=msgspec.msgpack.encode(call))
-
-
-def _unpacked(response: RegistryCallResponse) -> Any:
-    if response.error_code:
-        raise KafkaError(response.error_code)
-    result = msgspec.json.decode(response.result)
-    if response.refusal:
-        raise RegistryError(Code(response.refusal), result)
-    return result
