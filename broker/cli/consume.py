@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 import click
 import trio
@@ -15,6 +16,10 @@ from .completion import complete_topic
 from .connecting import PositionType, on_cluster
 from .output import printable, write
 from .record_json import encode_record
+from .registry.options import RegistryOptions, registry_options
+
+if TYPE_CHECKING:
+    from .registry.records import Decoding
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _YEAR_9999_MS = 253_370_764_800_000
@@ -32,6 +37,7 @@ _YEAR_9999_MS = 253_370_764_800_000
 @click.option("--json", "as_json", is_flag=True, help="A line of JSON for each record, whole.")
 @click.option("--raw", is_flag=True, help="The values byte for byte, with nothing between them.")
 @click.option("--uncommitted", is_flag=True, help="Also records of open and aborted transactions.")
+@registry_options("Show as JSON the keys and values whose schemas this registry has.")
 @on_cluster
 async def consume(
     client: ClusterClient,
@@ -44,10 +50,13 @@ async def consume(
     as_json: bool,
     raw: bool,
     uncommitted: bool,
+    registry: RegistryOptions,
 ) -> None:
     """Print a topic's records, a line each, up to its present end. It joins no group."""
     if verbose + as_json + raw > 1:
         raise click.UsageError("Give only one of --verbose, --json and --raw.")
+    if raw and registry.is_explicit:
+        raise click.UsageError("--raw does not decode, so it does not go with --registry.")
     committed = not uncommitted
     wanted = sorted(set(indexes)) or range(len((await client.topic(topic)).partitions))
     starts = await resolve(client, topic, wanted, position, committed=committed)
@@ -60,11 +69,18 @@ async def consume(
                 "--uncommitted reads past it.",
                 err=True,
             )
-    render = _renderer(topic, verbose, as_json, raw)
+    decoding = None
+    if registry.url and not raw:
+        from .registry.records import Decoding
+
+        decoding = Decoding(registry.catalog(), topic)
+    render = _renderer(topic, verbose, as_json, raw, decoding)
     left = count or sys.maxsize
 
-    def deliver(index: int, records: list[Record]) -> None:
+    async def deliver(index: int, records: list[Record]) -> None:
         nonlocal left
+        if decoding:
+            await decoding.load(records[:left])
         if records := records[:left]:
             left -= len(records)
             write(render(index, records))
@@ -85,12 +101,16 @@ async def consume(
 
 
 def _renderer(
-    topic: str, verbose: bool, as_json: bool, raw: bool
+    topic: str, verbose: bool, as_json: bool, raw: bool, decoding: "Decoding | None"
 ) -> Callable[[int, list[Record]], bytes]:
     on_terminal = sys.stdout.isatty()
 
     def render(index: int, records: list[Record]) -> bytes:
-        if as_json:
+        if decoding and not as_json:
+            records = [decoding.as_text(record, with_key=verbose) for record in records]
+        if decoding and as_json:
+            lines = [encode_record(topic, index, each, **decoding.fields(each)) for each in records]
+        elif as_json:
             lines = [encode_record(topic, index, record) for record in records]
         elif verbose:
             lines = [_describe(index, record).encode() for record in records]

@@ -1,6 +1,6 @@
 """A consumer outside any group. It commits nothing, so it disturbs nobody."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import cast
 
 import trio
@@ -53,7 +53,7 @@ class Reader:
         starts: Mapping[int, int],
         ends: Mapping[int, int] | None,
         committed: bool,
-        deliver: Callable[[int, list[Record]], None],
+        deliver: Callable[[int, list[Record]], Awaitable[None] | None],
         reply_bytes: int = _REPLY_BYTES,
         missed: Callable[[int, range], None] = lambda index, offsets: None,
         views: bool = False,
@@ -176,8 +176,8 @@ class Reader:
         await self._hand_over(index, some, reached)
 
     async def _hand_over(self, index: int, records: list[Record], reached: int) -> None:
-        if records:
-            self._deliver(index, records)
+        if records and (delivery := self._deliver(index, records)):
+            await delivery
         self._offsets[index] = max(self._offsets[index], reached)
         await trio.lowlevel.checkpoint()
 

@@ -75,6 +75,14 @@ async def send_record(request: Request) -> Response:
     console.view.topic(name)
     key = form["key"].encode() if "key" in form else None
     value = None if "tombstone" in form else form.get("value", "").encode()
+    if "encode_key" in form or "encode_value" in form:
+        from .record_schemas import RecordSchemas
+
+        schemas = RecordSchemas(visitor, name)
+        if key is not None and "encode_key" in form:
+            key = await schemas.encode("key", key)
+        if value is not None and "encode_value" in form:
+            value = await schemas.encode("value", value, form.get("message"))
     headers = [(header, text.encode()) for header, text in _pairs(form.get("headers", ""))]
     writer = Writer(
         console.client.for_visitor(visitor), name, Codec.NONE, _count(form, "partition", 0)

@@ -121,7 +121,12 @@ async def records(request: Request) -> Response:
         starts = {i: min(max(at, reached.get(i, at)), ends[i]) for i, at in starts.items()}
     forward = bool(text or since) and "tail" not in asked
     look = browse.oldest if forward else browse.newest
-    found = await look(client, name, starts, ends, committed, text)
+    schemas = None
+    if visitor.broker.cluster.image.has_registry:
+        from .record_schemas import RecordSchemas
+
+        schemas = RecordSchemas(visitor, name)
+    found = await look(client, name, starts, ends, committed, text, schemas)
 
     def link(offsets: dict[int, int], **more: int) -> str:
         cursor = ",".join(f"{index}:{offset}" for index, offset in offsets.items())
@@ -135,6 +140,7 @@ async def records(request: Request) -> Response:
         findings=[]
         if "tail" in asked
         else findings(console, visitor, await console.survey.current(), topic=name),
+        encoders=await schemas.encoders() if schemas and "tail" not in asked else {},
         forward=forward,
         partitions=len(partitions),
         leaderless=len(partitions) - len(led),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from importlib import import_module
 
 from .errors import DataError, SchemaError
-from .limits import MAX_REFERENCES, MAX_SCHEMA_BYTES, within_stack
+from .limits import MAX_REFERENCES, MAX_SCHEMA_BYTES, MAX_STORED_BYTES, checked_text, within_stack
 from .schema import Schema
 
 __all__ = ["TYPES", "DataError", "Schema", "SchemaError", "parse"]
@@ -33,11 +33,9 @@ def parse(
     if type not in _CLASSES:
         raise SchemaError(f"The schema type {type!r} is not one of {', '.join(TYPES)}")
     try:
-        size = len(text.encode())
+        checked_text(text, MAX_SCHEMA_BYTES if strict else MAX_STORED_BYTES)
     except UnicodeEncodeError as error:
         raise SchemaError(f"The schema is not valid Unicode: {error}") from None
-    if size > MAX_SCHEMA_BYTES:
-        raise SchemaError(f"The schema has {size:,} bytes, and the limit is {MAX_SCHEMA_BYTES:,}")
     references = references or {}
     reached: dict[str, Schema] = {}
     for name, reference in references.items():

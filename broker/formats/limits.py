@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import thread_time
 
+from .errors import SchemaError
+
 MAX_SCHEMA_BYTES = 1_000_000
+MAX_STORED_BYTES = 4 * MAX_SCHEMA_BYTES  # the canonical text can be longer than what was sent
+MAX_NAME_SIZE = 500
+MAX_PATTERN_SIZE = 10_000
 MAX_NESTING = 100
 MAX_REFERENCES = 500
 MAX_SECONDS = 2.0
@@ -29,6 +34,19 @@ class Budget:
     def check(self) -> None:
         if thread_time() > self._end:
             raise self._error(f"{self._work} takes longer than the limit of {MAX_SECONDS:g} s")
+
+
+def checked_name(name: str) -> str:
+    """A long namespace would be repeated in the full name of every type."""
+    if len(name) > MAX_NAME_SIZE:
+        raise SchemaError(f"The name {name[:40]}... has more than {MAX_NAME_SIZE} characters")
+    return name
+
+
+def checked_text(text: str, most: int = MAX_STORED_BYTES) -> str:
+    if len(text) > most or len(text.encode()) > most:
+        raise SchemaError(f"The schema's text is longer than the limit of {most:,} bytes")
+    return text
 
 
 @contextmanager

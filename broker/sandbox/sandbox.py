@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _LINES_OF_A_KIND = 20
 _RECORDS_OF_A_TOPIC = 3
+_REGISTRY_SECONDS = 10  # enough for an election
 
 
 class Sandbox:
@@ -105,13 +106,14 @@ class Sandbox:
     ) -> "Encoder | None":
         from .schemas import catalog_of
 
-        return await catalog_of(self.view.any_broker()).encoder(subject, version, message)
+        catalog = catalog_of(self.view.any_broker(), _REGISTRY_SECONDS)
+        return await catalog.encoder(subject, version, message)
 
     async def _with_schemas(self, found: list[Record]) -> list[Record]:
         if found and self.view.connected() and self.view.image.has_registry:
             from .schemas import attach_schemas, catalog_of
 
-            await attach_schemas(catalog_of(self.view.any_broker()), found)
+            await attach_schemas(catalog_of(self.view.any_broker(), _REGISTRY_SECONDS), found)
         return found
 
     # Coordinators

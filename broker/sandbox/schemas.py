@@ -15,14 +15,15 @@ from ..formats.framing import PARTS
 from ..host import Pool
 from .records import Record
 
-# Someone who looks at records during an outage would rather see them undecoded than wait.
-_PATIENCE_SECONDS = 2
 _NOT_FOUND = (Code.SUBJECT_NOT_FOUND, Code.VERSION_NOT_FOUND, Code.SCHEMA_NOT_FOUND)
 
 
-def catalog_of(broker: Services, user: User | None = None) -> Catalog:
-    """For one look. With a `user`, it has only what that user's ACLs allow."""
-    return Catalog(_Source(broker, user), partial(broker.host.workers.run, Pool.CPU))
+def catalog_of(broker: Services, patience: float, user: User | None = None) -> Catalog:
+    """For one look. It gives up on a registry that is silent for `patience` seconds.
+
+    With a `user`, it has only what that user's ACLs allow.
+    """
+    return Catalog(_Source(broker, patience, user), partial(broker.host.workers.run, Pool.CPU))
 
 
 async def attach_schemas(catalog: Catalog, records: Sequence[Record]) -> None:
@@ -34,8 +35,9 @@ async def attach_schemas(catalog: Catalog, records: Sequence[Record]) -> None:
 
 
 class _Source:
-    def __init__(self, broker: Services, user: User | None) -> None:
+    def __init__(self, broker: Services, patience: float, user: User | None) -> None:
         self._broker = broker
+        self._patience = patience
         self._user = user
         self._is_silent = False
 
@@ -56,7 +58,7 @@ class _Source:
         if not self._broker.cluster.image.has_registry:  # Asking would take `_schemas` over.
             return None
         if not self._is_silent:
-            with trio.move_on_after(_PATIENCE_SECONDS):
+            with trio.move_on_after(self._patience):
                 try:
                     answer = await self._broker.schemas().ask(call)
                 except RegistryError as error:

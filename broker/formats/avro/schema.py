@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from .. import json_text
 from ..errors import SchemaError
-from ..limits import Budget, within_stack
+from ..limits import Budget, checked_text, within_stack
 from ..schema import Incompatibility, Schema
 from .compatibility import Comparison
 from .defaults import check_defaults
@@ -48,7 +48,7 @@ class AvroSchema(Schema):
 
     def _printed(self, printer: Printer) -> str:
         with within_stack(SchemaError):
-            return json_text.dump(printer.print(self._root))
+            return checked_text(json_text.dump(printer.print(self._root)))
 
     def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]:
         return Comparison(budget).of(self._root, writer._root, self._root.short_name or "value")

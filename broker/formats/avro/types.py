@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import SchemaError
 from ..json_text import brief
+from ..limits import checked_name
 
 PRIMITIVES = frozenset(["null", "boolean", "int", "long", "float", "double", "bytes", "string"])
 INTEGERS = {"int": range(-(2**31), 2**31), "long": range(-(2**63), 2**63)}
@@ -189,7 +190,8 @@ class Builder:
 
 
 def _qualified(name: str, namespace: str) -> str:
-    return name.removeprefix(".") if "." in name or not namespace else f"{namespace}.{name}"
+    is_full = "." in name or not namespace
+    return checked_name(name.removeprefix(".") if is_full else f"{namespace}.{name}")
 
 
 def _required(node: dict[str, Any], key: str, expected: type) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urljoin
 
@@ -49,7 +50,11 @@ def registry_of(root: Any, references: Mapping[str, Any], draft: str) -> tuple[R
 
     registry: Registry[Any] = Registry(retrieve=retrieve)  # type: ignore[call-arg]
     registry = registry.with_resources((urljoin(base, name), each) for name, each in known.items())
-    return registry.with_resource(base, main), base
+    registry = registry.with_resource(base, main)
+    # Finds each $id and anchor once. A fault that stops it matters only if a $ref leads there.
+    with suppress(AttributeError, TypeError, ValueError):
+        registry = registry.crawl()
+    return registry, base
 
 
 def _plain(name: str) -> str:

@@ -85,6 +85,7 @@ class Builder:
         self._unresolved.append((root, "#", resolver))
         # One by one, so that a long chain of definitions does not use up the stack.
         for node, reference, scope in self._unresolved:
+            self._budget.check()
             try:
                 found = scope.lookup(reference)
             except (Unresolvable, ValueError, TypeError, AttributeError):
@@ -152,7 +153,7 @@ class Builder:
         if name == "integer":
             keywords["integer"] = True
         elif "pattern" in keywords:
-            compiled(keywords["pattern"])
+            self._check_pattern(keywords["pattern"])
         elif kind == "object":
             self._fill_object(node, resolver)
         elif kind == "array":
@@ -162,13 +163,17 @@ class Builder:
                 self._node(keywords[key], resolver)  # checked, though never compared
         return node
 
+    def _check_pattern(self, pattern: str) -> None:
+        self._budget.check()
+        compiled(pattern)
+
     def _fill_object(self, node: Node, resolver: Any) -> None:
         keywords = node.keywords
         _names(keywords.get("required", []), "required")
         for name, schema in keywords.get("properties", {}).items():
             node.slots[name] = self._node(schema, resolver)
         for pattern, schema in keywords.get("patternProperties", {}).items():
-            compiled(pattern)
+            self._check_pattern(pattern)
             node.patterns[pattern] = self._node(schema, resolver)
         for key in ("dependencies", "dependentRequired", "dependentSchemas"):
             for name, needed in keywords.get(key, {}).items():

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..limits import checked_text
 from .tokens import Tokens, quoted
 
 
@@ -66,4 +67,4 @@ def listed(brackets: str, items: list[str]) -> str:
 
 def indented(statements: Iterable[str]) -> str:
     lines = (line for statement in statements for line in statement.rstrip("\n").split("\n"))
-    return "".join(f"  {line}\n" for line in lines)
+    return checked_text("".join(f"  {line}\n" for line in lines))

@@ -6,6 +6,7 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2
 
+from ..limits import checked_text
 from .option_text import indented, listed, option_name
 from .tokens import quoted
 from .tree import (
@@ -40,13 +41,13 @@ class _Printer:
             head = f"syntax = {quoted(file.syntax)};\n"
         if file.package:
             head += f"package {file.package};\n"
-        public = [file.dependency[index] for index in file.public_dependency]
+        public = dict.fromkeys(file.dependency[index] for index in file.public_dependency)
         private = [name for name in dict.fromkeys(file.dependency) if name not in public]
         imports = [f"import {quoted(name)};\n" for name in self._sorted(private, str)]
         imports += [f"import public {quoted(name)};\n" for name in self._sorted(public, str)]
         services = [self._service(service) for service in file.service]
         sections = [imports, self._options(file), self._types(file), self._extends(file), services]
-        return head + "".join("\n" + "".join(section) for section in sections if section)
+        return checked_text(head + "".join("\n" + "".join(each) for each in sections if each))
 
     def _sorted(self, items: Iterable[Any], key: Callable[[Any], Any]) -> list[Any]:
         return sorted(items, key=key) if self._normalize else list(items)

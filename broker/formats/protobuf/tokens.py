@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from ..errors import SchemaError
-from ..limits import MAX_NESTING
+from ..limits import MAX_NESTING, checked_name
 
 _TOKEN = re.compile(
     r"""(?:\s++|//[^\n]*+|/\*.*?\*/)*+
@@ -63,7 +63,7 @@ class Tokens:
     def dotted_name(self) -> str:
         name = ("." if self.accept(".") else "") + self.word()
         while self.accept("."):
-            name += "." + self.word()
+            name = checked_name(f"{name}.{self.word()}")
         return name
 
     def integer(self, allowed: range) -> int:

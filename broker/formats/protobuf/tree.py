@@ -6,6 +6,8 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2
 
+from ..limits import checked_name
+
 File: Any = descriptor_pb2.FileDescriptorProto
 Field: Any = descriptor_pb2.FieldDescriptorProto
 
@@ -32,7 +34,7 @@ def scopes(file: Any) -> Iterator[tuple[str, Any]]:
     waiting = [(file.package, file)]
     while waiting:
         name, parent = waiting.pop()
-        yield name, parent
+        yield checked_name(name), parent
         waiting += [(join(name, each.name), each) for each in reversed(nested_messages(parent))]
 
 

@@ -84,6 +84,55 @@ def test_check_fails_on_an_incompatible_change_and_registers_nothing(klamm, orde
     assert json.loads(klamm("schemas", "show", "s", "--json").stdout)["version"] == 1
 
 
+def test_protobuf_with_a_reference_goes_through_produce_and_consume(klamm, tmp_path):
+    (tmp_path / "item.proto").write_text('syntax = "proto3"; message Item { string sku = 1; }')
+    (tmp_path / "order.proto").write_text(
+        'syntax = "proto3"; import "item.proto"; message Other {} message Order { Item item = 1; }'
+    )
+    klamm("schemas", "register", "items", tmp_path / "item.proto")
+    klamm("schemas", "register", "t-value", tmp_path / "order.proto", "-r", "item.proto=items")
+
+    klamm("produce", "t", "--message", "Order", input='{"item": {"sku": "é"}}\n')
+
+    assert klamm("consume", "t").stdout == '{"item":{"sku":"é"}}\n'
+
+
+def test_consume_shows_json_and_a_copy_keeps_the_bytes(klamm, kafka_cluster, order):
+    klamm("schemas", "register", "t-value", order(ID))
+    klamm("schemas", "register", "keys", "-", "-t", "json", input='{"type": "integer"}')
+    klamm(
+        "produce",
+        "t",
+        "-K",
+        "|",
+        "-s",
+        "t-value",
+        "--key-subject",
+        "keys",
+        input='7|{"id": 1}\r\n\n',
+    )
+    kafka_cluster.produce("t", "plain", b"\0\0\0\0\1", b"\0\0\0\0\1")
+
+    plain = klamm("consume", "t")
+    assert plain.stdout_bytes == b'{"id":1}\nplain\n' + b"\0\0\0\0\1\n" * 2
+    assert (
+        plain.stderr.count("The value at offset 2 is not decoded")
+        == len(plain.stderr.splitlines())
+        == 1
+    )
+    assert klamm("consume", "t", "-v", "-n", 1).stdout.split()[2:] == ["7", "-", '{"id":1}']
+    for undecoded in (klamm("consume", "t", "--raw"), klamm("consume", "t", registry="")):
+        assert undecoded.stdout_bytes.startswith(b"\0\0\0\0\1\2")
+
+    lines = klamm("consume", "t", "--json").stdout
+    first = json.loads(lines.splitlines()[0])
+    assert (first["decoded_key"], first["decoded_value"]) == (7, {"id": 1})
+    klamm("produce", "copy", "--json", "--create", input=lines)
+    assert [(r.key, r.value) for r in kafka_cluster.records("copy")] == [
+        (r.key, r.value) for r in kafka_cluster.records("t")
+    ]
+
+
 def test_produce_encodes_only_when_asked_and_names_the_line_that_does_not_fit(
     klamm, kafka_cluster, order
 ):

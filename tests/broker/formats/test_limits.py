@@ -26,19 +26,30 @@ def little_time(monkeypatch):
     ("type", "text", "words"),
     [
         ("XML", "", "not one of AVRO, JSON, PROTOBUF"),
-        ("AVRO", " " * 1_000_001, "the limit is 1,000,000"),
+        ("AVRO", " " * 1_000_001, "limit of 1,000,000 bytes"),
         ("AVRO", '{"type":"array","items":' * 101 + '"int"' + "}" * 101, "more than 100 levels"),
+        ("AVRO", '{"type":"fixed","size":1,"name":"%s"}' % ("a" * 501), "more than 500"),
+        ("PROTOBUF", "package " + "a" * 499 + "; message A {}", "more than 500"),
+        (
+            "PROTOBUF",
+            "option (a) = " + "{a:" * 98 + "{" + "b:1," * 30_000 + "}" * 99,
+            "limit of 4,000,000",
+        ),
         ("JSON", "[" * 100_000, "nested"),
         ("JSON", '{"title": "\\ud800"}', "not valid JSON"),
         ("JSON", '{"pattern": "((a{999}){999}){999}"}', "repeats"),
         ("PROTOBUF", "message A {" * 101, "more than 100 levels"),
         ("PROTOBUF", "option (a) = " + "{a:" * 101, "more than 100 levels"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_schema_past_a_limit_is_refused(type, text, words):
     with pytest.raises(SchemaError, match=words):
         parse(type, text)
+
+
+def test_repeats_one_after_another_only_add_up():
+    assert parse("JSON", json.dumps({"pattern": "([a-f]{4}:){7}" * 20 + ".{1,1000000}"}))
 
 
 def test_references_are_counted_and_must_be_of_the_same_format():

@@ -130,7 +130,7 @@ def test_records_are_returned_while_the_registry_has_no_leader(monkeypatch):
         cluster.create_topic("_schemas", 1, 1, {"cleanup.policy": "compact"})
         Registry(cluster.schema_registry_url).register("t-value", '"int"')
         cluster.produce("t", 1)
-        monkeypatch.setattr("klamm.broker.sandbox.schemas._PATIENCE_SECONDS", 0.05)
+        monkeypatch.setattr("klamm.broker.sandbox.sandbox._REGISTRY_SECONDS", 0.05)
         cluster.faults.stop_broker(cluster.leader("_schemas"))
 
         (record,) = cluster.wait_for_records("t")

@@ -1,0 +1,75 @@
+"""Decodes the records that a visitor sees, and encodes those that a visitor sends."""
+
+from contextlib import suppress
+from functools import partial
+from time import thread_time
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ...protocol.records import Record
+from ..coordinators.schemas.calls import User
+from ..formats import DataError, SchemaError
+from ..formats.catalog import Encoder
+from ..formats.framing import PARTS, Part
+from ..host import Pool
+from ..http.access import Visitor
+from ..sandbox.schemas import catalog_of
+
+# Someone who looks at records during an outage would rather see them undecoded than wait.
+_PATIENCE_SECONDS = 1
+_SECONDS_FOR_A_SLICE = 1
+
+
+class Decoded(NamedTuple):
+    #: With JSON in place of each key or value that was decoded.
+    record: Record
+    #: For each that names a schema: which, or why it is not decoded.
+    notes: dict[Part, str]
+
+
+class RecordSchemas:
+    """For one request about one topic. It knows the schemas that the visitor's ACLs allow."""
+
+    def __init__(self, visitor: Visitor, topic: str) -> None:
+        user = User(visitor.principal, visitor.client_host)
+        self._catalog = catalog_of(visitor.broker, _PATIENCE_SECONDS, user)
+        self._in_thread = partial(visitor.broker.host.workers.run, Pool.CPU)
+        self._topic = topic
+
+    async def decode(self, records: list[Record]) -> list[Decoded]:
+        """If it takes too long, only the first of them."""
+        await self._catalog.load(self._topic, records)
+        return await self._in_thread(partial(self._decode, records))
+
+    def _decode(self, records: list[Record]) -> list[Decoded]:
+        done, end = [], thread_time() + _SECONDS_FOR_A_SLICE
+        for record in records:
+            notes: dict[Part, str] = {}
+            texts: dict[str, bytes] = {}
+            for part in PARTS:
+                if encoded := self._catalog.find(self._topic, record, part):
+                    try:
+                        texts[part], notes[part] = encoded.text(), f"schema {encoded.id}"
+                    except DataError as error:
+                        notes[part] = f"not decoded: {error}"
+            done.append(Decoded(replace(record, **texts) if texts else record, notes))
+            if notes and thread_time() > end:
+                break
+        return done
+
+    async def encoders(self) -> dict[Part, Encoder]:
+        """Those of the topic's own subjects, for the form that sends a record."""
+        found = {}
+        for part in PARTS:
+            with suppress(SchemaError):
+                if encoder := await self._catalog.encoder(f"{self._topic}-{part}"):
+                    found[part] = encoder
+        return found
+
+    async def encode(self, part: Part, text: bytes, message: str | None = None) -> bytes:
+        """Raises ValueError."""
+        subject = f"{self._topic}-{part}"
+        if (encoder := await self._catalog.encoder(subject, None, message)) is None:
+            raise ValueError(f"The schema registry has no subject {subject}.")
+        return await self._in_thread(partial(encoder.of_text, text))
