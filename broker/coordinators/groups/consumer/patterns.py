@@ -14,6 +14,7 @@ _MAX_LENGTH = 16_384
 # Linear can still be milliseconds a name, and nothing else runs meanwhile. What a pattern costs
 # cannot be told from its size, so the processor's time is measured. A step takes up to about 5 ns.
 _SLICE_S = 0.01
+_MANY_MATCHES = 1000
 _STEPS_OF_A_CALL = 1000
 _STEPS_BETWEEN_CHECKS = 1_000_000
 
@@ -91,7 +92,8 @@ class _Matches:
             if new := [name for name in pattern.take_matches(self._untested) if name in topics]:
                 self._matching.update(new)
                 self._sorted = None
-            if self._untested:
+            # Assigning many topics is work enough for a heartbeat of its own.
+            if self._untested or len(new) > _MANY_MATCHES:
                 return None
         self._unfinished = None
         if self._sorted is None:
