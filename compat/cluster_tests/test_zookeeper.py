@@ -182,3 +182,19 @@ def test_brokers_say_that_zookeeper_was_wiped_and_start_anew_from_their_copy():
         cluster.start()
         with admin_client(cluster) as admin:
             assert end_offsets(admin, topic) == [1]
+
+
+def test_a_stopped_member_adopts_a_copy_of_a_partition_while_the_others_run():
+    with Cluster(KLAMM, 2) as cluster:
+        topic, node = create_topic(cluster, replicas=2), cluster.node(1)
+        with Producer({"bootstrap.servers": cluster.bootstrap}) as producer:
+            producer.produce(topic, b"kept")
+            assert producer.flush(60) == 0
+        node.stop()
+        aside = node.data_dir / f"{topic}-0.0123abcd.aside"
+        shutil.copytree(node.data_dir / f"{topic}-0", aside)
+        options = ["--topic", "found", "--config", node.write_settings()]
+        run(sys.executable, "-m", "klamm", "log", "adopt", aside, *options)
+        node.start()
+        with admin_client(cluster) as admin:
+            assert end_offsets(admin, "found") == end_offsets(admin, topic) == [1]
