@@ -4,21 +4,14 @@ import os
 import shutil
 import tarfile
 import zlib
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
 import msgspec
-import trio
 
 from ...storage.data_dir import RESTORING_MARK, lock_directory
 from ...storage.disk.real import RealDisk
-from ..cluster.local_store import LocalLog
-from ..cluster.moving_in import read_image
-from ..cluster.store import OutcomeUnknown
-from ..host import real_host
-from ..metadata.decisions import reserve_producer_ids
-from ..metadata.encoding import encode_entry
 from . import BackupError
 from .archive import (
     CHECKSUMS,
@@ -49,7 +42,6 @@ def restore(path: Path, root: Path, progress: Progress) -> Header:
         disk.sync_directory(str(root))
         try:
             header = _extract(source, root, progress)
-            trio.run(_skip_producer_ids, root)
         except BaseException as error:
             _empty(root)
             if isinstance(error, tarfile.TarError | msgspec.DecodeError | EOFError | zlib.error):
@@ -61,20 +53,6 @@ def restore(path: Path, root: Path, progress: Progress) -> Header:
         mark.unlink()
         disk.sync_directory(str(root))
     return header
-
-
-async def _skip_producer_ids(root: Path) -> None:
-    """Producers may live on with ids that were handed out after the backup. Blocks of ids lie
-    at random, so a new producer gets another; but a cluster's first block does not."""
-    host = real_host()
-    log = await LocalLog.open(host, str(root), durable=True)
-    with closing(host.workers), closing(log.store()) as store:
-        image = await read_image(store, host)
-        entry = encode_entry(0, reserve_producer_ids(image).records)
-        try:
-            await store.append(image.index + 1, entry)
-        except OutcomeUnknown as error:
-            raise BackupError(str(error)) from None
 
 
 def _refuse_used(root: Path) -> None:

@@ -31,9 +31,7 @@ def refusal(*arguments):
 
 
 def files(root):
-    """A restore adds an entry to the metadata."""
-    changing = ".lock", "cluster.metadata"
-    found = (path for path in root.rglob("*") if path.is_file() and path.name not in changing)
+    found = (path for path in root.rglob("*") if path.is_file() and path.name != ".lock")
     return {path.relative_to(root): (path.read_bytes(), path.stat().st_mode) for path in found}
 
 
@@ -60,7 +58,6 @@ def test_a_private_archive_restores_every_file(stopped, made, tmp_path, saved_as
     (tmp_path / "mount" / "lost+found").mkdir(parents=True)
     assert klamm("restore", made, "--data-dir", tmp_path / "mount").exit_code == 0
     assert files(tmp_path / "mount") == files(stopped)
-    assert (tmp_path / "mount" / "cluster.metadata").stat().st_mode & 0o077 == 0
 
 
 def test_nothing_is_overwritten(stopped, made):

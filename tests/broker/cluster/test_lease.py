@@ -63,6 +63,8 @@ async def test_a_frozen_zookeeper_stops_no_leader(cluster, caplog, phase, runnin
         await cluster.brokers[leader.id % 3 + 1].stop()
     await trio.sleep(phase)
     cluster.zookeeper.freeze()
+    await trio.sleep(SESSION / 2)  # No connection has closed yet, and they already ask each other.
+    assert not any(broker.services.cluster.in_contact for broker in cluster.running)
     await trio.sleep(3 * SESSION)
     assert await write(cluster, leader) == ErrorCode.NONE
     cluster.zookeeper.heal()
