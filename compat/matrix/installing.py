@@ -34,26 +34,37 @@ def with_pip(driver: str, requirement: str, *, old: bool = False) -> list[object
 
 
 def with_go(driver: str, *modules: str) -> list[object]:
-    folders = [DRIVERS / "go" / name for name in ("serving", driver)]
+    return go_program(DRIVERS / "go" / "serving", DRIVERS / "go" / driver, modules)
+
+
+def go_program(
+    library: Path, main: Path, modules: tuple[str, ...], cgo: bool = False
+) -> list[object]:
+    """Builds the package in `main`, which may import the one in `library`."""
+    folders = [library, main]
 
     def build(directory: Path) -> None:
         for folder in folders:
             shutil.copytree(folder, directory / folder.name)
-        options = {"cwd": directory, "env": {"CGO_ENABLED": "0"}, "timeout": 900}
+        options = {"cwd": directory, "env": {"CGO_ENABLED": str(int(cgo))}, "timeout": 900}
         run("go", "mod", "init", "driver", **options)
         run("go", "get", *modules, **options)
         # Unoptimised code compiles sooner, and the drivers mostly wait.
         flags = ("-mod=mod", "-gcflags=all=-N -l -dwarf=false")
-        run("go", "build", *flags, "-o", "program", f"./{driver}", **options)
+        run("go", "build", *flags, "-o", "program", f"./{main.name}", **options)
 
     sources = [path.read_bytes() for folder in folders for path in sorted(folder.iterdir())]
     return [cached("go", (modules, sources), build) / "program"]
 
 
 def with_npm(driver: str, *packages: str) -> list[object]:
+    return node_program(DRIVERS / "node" / f"{driver}.js", *packages)
+
+
+def node_program(script: Path, *packages: str) -> list[object]:
     def download(directory: Path) -> None:
         quiet = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
         run("npm", "install", *quiet, "--prefix", directory, *packages, timeout=600)
 
     modules = cached("npm", packages, download) / "node_modules"
-    return ["env", f"NODE_PATH={modules}", "node", DRIVERS / "node" / f"{driver}.js"]
+    return ["env", f"NODE_PATH={modules}", "node", script]
