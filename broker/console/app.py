@@ -15,7 +15,7 @@ from ..host.failures import first_cause
 from ..http import server
 from ..http.access import AccessMiddleware
 from ..launch import Brokers
-from . import actions, metrics, pages
+from . import actions, metrics, pages, subjects
 from .console import Console
 from .explanations import explain
 from .json_api import JsonApi, as_json
@@ -52,6 +52,8 @@ def _application(console: Console) -> Starlette:
         # A group's id may be any text, such as "..", so it cannot be part of a path.
         Route("/group", pages.group),
         Route("/group/reset", actions.reset_offsets, methods=["POST"]),
+        Route("/schemas", subjects.subjects),
+        Route("/subject", subjects.subject),
         Route("/brokers", pages.brokers),
         Route("/clients", pages.clients),
         Route("/healthz", metrics.healthz),

@@ -27,7 +27,7 @@ FORMATS = {
     "PROTOBUF": (".proto", "address.proto"),
     "JSON": (".json", "urn:shop:address"),
 }
-FLINK = "1.20.1"
+FLINK = "1.20.0"
 
 pytestmark = pytest.mark.xdist_group("registry")
 
