@@ -14,6 +14,8 @@ from .port import Port
 _log = logging.getLogger(__name__)
 
 _RESTART_SECONDS = 1
+# Longer than clients keep an idle connection, so that none sends on one that is being closed.
+_IDLE_SECONDS = 120
 # A link of the console that continues a search or a tail holds an offset for each partition.
 _LONGEST_HEAD = 256 * 1024
 
@@ -55,6 +57,7 @@ async def serve(port: Port, brokers: Brokers, app: ASGIApp) -> None:
     )
     config.errorlog = _log
     config.include_server_header = False
+    config.keep_alive_timeout = _IDLE_SECONDS
     config.h11_max_incomplete_size = _LONGEST_HEAD
     while True:
         config.bind = [f"fd://{port.socket.dup().detach()}"]

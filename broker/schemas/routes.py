@@ -119,7 +119,7 @@ def _number(text: str) -> int | None:
 def _version(text: str) -> int:
     number = LATEST if text.strip().lower() == "latest" else _number(text.strip())
     if number is None or not (number == LATEST or number > 0):
-        text = f"The version {text!r:.80} is neither a number from 1 to 2^31-1 nor 'latest'."
+        text = f"The specified version {text!r:.80} is not a valid version id: give 1 or more, or latest."
         raise RegistryError(Code.INVALID_VERSION, text)
     return number
 

@@ -23,6 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     parser.getgroup("klamm").addoption("--kafka-env", metavar="VARIABLE", help=purpose)
     parser.addini("kafka_env", purpose)
+    parser.addini("schema_registry_env", "with kafka_env, a variable for the schema registry's URL")
     purpose = "make clusters like this release of Apache Kafka: 2.8, 3.9 or 4.x"
     parser.getgroup("klamm").addoption("--like-kafka", metavar="VERSION", help=purpose)
     parser.addini("kafka_like", purpose)
@@ -48,6 +49,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     config.stash[_RUNNING] = [cluster]
     patch = pytest.MonkeyPatch()
     patch.setitem(os.environ, variable, cluster.bootstrap_servers)
+    if variable := config.getini("schema_registry_env"):
+        patch.setitem(os.environ, variable, cluster.schema_registry_url)
     config.add_cleanup(patch.undo)
 
 

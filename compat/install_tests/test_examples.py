@@ -15,7 +15,7 @@ from harness.install import CHECKOUT, install, newest_python, users_project
 from harness.processes import Process, run
 from klamm import LocalCluster
 
-CLIENTS = ["aiokafka", "confluent-kafka", "kafka-python", "pytest"]
+CLIENTS = ["aiokafka", "confluent-kafka[avro]", "kafka-python", "pytest"]
 # That page is about the checkout's own suites.
 PAGES = [
     CHECKOUT / "README.md",

@@ -28,6 +28,8 @@ FORMATS = {
     "JSON": (".json", "urn:shop:address"),
 }
 FLINK = "1.20.0"
+# With any registry, this client leaves out the message indexes that all others expect.
+ONLY_ITS_OWN = ("kafkajs", "PROTOBUF")
 
 pytestmark = pytest.mark.xdist_group("registry")
 
@@ -39,7 +41,7 @@ def with_python():
 
 
 def with_go(name):
-    """One module for both, so that they share their downloads and what is compiled."""
+    """Both are built alike, so that they share their downloads and what is compiled."""
     modules = (
         "github.com/confluentinc/confluent-kafka-go/v2@v2.15.0",
         "github.com/twmb/franz-go/pkg/sr@v1.9.0",
@@ -110,14 +112,16 @@ def written(local, drive):
         assert producer.flush(60) == 0
         return {each["type"]: local.records(each["topic"])[0] for each in jobs}
 
-    return written
+    yield written
+    producer.close()
 
 
 @pytest.mark.timeout(900)  # The first may have to build its driver.
 @pytest.mark.parametrize("writer", CLIENTS)
 def test_the_broker_takes_and_decodes_what_a_serializer_writes(written, writer):
-    for record in written(writer).values():
-        assert record.json() == value_of(writer)
+    for kind, record in written(writer).items():
+        if (writer, kind) != ONLY_ITS_OWN:
+            assert record.json() == value_of(writer)
 
 
 @pytest.mark.parametrize("reader", CLIENTS)
@@ -126,7 +130,7 @@ def test_a_deserializer_reads_what_all_have_written(written, drive, reader):
         (writer, kind)
         for writer in CLIENTS
         for kind in formats_of(writer)
-        if kind in formats_of(reader)
+        if kind in formats_of(reader) and (reader == writer or (writer, kind) != ONLY_ITS_OWN)
     ]
     jobs = [
         job(writer, kind, record=base64.b64encode(written(writer)[kind].value).decode())

@@ -94,12 +94,12 @@ def _results(
 def _denials(caller: Caller, name: str, partitions: list[NamedPartition]) -> Failures:
     if not caller.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name):
         return dict.fromkeys(partitions, ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
-    known = caller.broker.cluster.image.topics
+    image = caller.broker.cluster.image
     denied = {
         (topic, index): ErrorCode.TOPIC_AUTHORIZATION_FAILED
         for topic, index in partitions
         if not caller.may(Operation.WRITE, ResourceType.TOPIC, topic)
-        or (topic in known and known[topic].internal)
+        or (topic in image.topics and image.is_kept_by_brokers(topic))
     }
     return denied and dict.fromkeys(partitions, ErrorCode.OPERATION_NOT_ATTEMPTED) | denied
 

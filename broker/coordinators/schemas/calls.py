@@ -10,6 +10,7 @@ from ....protocol.api import Api
 from ....protocol.errors import ErrorCode
 from ....protocol.types import Int32
 from .errors import Code, RegistryError
+from .records import MAX_INT, Int
 
 T = TypeVar("T")
 
@@ -33,8 +34,8 @@ class Options(Struct, frozen=True, rename="camel", omit_defaults=True):
     subject_prefix: str = ""
     context_prefix: str = ""
     rule_type: str = ""
-    offset: Annotated[int, Meta(ge=0)] = 0
-    limit: int = -1
+    offset: Annotated[int, Meta(ge=0, le=MAX_INT)] = 0
+    limit: Int = -1
     key: tuple[str, ...] = ()
     value: tuple[str, ...] = ()
 

@@ -113,5 +113,6 @@ def _one_of(given: object, choices: tuple[str, ...], code: Code) -> str | None:
     if given is None:
         return None
     if str(given).upper() not in choices:
-        raise RegistryError(code, f"{given!r:.80} is not one of {', '.join(choices)}.")
+        what = "mode" if code is Code.INVALID_MODE else "compatibility level or policy"
+        raise RegistryError(code, f"Invalid {what}: {given!r:.80} is none of {', '.join(choices)}.")
     return str(given).upper()

@@ -11,6 +11,7 @@ class Code(IntEnum):
     BAD_REQUEST = 400
     NOT_FOUND = 404
     METHOD_NOT_ALLOWED = 405
+    INCOMPATIBLE = 409  # The code that clients test for, although Confluent also defines 40901.
     NOT_LOGGED_IN = 40101
     FORBIDDEN = 40301
     SUBJECT_NOT_FOUND = 40401
@@ -22,7 +23,6 @@ class Code(IntEnum):
     VERSION_NOT_SOFT_DELETED = 40407
     CONFIG_NOT_SET = 40408
     MODE_NOT_SET = 40409
-    INCOMPATIBLE = 40901
     INVALID_SCHEMA = 42201
     INVALID_VERSION = 42202
     INVALID_LEVEL = 42203

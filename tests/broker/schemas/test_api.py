@@ -57,13 +57,15 @@ def test_a_schema_has_one_id_and_is_found_in_every_way(registry):
         ("GET", "/schemas/guids/x", None, 40403),
         ("GET", "/associations/resources/-/orders", None, 404),
         ("GET", "/subjects?offset=-1", None, 400),
+        ("GET", f"/subjects?limit={2**70}", None, 400),
+        ("POST", VERSIONS, b'{"schema": "\\ud800"}', 400),
         ("GET", "/subjects/%ff/versions", None, 400),
         ("GET", "/config/s", None, 40408),
         ("GET", "/mode/s", None, 40409),
         ("PUT", "/subjects", None, 405),
         ("POST", "/subjects/s", {"schema": SECOND}, 40403),
         ("POST", "/subjects/absent", {"schema": FIRST}, 40401),
-        ("POST", VERSIONS, {"schema": record(other=TEXT)}, 40901),
+        ("POST", VERSIONS, {"schema": record(other=TEXT)}, 409),
         ("POST", VERSIONS, {"schema": "{"}, 42201),
         ("POST", VERSIONS, {"schema": FIRST, "schemaType": "XML"}, 42201),
         ("POST", VERSIONS, {"schema": CUSTOMER, "references": TO_ADDRESS}, 42201),
@@ -184,7 +186,7 @@ def test_a_change_in_a_reference_is_checked(registry):
     registry.register("address", record("Address", street=TEXT, city=TEXT))
     registry.register("s", CUSTOMER, references=TO_ADDRESS)
     newer = [reference("Address", "address", 2)]
-    assert refusal(registry.register, "s", CUSTOMER, references=newer) == 40901
+    assert refusal(registry.register, "s", CUSTOMER, references=newer) == 409
 
 
 def test_normalize_by_parameter_and_by_config(registry):
@@ -273,7 +275,7 @@ def test_metadata_and_rules_are_stored_inherited_and_part_of_the_id(registry):
     assert second["metadata"] == metadata
     assert second["ruleSet"] == {"domainRules": [RULE | {"disabled": False}]}
     registry.put("/config/s", compatibilityGroup="major")
-    assert refusal(registry.register, "s", ADDRESS) == 40901
+    assert refusal(registry.register, "s", ADDRESS) == 409
     registry.register("s", ADDRESS, metadata={"properties": {"major": "2"}})
     assert registry.get("/subjects/s/metadata", key="major", value="1")["version"] == 2
     registry.put("/config/s", overrideMetadata={"properties": {"owner": "x"}})
@@ -298,13 +300,13 @@ def test_of_rivals_that_exclude_each_other_one_gets_in(registry):
     kinds = [{"type": "int", "default": 0}, {"type": "boolean", "default": True}]
     kinds.append(TEXT | {"default": ""})
     with ThreadPoolExecutor(3) as pool:
-        assert sorted(pool.map(attempt, kinds)) == [2, 40901, 40901]
+        assert sorted(pool.map(attempt, kinds)) == [2, 409, 409]
 
 
 def test_the_lenient_policy_lets_an_open_json_object_gain_a_property(registry):
     grown = '{"type": "object", "properties": {"a": {"type": "string"}}}'
     registry.register("s", '{"type": "object"}', schemaType="JSON")
 
-    assert refusal(registry.register, "s", grown, schemaType="JSON") == 40901
+    assert refusal(registry.register, "s", grown, schemaType="JSON") == 409
     registry.put("/config/s", compatibilityPolicy="lenient")
     assert registry.register("s", grown, schemaType="JSON") == 2

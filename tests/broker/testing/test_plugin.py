@@ -83,17 +83,19 @@ def test_one_cluster_is_there_at_import_and_is_reset_between_tests(project, opti
         pytest_ini="""
             [pytest]
             kafka_env = SHOP_KAFKA
+            schema_registry_env = SHOP_REGISTRY
             kafka_topics = orders
             kafka_settings = num.partitions = 3
         """,
         conftest_py="import service",
         service_py="import os; SERVERS = os.environ['SHOP_KAFKA']",
         test_a_py="""
-            import pytest, service
+            import os, pytest, service
 
             @pytest.mark.parametrize("turn", [1, 2])
             def test_it(kafka_cluster, kafka_cluster_session, turn):
                 assert service.SERVERS == kafka_cluster.bootstrap_servers
+                assert os.environ["SHOP_REGISTRY"] == kafka_cluster.schema_registry_url
                 assert kafka_cluster is kafka_cluster_session
                 assert kafka_cluster.topics() == {"orders": 3}
                 assert kafka_cluster.produce("orders", "a")[0].offset == 0
