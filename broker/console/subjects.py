@@ -58,7 +58,9 @@ async def subject(request: Request) -> Response:
     number = int(asked.get("version") or max(0, *versions) or numbers[-1])
     against = int(asked.get("against") or max((it for it in numbers if it < number), default=0))
     shown = await _ask(request, Call("version", name, number, options=_WITH_DELETED))
-    older = against and await _ask(request, Call("version", name, against, options=_WITH_DELETED))
+    older = None
+    if against:
+        older = await _ask(request, Call("version", name, against, options=_WITH_DELETED))
     text, difference = await trio.to_thread.run_sync(_laid_out, shown, older)
     inherited = Options(default_to_global=True)
     topic = topic_of(name)

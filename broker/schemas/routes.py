@@ -119,8 +119,8 @@ def _number(text: str) -> int | None:
 def _version(text: str) -> int:
     number = LATEST if text.strip().lower() == "latest" else _number(text.strip())
     if number is None or not (number == LATEST or number > 0):
-        text = f"The specified version {text!r:.80} is not a valid version id: give 1 or more, or latest."
-        raise RegistryError(Code.INVALID_VERSION, text)
+        text = f"The specified version {text!r:.80} is not a valid version id."
+        raise RegistryError(Code.INVALID_VERSION, f"{text} Give a number from 1, or latest.")
     return number
 
 

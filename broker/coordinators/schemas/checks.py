@@ -67,6 +67,14 @@ class Checker:
                 return draft.schema == self.parse(stored).formatted("resolved")
         return False
 
+    def has_reordered_text(self, stored: Version, draft: Version) -> bool:
+        """Karapace stores a JSON Schema with its keys sorted, however clients send it."""
+        alike = (stored.schema_type, stored.references) == (draft.schema_type, draft.references)
+        with suppress(SchemaError):
+            if stored.foreign and alike and draft.schema_type == "JSON":
+                return self.parse(stored).normalized == self.parse(draft).normalized
+        return False
+
     def incompatibilities(
         self, draft: Version, earlier: Sequence[Version], config: Config
     ) -> list[str]:

@@ -48,6 +48,8 @@ class Version(Json, frozen=True, kw_only=True):
     deleted: bool | None = None
     #: For a schema that outlived a reset: the subjects that it had.
     kept_from: tuple[str, ...] = ()
+    #: Whether another registry registered it.
+    foreign: bool = False
 
     @property
     def place(self) -> Place:
@@ -186,7 +188,7 @@ class JsonFormat:
 
 
 def _completed(version: Version, timestamp: int) -> Version:
-    """One that another registry wrote, as this one would have written it."""
+    """With what other registries leave out. Only this one writes the GUID."""
     version = replace(
         version,
         references=version.references or None,
@@ -195,4 +197,4 @@ def _completed(version: Version, timestamp: int) -> Version:
         ts=version.ts or timestamp,
         deleted=bool(version.deleted),
     )
-    return version if version.guid else replace(version, guid=guid_of(version))
+    return version if version.guid else replace(version, guid=guid_of(version), foreign=True)

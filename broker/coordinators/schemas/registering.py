@@ -4,6 +4,8 @@ Each takes a `Basis` from the state, and does its slow part on that in a thread.
 then writes only if the state still gives the same basis.
 """
 
+from itertools import product
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -143,12 +145,13 @@ def _canonical(checker: Checker, basis: Basis, call: Call, strict: bool) -> Vers
 
 
 def _same(checker: Checker, basis: Basis, draft: Version, among: list[Version]) -> Version | None:
-    for contract in (basis.asked,) if basis.asked == basis.draft else (basis.asked, basis.draft):
-        for each in reversed(among):
+    contracts = [basis.asked] if basis.asked == basis.draft else [basis.asked, basis.draft]
+    for matches in (checker.has_text, checker.has_reordered_text):
+        for contract, each in product(contracts, reversed(among)):
             if (
                 each.rule_set == contract.rule_set
                 and is_same_metadata(contract.metadata, each.metadata)
-                and checker.has_text(each, draft)
+                and matches(each, draft)
             ):
                 return each
     return None

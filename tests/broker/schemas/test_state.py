@@ -152,6 +152,14 @@ def test_another_registrys_topic_is_taken_over_with_its_ids(cluster, registry, c
     assert "offset 7" in caplog.text and "the id 11 is taken" in caplog.text
 
 
+def test_a_json_schema_is_found_although_another_registry_sorted_its_keys(cluster, registry):
+    cluster.create_topic("_schemas", configs=COMPACT)
+    schema = {"type": "object", "properties": {"b": TEXT, "a": TEXT}}
+    write_schema(cluster, "s", 1, 5, json.dumps(schema, sort_keys=True), schemaType="JSON")
+    assert registry.post("/subjects/s", json.dumps(schema), schemaType="JSON")["id"] == 5
+    assert registry.register("s", json.dumps(schema), schemaType="JSON") == 5
+
+
 def test_compaction_neither_frees_an_id_nor_brings_back_what_was_deleted(cluster, registry):
     eager = {"segment.ms": 1, "delete.retention.ms": 0, "min.cleanable.dirty.ratio": 0}
     cluster.create_topic("_schemas", configs=COMPACT | eager)
