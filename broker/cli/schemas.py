@@ -1,6 +1,7 @@
 """klamm schemas."""
 
 import functools
+import sys
 from collections.abc import Awaitable, Callable
 from io import BufferedReader
 from pathlib import PurePath
@@ -14,7 +15,7 @@ from ..client.registry import Proposal, RegistryClient
 from ..formats import TYPES
 from ..formats.catalog import Reference
 from .connecting import pairs, run_or_explain
-from .output import json_option, print_json, say, show
+from .output import json_option, print_json, printable, say, show, write
 from .registry.options import DEFAULT_URL, RegistryOptions, registry_options
 
 _TYPES_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF", ".json": "JSON"}
@@ -145,8 +146,8 @@ async def show_schema(
         print_json(msgspec.structs.replace(found, id=found.id or id))
         return
     text = found.schema if found.schema_type == "PROTOBUF" else msgspec.json.format(found.schema)
-    for line in text.rstrip("\n").split("\n"):
-        say(line)
+    lines = text.rstrip("\n").split("\n")
+    write("\n".join(map(printable, lines) if sys.stdout.isatty() else lines).encode() + b"\n")
 
 
 @schemas.command()

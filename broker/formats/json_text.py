@@ -10,7 +10,7 @@ import msgspec
 from .errors import DataError, SchemaError
 from .limits import MAX_NESTING
 
-_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*+"?)|//[^\r\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 
@@ -57,8 +57,12 @@ def dump_value(value: Any) -> bytes:
 
 def brief(value: Any) -> str:
     """A value as an error message quotes it."""
-    text = json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+    text = json.dumps(value, ensure_ascii=False, default=_plain, skipkeys=True)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def _plain(value: Any) -> float | str:
+    return float(value) if isinstance(value, Decimal) and value.is_finite() else str(value)
 
 
 def _children(value: Any) -> Any:

@@ -92,7 +92,7 @@ class _Converter:
     def _record(self, type: Type, value: Mapping[Any, Any], path: str) -> dict[str, Any]:
         for name in value:
             if name not in type.fields:
-                raise _Misfit(path, f"{type.name} has no field {name!r}")
+                raise _Misfit(path, f"its schema has no field {name!r}")
         converted = {}
         for name, field in type.fields.items():
             place = f"{path}.{name}"
@@ -144,6 +144,11 @@ def _default(type: Type, value: Any) -> Any:
     return value
 
 
+def _is_exactly_whole(number: float | Decimal) -> bool:
+    """Such as the 1.0 that a spreadsheet writes. A larger float may have been rounded."""
+    return math.isfinite(number) and abs(number) < 2**53 and number == int(number)
+
+
 def _scalar(type: Type, value: Any) -> Any:
     match type.kind, value:
         case ("null", None) | ("boolean", bool()):
@@ -155,6 +160,8 @@ def _scalar(type: Type, value: Any) -> Any:
             return value
         case "int" | "long", int() if int(value) in INTEGERS[type.kind]:
             return int(value)
+        case "int" | "long", float() | Decimal() if _is_exactly_whole(value):
+            return _scalar(type, int(value))
         case "float" | "double", int() | float() | Decimal() | "NaN" | "Infinity" | "-Infinity":
             if type.kind == "float":
                 struct.pack("<f", float(value))  # raises if it is too large

@@ -9,7 +9,7 @@ from ..errors import SchemaError
 from ..limits import MAX_NESTING, checked_name
 
 _TOKEN = re.compile(
-    r"""(?:\s++|//[^\n]*+|/\*.*?\*/)*+
+    r"""(?:\s++|//[^\r\n]*+|/\*.*?\*/)*+
     (?: (?P<word>[A-Za-z_][A-Za-z0-9_]*+)
       | (?P<number>0[xX][0-9A-Fa-f]++|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?f?)
       | (?P<string>"(?:[^"\\\n]|\\[^\n])*+"|'(?:[^'\\\n]|\\[^\n])*+')

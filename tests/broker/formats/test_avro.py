@@ -196,6 +196,10 @@ def test_a_decimal_written_as_a_json_number_keeps_every_digit():
     )
 
 
+def test_a_whole_number_may_have_a_point():
+    assert avro("long").encode_text(b"3.0") == avro("long").encode(3.0) == b"\6"
+
+
 def test_defaults_fill_in_and_a_branch_can_be_named():
     schema = avro(record(field("m", MONEY, default="\x01"), field("u", ["string", enum("X")])))
 
@@ -208,6 +212,7 @@ def test_defaults_fill_in_and_a_branch_can_be_named():
     [
         ("int", 2**31, "R.v: 2147483648 is not a valid int"),
         ("int", 1.5, "not a valid int"),
+        ("long", 1e17, "not a valid long"),
         ("long", True, "not a valid long"),
         ("float", 1e300, "not a valid float"),
         (MONEY, "0.001", "2 after the point"),

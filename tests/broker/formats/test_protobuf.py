@@ -77,6 +77,10 @@ def test_the_text_has_one_layout_and_no_comments():
     assert (schema.text, schema.name) == (ORDER, "shop.Order")
 
 
+def test_a_carriage_return_ends_a_comment():
+    assert proto("// about A\rmessage A {}").name == "A"
+
+
 def test_a_descriptor_and_its_text_are_the_same_schema():
     schema = parse("PROTOBUF", ORDER)
     file = descriptor(schema)
