@@ -55,6 +55,14 @@ def dump_value(value: Any) -> bytes:
         raise DataError(f"The value is not JSON: {error}") from None
 
 
+def text_size(value: Any) -> int:
+    """Of the keys and strings in a value."""
+    if isinstance(value, str):
+        return len(value)
+    keys = sum(map(len, value)) if isinstance(value, dict) else 0
+    return keys + sum(map(text_size, _children(value)))
+
+
 def brief(value: Any) -> str:
     """A value as an error message quotes it."""
     text = json.dumps(value, ensure_ascii=False, default=_plain, skipkeys=True)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple, Self
 
 from .errors import DataError, SchemaError
-from .json_text import dump_value, load_value
-from .limits import MAX_MESSAGES, Budget, within_stack
+from .json_text import dump_value, load_value, text_size
+from .limits import MAX_DECODED_SIZE, MAX_MESSAGES, Budget, within_stack
 
 
 class Incompatibility(NamedTuple):
@@ -89,7 +89,11 @@ class Schema(ABC):
             return self._decode_text(payload)
 
     def _decode_text(self, payload: bytes) -> bytes:
-        return dump_value(self._decode(payload))
+        value = self._decode(payload)
+        # A payload holds no names of fields, and its JSON repeats them for every item.
+        if text_size(value) > MAX_DECODED_SIZE:
+            raise DataError(f"As JSON, the payload has over {MAX_DECODED_SIZE:,} characters")
+        return dump_value(value)
 
     @abstractmethod
     def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]: ...

@@ -57,7 +57,8 @@ class Record(Struct, frozen=True, dict=True):
         text, note = repr(data and data[: _LONGEST_SHOWN + 1]), ""
         if encoded := self._encoded(part):
             try:
-                text, note = json.dumps(encoded.value()), f" (schema {encoded.id})"
+                # Through `json`, which escapes whatever could steer a terminal.
+                text, note = json.dumps(json.loads(encoded.text())), f" (schema {encoded.id})"
             except ValueError as error:
                 note = f" ({error})"
         return text[:_LONGEST_SHOWN] + "..." * (len(text) > _LONGEST_SHOWN) + note

@@ -23,12 +23,12 @@ LOGICAL_READERS["null-klamm-mark"] = lambda *_: _BUDGET.get().spend()
 class Codec:
     def __init__(self, root: Type) -> None:
         self._root = root
-        self._is_metered = any(
+        is_metered = any(
             _takes_no_bytes(child, type) for type in root.reachable() for child in type.children
         )
         try:
             self._for_writing = fastavro.parse_schema(_Layout(metered=False).of(root))
-            self._for_reading = fastavro.parse_schema(_Layout(self._is_metered).of(root))
+            self._for_reading = fastavro.parse_schema(_Layout(is_metered).of(root))
         except SchemaParseException as error:
             raise DataError(f"Values of this schema cannot be read or written: {error}") from None
 
@@ -39,8 +39,7 @@ class Codec:
 
     def decode(self, payload: bytes) -> Any:
         source = BytesIO(payload)
-        if self._is_metered:
-            _BUDGET.set(Budget(DataError, "Decoding the payload"))
+        _BUDGET.set(budget := Budget(DataError, "Decoding the payload"))
         try:
             raw = fastavro.schemaless_reader(
                 source, self._for_reading, None, return_named_type=True
@@ -51,7 +50,7 @@ class Codec:
             raise DataError(f"The payload is not Avro of this schema: {error!r}") from None
         if left := len(payload) - source.tell():
             raise DataError(f"The payload has {left} bytes more than its schema describes")
-        return to_json(self._root, raw)
+        return to_json(self._root, raw, budget)
 
 
 def _takes_no_bytes(type: Type, parent: Type) -> bool:

@@ -29,22 +29,21 @@ _KINDS = {
 }
 
 
-def to_json(type: Type, raw: Any) -> Any:
+def to_json(type: Type, raw: Any, budget: Budget) -> Any:
+    budget.spend()
     match type.kind:
         case "record":
-            return {name: to_json(field.type, raw[name]) for name, field in type.fields.items()}
+            return {name: to_json(f.type, raw[name], budget) for name, f in type.fields.items()}
         case "array":
-            return [to_json(type.members[0], item) for item in raw]
+            return [to_json(type.members[0], item, budget) for item in raw]
         case "map":
-            return {key: to_json(type.members[0], item) for key, item in raw.items()}
+            return {key: to_json(type.members[0], item, budget) for key, item in raw.items()}
+        case "union" if isinstance(raw, tuple):
+            return to_json(next(b for b in type.members if b.name == raw[0]), raw[1], budget)
         case "union":
-            if isinstance(raw, tuple):
-                return to_json(next(b for b in type.members if b.name == raw[0]), raw[1])
             fitting = [b for b in type.members if b.kind in _KINDS[raw.__class__]]
-            # fastavro does not say whether an int or a long was read.
-            return to_json(fitting[0] if len(fitting) == 1 else Type("double"), raw)
-        case "null":
-            return None
+            # fastavro does not say whether an int or a long was read, so that stays a number.
+            return to_json(fitting[0] if len(fitting) == 1 else Type("double"), raw, budget)
     if type.properties:
         raw = logical.shown(type, raw)
     if isinstance(raw, float) and not math.isfinite(raw):
@@ -146,7 +145,7 @@ def _default(type: Type, value: Any) -> Any:
 
 def _is_exactly_whole(number: float | Decimal) -> bool:
     """Such as the 1.0 that a spreadsheet writes. A larger float may have been rounded."""
-    return math.isfinite(number) and abs(number) < 2**53 and number == int(number)
+    return math.isfinite(number) and -(2**53) < number < 2**53 and number == int(number)
 
 
 def _scalar(type: Type, value: Any) -> Any:

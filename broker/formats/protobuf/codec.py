@@ -3,14 +3,15 @@
 import inspect
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf import json_format, message_factory
-from google.protobuf.message import DecodeError, EncodeError
+from google.protobuf.message import DecodeError, EncodeError, Message
 
 from ..errors import DataError
 from ..json_text import brief, dump_value
-from ..limits import MAX_NESTING
+from ..limits import MAX_DECODED_FIELDS, MAX_NESTING
 from .linking import Linker
 from .tree import join, nested_messages
 
@@ -47,14 +48,38 @@ def decode(linker: Linker, payload: bytes) -> Any:
     message = _empty_message(linker, indexes or [0])
     try:
         message.ParseFromString(payload[position:])
+        _check_size(message, linker.pool)
         return json_format.MessageToDict(
             message,
             preserving_proto_field_name=True,
             descriptor_pool=linker.pool,
             **{_WITH_DEFAULTS: True},
         )
+    except DataError:
+        raise
     except (json_format.Error, DecodeError, TypeError, ValueError) as error:
         raise DataError(f"The payload is not a {message.DESCRIPTOR.full_name}: {error}") from None
+
+
+def _check_size(root: Any, pool: Any) -> None:
+    """Two bytes can be an empty message, whose JSON shows every field that it could have."""
+    shown, waiting = 0, [root]
+    while waiting:
+        message = waiting.pop()
+        shown += len(message.DESCRIPTOR.fields)
+        if shown > MAX_DECODED_FIELDS:
+            raise DataError(f"As JSON, the payload has over {MAX_DECODED_FIELDS:,} fields")
+        for field, value in message.ListFields():
+            if field.message_type is None:
+                continue
+            if not field.message_type.GetOptions().map_entry:
+                waiting += [value] if isinstance(value, Message) else value
+            elif field.message_type.fields_by_name["value"].message_type:
+                waiting += value.values()
+        if message.DESCRIPTOR.full_name == "google.protobuf.Any":
+            with suppress(KeyError, AttributeError):  # json_format then says what is wrong
+                packed = pool.FindMessageTypeByName(message.type_url.rpartition("/")[2])
+                waiting.append(message_factory.GetMessageClass(packed).FromString(message.value))
 
 
 def _spelled_out(value: Any) -> Any:

@@ -113,6 +113,24 @@ def test_an_avro_payload_cannot_run_for_ever_or_overflow_the_stack(little_time):
             parse("AVRO", f'{{"type":"array","items":{items}}}').decode(b"\xfe\xff\xff\7")
 
 
+def test_a_small_payload_cannot_become_endless_json():
+    item = {"type": "record", "name": "R", "fields": [{"name": "n" * 100_000, "type": "int"}]}
+    items = parse("AVRO", json.dumps({"type": "array", "items": item}))
+    with pytest.raises(DataError, match="over 64,000,000 characters"):
+        items.decode_text(b"\xd0\x0f" + bytes(1001))
+
+    fields = "".join(f"int32 f{number} = {number};" for number in range(4, 1004))
+    wide = parse(
+        "PROTOBUF",
+        'syntax = "proto3"; import "google/protobuf/any.proto"; message A {'
+        f"repeated A more = 1; map<int32, A> map = 2; google.protobuf.Any any = 3; {fields} }}",
+    )
+    many = {"more": [{}] * 1000}
+    for value in (many, {"map": {"1": many}}, {"any": {"@type": "x/A"} | many}):
+        with pytest.raises(DataError, match="over 1,000,000 fields"):
+            wide.decode(wide.encode(value))
+
+
 SAMPLES = {
     "AVRO": (
         '{"type":"record","name":"a.R","aliases":["S"],"fields":[{"name":"u","default":null,"type":'
