@@ -48,6 +48,9 @@ class PortableCalls:
     def syncing_together(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def list_directory(self, path: str) -> list[str]:
+        return os.listdir(path)
+
     def rename(self, source: str, target: str) -> None:
         os.replace(source, target)
 

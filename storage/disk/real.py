@@ -69,7 +69,7 @@ class SystemDisk(Disk):
         return os.stat(path).st_size
 
     def list_directory(self, path: str) -> list[str]:
-        return sorted(os.listdir(path))
+        return sorted(self._calls.list_directory(path))
 
     def make_directory(self, path: str) -> None:
         os.mkdir(path)

@@ -1,6 +1,7 @@
 """The file calls of Windows, where those of `os` fall short."""
 
 import ctypes
+import errno
 import msvcrt
 import os
 import sys
@@ -68,9 +69,8 @@ def _open(path: str, create: bool, writable: bool, private: bool = False, flags:
         None,
     )
     if handle == _INVALID_HANDLE:
-        error = ctypes.WinError(ctypes.get_last_error())
-        error.filename = path
-        raise error
+        code = ctypes.get_last_error()
+        raise OSError(None, ctypes.FormatError(code).rstrip("."), path, code)
     return msvcrt.open_osfhandle(handle, os.O_BINARY | os.O_NOINHERIT)
 
 
@@ -86,6 +86,11 @@ def _patiently(call: Callable[..., None], *paths: str) -> None:
 class WindowsCalls(PortableCalls):
     def open(self, path: str, create: bool, writable: bool, private: bool = False) -> int:
         return _open(path, create, writable, private)
+
+    def list_directory(self, path: str) -> list[str]:
+        if os.path.isfile(path):  # Callers rely on this error, which has no one code on Windows.
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+        return super().list_directory(path)
 
     def rename(self, source: str, target: str) -> None:
         _patiently(super().rename, source, target)

@@ -1,6 +1,7 @@
 """The data directory: refusals, identity, deletion and scale."""
 
 import errno
+import os
 from random import Random
 
 import pytest
@@ -59,8 +60,9 @@ def test_a_directory_that_is_not_ours_is_refused_untouched(tmp_path, name, text,
 
 def test_a_path_that_cannot_be_a_directory_is_refused(tmp_path):
     (tmp_path / "file").touch()
+    reason = "Path not found|cannot find the path" if os.name == "nt" else "Not a directory"
     for path in tmp_path / "file", tmp_path / "file" / "data":
-        with pytest.raises(DataDirectoryError, match="Not a directory"):
+        with pytest.raises(DataDirectoryError, match=reason):
             open_directory(RealDisk(), path)
 
 
@@ -102,7 +104,7 @@ def test_a_checkpoint_that_is_lost_after_a_clean_stop_is_reported(disk, caplog):
     directory.close()
     disk.remove("/data/klamm-checkpoint")
     assert open_directory(disk).may_have_lost_data
-    assert "The checkpoint of '/data' is lost" in caplog.text
+    assert f"The checkpoint of {os.path.abspath('/data')!r} is lost" in caplog.text
 
 
 def test_a_throwaway_directory_never_syncs(disk):

@@ -1,6 +1,7 @@
 """Torn tails, damaged files, full disks and failed syncs."""
 
 import errno
+import os
 import re
 from contextlib import closing, nullcontext
 from random import Random
@@ -23,7 +24,7 @@ from support.logs import (
 )
 
 FOLDER = "/data/events-0"
-FIRST = f"{FOLDER}/{0:020}.log"
+FIRST = os.path.abspath(f"{FOLDER}/{0:020}.log")
 
 
 @pytest.fixture

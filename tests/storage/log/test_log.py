@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import sys
 from random import Random
 
 import pytest
@@ -192,6 +193,7 @@ def test_a_truncation_spoils_the_regions_and_the_rewrite_that_it_hits(log):
     assert (list(contents(log)), names(log, ".cleaned")) == ([0, 1], [])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no sendfile")
 def test_a_region_is_sent_without_a_copy(tmp_path):
     directory = open_directory(RealDisk(), tmp_path)
     log = open_log(directory)

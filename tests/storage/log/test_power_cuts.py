@@ -8,6 +8,7 @@ from klamm.protocol.errors import KafkaError
 from klamm.storage.log import upkeep
 from klamm.storage.removal import Reason
 from simulation.machine.disk import SimulatedDisk, SimulatedFile
+from simulation.machine.windows_rules import plain
 from support.logs import (
     NOW,
     append,
@@ -200,7 +201,7 @@ def test_the_workload_fails_without_each_sync(monkeypatch, function, path):
     sync, sync_directory = SimulatedFile.sync, SimulatedDisk.sync_directory
 
     def is_removed(disk, synced):
-        if disk is workload.disk and synced.endswith(path) and called_by(function):
+        if disk is workload.disk and plain(synced).endswith(path) and called_by(function):
             workload.cuts_per_io = 10
             return True
         return False

@@ -1,3 +1,4 @@
+import os
 from random import Random
 
 import pytest
@@ -18,7 +19,7 @@ from support.logs import (
     run,
 )
 
-FOLDER = "/data/events-0"
+FOLDER = os.path.abspath("/data/events-0")
 VALUES = {offset: b"value %02d" % offset for offset in range(40)}
 
 
@@ -35,7 +36,9 @@ def filled(values=VALUES):
 
 
 def files(disk, suffix=""):
-    paths = (f"{FOLDER}/{name}" for name in disk.list_directory(FOLDER) if name.endswith(suffix))
+    paths = (
+        os.path.join(FOLDER, name) for name in disk.list_directory(FOLDER) if name.endswith(suffix)
+    )
     return {path: disk.read_file(path) for path in paths}
 
 

@@ -1,6 +1,7 @@
 """`klamm log` on real files. Those of Apache Kafka are imitated here; compat/ has real ones."""
 
 import json
+import sys
 from random import Random
 
 import pytest
@@ -72,9 +73,10 @@ def test_dump_names_what_it_cannot_read(tmp_path):
     seal(batch, header)
     segment.write_bytes(batch)
     assert "damaged at position 0" in klamm_log("dump", tmp_path, fails=True)
-    segment.unlink()
-    segment.symlink_to("removed by retention")
-    assert "No such file" in klamm_log("dump", tmp_path, fails=True)
+    if sys.platform != "win32":  # There a symbolic link takes special rights.
+        segment.unlink()
+        segment.symlink_to("removed by retention")
+        assert "No such file" in klamm_log("dump", tmp_path, fails=True)
 
 
 def in_transaction(producer_id):
