@@ -100,6 +100,7 @@ def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> 
                 disk.rename(target.path, aside)
                 kept.append(aside)
                 volume.sync_directory(os.path.dirname(target.path))
+                volume.sync_directory(volume.diverged.path)
             elif target.file.size() > target.position:
                 _copy(volume, target.path, target.position, target.file.size(), aside)
                 kept.append(aside)
@@ -172,8 +173,7 @@ def _note_diverged(volume: Volume, path: str, aside: str) -> None:
         "Kept what was cut from %r in %r, as %s. `klamm log dump` prints its records.",
         *(path, aside, Reason.DIVERGED.value),
     )
-    with suppress(OSError):  # The next cut does both again.
-        volume.sync_directory(volume.diverged.path)
+    with suppress(OSError):  # The next cut tries again.
         volume.diverged.add(aside)
 
 

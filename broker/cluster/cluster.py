@@ -28,7 +28,7 @@ from .furthest_index import FurthestIndex
 from .lease import Lease
 from .metadata_log import MetadataLog
 from .producer_ids import ProducerIds
-from .store import ClusterError, Members, MetadataLost, Signal, Store, Unavailable
+from .store import ClusterError, Mark, Members, MetadataLost, Signal, Store, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -239,11 +239,11 @@ class Cluster:
         if self._directory.runs and len(self.image.brokers) > 1:
             self._has_seen_later_metadata = True
             logger.warning(
-                "The metadata may be older than this broker's logs. None of its replicas leads "
-                "until it has been compared with the others."
+                "The metadata may be older than this broker's logs. Each replicated partition "
+                "waits for its replicas to be compared."
             )
         else:
-            await furthest.save(self.store.latest)  # so that a run's mark is never there first
+            await furthest.save(Mark())  # so that a run's mark is never there first
 
     async def _remember_index(self, furthest: FurthestIndex) -> None:
         # Until then, the next start must still be able to compare the logs' own history.
@@ -259,12 +259,7 @@ class Cluster:
         while True:
             await self.wait_for(lambda image: self._joined and self._register(image).records)
             if self.broker_epoch == -1:
-                if self._lacks_last_run(self.image) and len(self.image.brokers) > 1:
-                    logger.warning(
-                        "%s is an older copy, or lacks partitions. None of its replicas leads "
-                        "until it has caught up, or has been compared with the others.",
-                        self._directory.path,
-                    )
+                self._tell_of_older_copy()
                 await self._propose_to_start(self._register)
                 continue
             logger.warning("The other brokers took this one for dead. It registers again.")
@@ -282,6 +277,16 @@ class Cluster:
             return register(image, replace(self._registration, has_lost_data=lost))
         again = replace(self._registration, may_have_lost_data=False, has_seen_later_metadata=False)
         return register(image, again)
+
+    def _tell_of_older_copy(self) -> None:
+        # The run that older metadata names is missing too, although nothing was lost here.
+        can_tell = len(self.image.brokers) > 1 and not self._has_seen_later_metadata
+        if can_tell and self._lacks_last_run(self.image):
+            logger.warning(
+                "%s is an older copy, or lacks partitions. This broker leads a replicated "
+                "partition only once it has caught up, or its log has proved the most complete.",
+                self._directory.path,
+            )
 
     def _lacks_last_run(self, image: Image) -> bool:
         return lacks_last_run(

@@ -77,13 +77,13 @@ class Accidents(Workload):
         await self.world.stop(node)
         await restores.take_down(self.world, node)
         copy = restores.copy_disk(self.world, node)
-        await self._start(node)
+        await restores.bring_up(self.world, node)
         await self._go_on_and_take_down(node)
         restores.put_back(self.world, node, copy)
         self._take_stock()
 
     async def _running_copy(self, node):
-        await self._start(node)
+        await restores.bring_up(self.world, node)
         copy = restores.copy_disk(self.world, node)
         run = self.world.image(node).brokers[node].run_id
         await self._go_on_and_take_down(node)
@@ -95,7 +95,8 @@ class Accidents(Workload):
     async def _removal(self, node):
         await self._go_on_and_take_down(node)
         restores.remove_partition(self.world, node, f"{TOPIC}-0")
-        if not self._has_stopped_cleanly(node):  # The checkpoint may not know of the partition.
+        # After a kill, the checkpoint may not know of the partition.
+        if not restores.has_stopped_cleanly(self.world, node):
             self._unwitting = node
         self._take_stock()
 
@@ -122,9 +123,6 @@ class Accidents(Workload):
             await trio.sleep(pause)
         await restores.take_down(world, *(nodes if everyone else [node]))
 
-    def _has_stopped_cleanly(self, node):
-        return not self.world.disk(node).exists(f"{restores.DATA}/.running")
-
     def _take_stock(self):
         self._struck_at = trio.current_time()
         logs = {
@@ -138,16 +136,11 @@ class Accidents(Workload):
         for value in self._sent:
             self._holders[value] = [node for node, log in logs.items() if value in log]
 
-    async def _start(self, node):
-        while not self.world.image(node):
-            self.world.start(node)
-            await trio.sleep(0.01)
-
     async def _start_all(self):
         async def start(node):
             if not self.world.image(node):
                 await trio.sleep(self.random.choice((0, 0, 0.05, 1, 4)))
-                await self._start(node)
+                await restores.bring_up(self.world, node)
             self._back_at[node] = trio.current_time()
 
         async with trio.open_nursery() as nursery:

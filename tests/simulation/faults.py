@@ -6,6 +6,8 @@ import trio
 from klamm.broker.controller.partitions import elect_preferred, reassign
 from klamm.protocol.errors import KafkaError
 
+from . import restores
+
 # From shorter than a round trip to longer than a session and the lag that a follower is allowed.
 DURATIONS = (0.002, 0.05, 0.5, 1.5, 3.5)
 
@@ -18,6 +20,10 @@ def _victim(world):
     """Leaders are picked more often, since more can go wrong with them."""
     leaders = [each.leader for _, _, each in world.newest_image().partitions() if each.leader >= 0]
     return world.random.choice(leaders + world.nodes)
+
+
+def _replicated(world):
+    return [each for each in world.newest_image().partitions() if len(each[2].replicas) > 1]
 
 
 async def _restart_later(world, node):
@@ -60,6 +66,35 @@ async def wipe(world):
     node = _victim(world)
     if world.may_lose_a_copy():
         await world.wipe(node)
+        await _restart_later(world, node)
+
+
+async def put_back_an_older_copy(world):
+    """One from before the broker's last run. `accidents.py` has those that nothing gives away."""
+    node = _victim(world)
+    if not world.may_lose_a_copy():
+        return
+    if world.random.random() < 0.5:
+        await world.stop(node)
+    copy = restores.copy_disk(world, node)
+    await world.stop(node)
+    await restores.take_down(world, node)
+    await _last(world)
+    await restores.bring_up(world, node)
+    await _last(world)
+    await restores.take_down(world, node)
+    restores.put_back(world, node, copy)
+    await _restart_later(world, node)
+
+
+async def remove_a_partition(world):
+    """After a clean stop, so that the checkpoint knows of it."""
+    node = _victim(world)
+    topic, index, _ = world.random.choice(_replicated(world))
+    if world.image(node) and world.may_lose_a_copy():
+        await world.stop(node)
+        if restores.has_stopped_cleanly(world, node):
+            restores.remove_partition(world, node, f"{topic.name}-{index}")
         await _restart_later(world, node)
 
 
@@ -151,8 +186,7 @@ async def fail_disk(world):
 
 
 async def move_replicas(world):
-    replicated = [each for each in world.newest_image().partitions() if len(each[2].replicas) > 1]
-    topic, index, _ = world.random.choice(replicated)
+    topic, index, _ = world.random.choice(_replicated(world))
     replicas = world.random.sample(world.nodes, 3)
     try:
         await world.propose(lambda image: reassign(image, topic.name, index, replicas))
@@ -171,6 +205,8 @@ ALL = (
     power_cut,
     power_cut_everywhere,
     wipe,
+    put_back_an_older_copy,
+    remove_a_partition,
     isolate,
     split,
     split,

@@ -2,6 +2,8 @@
 
 from random import Random
 
+import trio
+
 DATA = "/data"
 _METADATA = f"{DATA}/cluster.metadata"
 
@@ -53,6 +55,17 @@ async def take_down(world, *nodes):
     """Kills those that still run. None runs when it returns, whatever other faults have done."""
     while running := [node for node in nodes if world.cluster.brokers[node].node]:
         await world.crash(running[0])
+
+
+async def bring_up(world, node):
+    while not world.image(node):
+        world.start(node)
+        await trio.sleep(0.01)
+
+
+def has_stopped_cleanly(world, node):
+    marks = (f"{DATA}/.running", f"{DATA}/.running-unsynced")
+    return not world.cluster.brokers[node].node and not any(map(world.disk(node).exists, marks))
 
 
 def synced_files(disk):
