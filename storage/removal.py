@@ -170,7 +170,7 @@ def _origin(volume: Volume, target: Target) -> str:
 
 def _note_diverged(volume: Volume, path: str, aside: str) -> None:
     logger.warning(
-        "Kept what was cut from %r in %r, as %s. `klamm log dump` prints its records.",
+        "Kept what was cut from %r in %r, as %s. `klamm log dump --records` prints it.",
         *(path, aside, Reason.DIVERGED.value),
     )
     with suppress(OSError):  # The next cut tries again.

@@ -57,5 +57,5 @@ def test_the_others_keep_their_records_or_set_them_aside(start_cluster, tmp_path
         assert end_offsets(admin, alone, 1) == [101]
     [kept] = (two.data_dir / "diverged").iterdir()
     assert str(kept) in two.log()
-    dumped = run(sys.executable, "-m", "klamm", "log", "dump", kept).stdout
+    dumped = run(sys.executable, "-m", "klamm", "log", "dump", "--records", kept).stdout
     assert dumped.count("after the copy") == 300

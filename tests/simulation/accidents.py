@@ -1,7 +1,8 @@
 """An operator's accident amid the other faults, with any min.insync.replicas.
 
 The check: if the accident left one intact copy of an acknowledged record, the record is still
-served. Where no broker could know better, it may instead be set aside and named in a broker's log.
+served. Where no broker could know better, it may instead be set aside and named in a broker's log,
+or be deleted with a replica that a reassignment has taken from its broker.
 """
 
 import math
@@ -25,7 +26,7 @@ class Accidents(Workload):
     async def set_up(self):
         self.world.lose_no_copies()
         self._acknowledged = {}  # the offset of each value
-        self._sent = []
+        self._sent = {}  # when each value was sent
         #: For each value that was sent before the accident, the brokers that still had it after.
         self._holders = {}
         self._is_over = False
@@ -33,6 +34,7 @@ class Accidents(Workload):
         self._unwitting = None
         self._struck_at = math.inf
         self._back_at = {}
+        self._moved_off = set()
         #: The replicas that older metadata names. It does not know of the others.
         self._known_replicas = None
         await self.world.create_topic(
@@ -40,7 +42,7 @@ class Accidents(Workload):
         )
 
     def actors(self):
-        return [self.produce, self.operate]
+        return [self.produce, self.operate, self.watch_moves]
 
     async def produce(self, caller):
         self._producer = caller
@@ -49,11 +51,20 @@ class Accidents(Workload):
             if self._is_over and not self.world.stormy:
                 return
             node, topic_id, _ = await caller.find_leader(TOPIC, 0)
-            self._sent.append(value := b"<kept-%d>" % number)
+            value = b"<kept-%d>" % number
+            self._sent[value] = trio.current_time()
             batch = build_batch([Record(None, value)], self.world.now())
             for answer in await caller.produce(node, topic_id, 0, [batch]):
                 if not answer.error_code:
                     self._acknowledged[value] = answer.base_offset
+
+    async def watch_moves(self, caller):
+        while self.world.stormy or not self._is_over:
+            if self._unwitting is not None:
+                self._moved_off.update(
+                    set(self.world.nodes) - set(self.world.state(TOPIC).replicas)
+                )
+            await trio.sleep(0.05)
 
     async def operate(self, caller):
         world, random = self.world, self.random
@@ -147,7 +158,7 @@ class Accidents(Workload):
             for node in self.world.nodes:
                 nursery.start_soon(start, node)
 
-    def _could_know_better(self, value):
+    def _could_know_better(self, value, served):
         holders = self._holders.get(value)
         if holders is None:
             return True
@@ -155,16 +166,28 @@ class Accidents(Workload):
             return any(node in self._known_replicas for node in holders)
         if self._unwitting is None:
             return True
-        back_at = self._back_at[self._unwitting]
-        calm = self.world.was_calm(self._struck_at - _MEETING_SECONDS, back_at + _MEETING_SECONDS)
-        return calm and any(self._back_at[node] < back_at - 0.1 for node in holders)
+        if any(self._unwitting in self._holders[each] for each in self._dropped(served)):
+            return False  # Its copy had a tail of its own, and either log could be the older one.
+        # It could have asked any broker that was back before it took a write that it then kept.
+        later = (at for each, at in self._sent.items() if each in served and at > self._struck_at)
+        wrote_at = min(later, default=trio.current_time())
+        calm = self.world.was_calm(self._struck_at - _MEETING_SECONDS, wrote_at + _MEETING_SECONDS)
+        return calm and any(self._back_at[node] < wrote_at - 0.1 for node in holders)
+
+    def _dropped(self, served):
+        """The values from before the accident that were never committed."""
+        return [v for v in self._holders if v not in served and v not in self._acknowledged]
 
     async def check(self, caller):
         served = {record.value: record.offset for record in await caller.read_all(TOPIC, 0)}
         for value, offset in self._acknowledged.items():
             if served.get(value) == offset or self._holders.get(value) == []:
                 continue
-            assert not self._could_know_better(value), f"{value} is lost from offset {offset}"
+            assert not self._could_know_better(value, served), (
+                f"{value} is lost from offset {offset}"
+            )
+            if self._moved_off.issuperset(self._holders[value]):
+                continue
             self.world.note("set aside", value)
             is_kept = restores.is_set_aside(self.world, value)
             assert is_kept, f"{value} is gone from offset {offset}, and was not set aside"
