@@ -6,7 +6,6 @@ from klamm.broker.host.failures import first_cause
 from klamm.broker.metadata.isr import change_partition
 from klamm.broker.replication.vetting import Vetting
 from klamm.protocol.records import Record, build_batch
-from klamm.storage.diverged import Diverged
 from msgspec.structs import replace
 from support.simulated import run_simulation
 
@@ -44,13 +43,6 @@ def never_compare_logs(monkeypatch):
     """Replicas that compare their logs make up for the loss of many another rule."""
     monkeypatch.setattr(Vetting, "lets_lead", lambda *arguments: True)
     monkeypatch.setattr(Vetting, "screen", lambda *arguments: False)
-
-
-def keep_nothing(monkeypatch):
-    def refuse(self, origin):
-        raise FileNotFoundError
-
-    monkeypatch.setattr(Diverged, "next_path", refuse)
 
 
 def scenario(settings=None):

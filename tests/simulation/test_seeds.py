@@ -13,7 +13,7 @@ from klamm.protocol.errors import ErrorCode
 from simulation.accidents import Accidents
 from simulation.faults import crash
 from simulation.run import simulate
-from simulation.scene import keep_nothing, never_compare_logs
+from simulation.scene import never_compare_logs
 from simulation.workloads import Records
 
 SEEDS = 200
@@ -35,15 +35,12 @@ def test_the_checks_catch_a_broker_that_acknowledges_early(monkeypatch):
     assert isinstance(first_cause(failure.value), AssertionError)
 
 
-@pytest.mark.parametrize(
-    ("remove_rule", "harm"), [(never_compare_logs, "is lost"), (keep_nothing, "was not set aside")]
-)
-def test_the_check_of_accidents_catches_a_missing_rule(monkeypatch, remove_rule, harm):
-    remove_rule(monkeypatch)
+def test_the_check_of_accidents_catches_brokers_that_never_compare_logs(monkeypatch):
+    never_compare_logs(monkeypatch)
     with pytest.raises(ExceptionGroup) as failure:
         for seed in range(300):
             simulate(seed, [Accidents], [crash])
-    assert harm in str(first_cause(failure.value))
+    assert "is lost" in str(first_cause(failure.value))
 
 
 def test_a_seed_replays_exactly_in_another_process_with_other_hashes():

@@ -10,6 +10,7 @@ from klamm.broker.metadata import apply, leadership
 from klamm.broker.replication import election, log_ends, vetting
 from klamm.broker.replication.vetting import Vetting
 from klamm.storage import run_marks
+from klamm.storage.diverged import Diverged
 from msgspec.structs import replace
 from simulation import restores
 from simulation.scene import (
@@ -18,7 +19,6 @@ from simulation.scene import (
     B,
     C,
     hole,
-    keep_nothing,
     never_compare_logs,
     play,
     promise,
@@ -321,6 +321,13 @@ async def commit_another_history(scene):
     await scene.world.crash(A)
     restores.put_back(scene.world, A, copy)
     await start_alone_and_offer_a_write(scene, A)
+
+
+def keep_nothing(monkeypatch):
+    def refuse(self, origin):
+        raise FileNotFoundError
+
+    monkeypatch.setattr(Diverged, "next_path", refuse)
 
 
 @hole(keep_nothing)
