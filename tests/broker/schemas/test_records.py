@@ -68,6 +68,9 @@ def test_keys_versions_references_and_tombstones(cluster, client):
     cluster.produce("t", old, None, key="k", key_subject="t-key", schema_version=1)
 
     assert [(r.key_json(), r.json()) for r in cluster.records("t")] == [("k", old), ("k", None)]
+    written = cluster.records("t")[0].value
+    cluster.reset()
+    assert cluster.produce("t", written)[0].json() == old
 
 
 def test_a_header_can_name_the_schema_by_its_guid(cluster, client):
