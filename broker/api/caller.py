@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from ...protocol.acl import CLUSTER_NAME, Operation, ResourceType
+from ...protocol.acl import CLUSTER_NAME, CONFIG_OPERATIONS, OPERATIONS_ON, Operation, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.transport import Address
 from ..metadata.features import level_of
@@ -22,28 +22,6 @@ _DENIALS = {
     ResourceType.GROUP: ErrorCode.GROUP_AUTHORIZATION_FAILED,
     ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
     ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-}
-
-_CONFIGS = (Operation.DESCRIBE_CONFIGS, Operation.ALTER_CONFIGS)
-_OPERATIONS = {
-    ResourceType.TOPIC: (
-        Operation.READ,
-        Operation.WRITE,
-        Operation.CREATE,
-        Operation.DELETE,
-        Operation.ALTER,
-        Operation.DESCRIBE,
-        *_CONFIGS,
-    ),
-    ResourceType.GROUP: (Operation.READ, Operation.DELETE, Operation.DESCRIBE, *_CONFIGS),
-    ResourceType.CLUSTER: (
-        Operation.CREATE,
-        Operation.ALTER,
-        Operation.DESCRIBE,
-        Operation.CLUSTER_ACTION,
-        Operation.IDEMPOTENT_WRITE,
-        *_CONFIGS,
-    ),
 }
 
 
@@ -94,9 +72,9 @@ class Caller:
 
     def authorized_operations(self, kind: ResourceType, name: str) -> int:
         """What the caller may do with a resource, as a bit for each operation."""
-        operations: tuple[Operation, ...] = _OPERATIONS[kind]
+        operations: tuple[Operation, ...] = OPERATIONS_ON[kind]
         if kind is ResourceType.GROUP and self.broker.settings.behaviour.lacks_group_settings:
-            operations = operations[: -len(_CONFIGS)]
+            operations = operations[: -len(CONFIG_OPERATIONS)]
         return sum(1 << each for each in operations if self.may(each, kind, name))
 
     def feature_level(self, name: str) -> int:

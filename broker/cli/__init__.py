@@ -6,22 +6,27 @@ from typing import Any
 
 import click
 
-#: Each name is that of a module here, and of the command in it.
-_COMMANDS = (
-    "serve",
-    "run",
-    "ready",
-    "topics",
-    "produce",
-    "consume",
-    "groups",
-    "schemas",
-    "cluster",
-    "log",
-    "backup",
-    "restore",
-    "script",
-)
+#: Each command, and the module that defines it under that name.
+_COMMANDS = {
+    "serve": "serve",
+    "run": "run",
+    "ready": "ready",
+    "topics": "admin.topics",
+    "produce": "produce",
+    "consume": "consume",
+    "groups": "admin.groups",
+    "transactions": "admin.transactions",
+    "configs": "admin.configs",
+    "users": "admin.users",
+    "acls": "admin.acls",
+    "quotas": "admin.quotas",
+    "schemas": "schemas",
+    "cluster": "admin.cluster",
+    "log": "log",
+    "backup": "backup",
+    "restore": "restore",
+    "script": "script",
+}
 
 
 class _LazyGroup(click.Group):
@@ -37,7 +42,8 @@ class _LazyGroup(click.Group):
             return None
         gc.disable()  # Imports make many objects and no garbage.
         try:
-            command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
+            module = import_module(f"{__name__}.{_COMMANDS[cmd_name]}")
+            command: click.Command = getattr(module, cmd_name)
         finally:
             gc.freeze()
             gc.enable()

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import click
 
 from ..client.client import ClusterClient
-from .connecting import DEFAULT_BOOTSTRAP, run_on_cluster
+from .connecting import run_on_cluster
 
 _COMPLETION_SECONDS = 2
 
@@ -26,7 +26,7 @@ def _completing(
         try:
             run_on_cluster(
                 work,
-                given.get("bootstrap_server") or DEFAULT_BOOTSTRAP,
+                given.get("bootstrap_server"),
                 given.get("command_config"),
                 given.get("properties"),
                 _COMPLETION_SECONDS,

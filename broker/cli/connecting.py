@@ -1,8 +1,9 @@
 """What the commands that speak to a running cluster have in common."""
 
 import functools
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
 
 import click
 import trio
@@ -17,11 +18,8 @@ from ..host.failures import first_cause
 from ..host.transport import Address
 from .output import printable
 
-if TYPE_CHECKING:
-    from ..security.credentials import Credentials
-
-
 DEFAULT_BOOTSTRAP = "localhost:9092"
+_BOOTSTRAP_VARIABLE = "KAFKA_BOOTSTRAP_SERVERS"
 
 
 def read_address(text: str) -> Address:
@@ -42,19 +40,42 @@ def pairs(context: click.Context, option: click.Parameter, given: tuple[str, ...
     return [tuple(text.split("=", 1)) for text in given]
 
 
+def with_options(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """One decorator for several, which are listed as they would be stacked."""
+    return lambda command: functools.reduce(lambda it, add: add(it), reversed(options), command)
+
+
+def client_properties(file: str | None, given: Iterable[tuple[str, str]]) -> dict[str, str]:
+    return (read_properties(file) if file else {}) | dict(given)
+
+
+def new_client(servers: str | None, properties: dict[str, str], timeout: float) -> ClusterClient:
+    """`servers` beats the properties, and they beat the environment."""
+    servers = (
+        servers
+        or properties.get("bootstrap.servers")
+        or properties.get("metadata.broker.list")  # librdkafka's other name for it
+        or os.environ.get(_BOOTSTRAP_VARIABLE)
+        or DEFAULT_BOOTSTRAP
+    )
+    addresses = [read_address(text) for text in servers.strip(", ").split(",")]
+    if not properties:
+        return ClusterClient(addresses, None, timeout)
+    from ..security.credentials import Credentials
+
+    return ClusterClient(addresses, Credentials.from_properties(properties), timeout)
+
+
 def run_on_cluster(
     work: Callable[[ClusterClient], Awaitable[None]],
-    bootstrap_server: str,
+    bootstrap_server: str | None,
     command_config: str | None = None,
     properties: list[tuple[str, str]] | None = None,
     timeout: float = 30,
 ) -> None:
-    addresses = [read_address(text) for text in bootstrap_server.split(",")]
-
     async def main() -> None:
-        with ClusterClient(
-            addresses, _credentials(command_config, properties or []), timeout
-        ) as client:
+        given = client_properties(command_config, properties or [])
+        with new_client(bootstrap_server, given, timeout) as client:
             await work(client)
 
     run_or_explain(main)
@@ -75,26 +96,14 @@ def run_or_explain(main: Callable[[], Awaitable[None]]) -> None:
         raise cause from None
 
 
-def _credentials(file: str | None, properties: list[tuple[str, str]]) -> "Credentials | None":
-    given = (read_properties(file) if file else {}) | dict(properties)
-    if not given:
-        return None
-    from ..security.credentials import Credentials
-
-    return Credentials.from_properties(given)
-
-
 def on_cluster(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     """Give a command the options that connect, and a `ClusterClient` as its first argument."""
 
     @click.option(
         "-b",
         "--bootstrap-server",
-        default=DEFAULT_BOOTSTRAP,
-        envvar="KAFKA_BOOTSTRAP_SERVERS",
-        show_default=True,
-        show_envvar=True,
         metavar="HOST:PORT[,...]",
+        help=f"[default: bootstrap.servers, ${_BOOTSTRAP_VARIABLE} or {DEFAULT_BOOTSTRAP}]",
     )
     @click.option(
         "--command-config",
@@ -119,7 +128,7 @@ def on_cluster(command: Callable[..., Awaitable[None]]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def run(
-        bootstrap_server: str,
+        bootstrap_server: str | None,
         command_config: str | None,
         properties: list[tuple[str, str]],
         timeout: float,

@@ -58,7 +58,7 @@ async def consume(
     if raw and registry.is_explicit:
         raise click.UsageError("--raw does not decode, so it does not go with --registry.")
     committed = not uncommitted
-    wanted = sorted(set(indexes)) or range(len((await client.topic(topic)).partitions))
+    wanted = await client.partitions(topic, indexes)
     starts = await resolve(client, topic, wanted, position, committed=committed)
     all_ends = await list_offsets(client, topic, wanted, LATEST)
     ends = await list_offsets(client, topic, wanted, LATEST, committed=committed)

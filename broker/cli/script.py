@@ -8,7 +8,7 @@ import click
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ..client import topics as client_topics
 from ..client.client import ClusterClient
-from . import topics
+from .admin import topics
 from .connecting import on_cluster, pairs
 from .output import print_table, say
 

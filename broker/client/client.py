@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+#: What a coordinator may be asked for.
+OF_GROUP, OF_TRANSACTION = 0, 1
+
 _CONNECT_SECONDS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 
@@ -107,12 +110,21 @@ class ClusterClient:
         topic.partitions.sort(key=lambda partition: partition.partition_index)
         return topic
 
+    async def partitions(self, topic: str, chosen: Sequence[int] = ()) -> Sequence[int]:
+        """The chosen indexes in order, or if there are none, all that the topic has."""
+        return sorted(set(chosen)) or range(len((await self.topic(topic)).partitions))
+
+    async def broker_ids(self) -> list[int]:
+        """Of the live brokers, in order."""
+        return sorted(broker.node_id for broker in (await self.metadata()).brokers)
+
     async def ask_controller(self, api: Api[Req, Resp], request: Req) -> Resp:
         controller = (await self.metadata()).controller_id
         return await self.request(controller if controller >= 0 else None, api, request)
 
-    async def coordinator(self, group: str) -> int:
-        found = await self.request(None, FIND_COORDINATOR, FindCoordinatorRequest(key=group), 3)
+    async def coordinator(self, key: str, kind: int = OF_GROUP) -> int:
+        request = FindCoordinatorRequest(key=key, key_type=kind)
+        found = await self.request(None, FIND_COORDINATOR, request, 3)
         check(found)
         self._brokers[found.node_id] = found.host, found.port
         return found.node_id

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
+from ...protocol.messages import alter_share_group_offsets as alter_shares
 from ...protocol.messages import describe_share_group_offsets as share_offsets
 from ...protocol.messages.consumer_group_describe import (
     CONSUMER_GROUP_DESCRIBE,
@@ -70,8 +71,8 @@ class Move(Struct):
 async def list_groups(client: ClusterClient) -> list[GroupSummary]:
     async def attempt() -> list[GroupSummary]:
         groups = {}
-        for broker in (await client.metadata()).brokers:
-            listed = await client.request(broker.node_id, LIST_GROUPS, ListGroupsRequest())
+        for node in await client.broker_ids():
+            listed = await client.request(node, LIST_GROUPS, ListGroupsRequest())
             check(listed)
             for each in listed.groups:
                 kind = each.group_type.lower() or "classic"
@@ -211,19 +212,18 @@ async def reset_offsets(
 ) -> list[Move]:
     """With no topics, of all that it has offsets in. With no indexes, of all their partitions."""
     found = await find_group(client, group)
-    if found and found.type == "share":
-        raise Refusal(f"{group!r} is a share group: use kafka-share-groups.sh --reset-offsets.")
+    store = _move_share_offsets if found and found.type == "share" else commit_offsets
     old = await committed_offsets(client, found) if found else {}
     if not topics and not old:
         raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
     planned = {}
     for topic in topics or sorted({name for name, _ in old}):
-        every = range(len((await client.topic(topic)).partitions))
-        planned[topic] = await resolve(client, topic, sorted(set(indexes)) or every, position)
+        wanted = await client.partitions(topic, indexes)
+        planned[topic] = await resolve(client, topic, wanted, position)
     moves = []
     for topic, offsets in planned.items():
         if not dry_run:
-            await commit_offsets(client, group, topic, offsets)
+            await store(client, group, topic, offsets)
         moves += [Move(topic, i, old.get((topic, i)), new) for i, new in offsets.items()]
     return moves
 
@@ -244,6 +244,28 @@ async def commit_offsets(
         for result in response.topics[0].partitions:
             if result.error_code is ErrorCode.UNKNOWN_MEMBER_ID:
                 raise _in_use(group)
+            check(result)
+
+    await client.retry(attempt)
+
+
+async def _move_share_offsets(
+    client: ClusterClient, group: str, topic: str, offsets: Mapping[int, int]
+) -> None:
+    partitions = [
+        alter_shares.AlterShareGroupOffsetsRequestPartition(partition_index=i, start_offset=offset)
+        for i, offset in offsets.items()
+    ]
+    moved = alter_shares.AlterShareGroupOffsetsRequestTopic(topic_name=topic, partitions=partitions)
+    request = alter_shares.AlterShareGroupOffsetsRequest(group_id=group, topics=[moved])
+
+    async def attempt() -> None:
+        node = await client.coordinator(group)
+        response = await client.request(node, alter_shares.ALTER_SHARE_GROUP_OFFSETS, request)
+        if response.error_code is ErrorCode.NON_EMPTY_GROUP:
+            raise _in_use(group)
+        check(response)
+        for result in response.responses[0].partitions:
             check(result)
 
     await client.retry(attempt)

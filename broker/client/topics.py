@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from ...protocol.errors import ErrorCode
 from ...protocol.messages.create_partitions import (
     CREATE_PARTITIONS,
     CreatePartitionsRequest,
@@ -15,24 +16,17 @@ from ...protocol.messages.create_topics import (
     CreatableTopicConfig,
     CreateTopicsRequest,
 )
+from ...protocol.messages.delete_records import (
+    DELETE_RECORDS,
+    DeleteRecordsPartition,
+    DeleteRecordsRequest,
+    DeleteRecordsTopic,
+)
 from ...protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest, DeleteTopicState
-from ...protocol.messages.describe_configs import (
-    DESCRIBE_CONFIGS,
-    DescribeConfigsRequest,
-    DescribeConfigsResource,
-)
-from ...protocol.messages.incremental_alter_configs import (
-    INCREMENTAL_ALTER_CONFIGS,
-    AlterableConfig,
-    AlterConfigsResource,
-    IncrementalAlterConfigsRequest,
-)
 from ..metadata.image import NO_LEADER, ConfigKind
-from .client import ClusterClient, check
-from .offsets import EARLIEST, LATEST, list_offsets
-
-_SET_ON_THE_TOPIC = 1
-_SET, _DELETE = 0, 1
+from .client import ClusterClient, Refusal, check
+from .configs import Owner, describe_configs
+from .offsets import EARLIEST, LATEST, Position, leaders_of, list_offsets, resolve
 
 
 class TopicSummary(Struct):
@@ -56,6 +50,12 @@ class TopicDetail(Struct):
     partitions: list[PartitionDetail]
 
 
+class Truncation(Struct):
+    partition: int
+    old_start_offset: int
+    new_start_offset: int
+
+
 async def list_topics(client: ClusterClient, *, internal: bool) -> list[TopicSummary]:
     return [
         TopicSummary(
@@ -76,19 +76,10 @@ async def describe_topic(
     led = [each.partition_index for each in partitions if each.leader_id != NO_LEADER]
     starts = await list_offsets(client, name, led, EARLIEST)
     ends = await list_offsets(client, name, led, LATEST)
-    resource = DescribeConfigsResource(
-        resource_type=ConfigKind.TOPIC, resource_name=name, configuration_keys=None
-    )
-    request = DescribeConfigsRequest(resources=[resource])
-    (described,) = (await client.request(None, DESCRIBE_CONFIGS, request)).results
-    check(described)
+    settings = await describe_configs(client, Owner(ConfigKind.TOPIC, name), defaults=defaults)
     return TopicDetail(
         name,
-        {
-            config.name: config.value
-            for config in sorted(described.configs, key=lambda each: each.name)
-            if defaults or config.config_source == _SET_ON_THE_TOPIC
-        },
+        {each.name: each.value for each in settings},
         [
             PartitionDetail(
                 each.partition_index,
@@ -138,19 +129,34 @@ async def add_partitions(client: ClusterClient, name: str, total: int) -> None:
     check((await client.ask_controller(CREATE_PARTITIONS, request)).results[0])
 
 
-async def configure_topic(
-    client: ClusterClient, name: str, configs: Mapping[str, str], unset: Sequence[str]
-) -> None:
-    await client.topic(name)
-    changes = [
-        *(AlterableConfig(name=k, config_operation=_SET, value=v) for k, v in configs.items()),
-        *(AlterableConfig(name=key, config_operation=_DELETE, value=None) for key in unset),
-    ]
-    resource = AlterConfigsResource(
-        resource_type=ConfigKind.TOPIC, resource_name=name, configs=changes
-    )
-    request = IncrementalAlterConfigsRequest(resources=[resource])
-    check((await client.request(None, INCREMENTAL_ALTER_CONFIGS, request)).responses[0])
+async def truncate_topic(
+    client: ClusterClient,
+    name: str,
+    before: Position,
+    indexes: Sequence[int] = (),
+    dry_run: bool = False,
+) -> list[Truncation]:
+    """Delete the records before a position. With no indexes, in all partitions."""
+    wanted = await client.partitions(name, indexes)
+    old = await list_offsets(client, name, wanted, EARLIEST)
+    new = await resolve(client, name, wanted, before)
+
+    async def attempt() -> None:
+        for leader, led in (await leaders_of(client, name, wanted)).items():
+            cuts = [DeleteRecordsPartition(partition_index=i, offset=new[i]) for i in led]
+            request = DeleteRecordsRequest(
+                topics=[DeleteRecordsTopic(name=name, partitions=cuts)],
+                timeout_ms=_timeout_ms(client),
+            )
+            response = await client.request(leader, DELETE_RECORDS, request)
+            for result in response.topics[0].partitions:
+                if result.error_code is ErrorCode.POLICY_VIOLATION:
+                    raise Refusal(f"{name!r} cannot be truncated: its cleanup.policy lacks delete.")
+                check(result)
+
+    if not dry_run:
+        await client.retry(attempt)
+    return [Truncation(index, old[index], new[index]) for index in wanted]
 
 
 async def delete_topic(client: ClusterClient, name: str) -> None:

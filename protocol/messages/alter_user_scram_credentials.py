@@ -8,6 +8,8 @@ from ..api import Api
 from ..errors import ErrorCode
 from ..types import Int8, Int32
 
+MECHANISM_NUMBERS = {"SCRAM-SHA-256": 1, "SCRAM-SHA-512": 2}
+
 
 class ScramCredentialDeletion(Struct, kw_only=True):
     name: str = ""

@@ -12,26 +12,13 @@ from random import Random
 
 import javaproperties
 import pytest
-from click.testing import CliRunner
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient
-from klamm.broker.cli import main
 from klamm.broker.cli.connecting import run_on_cluster
 from klamm.broker.client.reader import Reader
 from support.process import clean_environment, klamm_command, run_klamm
 
 pytestmark = pytest.mark.kafka_cluster(topics=["t", "wide:3"])
-
-
-@pytest.fixture
-def klamm(kafka_cluster):
-    def invoke(*arguments, input=None, status=0):
-        environment = {"KAFKA_BOOTSTRAP_SERVERS": kafka_cluster.bootstrap_servers}
-        result = CliRunner().invoke(main, arguments, input, environment, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return invoke
 
 
 def values(cluster, topic="t"):

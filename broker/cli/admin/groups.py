@@ -2,12 +2,12 @@
 
 import click
 
-from ..client import groups as client_groups
-from ..client.client import ClusterClient
-from ..client.offsets import Position
-from .completion import complete_group, complete_topic
-from .connecting import PositionType, on_cluster
-from .output import json_option, print_json, print_table, say, show
+from ...client import groups as client_groups
+from ...client.client import ClusterClient
+from ...client.offsets import Position
+from ..completion import complete_group, complete_topic
+from ..connecting import PositionType, on_cluster
+from ..output import json_option, print_json, print_table, say, show
 
 
 @click.group()

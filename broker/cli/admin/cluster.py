@@ -5,13 +5,13 @@ from collections import Counter
 import click
 from msgspec import Struct
 
-from ..client.client import ClusterClient
-from ..client.rebalance import carry_out, plan
-from ..controller.balance import MOVES_AT_ONCE
-from ..controller.placement import Replicas
-from ..metadata.image import NO_LEADER
-from .connecting import on_cluster
-from .output import json_option, print_json, print_table, say
+from ...client.client import ClusterClient
+from ...client.rebalance import carry_out, plan
+from ...controller.balance import MOVES_AT_ONCE
+from ...controller.placement import Replicas
+from ...metadata.image import NO_LEADER
+from ..connecting import on_cluster
+from ..output import json_option, print_json, print_table, say
 
 
 @click.group()

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 import click
 
-from ...protocol.errors import ErrorCode, KafkaError
-from ..client import topics as client_topics
-from ..client.client import ClusterClient
-from .completion import complete_topic
-from .connecting import on_cluster, pairs
-from .output import json_option, print_json, print_table, say, show
+from ....protocol.errors import ErrorCode, KafkaError
+from ...client import topics as client_topics
+from ...client.client import ClusterClient
+from ...client.configs import Owner, change_configs
+from ...client.offsets import Position
+from ...metadata.image import ConfigKind
+from ..completion import complete_topic
+from ..connecting import PositionType, on_cluster, pairs
+from ..output import json_option, print_json, print_table, say, show
 
 _config_option = click.option(
     "-c",
@@ -24,7 +27,7 @@ _config_option = click.option(
 
 @click.group()
 def topics() -> None:
-    """List, describe, create, alter and delete topics."""
+    """List, describe, create, alter, truncate and delete topics."""
 
 
 @topics.command("list")
@@ -111,11 +114,34 @@ async def alter(
     if not (partitions or configs or unset):
         raise click.UsageError("Give --partitions, --config or --unset.")
     if configs or unset:
-        await client_topics.configure_topic(client, topic, dict(configs), unset)
+        await change_configs(client, Owner(ConfigKind.TOPIC, topic), dict(configs), unset)
         say(f"Changed the settings of {topic}.")
     if partitions:
         await client_topics.add_partitions(client, topic, partitions)
         say(f"{topic} has {partitions} partitions.")
+
+
+@topics.command()
+@click.argument("topic", shell_complete=complete_topic)
+@click.option(
+    "--before", type=PositionType(), default="end", help=f"{PositionType.HELP}  [default: end]"
+)
+@click.option(
+    "-p", "--partition", "indexes", type=click.IntRange(0), multiple=True, help="[default: all]"
+)
+@click.option("--dry-run", is_flag=True, help="Print the new start offsets and delete nothing.")
+@json_option
+@on_cluster
+async def truncate(
+    client: ClusterClient,
+    topic: str,
+    before: Position,
+    indexes: tuple[int, ...],
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Delete a topic's records, or its older ones. The topic and its settings stay."""
+    show(await client_topics.truncate_topic(client, topic, before, indexes, dry_run), as_json, "")
 
 
 @topics.command()

@@ -1,0 +1,1 @@
+"""The commands that show and change a running cluster. Their logic is in `client/`."""
