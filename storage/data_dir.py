@@ -16,7 +16,8 @@ from .config import LogConfig
 from .disk import Disk
 from .errors import Damage, DataDirectoryError, DataDirectoryLocked, StorageError
 from .folder import LOG, REPAIRED, START, TRUNCATED, Folder, read_topic_id, repair_mark, split_name
-from .identity import Identity, read_identity, write_identity
+from .identity import FORMAT_VERSION, Identity, read_identity, write_identity
+from .journal.journal import JournalJob
 from .log.entry import Entry
 from .log.log import Log
 from .log.recovery import NO_LIMIT
@@ -101,7 +102,12 @@ class DataDirectory:
         self._identity = identity or Identity(volume.random.randbytes(16))
         if identity is None:
             write_identity(volume, self._identity)
+        elif identity.format_version < FORMAT_VERSION:
+            with suppress(DataDirectoryError):  # A full disk must not stop a start.
+                self._replace_identity(format_version=FORMAT_VERSION)
         names = self.disk.list_directory(self.path)
+        self.journal = volume.journal
+        journal_is_lost = self.journal.load(names)
         self._repaired = {name for name in names if name.endswith(REPAIRED)}
         checkpoint = read_checkpoint(volume)
         self._written = checkpoint or {}
@@ -116,7 +122,9 @@ class DataDirectory:
                 "that has lost its last segment with that segment's summary may end too soon.",
                 self.path,
             )
-        self._marks = RunMarks(volume, names, logs_are_missing=bool(vanished or checkpoint_is_lost))
+        is_incomplete = bool(vanished or checkpoint_is_lost or journal_is_lost)
+        self._marks = RunMarks(volume, names, logs_are_missing=is_incomplete)
+        self.journal.replay()
         self.may_have_lost_data = self._marks.unreported_loss or identity is None
         """Whether anything that an earlier run acknowledged may be missing."""
         if not self._written.keys() <= volume.partition_names:
@@ -151,16 +159,25 @@ class DataDirectory:
 
     def adopt(self, cluster_id: str, node_id: int) -> None:
         """Records whose directory this is. Raises DataDirectoryError if it is another's."""
-        identity = Identity(self.directory_id, cluster_id, node_id)
-        if identity == self._identity:
+        if (cluster_id, node_id) == (self.cluster_id, self.node_id):
             return
         if self.cluster_id is not None:
             raise DataDirectoryError(
                 f"The data directory {self.path!r} belongs to node {self.node_id} of cluster "
                 f"{self.cluster_id!r}, not to node {node_id} of cluster {cluster_id!r}."
             )
+        self._replace_identity(cluster_id=cluster_id, node_id=node_id)
+
+    def _replace_identity(self, **changes: object) -> None:
+        identity = msgspec.structs.replace(self._identity, **changes)
         write_identity(self._volume, identity)
         self._identity = identity
+
+    def plan_journal(self, capacity: int) -> JournalJob | None:
+        """The job that opens the journal, if this directory may have one."""
+        if self._volume.syncs_before_ack and self._identity.format_version == FORMAT_VERSION:
+            return self.journal.plan_open(capacity)
+        return None
 
     # Logs
 
@@ -238,6 +255,8 @@ class DataDirectory:
 
     def _is_current(self, folder: Folder, entry: Entry) -> bool:
         """Whether the entry can answer for the log until that is used."""
+        if self.journal.holds(folder.name):
+            return False
         if not entry.settled or not self._marks.crashed:
             return entry.settled
         listing = folder.listing()
@@ -261,7 +280,7 @@ class DataDirectory:
         try:
             if not old.has_topic_id and not log.synced_offset:
                 self._make_way(folder)
-            new.recover(log.synced_offset if old.sync_error else NO_LIMIT)
+            new.recover(log.durable_offset if old.sync_error else NO_LIMIT)
         except Damage:
             pass
         except OSError as error:
@@ -397,6 +416,7 @@ class DataDirectory:
             for log in self._logs.values():
                 log.close("The broker has stopped.")
                 log.folder.retire()
+            self.journal.abandon()
             unlock, self._unlock = self._unlock, None
             unlock()
 
@@ -418,4 +438,5 @@ class DataDirectory:
         checkpoint = self.checkpoint()
         checkpoint.run()
         checkpoint.finish()
+        self.journal.close()
         self._marks.stop(all_is_synced=all(log.synced_offset == log.end_offset for log in logs))

@@ -242,12 +242,16 @@ class Folder:
         token = volume.random.randbytes(4).hex()
         deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
         kept = []
+        if reason not in (Reason.DELETED, Reason.TRIMMED):
+            with suppress(OSError):  # What is set aside should be whole, but it must make way.
+                volume.journal.restore(self.name)
         try:
             kept = remove(volume, WholeLog(self.path, deleted), reason, detail)
             is_elsewhere = bool(kept)
         except FileNotFoundError:
             is_elsewhere = True  # It was removed by hand, while the broker ran.
         volume.partition_names.remove(self.name)
+        volume.journal.release(self.name)
         if is_elsewhere:
             volume.disk.make_directory(deleted)
         volume.deleted.append(deleted)

@@ -9,7 +9,8 @@ from .disk import Disk
 from .errors import DataDirectoryError, KafkasDirectoryError
 from .volume import Volume
 
-FORMAT_VERSION = 1
+#: Version 2 brought the journal, which an older release would not replay.
+FORMAT_VERSION = 2
 IDENTITY_FILE = "meta.properties"
 
 _FORMAT_KEY = "klamm.format.version"
@@ -20,6 +21,7 @@ class Identity(msgspec.Struct, frozen=True):
     directory_id: bytes
     cluster_id: str | None = None
     node_id: int | None = None
+    format_version: int = FORMAT_VERSION
 
 
 def read_identity(disk: Disk, directory: str) -> Identity | None:
@@ -34,13 +36,13 @@ def read_identity(disk: Disk, directory: str) -> Identity | None:
         keys = dict(line.split("=", 1) for line in lines if line and not line.startswith("#"))
         if _FORMAT_KEY not in keys and "version" in keys:
             raise KafkasDirectoryError(directory)
-        if (version := int(keys[_FORMAT_KEY])) != FORMAT_VERSION:
+        if not 1 <= (version := int(keys[_FORMAT_KEY])) <= FORMAT_VERSION:
             raise DataDirectoryError(
                 f"The data directory {directory!r} has format version {version}, and this Klamm "
-                f"reads only version {FORMAT_VERSION}: upgrade Klamm."
+                f"reads only versions 1 to {FORMAT_VERSION}: upgrade Klamm."
             )
         node_id = int(keys["node.id"]) if "node.id" in keys else None
-        return Identity(parse_uuid(keys["directory.id"]), keys.get("cluster.id"), node_id)
+        return Identity(parse_uuid(keys["directory.id"]), keys.get("cluster.id"), node_id, version)
     except (KeyError, ValueError) as error:
         raise DataDirectoryError(f"{path!r} is damaged: {error!r}.") from error
 
@@ -49,7 +51,7 @@ def write_identity(volume: Volume, identity: Identity) -> None:
     if identity.cluster_id and not identity.cluster_id.isprintable():
         raise DataDirectoryError(f"The cluster id {identity.cluster_id!r} is not one line of text.")
     keys = {
-        _FORMAT_KEY: FORMAT_VERSION,
+        _FORMAT_KEY: identity.format_version,
         "version": 1,
         "directory.id": uuid_text(identity.directory_id),
         "cluster.id": identity.cluster_id,

@@ -6,6 +6,7 @@ from random import Random
 from .disk import Disk
 from .disk.file_cache import FileCache
 from .diverged import Diverged
+from .journal.journal import Journal
 
 _INDEX_CACHE_BYTES = 64 << 20
 
@@ -26,6 +27,7 @@ class Volume:
         self.random = random
         self.files = FileCache(disk)
         self.diverged = Diverged(disk, path, durable)
+        self.journal = Journal(disk, path, random)
         self.syncs_before_ack = syncs_before_ack
         self.max_producers = max_producers
         self.partition_names: set[str] = set()

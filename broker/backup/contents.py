@@ -16,6 +16,7 @@ from fnmatch import translate
 import msgspec
 
 from ...storage.folder import DELETED_NAME
+from ...storage.journal.replay import JOURNAL_FILE
 from ..cluster.local_store import FILE_NAME as METADATA_FILE
 from .access import FOLDER
 
@@ -53,7 +54,7 @@ class Contents(msgspec.Struct):
     """All of `cluster.metadata`."""
 
 
-def walk(root: str, below: str = "") -> Iterator[Item]:
+def walk(root: str, below: str = "", *, running: bool) -> Iterator[Item]:
     """What a backup of the directory holds beside the metadata, each directory before its files."""
     with os.scandir(os.path.join(root, below)) as listing:
         entries = sorted(listing, key=lambda entry: entry.name)
@@ -61,10 +62,14 @@ def walk(root: str, below: str = "") -> Iterator[Item]:
         name = below + entry.name
         if _is_left_out(entry.name):
             continue
+        # While a broker runs, its segments hold all that the journal does. After a power cut they
+        # may not, so a stopped broker's journal comes along, and the restored broker replays it.
+        if running and entry.name.startswith(JOURNAL_FILE) and entry.is_file():
+            continue
         if entry.is_file():
             yield Item(name, name, os.stat(entry).st_size)
         elif entry.is_dir():
             yield Item(name)
             # A deleted log counts only by its name, which voids its entry in the checkpoint.
             if not DELETED_NAME.fullmatch(entry.name):
-                yield from walk(root, f"{name}/")
+                yield from walk(root, f"{name}/", running=running)

@@ -40,7 +40,7 @@ class Pins:
 
     def take(self) -> list[Item]:
         """Pin what has no pin yet, and list all that the directory holds now."""
-        items = list(walk(self._root))
+        items = list(walk(self._root, running=True))
         for item in items:
             if item.source:
                 item.source = self._pin(os.path.join(self._root, item.source))

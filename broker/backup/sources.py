@@ -47,7 +47,7 @@ def held_still(root: str, settings: Settings) -> Iterator[Contents]:
             else:
                 assert identity is not None
                 metadata = trio.run(_metadata_from_zookeeper, root, identity, settings)
-            contents = Contents(list(walk(root)), metadata)
+            contents = Contents(list(walk(root, running=False)), metadata)
         yield contents
 
 

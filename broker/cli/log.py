@@ -11,6 +11,7 @@ from ...protocol.errors import KafkaError, MalformedMessage
 from ...storage.disk.real import RealDisk
 from ...storage.tools.check import Finding, check_directory
 from ...storage.tools.dump import dump_segment
+from ...storage.tools.journaled import JournaledSegments
 from ...storage.tools.listing import segment_paths
 from ...storage.tools.repair import repair as repair_findings
 from ...storage.tools.transactions import Outcome, UnknownOutcomes
@@ -101,8 +102,10 @@ def dump(paths: tuple[str, ...], records: bool, from_offset: int) -> None:
             raise click.ClickException(
                 f"{path!r} holds no .log file: name a partition's directory."
             )
+        data_dir = os.path.dirname(os.path.dirname(os.path.abspath(segments[0])))
+        journaled = JournaledSegments(disk, data_dir)
         for segment in segments:
-            for line in dump_segment(disk, segment, records=records, from_offset=from_offset):
+            for line in dump_segment(journaled, segment, records=records, from_offset=from_offset):
                 print(line)
 
 

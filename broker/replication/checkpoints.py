@@ -1,6 +1,7 @@
 """Writes down recovery points, log starts and high watermarks. An idle broker writes nothing."""
 
 import logging
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -18,6 +19,8 @@ class Checkpoints:
         self._workers = host.workers
         self._directory = directory
         self._wanted = trio.Event()
+        #: Syncs the logs that the journal holds, so that their recovery points move on.
+        self.sync_logs: Callable[[], Awaitable[None]] | None = None
         #: Held while one is written, which is also when logs' old files are removed.
         self.turn = trio.StrictFIFOLock()
 
@@ -26,6 +29,8 @@ class Checkpoints:
 
     async def write(self) -> None:
         """Raises StorageError."""
+        if self.sync_logs is not None:
+            await self.sync_logs()
         async with self.turn:
             job = self._directory.checkpoint()
             await self._workers.run(Pool.SYNC, job.run)

@@ -44,7 +44,7 @@ class Replica:
     """A log with a role. It has no task or timer of its own.
 
     The high watermark is the lowest safe end among the leader and the followers that it awaits.
-    A log's safe end is its synced offset, or its end where acknowledgements wait for no sync.
+    A log's safe end is its durable offset, or its end where acknowledgements wait for no sync.
     """
 
     config: TopicSettings
@@ -80,7 +80,7 @@ class Replica:
         self.topic_id = topic_id
         self.index = index
         self.log = log
-        log.on_offline = self.fail
+        log.on_offline, log.on_journaled = self.fail, self._journaled
         self.state = state
         self.leader_epoch = -1
         self.is_leader = False
@@ -132,7 +132,7 @@ class Replica:
 
     @property
     def safe_end(self) -> int:
-        return self.log.synced_offset if self.syncs_first else self.log.end_offset
+        return self.log.durable_offset if self.syncs_first else self.log.end_offset
 
     @property
     def knows_latest_offset(self) -> bool:
@@ -183,7 +183,7 @@ class Replica:
             return _NONE
         if acks_all:
             return ErrorCode.NOT_ENOUGH_REPLICAS_AFTER_APPEND if self.under_min_isr else None
-        if self.syncs_first and log.synced_offset < end_offset:
+        if self.syncs_first and log.durable_offset < end_offset:
             return None
         if self.followers and not self._shared.cluster.lease.holds():
             return ErrorCode.NOT_LEADER_OR_FOLLOWER
@@ -355,7 +355,7 @@ class Replica:
         if self.under_min_isr or not self.is_leader:
             return False
         log = self.log
-        offset = log.synced_offset if self.syncs_first else log.end_offset
+        offset = log.durable_offset if self.syncs_first else log.end_offset
         if self.followers:
             for follower in self.followers.awaited:
                 if follower.end_offset < offset:
@@ -379,7 +379,7 @@ class Replica:
     def replace_log(self, log: Log) -> None:
         """Go on with a reopened log. It must not have led in the present epoch."""
         self.log, self.offline = log, bool(log.offline)
-        log.on_offline = self.fail
+        log.on_offline, log.on_journaled = self.fail, self._journaled
         self.leader_epoch = -1
         self.doubt()
         self.schedule_sync()
@@ -408,12 +408,12 @@ class Replica:
     def delete(self) -> None:
         self.deleted = True
         # A cycle would keep both until a collection, and those are rare.
-        self.log.on_offline = None
+        self.log.on_offline = self.log.on_journaled = None
         self.stop()
 
     def schedule_sync(self) -> None:
         log = self.log
-        if log.synced_offset < log.end_offset:
+        if log.durable_offset < log.end_offset:
             if self.syncs_first:
                 self._shared.to_sync.add(self)
             elif log.end_offset >= self.sync_at_offset:
@@ -422,6 +422,11 @@ class Replica:
     def synced(self) -> None:
         self._commit()
         self.notify()
+
+    def _journaled(self) -> None:
+        if self.log.needs_own_sync:  # The journal has failed.
+            self.schedule_sync()
+        self.synced()
 
     def fail(self) -> None:
         """The disk has refused something. If that leaves the log in doubt, stop at once."""

@@ -125,12 +125,13 @@ class Replicas:
         await self._maintenance.run_once()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        syncer = Syncer(self._settings, self._host, self._shared, self.checkpoints)
+        syncer = Syncer(self._settings, self._host, self._directory, self._shared, self.checkpoints)
         mender = Mender(self._host, self._directory, self._shared, self._review_role)
         async with trio.open_nursery() as nursery:
             if self._directory.durable:
                 nursery.start_soon(syncer.run)
                 nursery.start_soon(syncer.run_lazily)
+                nursery.start_soon(syncer.free_journal)
             nursery.start_soon(mender.run)
             nursery.start_soon(side_job, "A checkpoint", self.checkpoints.run)
             nursery.start_soon(self.vetting.run)

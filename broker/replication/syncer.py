@@ -1,4 +1,7 @@
-"""Grouped syncs: one at a time for each log, covering all that was appended to it meanwhile."""
+"""Decides when the journal and the logs are synced.
+
+Each has one sync under way at a time, and the next covers all that was appended meanwhile.
+"""
 
 import logging
 import math
@@ -7,34 +10,118 @@ from functools import partial
 import outcome
 import trio
 
+from ...storage.data_dir import DataDirectory
 from ...storage.errors import StorageError
+from ...storage.journal.journal import JournalJob
 from ...storage.log.sync import SyncJob
 from ..config import Settings
 from ..host import Host, Pool
+from .backlog import Backlog
 from .checkpoints import Checkpoints
 from .replica import NEVER, Replica, Shared
 
 logger = logging.getLogger(__name__)
 
 _ROLL_CHECK_SECONDS = 5.0
+#: The journal is made after one sync for each of these in it. A quiet broker never pays for it.
+_JOURNAL_BYTES_A_SYNC = 1 << 20
+_SMALLEST_JOURNAL = 1024
+#: If it cannot be made, as on a full disk.
+_SYNCS_BETWEEN_TRIES = 1000
+#: More would take the threads and the disk from the syncs that producers wait for.
+_BACKGROUND_SYNCS = 4
 
 
 class Syncer:
     def __init__(
-        self, settings: Settings, host: Host, shared: Shared, checkpoints: Checkpoints
+        self,
+        settings: Settings,
+        host: Host,
+        directory: DataDirectory,
+        shared: Shared,
+        checkpoints: Checkpoints,
     ) -> None:
         self._settings = settings
         self._workers = host.workers
+        self._directory = directory
+        self._journal = directory.journal
         self._shared = shared
         self._checkpoints = checkpoints
         self._syncing: set[Replica] = set()
+        self._sync_endings: dict[Replica, trio.Event] = {}
+        #: Those whose segments may lack something that the journal holds.
+        self._journaled: dict[Replica, None] = {}
+        self._filling: Backlog[None] = Backlog()
+        self._syncs_since_plan = 0
+        checkpoints.sync_logs = self._sync_journaled
 
     async def run(self) -> None:
-        """This task gets its turn only once the appending one pauses, so pipelined requests share
-        a sync."""
+        """Syncs that an acknowledgement waits for.
+
+        This task gets its turn only once the appending one pauses, so all that one pass of the
+        loop has read shares a sync.
+        """
         while True:
             for replica in await self._shared.to_sync.take():
+                if replica.log.needs_own_sync:
+                    self.start(replica)
+                if self._journal.is_open:
+                    self._journaled[replica] = None
+            if self._journal.is_open:
+                self._submit(self._journal.plan_write())
+            else:
+                self._consider_journal()
+
+    def _consider_journal(self) -> None:
+        capacity = self._settings.log_journal_bytes
+        self._syncs_since_plan += 1
+        if 0 < capacity <= self._syncs_since_plan * _JOURNAL_BYTES_A_SYNC:
+            self._syncs_since_plan = -_SYNCS_BETWEEN_TRIES
+            self._submit(self._directory.plan_journal(max(capacity, _SMALLEST_JOURNAL)))
+
+    def _submit(self, job: JournalJob | None) -> None:
+        if job is not None:
+            self._workers.submit(Pool.SYNC, job.run, partial(self._finish_journal, job))
+
+    def _finish_journal(self, job: JournalJob, result: outcome.Outcome[None]) -> None:
+        result.unwrap()  # The job keeps the disk's errors for `finish`.
+        job.finish()
+        self._submit(self._journal.plan_write())
+        self._checkpoints.write_soon()
+        if self._journal.is_filling:
+            self._filling.add(None)
+
+    async def free_journal(self) -> None:
+        while True:
+            await self._filling.take()
+            if self._journal.is_filling:
+                await self._sync_journaled()
+
+    async def _sync_journaled(self) -> None:
+        """Lets the segments catch up with the journal."""
+        if not self._journaled:
+            return
+        waiting = iter(list(self._journaled))
+
+        async def sync_each() -> None:
+            for replica in waiting:
+                await self._sync_ended(replica)  # One that is under way may not cover all.
                 self.start(replica)
+                await self._sync_ended(replica)
+
+        async with trio.open_nursery() as nursery:
+            for _ in range(min(_BACKGROUND_SYNCS, len(self._journaled))):
+                nursery.start_soon(sync_each)
+        self._journaled = {
+            each: None
+            for each in self._journaled
+            if each.usable and each.log.synced_offset < each.log.end_offset
+        }
+        self._submit(self._journal.plan_write())
+
+    async def _sync_ended(self, replica: Replica) -> None:
+        if replica in self._syncing:
+            await self._sync_endings.setdefault(replica, trio.Event()).wait()
 
     async def run_lazily(self) -> None:
         """Syncs that no acknowledgement waits for: by flush.messages and flush.ms, after a roll,
@@ -73,6 +160,8 @@ class Syncer:
 
     def _finish(self, replica: Replica, job: SyncJob, result: outcome.Outcome[None]) -> None:
         self._syncing.remove(replica)
+        if (ending := self._sync_endings.pop(replica, None)) is not None:
+            ending.set()
         replica.sync_at_offset = 0
         result.unwrap()  # The job keeps the disk's errors for `finish`.
         try:

@@ -21,6 +21,7 @@ from ..segment.segment import BASE_OFFSET, Segment, number_of
 from .entry import Entry
 from .epochs import Epochs
 from .history import History
+from .journaling import Journaling
 from .producers import Producers
 from .recovery import NO_LIMIT, Recovery
 from .retention import is_full, may_expire, retained_from
@@ -43,17 +44,20 @@ class Log:
         "_active",
         "_entry",
         "_history",
+        "_journaling",
         "_opened_at",
         "_segments",
         "_upkeep",
         "cleaned_offset",
         "config",
+        "durable_offset",
         "end_offset",
         "epochs",
         "folder",
         "generation",
         "high_watermark",
         "offline",
+        "on_journaled",
         "on_offline",
         "purged_offset",
         "readers",
@@ -71,6 +75,9 @@ class Log:
         self.config = config
         self.start_offset = entry.start_offset
         self.end_offset = self.synced_offset = entry.recovery_point
+        self.durable_offset = self.synced_offset
+        """What is below is synced in the journal or in the segments. `synced_offset` counts only
+        the segments."""
         self.high_watermark = entry.high_watermark
         self.cleaned_offset = entry.cleaned_offset
         """The cleaner's to set: it has compacted what is below."""
@@ -85,6 +92,8 @@ class Log:
         self.offline = ""
         """Why it refuses everything."""
         self.on_offline: Callable[[], None] | None = None
+        self.on_journaled: Callable[[], None] | None = None
+        """Called when a write of the journal that concerns this log has ended, well or badly."""
         self.generation = 0
         """Changes whenever work that was planned on its files must be dropped."""
         self.readers = Readers()
@@ -92,6 +101,7 @@ class Log:
         self._opened_at = now
         self._segments: list[Segment] = []
         self._active: Segment | None = None
+        self._journaling: Journaling | None = None
 
     @property
     def segments(self) -> list[Segment]:
@@ -134,7 +144,7 @@ class Log:
         history.add(segment, header, batch, now)
         self.end_offset = segment.end_offset
         if not self.folder.volume.durable:
-            self.synced_offset = self.end_offset
+            self.synced_offset = self.durable_offset = self.end_offset
         return base_offset
 
     def append_replicated(self, data: Buffer, now: int) -> None:
@@ -164,7 +174,7 @@ class Log:
                 self._history.add(segment, header, batch, now)
             self.end_offset = segment.end_offset
             if not self.folder.volume.durable:
-                self.synced_offset = self.end_offset
+                self.synced_offset = self.durable_offset = self.end_offset
             batches, rest = batches[count:], rest[size:]
 
     def _write(self, segment: Segment, first: BatchHeader, data: Buffer, now: int) -> Segment:
@@ -190,6 +200,10 @@ class Log:
                 raise self.fail(StorageError(f"Cannot write {segment.path!r}: {error}")) from error
             raise self.refusal(error) from error
         self.size += size
+        if self.folder.volume.journal.is_open:
+            if self._journaling is None:
+                self._journaling = Journaling(self.folder, self._journaled)
+            self._journaling.add(segment, data)
         return segment
 
     def _create(self, segment: Segment) -> None:
@@ -296,6 +310,7 @@ class Log:
                 raise self.refusal(error) from error
             self._unload(stale_from=end)
             self.synced_offset = min(self.synced_offset, end)
+            self.durable_offset = min(self.durable_offset, end)
             self.epochs.truncate_to(end)
             self._recover(self._recovery(end, Reason.DIVERGED), self.epochs)
         self.epochs.truncate_to(offset)
@@ -308,6 +323,7 @@ class Log:
         cuts_records = max(offset, self.start_offset) < self.end_offset
         self._unload(stale_from=0)
         self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = offset
+        self.durable_offset = offset
         self.cleaned_offset, self.purged_offset, self._entry = 0, 0, Entry(old.topic_id)
         try:
             old.delete(Reason.DIVERGED if cuts_records else Reason.TRIMMED)
@@ -316,6 +332,7 @@ class Log:
             self.folder.mark_start(offset)
         except OSError as error:
             self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = 0
+            self.durable_offset = 0
             raise self.fail(StorageError(f"Cannot empty {old.path!r}: {error}")) from error
         self._recover(self._recovery(), None)
 
@@ -353,6 +370,10 @@ class Log:
 
     def rewrite(self, run: list[Segment]) -> Rewrite:
         """Begins the segment that is to replace a run of closed ones."""
+        try:
+            self._drop_journal_marks()
+        except OSError as error:
+            raise self.refusal(error) from error
         last_epoch = self.epochs.epoch_at(run[-1].end_offset - 1)
         return Rewrite(run, self.config.index_interval_bytes, last_epoch)
 
@@ -388,6 +409,28 @@ class Log:
 
     # Syncing
 
+    @property
+    def needs_own_sync(self) -> bool:
+        """Whether it holds a batch that no write of the journal will make durable."""
+        if self._journaling is None or not self.folder.volume.journal.is_open:
+            return self.durable_offset < self.end_offset
+        return self.durable_offset < min(self._journaling.copied_from, self.end_offset)
+
+    def _journaled(self) -> None:
+        self._count_journal()
+        if self.on_journaled:
+            self.on_journaled()
+
+    def _count_journal(self) -> None:
+        assert self._journaling is not None
+        start, end = self._journaling.stored
+        if start <= self.durable_offset < end:
+            self.durable_offset = end
+
+    def _drop_journal_marks(self) -> None:
+        if self._journaling is not None:
+            self._journaling.drop_marks(self.synced_offset, self._segments[-1])
+
     def plan_sync(self) -> SyncJob | None:
         if self.offline or self.synced_offset >= self.end_offset:
             return None
@@ -397,9 +440,10 @@ class Log:
                 break
             if segment.size:
                 files.append(segment.file)
-        return SyncJob(self.folder, files, partial(self._synced, self.generation, self.end_offset))
+        covered = self.generation, self.end_offset, self.folder.volume.journal.head
+        return SyncJob(self.folder, files, partial(self._synced, *covered))
 
-    def _synced(self, generation: int, end_offset: int, job: SyncJob) -> None:
+    def _synced(self, generation: int, end_offset: int, journal_head: int, job: SyncJob) -> None:
         if job.folder is not self.folder or job.folder.retired:
             return
         if job.error:
@@ -408,10 +452,17 @@ class Log:
                 self.fail(error)
                 # Or the next start would take what only the page cache holds for stored.
                 with suppress(OSError, Damage):
-                    self._recovery(self.synced_offset).run_and_close()
+                    self.folder.volume.journal.write_back(self.folder.name, sync=False)
+                    self._recovery(self.durable_offset).run_and_close()
             raise error
         if generation == self.generation and end_offset > self.synced_offset:
             self.synced_offset = end_offset
+            self.durable_offset = max(self.durable_offset, end_offset)
+            if self._journaling is not None:
+                self._count_journal()
+                self._journaling.synced(end_offset, journal_head)
+                with suppress(OSError):  # `rewrite` insists.
+                    self._drop_journal_marks()
 
     def sync(self) -> None:
         """Blocks."""
@@ -428,7 +479,13 @@ class Log:
 
     def recover(self, limit: int = NO_LIMIT) -> None:
         """Opens it now, because its checkpoint entry may be out of date."""
-        self.folder.changes += 1
+        folder = self.folder
+        try:
+            folder.volume.journal.restore(folder.name)
+        except OSError as error:
+            refusal = StorageError(f"Cannot replay the journal into {folder.path!r}: {error}")
+            raise self.fail(refusal) from error
+        folder.changes += 1
         self._recover(self._recovery(limit), None)
         self._lower_marks(min([self.end_offset, *self.folder.truncations]))
 
@@ -466,13 +523,16 @@ class Log:
         self._history, self._upkeep, self._segments = history, Upkeep(), recovery.segments
         active = self._active = self._segments[-1]
         self.size = sum(segment.size for segment in self._segments)
-        self.end_offset = self.synced_offset = active.end_offset
+        self.end_offset = self.synced_offset = self.durable_offset = active.end_offset
         self._lower_marks(self.end_offset)
         self._drop_below(recovery.start_offset)
         return active
 
     def _unload(self, stale_from: int) -> None:
         self.generation += 1
+        if self._journaling is not None:
+            self._journaling.detach()
+            self._journaling = None
         self.readers.spoil_from(stale_from)
         self.readers.retire(self._segments)
         self._segments, self._active = [], None

@@ -19,6 +19,7 @@ from ..folder import (
     Folder,
     read_metadata_file,
 )
+from ..journal.replay import MARK_SUFFIX
 from ..removal import Reason, Tail, remove
 from ..segment.segment import Segment
 from ..segment.summary import Summary
@@ -74,9 +75,20 @@ class Recovery:
         for segment in self.segments:
             if segment.size and segment.end_offset > self.recovery_point:
                 self._sync(segment)
+        self._leave_journal()
         if folder.exists and folder.volume.durable:
             folder.sync_names(folder.is_new, folder.changes)
             folder.names_synced(folder.is_new, folder.changes)
+
+    def _leave_journal(self) -> None:
+        """The segments hold all that counts now, and a replay would bring back what was cut."""
+        folder = self._folder
+        for suffix, bases in list(self._listing.items()):
+            if suffix.endswith(MARK_SUFFIX):
+                self._disk.discard(folder.file(bases[0], suffix))
+                if self._limit != NO_LIMIT:
+                    folder.changes += 1
+        folder.volume.journal.release(folder.name)
 
     def _sync(self, segment: Segment) -> None:
         file = segment.file.open()

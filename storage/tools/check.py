@@ -1,5 +1,6 @@
 """Checking a stopped broker's segments by the rules of recovery, and changing nothing."""
 
+import logging
 import os
 import sys
 from bisect import bisect_right
@@ -22,8 +23,11 @@ from ..log.recovery_point import RecoveryPoint, read_summaries
 from ..segment.segment import MAX_RELATIVE_OFFSET
 from ..segment.summary import Summary
 from ..volume import Volume
+from .journaled import JournaledSegments
 from .listing import partition_directories
 from .survey import Stretch, Survey
+
+logger = logging.getLogger(__name__)
 
 _BASE_OFFSET_BYTES = 8
 
@@ -95,16 +99,24 @@ def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
     unlock = lock_directory(disk, path, durable=False)
     try:
         entries, _ = take_stock(volume, disk.list_directory(path), read_checkpoint(volume) or {})
-        findings = {}
+        segments, findings = JournaledSegments(disk, path), {}
+        if segments.fault:
+            logger.warning(
+                "The journal cannot all be read: %s. If the power failed, records that were "
+                "acknowledged in the last seconds before it may be lost.",
+                segments.fault,
+            )
         for topic, index, _ in partition_directories(disk, path):
             folder = Folder(volume, topic, index, NO_UUID)
-            findings[folder.name] = list(_check_log(folder, entries.get(folder.name)))
+            findings[folder.name] = list(_check_log(folder, entries.get(folder.name), segments))
         return findings
     finally:
         unlock()
 
 
-def _check_log(folder: Folder, entry: Entry | None) -> Iterator[Finding]:
+def _check_log(
+    folder: Folder, entry: Entry | None, segments: JournaledSegments
+) -> Iterator[Finding]:
     if not entry or read_topic_id(folder.volume.disk, folder.path) not in (None, entry.topic_id):
         entry = Entry(NO_UUID)  # If there is one, it is about an earlier topic of this name.
     listing = folder.listing()
@@ -122,7 +134,7 @@ def _check_log(folder: Folder, entry: Entry | None) -> Iterator[Finding]:
     while bases:
         base, *bases = bases
         path = folder.file(base, LOG)
-        with closing(folder.volume.disk.open(path, writable=False)) as file:
+        with closing(segments.open(path)) as file:
             survey = _survey(file, path, base, bases, summaries.get(base), point)
             damaged = [
                 stretch

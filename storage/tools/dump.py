@@ -8,15 +8,17 @@ from typing import Any
 
 from ...protocol.errors import KafkaError
 from ...protocol.records import BatchHeader, Codec, Record, iter_records, read_marker
-from ..disk import Disk
 from ..errors import Damage, StorageError
 from ..segment.scan import read_batches
+from .journaled import JournaledSegments
 
 
-def dump_segment(disk: Disk, path: str, *, records: bool, from_offset: int = 0) -> Iterator[str]:
+def dump_segment(
+    segments: JournaledSegments, path: str, *, records: bool, from_offset: int = 0
+) -> Iterator[str]:
     """Raises StorageError once it gets to damage, or if a running broker has removed the file."""
     try:
-        with closing(disk.open(path, writable=False)) as file:
+        with closing(segments.open(path)) as file:
             for position, header, batch in read_batches(file, path):
                 if header.last_offset >= from_offset:
                     place = {"file": os.path.basename(path), "position": position}

@@ -12,11 +12,13 @@ from random import Random
 from ...protocol.records import read_header
 from ..data_dir import DataDirectory
 from ..disk import Buffer, Disk, File
+from ..errors import DataDirectoryError
 from ..folder import CLEANED, SUMMARY, SUSPECT, read_topic_id, repair_mark
 from ..removal import Reason, ReplacedSegment, remove
 from ..segment.rewrite import filler
 from ..segment.scan import read_batches
 from .check import Finding
+from .journaled import JournaledSegments
 from .transactions import LostMarkers, Outcome, UnknownOutcomes
 
 
@@ -33,8 +35,9 @@ def repair(
     Reports each transaction that the damage touches. Raises UnknownOutcomes before it changes
     anything, if neither the files nor `outcomes` say how one ended.
     """
+    segments = JournaledSegments(disk, path)
     logs = {
-        name: LostMarkers(list(each), outcomes)
+        name: LostMarkers(list(each), outcomes, segments)
         for name, each in groupby(findings, key=lambda finding: finding.folder.name)
     }
     if unknown := {name: text for log in logs.values() for name, text in log.unknown.items()}:
@@ -42,6 +45,8 @@ def repair(
     # Leaving as a broker that did not sync would tells the cluster that this one has lost data.
     directory = DataDirectory.open(disk, path, durable=True, random=random, syncs_before_ack=False)
     try:
+        if any(map(directory.journal.holds, logs)):
+            raise DataDirectoryError(f"Cannot replay the journal of {path!r}: is the disk full?")
         directory.unsettle(logs)
         for log in logs.values():
             for text in log.settled.values():

@@ -23,6 +23,7 @@ from ..log.recovery_point import read_summaries
 from ..segment.aborted import Aborted, decode_aborted, encode_aborted
 from ..segment.scan import read_batches
 from .check import Finding
+from .journaled import JournaledSegments
 
 _NEVER = sys.maxsize
 
@@ -56,7 +57,10 @@ class LostMarkers:
     An outcome that is `given` counts only where the files prove none.
     """
 
-    def __init__(self, findings: Sequence[Finding], given: Mapping[str, Outcome]) -> None:
+    def __init__(
+        self, findings: Sequence[Finding], given: Mapping[str, Outcome], segments: JournaledSegments
+    ) -> None:
+        self._segments = segments
         self.markers: dict[int, bytearray] = {}
         """Those to write, by offset."""
         self.settled: dict[str, str] = {}
@@ -95,7 +99,7 @@ class LostMarkers:
         for base in bases:
             path = self._folder.file(base, LOG)
             # What the findings do not name is a torn tail, or lies among deleted records.
-            with closing(self._folder.volume.disk.open(path)) as file, suppress(Damage):
+            with closing(self._segments.open(path)) as file, suppress(Damage):
                 size = file.size()
                 for start, end in findings[base].sound(size) if base in findings else [(0, size)]:
                     for _, header, batch in read_batches(file, path, start, end):

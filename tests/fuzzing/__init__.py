@@ -7,6 +7,7 @@ TARGETS = {
     "messages": bytes_in.messages,
     "batches": bytes_in.batches,
     "segments": files_in.segments,
+    "journal": files_in.journal,
     "sasl": text_in.sasl,
     "jaas": text_in.jaas_text,
     "settings": text_in.settings,

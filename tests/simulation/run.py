@@ -43,6 +43,8 @@ def simulate(seed, workloads=None, fault_kinds=None):
         workloads = [Accidents] if has_accident else random.sample(WORKLOADS, 2)
     settings = SETTINGS | {
         "log.flush.before.ack": str(random.random() < 0.8 or Accidents in workloads).lower(),
+        # The smaller ones fill up and wrap round.
+        "log.journal.bytes": ("0", "1500", "8000", "8000", "65536")[seed % 5],
         "min.insync.replicas": random.choice(("1", "2", "2")),
         "replica.fetch.max.bytes": random.choice(("100", "1000000")),
         "replica.selector.class": random.choice(("", RACK_AWARE_SELECTOR)),

@@ -22,6 +22,7 @@ HARMLESS = {
     ("tools/repair.py", "write"): "empties its own unfinished file",
     ("tools/repair.py", "_mend"): "renames a summary",
     ("log/log.py", "fail"): "renames a summary",
+    ("journal/journal.py", "_remove_files"): "sets a damaged journal aside",
     ("diverged.py", "_trim"): "holds the copies of what followers cut to their bound",
     ("folder.py", "take_over"): "moves a directory in",
 }

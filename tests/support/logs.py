@@ -66,6 +66,24 @@ def commit(log):
     log.high_watermark = log.end_offset
 
 
+def open_journal(directory, capacity=4000):
+    run(directory.plan_journal(capacity))
+    assert directory.journal.is_open
+
+
+def make_durable(directory, *logs):
+    """What the syncer does before it acknowledges."""
+    for log in logs:
+        if log.needs_own_sync:
+            log.sync()
+    run(directory.journal.plan_write())
+    for log in logs:
+        if log.needs_own_sync:  # The journal has failed.
+            log.sync()
+        assert log.durable_offset == log.end_offset
+        log.high_watermark = log.end_offset
+
+
 def run(job):
     if job:
         job.run()

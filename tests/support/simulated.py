@@ -115,6 +115,7 @@ class SimulatedBroker:
             "node.id": str(node_id),
             "listeners": f"PLAINTEXT://{self.name}:{PORT}",
             "log.dirs": "/data",
+            "log.journal.bytes": "65536",  # Every power cut copies it.
             **({"zookeeper.connect": "simulated:2181"} if cluster.zookeeper else {}),
             **{name: text.replace("{id}", str(node_id)) for name, text in settings.items()},
         }

@@ -68,6 +68,11 @@ class LogKeys(Table):
     log_dir = items("./klamm-data", "The data directory, if log.dirs is unset.")
     log_dirs = or_else(items("", "The data directory. Of several, the first."), {"log.dir": 1})
     log_flush_before_ack = flag(True, "Sync a write to disk before it is acknowledged or read.")
+    log_journal_bytes = long(
+        32 * MIB,
+        "The size of the journal, with which one sync serves all partitions. 0 does without.",
+        between(0, GIB),
+    )
     log_flush_interval_messages = dynamic(
         long(LONG_MAX, "Without log.flush.before.ack, sync after this many records.", POSITIVE)
     )

@@ -15,7 +15,9 @@ from support.logs import (
     NOW,
     append_batch,
     batches_of,
+    make_durable,
     open_directory,
+    open_journal,
     open_log,
     rewrite_keeping,
     run,
@@ -51,12 +53,22 @@ class LogModel(RuleBasedStateMachine):
         self.batches = []
         self.start = self.end = self.epoch = 0
         self.jobs = []
+        self.journal_bytes = random.choice([0, 1500, 20_000])
         self.open()
 
     def open(self):
         self.jobs.clear()
         self.directory = open_directory(self.disk)
         self.log = open_log(self.directory)
+        if self.journal_bytes:
+            open_journal(self.directory, self.journal_bytes)
+
+    def make_durable(self):
+        if len(self.jobs) == 3:  # The journal has one write under way at a time.
+            run(self.jobs.pop())
+        high_watermark = self.log.high_watermark
+        make_durable(self.directory, self.log)
+        self.log.high_watermark = high_watermark
 
     def transactions(self):
         """The first offset of each open one by producer, and the aborted ones."""
@@ -101,7 +113,7 @@ class LogModel(RuleBasedStateMachine):
 
     @rule(random=seeds)
     def commit(self, random):
-        self.log.sync()
+        self.make_durable()
         self.log.high_watermark = random.choice(
             [self.end, random.randint(self.log.high_watermark, self.end)]
         )
@@ -137,7 +149,7 @@ class LogModel(RuleBasedStateMachine):
     @precondition(lambda self: self.log.size > 1200)
     @rule(random=seeds)
     def compact(self, random):
-        closed = self.log.segments[:-1]
+        closed = [s for s in self.log.segments[:-1] if s.end_offset <= self.log.synced_offset]
         if not closed:
             return
         first = random.randrange(len(closed))
@@ -163,6 +175,7 @@ class LogModel(RuleBasedStateMachine):
         """They run only after whatever the next steps do."""
         if not self.jobs:
             self.jobs = [self.log.plan_sync(), self.directory.checkpoint()]
+            self.jobs.append(self.directory.journal.plan_write())
 
     @rule()
     def finish_jobs(self):
@@ -178,7 +191,7 @@ class LogModel(RuleBasedStateMachine):
         elif how == "kill":
             self.disk.kill()
         else:
-            self.log.sync()
+            self.make_durable()
             self.disk.power_cut()
         self.open()
 
