@@ -103,6 +103,8 @@ class Journaling:
 
     def synced(self, offset: int, journal_head: int) -> None:
         """The segments are synced up to `offset`, by a sync that began at that head."""
+        if self._segment is not None and offset >= self._segment.end_offset:
+            self._staged.clear()  # Or it would pin a frame, and no later sync would release that.
         before = None if offset >= self.framed_to else journal_head
         self._folder.volume.journal.release(self._folder.name, before)
 

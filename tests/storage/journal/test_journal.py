@@ -78,6 +78,15 @@ def test_a_large_batch_goes_round_it_and_holds_back_what_follows():
     assert broker.directory.journal.head < 1000
 
 
+def test_a_batch_that_its_own_sync_overtakes_pins_nothing():
+    broker = Broker()
+    [log] = broker.logs
+    append(log, b"overtaken")
+    log.sync()
+    run(broker.directory.journal.plan_write())
+    assert not broker.directory.journal.holds("events-0")
+
+
 def test_a_pinned_journal_leaves_the_others_to_sync_themselves_until_it_is_free():
     broker = Broker(logs=2)
     broker.write()
