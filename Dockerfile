@@ -5,21 +5,19 @@ RUN python -m venv /opt/klamm && /opt/klamm/bin/pip install --no-cache-dir /src
 
 FROM python:3.13-slim
 COPY --from=build /opt/klamm /opt/klamm
-# User 1000 and this directory are those of Apache Kafka's image.
-RUN useradd --uid 1000 appuser && install -d -o appuser /var/lib/kafka/data
-# The scripts that health checks and init containers call, under each name that Kafka's images use.
-RUN mkdir -p /opt/kafka/bin && for name in kafka-topics kafka-broker-api-versions kafka-cluster; do \
-        printf '#!/bin/sh\nexec klamm script %s "$@"\n' $name > /opt/kafka/bin/$name.sh \
-        && chmod +x /opt/kafka/bin/$name.sh \
-        && ln -s /opt/kafka/bin/$name.sh /usr/bin/$name \
-        && ln -s /opt/kafka/bin/$name.sh /usr/bin/$name.sh; \
-    done
-# log.dir is the weaker spelling, so log.dirs replaces it wherever that is given.
+# User 1000 is that of Apache's and Confluent's images. Bitnami's volumes belong to group 0, which
+# is also the group of any other user that a compose file names by number.
+# The scripts and folders are those of the tables in broker/config/containers.
+RUN useradd --uid 1000 --groups 0 --create-home appuser \
+    && ln -s /opt/klamm/bin/klamm /usr/bin/klamm \
+    && writable=$(/opt/klamm/bin/python -m klamm.broker.cli.container install /) \
+    && chown appuser:0 $writable && chmod g=u $writable
 ENV PATH=/opt/klamm/bin:$PATH \
-    KAFKA_LOG_DIR=/var/lib/kafka/data \
+    KAFKA_HOME=/opt/kafka \
     KLAMM_IN_CONTAINER=1
 USER appuser
+WORKDIR /opt/kafka
 VOLUME /var/lib/kafka/data
 EXPOSE 9092
-HEALTHCHECK --interval=10s --start-period=10s CMD ["klamm", "ready"]
+HEALTHCHECK --interval=5s --start-period=10s CMD ["klamm", "ready"]
 CMD ["klamm", "serve"]

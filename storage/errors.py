@@ -1,5 +1,7 @@
 """What storage raises."""
 
+import shlex
+
 from ..protocol.errors import ErrorCode, KafkaError
 
 
@@ -32,8 +34,9 @@ class KafkasDirectoryError(DataDirectoryError):
     """The directory holds Apache Kafka's data, which Klamm leaves alone."""
 
     def __init__(self, directory: str) -> None:
+        source, target = shlex.quote(directory), shlex.quote(f"{directory}-klamm")
         super().__init__(
-            f"{directory!r} is a data directory of Apache Kafka. Give Klamm one of its own, "
-            "and copy the topics into that with `klamm log import`."
+            f"{directory!r} is a data directory of Apache Kafka. To start afresh, use "
+            f"`--data-dir {target}`. To bring the topics along, first run "
+            f"`klamm log import {source} --data-dir {target}`."
         )
-        self.directory = directory

@@ -38,6 +38,9 @@ class Authorizer(Protocol):
 class LiveListeners(Protocol):
     """Puts this broker's dynamic settings of listeners into effect."""
 
+    def has_jaas_user(self, user: str, mechanism: str) -> bool:
+        """Whether a listener's own settings name that SCRAM user."""
+
     def sealed(self, edits: Sequence[Edit]) -> list[Edit]:
         """The edits with their secrets encrypted, as they are stored."""
 

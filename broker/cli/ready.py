@@ -11,10 +11,13 @@ from ...protocol.errors import KafkaError
 from ...protocol.messages.metadata import METADATA, MetadataRequest
 from ..cluster.connection import BrokerConnection
 from ..config import ConfigError, load_settings
+from ..config.containers.table import IMAGE_VARIABLE
 from ..config.keys.security import listener_keys
 from ..config.listeners import EVERY_INTERFACE
 from ..host.sockets import SocketNetwork
 from .connecting import read_address
+from .container.state import noted_settings
+from .variables import text_for
 
 if TYPE_CHECKING:
     from ..security.credentials import Credentials
@@ -53,17 +56,18 @@ def ready(address: str | None, timeout: float) -> None:
 
 def _own_listener() -> Target:
     logging.disable(logging.WARNING)  # The broker has already named what it ignores.
-    settings = load_settings(None, os.environ, {})
+    settings = noted_settings() if IMAGE_VARIABLE in os.environ else None
+    settings = settings or load_settings(None, os.environ, {})
     listener = min(settings.client_listeners, key=lambda each: "SSL" in each.security_protocol)
     host = "localhost" if listener.host in EVERY_INTERFACE else listener.host
+    moved = text_for("--port") if listener is settings.client_listeners[0] else ""
+    port = int(moved) if moved.isdecimal() else listener.port
     if listener.security_protocol == "PLAINTEXT":
-        return host, listener.port, None
+        return host, port, None
     from ..security.credentials import Credentials
 
-    # It sends no secret and does not log in, so the certificate need not name this address.
     keys = listener_keys(settings.given, listener.name)
-    keys.ssl_endpoint_identification_algorithm = ""
-    return host, listener.port, Credentials(listener.security_protocol, keys, "", {})
+    return host, port, Credentials.for_probe(listener.security_protocol, keys)
 
 
 async def _wait_for_all(targets: list[Target], timeout: float) -> None:

@@ -12,6 +12,7 @@ import click
 import trio
 
 from ..config import ConfigError, Settings, data_dir_setting, load_settings
+from ..config.containers.table import IMAGE_VARIABLE
 from ..host import real_host
 from ..host.failures import side_job
 from ..launch import Brokers, with_ports
@@ -28,6 +29,7 @@ from .starting import (
     unwind_on_signals,
     with_topics,
 )
+from .variables import CommandWithVariables
 
 if TYPE_CHECKING:
     from ..console.port import ConsolePort
@@ -39,7 +41,7 @@ _YOUNG_OBJECTS = 20_000
 _LONGEST_LOCK_WAIT_SECONDS = 0.0005
 
 
-@click.command()
+@click.command(cls=CommandWithVariables)
 @click.argument("file", required=False, metavar="[FILE.properties]")
 @click.option(
     "--port", type=click.IntRange(0, 65535), help="The first listener's port; 0 picks a free one."
@@ -106,7 +108,10 @@ def serve(
     ignore_zookeeper: bool,
     verbose: bool,
 ) -> None:
-    """Run a broker, on 127.0.0.1:9092 unless told otherwise, until it is interrupted."""
+    """Run a broker, on 127.0.0.1:9092 unless told otherwise, until it is interrupted.
+
+    Each option has a variable, such as KLAMM_HTTP_PORT for --http-port.
+    """
     log_to_stderr(verbose)
     unwind_on_signals()
     with one_line_failures(), ExitStack() as cleanup:
@@ -121,7 +126,7 @@ def serve(
             changes |= data_dir_setting(data_dir)
         if ignore_zookeeper:
             changes["zookeeper.connect"] = ""
-        settings = with_topics(load_settings(file, os.environ, changes), topics)
+        settings = with_topics(_load(file, changes), topics)
         if port is not None:
             settings = with_ports(settings, {settings.client_listeners[0].name: port})
         advice = ""
@@ -146,9 +151,23 @@ def serve(
             raise ConfigError("--http-control needs --http-port.")
         elif registry is None and (http_names or http_host != "127.0.0.1"):
             raise ConfigError("--http-host and --http-name need --http-port or --registry-port.")
+        if IMAGE_VARIABLE in os.environ:
+            from .container.start import kafkas_ready_line
+            from .container.state import note_settings
+
+            note_settings(settings)
+            advice = kafkas_ready_line(settings) + advice
         _allow_many_connections()
         share_one_heap()
         trio.run(_serve_until_signal, settings, count, not ephemeral, advice, console, registry)
+
+
+def _load(file: str | None, changes: dict[str, str]) -> Settings:
+    if IMAGE_VARIABLE not in os.environ:
+        return load_settings(file, os.environ, changes)
+    from .container.start import container_settings
+
+    return container_settings(file, changes)
 
 
 def _secured(settings: Settings, cleanup: ExitStack) -> tuple[Settings, str]:

@@ -19,7 +19,11 @@ UNSIGNED_VALIDATOR = (
 
 # Each key, with the values that ask for no more than we do.
 GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
-    "authorizer.class.name": (STANDARD_AUTHORIZER, "kafka.security.authorizer.AclAuthorizer"),
+    "authorizer.class.name": (
+        STANDARD_AUTHORIZER,
+        "kafka.security.authorizer.AclAuthorizer",
+        "kafka.security.auth.SimpleAclAuthorizer",
+    ),
     "alter.config.policy.class.name": (),
     "create.topic.policy.class.name": (),
     "zookeeper.ssl.client.enable": ("false",),

@@ -70,6 +70,20 @@ class Credentials:
         keys = listener_keys(settings.given, listener, mechanism)
         return cls(protocol, keys, mechanism, options_for(keys, mechanism, jaas_sections(listener)))
 
+    @classmethod
+    def for_probe(cls, protocol: str, keys: LinkKeys) -> "Credentials":
+        """For a health check on the listener with these keys.
+
+        It sends no secret and believes nothing that it is told, so any certificate will do.
+        """
+        keys.ssl_endpoint_identification_algorithm = ""
+        probe = cls(protocol, keys, "", {})
+        if probe._context is not None:
+            from ssl import CERT_NONE
+
+            probe._context.verify_mode = CERT_NONE
+        return probe
+
     async def encrypt(self, transport: Transport, host: str) -> Transport:
         """The connection to use from here on. If this fails, it has closed `transport`."""
         if self._context is None:

@@ -83,6 +83,10 @@ class Guard:
 
     def _prepare_sasl(self) -> dict[str, Callable[[], Exchange]]:
         names = [name.upper() for name in self._keys.sasl_enabled_mechanisms]
+        # Kafka starts with any name here, and then cannot serve it. Kerberos it could.
+        if unknown := [name for name in names if name not in (*MECHANISMS, "GSSAPI")]:
+            logger.warning("Ignoring %s in sasl.enabled.mechanisms: no such mechanism", unknown)
+            names = [name for name in names if name not in unknown]
         if not names:
             raise ConfigError(
                 f"The listener {self._name} needs sasl.enabled.mechanisms, from"

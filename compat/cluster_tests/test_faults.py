@@ -1,6 +1,6 @@
 """Three brokers on three ZooKeeper nodes are killed, paused and cut off, under load.
 
-KLAMM_FAULTS=100 gives the long form, and KLAMM_SEED another order.
+KLAMM_FAULTS=100 gives the long form, and KLAMM_FAULTS_SEED another order.
 """
 
 import contextlib
@@ -87,7 +87,7 @@ def schedule(random, brokers, zookeepers):
 
 @pytest.mark.timeout(300 + 10 * FAULTS)
 def test_faults_lose_duplicate_and_reorder_nothing(proxied, links, start_load):
-    random = Random(os.environ.get("KLAMM_SEED", "0"))
+    random = Random(os.environ.get("KLAMM_FAULTS_SEED", "0"))
     load = start_load(proxied)
     rounds = schedule(random, proxied.nodes, proxied.zookeeper.members)
     done = 0

@@ -34,7 +34,8 @@ def launch(command: Sequence[object], env: Mapping[str, str] | None, **options):
     if shutil.which(arguments[0]) is None:
         raise FileNotFoundError(f"compat needs {arguments[0]!r} on the PATH: see docs/testing.md")
     # Klamm would take its settings from these, listeners included.
-    ours = {name: text for name, text in os.environ.items() if not name.startswith("KAFKA_")}
+    settings = ("KAFKA_", "KLAMM_")
+    ours = {name: text for name, text in os.environ.items() if not name.startswith(settings)}
     with _guardian_lock:
         group = _guardian().pid
     return subprocess.Popen(arguments, env=ours | dict(env or {}), process_group=group, **options)

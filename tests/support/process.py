@@ -14,7 +14,8 @@ def klamm_command(*arguments):
 
 
 def clean_environment():
-    return {name: text for name, text in os.environ.items() if not name.startswith("KAFKA_")}
+    settings = ("KAFKA_", "KLAMM_")
+    return {name: text for name, text in os.environ.items() if not name.startswith(settings)}
 
 
 def heed_hang_ups():

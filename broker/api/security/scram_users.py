@@ -49,6 +49,7 @@ async def alter_credentials(
         room = MOST_CREDENTIALS - len(image.scram_credentials)
         for user, change in {each.name: each for each in reversed(_changes(request))}.items():
             try:
+                _refuse_idle_deletion(caller, change)
                 mechanism = _checked_mechanism(image, change)  # As in Kafka, before repeats.
                 if counts[user] > 1:
                     raise KafkaError(
@@ -69,6 +70,17 @@ async def alter_credentials(
         return Decision(response, records)
 
     return await caller.broker.cluster.propose(decide)
+
+
+def _refuse_idle_deletion(caller: Caller, change: Change) -> None:
+    """The user would go on logging in, with the password of the JAAS entry."""
+    is_deletion = isinstance(change, alter.ScramCredentialDeletion)
+    mechanism = _MECHANISMS.get(change.mechanism, "")
+    if is_deletion and caller.broker.listeners().has_jaas_user(change.name, mechanism):
+        raise KafkaError(
+            ErrorCode.POLICY_VIOLATION,
+            "A JAAS entry names this user: remove it there first",
+        )
 
 
 def _checked_mechanism(image: Image, change: Change) -> str:

@@ -202,9 +202,11 @@ class ZooKeeperStore(Store):
         # In this order: a Klamm cluster that is being created has its head first.
         cluster_id, head = await session.read([kafka_layout.CLUSTER_ID, _HEAD])
         if head is None and cluster_id is not None:
+            own_place = f"zookeeper.connect={session.address.rstrip('/')}/klamm-1"
             raise ClusterError(
-                f"{self.location} holds an Apache Kafka cluster. Give Klamm a place of its own, "
-                "such as /klamm-1 at the end of zookeeper.connect."
+                f"{self.location} holds an Apache Kafka cluster. To start afresh beside it, use "
+                f"`--override {own_place}`, or the variable KLAMM_OVERRIDE={own_place}. To bring "
+                "the topics along, first run `klamm log import` on Kafka's data directories."
             )
         paths = ["/klamm", *kafka_layout.DIRECTORIES]
         for path, found in zip(paths, await session.read(paths), strict=True):

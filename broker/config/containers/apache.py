@@ -42,7 +42,7 @@ APACHE = ContainerImage(
         "/tmp/kafka-logs": "/tmp/kafka-logs",
     },
     script_folders=("/opt/kafka/bin",),
-    folders=("/etc/kafka/secrets", "/opt/kafka/config", "/opt/kafka/logs"),
+    folders=("/etc/kafka/secrets", "/opt/kafka", "/opt/kafka/logs"),
     entry_points={
         f"{_SCRIPTS}/run": START_WITH_VARIABLES,
         f"{_SCRIPTS}/launch": START,

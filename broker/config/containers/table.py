@@ -45,10 +45,12 @@ class ContainerImage(msgspec.Struct, frozen=True, kw_only=True):
     """Where people mount a volume for its data, each with the data directory to use in it."""
     commands: Mapping[str, str] = {}
     """Variables that hold a shell command, each with the variable that its output sets."""
+    needless_beside: Mapping[str, str] = {}
+    """Such commands, each with a variable beside which it runs only if another quotes it."""
     hooks: tuple[str, ...] = ()
     """Variables that hold a shell command to run before the start."""
     hook_folders: tuple[str, ...] = ()
-    """Folders of `.sh` files to run before the first start."""
+    """Folders of `.sh` files to run before a container's first start."""
 
     script_folders: tuple[str, ...] = ()
     """Where it has Kafka's scripts."""
@@ -59,7 +61,7 @@ class ContainerImage(msgspec.Struct, frozen=True, kw_only=True):
 
 
 #: Shell code for `entry_points`.
-START = "exec klamm container start"
+START = "exec klamm serve"
 START_WITH_VARIABLES = f'for each in "$@"; do export "$each"; done\n{START}'
 RUN_ARGUMENTS = f'[ $# = 0 ] && {START}\nexec "$@"'
 NOTHING_TO_DO = "# Klamm does this step when it starts."

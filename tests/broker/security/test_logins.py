@@ -228,6 +228,10 @@ async def test_scram_users_are_kept_salted_and_beat_those_of_the_settings(cluste
     await client.request(alter.ALTER_USER_SCRAM_CREDENTIALS, request)
     with pytest.raises(LoginFailed):
         await broker.connect(properties=as_user("a,b=c", mechanism, password="new"))
+    # That would bring back the password of her JAAS entry.
+    request.deletions[0].name = "alice"
+    [refused] = (await client.request(alter.ALTER_USER_SCRAM_CREDENTIALS, request)).results
+    assert refused.error_code is ErrorCode.POLICY_VIOLATION
     request = describe.DescribeUserScramCredentialsRequest(users=None)
     [left] = (await client.request(describe.DESCRIBE_USER_SCRAM_CREDENTIALS, request)).results
     assert (left.user, left.credential_infos[0].iterations) == ("alice", 8192)

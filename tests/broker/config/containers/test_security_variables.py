@@ -1,7 +1,7 @@
 """Each image's security variables are honoured, or stop the start."""
 
 import pytest
-from klamm.broker.config import ConfigError, load_settings, loading
+from klamm.broker.config import ConfigError, Listener, load_settings, loading
 from klamm.broker.config.keys.security import listener_keys
 from klamm.broker.security.exchange import LoginFailed
 from klamm.broker.security.jaas import options_for, zookeeper_login
@@ -239,6 +239,20 @@ def test_in_the_image_a_file_of_secrets_beats_a_location():
     )
 
 
+def test_wurstmeisters_first_releases_name_the_protected_listener():
+    variables = {
+        "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "INSIDE:PLAINTEXT,OUTSIDE:SSL",
+        "KAFKA_PROTOCOL_NAME": "INSIDE",
+        "KAFKA_ADVERTISED_PROTOCOL_NAME": "OUTSIDE",
+        "KAFKA_ADVERTISED_HOST_NAME": "k",
+        "KAFKA_ADVERTISED_PORT": "9094",
+    }
+    assert load(variables).client_listeners == [
+        Listener("INSIDE", "", 9092, "PLAINTEXT", None, 9092),
+        Listener("OUTSIDE", "", 9094, "SSL", "k", 9094),
+    ]
+
+
 @pytest.mark.parametrize("fold", [" \\ ", " \\\n  "])
 def test_a_folded_jaas_variable(fold):
     entry = jaas("PLAIN", user_ann="pw", user_bo="pw2").replace(" user_", f"{fold}user_")
@@ -255,7 +269,7 @@ def test_a_mechanism_without_users_lets_nobody_in_and_stops_no_other(root, caplo
     path.write_text(f"KafkaServer {{ {jaas('SCRAM', user_ann='pw')} }};")
     variables = {
         "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "PLAINTEXT:SASL_PLAINTEXT",
-        "KAFKA_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512,PLAIN",
+        "KAFKA_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512,PLAIN,SASL_PLAINTEXT",
         "KAFKA_OPTS": f"-Djava.security.auth.login.config={path}",
     }
     tried = {name: as_user("ann", name, password="pw") for name in ("PLAIN", "SCRAM-SHA-512")}

@@ -1,0 +1,1 @@
+"""What Klamm does inside its container image, in place of the scripts of Kafka's images."""

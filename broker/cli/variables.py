@@ -1,0 +1,41 @@
+"""A variable for each option of a command, so that a compose file needs no `command:`."""
+
+import os
+import shlex
+from functools import partial
+from typing import Any
+
+import click
+
+
+class CommandWithVariables(click.Command):
+    """`KLAMM_HTTP_PORT` stands in for `--http-port`, and so on for every option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.default_map = {
+            option.name: partial(_value_of, option)
+            for option in self.params
+            if isinstance(option, click.Option) and option.name and text_for(option.opts[0])
+        }
+        return super().parse_args(ctx, args)
+
+
+def text_for(option: str) -> str:
+    """What the variable for that option holds, if anything."""
+    text = os.environ.get(_variable(option), "").strip()
+    # Kubernetes exports such addresses for each service, as KLAMM_PORT for one named klamm.
+    return "" if text.startswith("tcp://") else text
+
+
+def _variable(option: str) -> str:
+    return f"KLAMM_{option.removeprefix('--').upper().replace('-', '_')}"
+
+
+def _value_of(option: click.Option) -> Any:
+    text, hint = text_for(option.opts[0]), _variable(option.opts[0])
+    try:
+        if option.multiple:
+            return [option.type(each) for each in shlex.split(text)]
+        return option.type(text)
+    except (click.BadParameter, ValueError) as error:
+        raise click.BadParameter(str(error), param_hint=hint) from None

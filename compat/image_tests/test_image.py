@@ -1,0 +1,158 @@
+"""The built image, as its own user, under settings that were written for Kafka's images."""
+
+import re
+import shlex
+
+import pytest
+from harness.admin import create_topic
+from harness.brokers import KAFKA, Cluster
+from harness.containers import Container
+from harness.install import CHECKOUT
+from harness.processes import run
+
+pytestmark = [pytest.mark.xdist_group("image"), pytest.mark.timeout(900)]
+
+READY = "Klamm is ready on "
+SCRIPTS = (
+    "/opt/kafka/bin/{}.sh",
+    "/opt/bitnami/kafka/bin/{}.sh",
+    "/kafka/bin/{}.sh",
+    "{}.sh",
+    "{}",
+)
+
+
+def started(container, *command):
+    process = container.start(*command)
+    process.wait_for_output(READY)
+    return process
+
+
+def test_the_default_command_the_health_check_and_the_volume(network, round_trip, tmp_path):
+    volumes = {"/var/lib/kafka/data": tmp_path / "data"}
+    container = Container(network, {"CLUSTER_ID": "mine"}, volumes)
+    assert container.run("id", "-u").stdout == "1000\n"
+    assert not container.is_healthy()
+    assert "WARNING" not in started(container).output()
+    assert container.is_healthy()
+    assert "localhost:9092" in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
+    before = round_trip("localhost:9092")
+    assert (tmp_path / "data/orders-0").stat().st_uid == 1000
+    assert "cluster.id=mine" in (tmp_path / "data/meta.properties").read_text()
+    assert container.stop() == 0
+    started(Container(network, volumes=volumes))
+    assert round_trip("localhost:9092")[:-1] == before
+
+
+def test_the_compose_example_with_an_init_container(network, round_trip):
+    text = (CHECKOUT / "compose.yaml").read_text()
+    variables = dict(re.findall(r'^ +(K(?:AFKA|LAMM)_\w+): "?([^"\n]*)', text, re.M))
+    started(Container(network, variables))
+    create = "--bootstrap-server kafka:19092 --create --if-not-exists --topic"
+    lines = [f"{form.format('kafka-topics')} {create} t{n}" for n, form in enumerate(SCRIPTS)]
+    lines += [
+        "kafka-cluster cluster-id --bootstrap-server kafka:19092",
+        "kafka-broker-api-versions --bootstrap-server kafka:19092",
+        "kafka-topics --bootstrap-server kafka:19092 --list",
+    ]
+    output = Container(network).run("bash", "-ec", "\n".join(lines)).stdout
+    assert "Cluster ID: " in output
+    assert "kafka:19092 (id: 1 rack: null)" in output
+    assert output.split()[-6:] == ["orders", "t0", "t1", "t2", "t3", "t4"]
+    round_trip("localhost:9092")
+    assert '"orders" with 3 partitions' in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
+    fetch = "import urllib.request as r; print(r.urlopen('http://localhost:8080/healthz').status)"
+    assert network.run("python", "-c", fetch).stdout == "200\n"
+
+
+def test_bitnami_with_keytools_stores_users_a_script_and_its_own_user(
+    network, round_trip, tmp_path
+):
+    certs, scripts, volume = tmp_path / "certs", tmp_path / "scripts", tmp_path / "volume"
+    certs.mkdir()
+    scripts.mkdir()
+    (scripts / "more.sh").write_text(
+        "echo num.partitions=2 >> /opt/bitnami/kafka/config/server.properties"
+    )
+    for line in (
+        "-genkeypair -keystore kafka.keystore.jks -keyalg RSA -dname CN=localhost",
+        "-exportcert -keystore kafka.keystore.jks -rfc -file own.pem",
+        "-importcert -keystore kafka.truststore.jks -file own.pem -noprompt",
+    ):
+        secret = ("-storetype", "JKS", "-storepass", "s3cret", "-keypass", "s3cret")
+        run("keytool", *line.split(), *secret, cwd=certs)
+    variables = {
+        "KAFKA_CFG_NODE_ID": "0",
+        "KAFKA_CFG_PROCESS_ROLES": "controller,broker",
+        "KAFKA_CFG_CONTROLLER_QUORUM_VOTERS": "0@kafka:9093",
+        "KAFKA_CFG_LISTENERS": "SASL_SSL://:9092,CONTROLLER://:9093,SSL://:9094",
+        "KAFKA_CFG_ADVERTISED_LISTENERS": "SASL_SSL://localhost:9092,SSL://localhost:9094",
+        "KAFKA_CERTIFICATE_PASSWORD": "s3cret",
+        "KAFKA_CLIENT_USERS": "ann",
+        "KAFKA_CLIENT_PASSWORDS": "pw",
+    }
+    volumes = {
+        "/bitnami/kafka": volume,
+        "/opt/bitnami/kafka/config/certs": certs,
+        "/docker-entrypoint-initdb.d": scripts,
+    }
+    container = Container(network, variables, volumes, user="1001")
+    started(container, "/entrypoint.sh", "/opt/bitnami/scripts/kafka/run.sh")
+    assert container.is_healthy()
+    trust = ["-X", f"ssl.ca.location={certs / 'own.pem'}"]
+    login = ["sasl.mechanism=SCRAM-SHA-512", "sasl.username=ann", "sasl.password=pw"]
+    options = [f"-X{each}" for each in ("security.protocol=SASL_SSL", *login)]
+    round_trip("localhost:9092", *trust, *options)
+    assert (volume / "data/meta.properties").exists()
+    assert "with 2 partitions" in network.run("kcat", "-Lb", "localhost", *trust, *options).stdout
+    no_certificate = ("-L", "-m", 2, "-b", "localhost:9094", "-Xsecurity.protocol=SSL", *trust)
+    assert "certificate required" in network.run("kcat", *no_certificate, check=False).stderr
+
+
+def test_strimzi_calls_kafkas_own_start_script(network, round_trip):
+    container = Container(network)
+    listeners = "listeners=PLAINTEXT://:19092,CONTROLLER://:9093"
+    started(
+        container,
+        "bin/kafka-server-start.sh",
+        "config/kraft/server.properties",
+        "--override",
+        listeners,
+    )
+    assert container.is_healthy()
+    round_trip("localhost:19092")
+
+
+def test_wurstmeisters_commands_and_volume(network, tmp_path):
+    variables = {
+        "HOSTNAME_COMMAND": "hostname",
+        "KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://_{HOSTNAME_COMMAND}:9092",
+        "KAFKA_CREATE_TOPICS": "orders:2:1",
+    }
+    started(Container(network, variables, {"/kafka": tmp_path / "volume"}), "start-kafka.sh")
+    assert "at kafka:9092" in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
+    assert (tmp_path / "volume/klamm/meta.properties").exists()
+
+
+def test_a_volume_that_kafka_wrote_is_left_alone_and_the_printed_steps_import_it(
+    network, round_trip, tmp_path
+):
+    with Cluster(KAFKA) as kafka:
+        topic = create_topic(kafka)
+        run("kcat", "-b", kafka.bootstrap, "-P", "-t", topic, input="from-kafka")
+        kafka.node().stop()
+        run("cp", "--archive", kafka.node().data_dir, tmp_path / "data")
+    run("chown", "-R", "1000", tmp_path / "data")
+
+    def listing():
+        return run("find", tmp_path / "data", "-printf", r"%p %s %T@\n").stdout
+
+    before, volumes = listing(), {"/var/lib/kafka/data": tmp_path / "data"}
+    advice = Container(network, volumes=volumes).run("klamm", "serve", check=False).stderr
+    variables = dict(re.findall(r"environment: (\w+)=(.*)", advice))
+    volumes[re.search(r"volumes: klamm-data:(.*)", advice)[1]] = tmp_path / "new"
+    container = Container(network, variables, volumes)
+    container.run(*shlex.split(re.search(r"SERVICE (.*)", advice)[1]))
+    started(container)
+    assert round_trip("localhost:9092", topic=topic)[0] == "from-kafka"
+    assert listing() == before
