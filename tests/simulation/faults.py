@@ -182,7 +182,8 @@ async def fail_disk(world):
         await _last(world)
         disk.free_bytes = None
     elif operation == "write" or world.syncs_before_ack or world.may_lose_a_copy():
-        world.disk(node).fail_once(operation, errno.EIO, path=".log")
+        path = world.random.choice((".log", ".log", "klamm-journal"))
+        world.disk(node).fail_once(operation, errno.EIO, path=path)
 
 
 async def move_replicas(world):

@@ -9,9 +9,11 @@ import pytest
 from klamm.broker.host.failures import first_cause
 from klamm.broker.replication.replica import Replica
 from klamm.protocol.errors import ErrorCode
+from klamm.storage.journal.frames import write_frame
+from klamm.storage.journal.journal import Journal
 
 from simulation.accidents import Accidents
-from simulation.faults import crash
+from simulation.faults import crash, power_cut_everywhere
 from simulation.run import simulate
 from simulation.scene import never_compare_logs
 from simulation.workloads import Records
@@ -41,6 +43,17 @@ def test_the_check_of_accidents_catches_brokers_that_never_compare_logs(monkeypa
         for seed in range(300):
             simulate(seed, [Accidents], [crash])
     assert "is lost" in str(first_cause(failure.value))
+
+
+def test_the_checks_catch_a_journal_that_is_never_synced(monkeypatch):
+    def write_only(journal, position, frame):
+        write_frame(journal._file, journal._capacity, position, frame)
+
+    monkeypatch.setattr(Journal, "_store", write_only)
+    with pytest.raises(ExceptionGroup) as failure:
+        for seed in range(100):
+            simulate(seed, [Records], [power_cut_everywhere])
+    assert isinstance(first_cause(failure.value), AssertionError)
 
 
 def test_a_seed_replays_exactly_in_another_process_with_other_hashes():

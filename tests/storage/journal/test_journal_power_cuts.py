@@ -25,6 +25,7 @@ class Partition:
     def __init__(self, directory, index, topic_id):
         self.index, self.topic_id = index, topic_id
         self.acknowledged, self.written = {}, {}
+        self.compacted_to = 0
         self.open(directory)
 
     def open(self, directory):
@@ -101,7 +102,8 @@ class Workload:
 
     def truncate(self, each):
         log = each.log
-        end = max(log.start_offset, log.end_offset - self.random.randint(1, 4))
+        # A crash in a cut into compacted records may rightly undo their compaction.
+        end = max(log.start_offset, each.compacted_to, log.end_offset - self.random.randint(1, 4))
         cut = range(end, log.end_offset)
         each.withdraw(cut)
         log.truncate_to(end)
@@ -114,6 +116,7 @@ class Workload:
             each.withdraw(dropped)
             assert log.swap(rewrite_keeping(log, old, lambda h: h.base_offset not in dropped))
             log.folder.sync()
+            each.compacted_to = old[-1].end_offset
             each.forget(dropped)
 
     def roll(self, each):
@@ -134,7 +137,7 @@ class Workload:
         each.acknowledged = {}
         self.directory.remove_log(each.log, Reason.DELETED)
         run(self.directory.checkpoint())
-        each.written = {}
+        each.written, each.compacted_to = {}, 0
         each.open(self.directory)
 
     def fail_a_sync(self, each):
