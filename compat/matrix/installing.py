@@ -46,7 +46,8 @@ def go_program(
     def build(directory: Path) -> None:
         for folder in folders:
             shutil.copytree(folder, directory / folder.name)
-        options = {"cwd": directory, "env": {"CGO_ENABLED": str(int(cgo))}, "timeout": 900}
+        compiler = {"CGO_ENABLED": str(int(cgo)), "CC": "cc"}  # conda's Go names its own.
+        options = {"cwd": directory, "env": compiler, "timeout": 900}
         run("go", "mod", "init", "driver", **options)
         run("go", "get", *modules, **options)
         # Unoptimised code compiles sooner, and the drivers mostly wait.

@@ -112,6 +112,8 @@ class Schemas(Workload):
             assert place in stored and stored[place]["id"] == id, f"{place} was lost"
         for subject in SUBJECTS:
             schemas = [each["schema"] for place, each in stored.items() if place[0] == subject]
-            assert not any(clash(*pair) for pair in combinations(schemas, 2)), f"in {subject}"
+            assert not any(clash(*pair) for pair in combinations(schemas, 2)), (
+                f"{subject} has versions that clash"
+            )
             for schema in (schema for name, schema in self._refused if name == subject):
                 assert any(clash(schema, each) for each in schemas), f"{schema} fits {subject}"
