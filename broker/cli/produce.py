@@ -1,31 +1,20 @@
 """klamm produce."""
 
 import os
-import stat
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from io import BufferedReader
 
 import click
 
-from ...protocol.errors import KafkaError
 from ...protocol.records import Codec, Record
-from ..client.client import ClusterClient, Refusal
-from ..client.topics import wait_until_known
+from ..client.client import ClusterClient
+from ..client.topics import auto_create
 from ..client.writer import Writer
 from .completion import complete_topic
 from .connecting import on_cluster, pairs
+from .record_input import Parser, write_input
 from .record_json import decode_record
 from .registry.options import RegistryOptions, registry_options
-
-#: Gives None for a line to skip.
-Parser = Callable[[bytes], Record | None]
-
-_READ_BYTES = 512 * 1024
-# No broker takes a larger request by default.
-_LARGEST_RECORD = 100 * 1024 * 1024
-_PROGRESS_FROM_BYTES = 16 * 1024 * 1024
 
 
 @click.command()
@@ -78,7 +67,7 @@ async def produce(
         )
     if key_separator == "":
         raise click.UsageError("--key-separator is empty.")
-    parse: Parser = _parser(key, key_separator, headers, as_json)
+    parse = _parser(key, key_separator, headers, as_json)
     if subject is None and (
         schema_version or message or (registry.is_explicit and not key_subject)
     ):
@@ -90,90 +79,36 @@ async def produce(
             parse, registry.catalog(), subject, schema_version, message, key_subject
         )
     if create:
-        await client.metadata([topic], create=True)
-        await wait_until_known(client, topic)
+        await auto_create(client, topic)
     writer = Writer(client, topic, compression, partition)
     await writer.start()
-    if file.isatty():
-        click.echo("Type a record on each line, and end with Ctrl-D.", err=True)
-    try:
-        with _progress(file) as advance:
-            first_line = 1
-            for values in _whole(file) if whole else _lines(file):
-                await _write(writer, parse, values, first_line)
-                first_line += len(values)
-                advance()
-    except (KafkaError, OSError, Refusal) as error:
-        raise Refusal(f"{error} Records written so far: {writer.written}.") from error
+    await write_input(writer, file, parse, whole)
     if sys.stderr.isatty():
         click.echo(f"Records written to {topic}: {writer.written}", err=True)
 
 
-async def _write(writer: Writer, parse: Parser, lines: list[bytes], first_line: int) -> None:
-    parsed: list[Record | None] = []
-    try:
-        parsed.extend(map(parse, lines))
-    except ValueError as error:
-        # So that the input can be resumed at the line that is named.
-        await writer.write(list(filter(None, parsed)))
-        reason = str(error).removesuffix(".")
-        raise Refusal(f"Line {first_line + len(parsed)} is not a record: {reason}.") from error
-    await writer.write(list(filter(None, parsed)))
-
-
 def _parser(
     key: str | None, separator: str | None, given: list[tuple[str, str]], as_json: bool
-) -> Callable[[bytes], Record]:
+) -> Parser:
     headers = [(name, os.fsencode(value)) for name, value in given]
     same_key = None if key is None else os.fsencode(key)
     between = os.fsencode(separator or "")
 
-    def from_json(line: bytes) -> Record:
+    def from_json(line: bytes) -> Record | None:
+        if not line.strip():
+            return None
         record = decode_record(line)
         record.headers = [*record.headers, *headers]
         return record
 
-    def with_key(line: bytes) -> Record:
+    def with_key(line: bytes) -> Record | None:
         own_key, found, value = line.partition(between)
-        if not found:
+        if found:
+            return Record(own_key, value, headers)
+        if line.strip():
             raise ValueError(f"it has no {separator!r} after its key")
-        return Record(own_key, value, headers)
+        return None
 
     if as_json:
         return from_json
     return with_key if between else lambda line: Record(same_key, line, headers)
-
-
-def _whole(file: BufferedReader) -> Iterator[list[bytes]]:
-    value = file.read(_LARGEST_RECORD + 1)
-    _check_size(len(value))
-    yield [value]
-
-
-def _lines(file: BufferedReader) -> Iterator[list[bytes]]:
-    """Those that have arrived, without their ends, so that a slow pipe is not held back."""
-    begun = bytearray()
-    while data := file.read1(_READ_BYTES):
-        done, end, rest = data.rpartition(b"\n")
-        if end:
-            yield (bytes(begun) + done + end).replace(b"\r\n", b"\n").split(b"\n")[:-1]
-            begun.clear()
-        begun += rest
-        _check_size(len(begun))
-    if begun:
-        yield [bytes(begun)]
-
-
-def _check_size(size: int) -> None:
-    if size > _LARGEST_RECORD:
-        raise Refusal(f"A record is larger than {_LARGEST_RECORD >> 20} MiB.")
-
-
-@contextmanager
-def _progress(file: BufferedReader) -> Iterator[Callable[[], None]]:
-    status = os.fstat(file.fileno()) if sys.stderr.isatty() else None
-    if not status or not stat.S_ISREG(status.st_mode) or status.st_size < _PROGRESS_FROM_BYTES:
-        yield lambda: None
-        return
-    with click.progressbar(length=status.st_size, file=sys.stderr) as bar:
-        yield lambda: bar.update(file.tell() - bar.pos)

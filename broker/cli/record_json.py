@@ -17,20 +17,35 @@ class _Binary(msgspec.Struct, forbid_unknown_fields=True):
 _Data = str | _Binary | None
 
 
-class _Line(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+class _Place(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     topic: str = ""
     partition: int = 0
     offset: int = 0
     timestamp: Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)] = -1
-    key: _Data = None
+
+
+class _Line(_Place, kw_only=True):
+    key: _Data
     value: _Data
-    headers: list[tuple[str, _Data]] = []
-    # For reading only, as the place is. The bytes above are what `produce` writes.
+    headers: list[tuple[str, _Data]]
     decoded_key: Any = msgspec.UNSET
     decoded_value: Any = msgspec.UNSET
 
 
-_DECODER = msgspec.json.Decoder(_Line)
+class _GivenLine(_Place, kw_only=True):
+    """As `_Line`, or as people write it: with any JSON as a key or value, and headers by name."""
+
+    key: msgspec.Raw = msgspec.Raw(b"null")
+    value: msgspec.Raw
+    headers: list[tuple[str, msgspec.Raw]] | dict[str, msgspec.Raw] | None = None
+    # Ignored, as the place is. The bytes above are what `produce` writes.
+    decoded_key: Any = None
+    decoded_value: Any = None
+
+
+_LINE_DECODER = msgspec.json.Decoder(_GivenLine)
+_FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_DATA_DECODER = msgspec.json.Decoder(_Data)
 
 
 def encode_record(topic: str, partition: int, record: Record, **decoded: Any) -> bytes:
@@ -50,8 +65,14 @@ def encode_record(topic: str, partition: int, record: Record, **decoded: Any) ->
 
 def decode_record(text: bytes) -> Record:
     """Raises ValueError."""
-    line = _DECODER.decode(text)
-    headers = [(name, _as_bytes(value)) for name, value in line.headers]
+    try:
+        line = _LINE_DECODER.decode(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f'{error}. Each line is one object, as {{"key": ..., "value": ...}}'
+        ) from None
+    given = line.headers.items() if isinstance(line.headers, dict) else line.headers or ()
+    headers = [(name, _as_bytes(value)) for name, value in given]
     return Record(_as_bytes(line.key), _as_bytes(line.value), headers, line.timestamp)
 
 
@@ -62,7 +83,13 @@ def _as_data(raw: bytes | None) -> _Data:
         return _Binary(raw or b"")
 
 
-def _as_bytes(data: _Data) -> bytes | None:
+def _as_bytes(raw: msgspec.Raw) -> bytes | None:
+    """A string stands for its text. Other JSON is stored as it was written."""
+    text = bytes(raw)
+    is_binary = text.startswith(b"{") and _FIELDS_DECODER.decode(text).keys() == {"base64"}
+    if not (is_binary or text.startswith((b'"', b"null"))):
+        return text
+    data: _Data = _DATA_DECODER.decode(text)
     if isinstance(data, _Binary):
         return data.base64
     return None if data is None else data.encode()

@@ -35,6 +35,10 @@ class Refusal(Exception):
     """Why a command cannot be carried out, and what to do about it. It is not retried."""
 
 
+class Unreachable(Refusal):
+    """Nothing answers at the first address. It may be wrong, or not up yet."""
+
+
 def check(result: Any) -> None:
     """Raise the error that a response, or a part of one, holds."""
     if result.error_code:
@@ -66,7 +70,7 @@ class ClusterClient:
         self, node_id: int | None, api: Api[Req, Resp], request: Req, newest: int | None = None
     ) -> Resp:
         """Ask one broker, or with None any, in a version no later than `newest`."""
-        client = await (self._any() if node_id is None else self._connect(self._address(node_id)))
+        client = await (self._any() if node_id is None else self._connect(self.address(node_id)))
         version = client.version_of(api)
         with trio.move_on_after(self.timeout):
             return await client.request(api, request, min(version, newest or version))
@@ -129,7 +133,7 @@ class ClusterClient:
         self._brokers[found.node_id] = found.host, found.port
         return found.node_id
 
-    def _address(self, node_id: int) -> Address:
+    def address(self, node_id: int) -> Address:
         if node_id not in self._brokers:
             raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE, "A partition has no leader.")
         return self._brokers[node_id]
@@ -155,6 +159,7 @@ class ClusterClient:
 
     async def _open(self, host: str, port: int) -> BrokerConnection:
         cause = "it does not answer"
+        refusal: type[Refusal] = Unreachable
         with trio.move_on_after(min(self.timeout, _CONNECT_SECONDS)):
             try:
                 return await BrokerConnection.connect(
@@ -164,13 +169,15 @@ class ClusterClient:
                 cause = "nothing listens there"
             except OSError as error:
                 cause = (error.strerror or str(error)).rstrip(".")
+                if isinstance(error, PermissionError):  # A refused login
+                    refusal = Refusal
         if (host, port) not in self._bootstrap:
             raise ConnectionError(
                 f"Cannot reach {host}:{port}, which a broker gave as its address: {cause}. "
                 "If that broker runs, check its advertised.listeners."
             )
         # Only a cluster that has answered before is worth waiting for.
-        raise (ConnectionError if self._brokers else Refusal)(
+        raise (ConnectionError if self._brokers else refusal)(
             f"Cannot connect to {host}:{port}: {cause}. "
             "Check --bootstrap-server, and for TLS or SASL --command-config."
         )

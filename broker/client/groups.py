@@ -31,7 +31,11 @@ from ...protocol.messages.share_group_describe import (
 from .client import ClusterClient, Refusal, check
 from .offsets import LATEST, Position, list_offsets, resolve
 
+#: As a position's time in `reset_offsets`: where the group is now.
+COMMITTED = -100
+
 _Key = tuple[str, int]
+_NO_MEMBER = ("", -1)
 
 
 class GroupSummary(Struct):
@@ -130,7 +134,12 @@ async def members_of(client: ClusterClient, group: GroupSummary) -> list[Member]
     return await client.retry(lambda: _members(client, group))
 
 
-async def _members(client: ClusterClient, group: GroupSummary) -> list[Member]:
+async def assignor_of(client: ClusterClient, group: GroupSummary) -> str | None:
+    described = await client.retry(lambda: _description(client, group))
+    return (described.protocol_data if group.type == "classic" else described.assignor_name) or None
+
+
+async def _description(client: ClusterClient, group: GroupSummary) -> Any:
     node, names = await client.coordinator(group.name), [group.name]
     response: Any
     if group.type == "consumer":
@@ -143,6 +152,11 @@ async def _members(client: ClusterClient, group: GroupSummary) -> list[Member]:
         response = await client.request(node, DESCRIBE_GROUPS, DescribeGroupsRequest(groups=names))
     (described,) = response.groups
     check(described)
+    return described
+
+
+async def _members(client: ClusterClient, group: GroupSummary) -> list[Member]:
+    described = await _description(client, group)
     members = []
     for each in described.members:
         owned = {}
@@ -219,7 +233,15 @@ async def reset_offsets(
     planned = {}
     for topic in topics or sorted({name for name, _ in old}):
         wanted = await client.partitions(topic, indexes)
-        planned[topic] = await resolve(client, topic, wanted, position)
+        if position.time != COMMITTED:
+            planned[topic] = await resolve(client, topic, wanted, position)
+            continue
+        planned[topic] = {}
+        for index in wanted:
+            if (topic, index) not in old:
+                raise Refusal(f"{group!r} has no offset in {topic}-{index} to move from.")
+            shifted = Position(offset=old[topic, index], shift=position.shift)
+            planned[topic] |= await resolve(client, topic, [index], shifted)
     moves = []
     for topic, offsets in planned.items():
         if not dry_run:
@@ -229,20 +251,28 @@ async def reset_offsets(
 
 
 async def commit_offsets(
-    client: ClusterClient, group: str, topic: str, offsets: Mapping[int, int]
+    client: ClusterClient,
+    group: str,
+    topic: str,
+    offsets: Mapping[int, int],
+    member: tuple[str, int] = _NO_MEMBER,
 ) -> None:
+    """`member` is the id and the generation of one who is in the group."""
     partitions = [
         OffsetCommitRequestPartition(partition_index=index, committed_offset=offset)
         for index, offset in offsets.items()
     ]
     request = OffsetCommitRequest(
-        group_id=group, topics=[OffsetCommitRequestTopic(name=topic, partitions=partitions)]
+        group_id=group,
+        member_id=member[0],
+        generation_id_or_member_epoch=member[1],
+        topics=[OffsetCommitRequestTopic(name=topic, partitions=partitions)],
     )
 
     async def attempt() -> None:
         response = await client.request(await client.coordinator(group), OFFSET_COMMIT, request, 9)
         for result in response.topics[0].partitions:
-            if result.error_code is ErrorCode.UNKNOWN_MEMBER_ID:
+            if result.error_code is ErrorCode.UNKNOWN_MEMBER_ID and member == _NO_MEMBER:
                 raise _in_use(group)
             check(result)
 

@@ -113,6 +113,12 @@ async def create_topic(
     await wait_until_known(client, name)
 
 
+async def auto_create(client: ClusterClient, name: str) -> None:
+    """Let the broker create the topic if it is missing, as Java's clients do."""
+    await client.metadata([name], create=True)
+    await wait_until_known(client, name)
+
+
 async def wait_until_known(client: ClusterClient, name: str) -> None:
     """Kafka's brokers learn of a new topic a moment after it is made."""
 

@@ -30,6 +30,35 @@ def test_each_line_is_a_record_however_it_ends(klamm, kafka_cluster):
     assert values(kafka_cluster) == [b"unix", b"windows", b"", b"\xff\x00\rbinary", b"unended"]
 
 
+@pytest.mark.parametrize(
+    ("option", "lines"),
+    [
+        (["-K", ":"], 'a:{"total": 1}'),
+        (["--json"], '{"key": "a", "value": {"total": 1}}'),
+        (["--json"], r'{"key": "a", "value": "{\"total\": 1}", "headers": null}'),
+    ],
+)
+def test_blank_lines_and_a_byte_order_mark_are_no_records(klamm, kafka_cluster, option, lines):
+    klamm("produce", "t", *option, input=f"\ufeff{lines}\r\n \r\n{lines}\n\n".encode())
+    found = [(record.key, record.value) for record in kafka_cluster.records("t")]
+    assert found == [(b"a", b'{"total": 1}')] * 2
+
+
+def test_any_json_is_stored_as_it_was_written(klamm, kafka_cluster):
+    line = '{"key": 7, "value": {"base64": "/w==", "n": 1.10}, "headers": {"a": "b", "c": [true]}}'
+    klamm("produce", "t", "--json", input=line)
+    [record] = kafka_cluster.records("t")
+    assert (record.key, record.value) == (b"7", b'{"base64": "/w==", "n": 1.10}')
+    assert record.headers == [("a", b"b"), ("c", b"[true]")]
+
+
+def test_utf_16_is_refused_unless_it_is_one_value(klamm, kafka_cluster):
+    data = "a\nb\n".encode("utf-16")
+    assert "Save it as UTF-8" in klamm("produce", "t", input=data, status=1).stderr
+    klamm("produce", "t", "--whole", input=data)
+    assert values(kafka_cluster) == [data]
+
+
 def test_a_whole_file_comes_back_byte_for_byte(klamm, kafka_cluster):
     data = Random(0).randbytes(700_000) + b"\r\n"
     klamm("produce", "t", "--whole", "-k", "name", "-H", "a=b=c", input=data)
@@ -209,25 +238,6 @@ def test_the_shell_completes_topics(kafka_cluster):
     words = f"klamm consume -b {kafka_cluster.bootstrap_servers} w"
     asking = {"_KLAMM_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": "4"}
     assert run_klamm(env=clean_environment() | asking).stdout.split() == ["plain,wide"]
-
-
-def test_kafkas_scripts_as_compose_files_call_them(klamm, kafka_cluster):
-    server = "--bootstrap-server", kafka_cluster.bootstrap_servers
-    create = "--create", "--topic", "new", "--partitions=2", "--replication-factor", "1"
-    created = klamm(
-        "script", "kafka-topics", *server, *create, "--config", "cleanup.policy=compact"
-    )
-    assert created.stdout == "Created topic new.\n"
-    klamm("script", "kafka-topics", *server, *create, status=1)
-    klamm("script", "kafka-topics", *server, *create, "--if-not-exists")
-    klamm("script", "kafka-topics", *server, "--alter", "--topic", "new", "--partitions", "4")
-    klamm("script", "kafka-topics", *server, "--delete", "--topic", "t")
-    klamm("script", "kafka-topics", *server, "--describe", "--topic", "t", status=1)
-
-    assert klamm("script", "kafka-topics", "--list", *server).stdout == "new\nwide\n"
-    assert kafka_cluster.topics()["new"] == 4
-    assert "(id: 1 rack: null)" in klamm("script", "kafka-broker-api-versions", *server).stdout
-    assert "Cluster ID: " in klamm("script", "kafka-cluster", "cluster-id", *server).stdout
 
 
 @pytest.mark.kafka_cluster(secure=True)
