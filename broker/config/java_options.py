@@ -17,7 +17,11 @@ _VARIABLES = (
 )
 _SAME_NAME = ("java.security.auth.login.config", "zookeeper.sasl.client")
 _SETTINGS = {name: name for name in _SAME_NAME} | {
-    "zookeeper.client.secure": "zookeeper.ssl.client.enable"
+    "zookeeper.client.secure": "zookeeper.ssl.client.enable",
+    "zookeeper.ssl.keyStore.location": "zookeeper.ssl.keystore.location",
+    "zookeeper.ssl.keyStore.password": "zookeeper.ssl.keystore.password",
+    "zookeeper.ssl.trustStore.location": "zookeeper.ssl.truststore.location",
+    "zookeeper.ssl.trustStore.password": "zookeeper.ssl.truststore.password",
 }
 _DEFAULT_TRUST = {
     "javax.net.ssl.trustStore": "ssl.truststore.location",

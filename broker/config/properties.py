@@ -26,9 +26,9 @@ def read_properties(file: str) -> dict[str, str]:
 
 
 def read_secret(file: str | Path, shown_as: str) -> str:
-    """The text of a file that holds one value."""
+    """The text of a file that holds one value, without the line break that editors add."""
     try:
-        return Path(file).read_text(encoding="utf-8-sig")
+        return Path(file).read_text(encoding="utf-8-sig").rstrip("\n")
     except OSError as error:
         raise ConfigError(f"Cannot read {shown_as}: {error.strerror}") from None
     except ValueError:

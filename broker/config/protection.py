@@ -26,7 +26,9 @@ GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
     ),
     "alter.config.policy.class.name": (),
     "create.topic.policy.class.name": (),
-    "zookeeper.ssl.client.enable": ("false",),
+    "zookeeper.ssl.cipher.suites": (),
+    "zookeeper.ssl.crl.enable": ("false",),
+    "zookeeper.ssl.ocsp.enable": ("false",),
 }
 # The same for keys that a listener may have for itself, which count once one is protected.
 LISTENER_GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
@@ -54,6 +56,8 @@ LISTENER_GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
 MUST_BE_SPELT_RIGHT = (
     *GUARD_KEYS,
     "security.inter.broker.protocol",
+    "zookeeper.ssl.client.enable",
+    "zookeeper.ssl.truststore.location",
     CLIENT_AUTH,
     "connections.max.reauth.ms",
     "sasl.server.callback.handler.class",
@@ -82,7 +86,7 @@ def is_security_key(name: str) -> bool:
     # Kerberos's keys are idle, on Kafka too, while no listener offers it. Here none can.
     is_idle = without_listener(name).startswith("sasl.kerberos.")
     return (
-        (name.startswith(("ssl.", "sasl.", "listener.name.")) and not is_idle)
+        (name.startswith(("ssl.", "sasl.", "listener.name.", "zookeeper.ssl.")) and not is_idle)
         or any(name in keys for keys in (GUARD_KEYS, LISTENER_GUARD_KEYS, RightsKeys.KEYS))
         or any(word in name for word in _SECRET_WORDS)
     )

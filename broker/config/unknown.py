@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from .environment import key_for
 from .implied import OLDER_KEYS
 from .keys.broker import BrokerKeys
-from .keys.security import LISTENER_LIMITS, LinkKeys
+from .keys.security import LISTENER_LIMITS, LinkKeys, TlsKeys
 from .keys.topic import TopicSettings
 from .protection import GUARD_KEYS, LISTENER_GUARD_KEYS, MUST_BE_SPELT_RIGHT, without_listener
 from .quorum import QUORUM_KEYS
@@ -26,7 +26,7 @@ _KAFKA_ONLY = (
     "sasl.oauthbearer.jwks.endpoint.retry.",
     "sasl.mechanism.controller.",
     "socket.connection.setup.timeout.max.ms",
-    "zookeeper.ssl.crl.",
+    "zookeeper.ssl.protocol",
 )
 
 
@@ -38,7 +38,7 @@ def remarks_on(names: Iterable[str]) -> list[str]:
     remarks, unused = [], []
     for name in sorted(set(names).difference(_KNOWN)):
         key = without_listener(name)
-        if key in _FOR_A_LISTENER:
+        if key in _FOR_A_LISTENER or key.removeprefix("zookeeper.") in TlsKeys.KEYS:
             continue
         meant = None if key in _KNOWN else _likely_meant(key)
         if meant in MUST_BE_SPELT_RIGHT:

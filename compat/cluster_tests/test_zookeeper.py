@@ -17,6 +17,7 @@ from klamm.broker.cluster.store import ClusterError
 from klamm.broker.cluster.zookeeper.kazoo_session import KazooSession
 from klamm.broker.cluster.zookeeper.store import ZooKeeperStore
 from klamm.broker.config import Settings
+from support.security import write_jks
 from support.store_contract import StoreContract, broker
 
 
@@ -75,6 +76,36 @@ class TestZooKeeper(StoreContract):
         with pytest.raises(ClusterError):
             await connect({"zookeeper.sasl.credentials": "kafka:wrong"} | impatient)
         assert "denies access" in caplog.text
+
+    async def test_tls_with_a_client_certificate(self, connect, tmp_path, caplog):
+        def store(name, **content):
+            return write_jks(tmp_path / name, "s3cret", **content)
+
+        port, trusted = free_port(), store("trusted.jks", trusts="trusted")
+        with contextlib.closing(ZooKeeper(tmp_path / "node")) as server:
+            server.more_config = (
+                "serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory\n"
+                f"secureClientPortAddress={LOOPBACK}\nsecureClientPort={port}\n"
+                f"ssl.keyStore.location={store('own.jks', key_of='zookeeper')}\n"
+                f"ssl.trustStore.location={trusted}\n"
+                "ssl.keyStore.password=s3cret\nssl.trustStore.password=s3cret\n"
+            )
+            server.start()
+            tls = {
+                "zookeeper.connect": f"{LOOPBACK}:{port}",
+                "zookeeper.ssl.client.enable": "true",
+                "zookeeper.ssl.truststore.location": trusted,
+                "zookeeper.ssl.keystore.location": store("broker.jks", key_of="broker"),
+                "zookeeper.ssl.keystore.password": "s3cret",
+            }
+            secured, entries = await connect(tls), [bytes([n]) * 1000 for n in range(50)]
+            for index, entry in enumerate(entries, 1):
+                assert await secured.append(index, entry)
+            assert (await secured.read(0)).entries == entries
+            tls["zookeeper.ssl.truststore.location"] = store("other.jks", trusts="stranger")
+            with pytest.raises(ClusterError):
+                await connect(tls | {"zookeeper.connection.timeout.ms": "3000"})
+            assert "certificate verify failed" in caplog.text
 
     async def test_an_append_outlasts_a_restart_of_zookeeper(self, connect, zookeeper):
         store = await connect()

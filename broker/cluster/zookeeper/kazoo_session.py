@@ -1,6 +1,7 @@
 """A real ZooKeeper session. kazoo runs it on threads, which only pass messages to the loop."""
 
 import logging
+import ssl
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from kazoo.retry import KazooRetry
 from kazoo.security import READ_ACL_UNSAFE, make_acl, make_digest_acl
 
 from ...config import Settings
+from ...config.keys.security import LinkKeys, under
 from ...security.jaas import zookeeper_login
 from ..store import ClusterError, Unavailable
 from .session import Create, Delete, Operation, Put, Session, Znode
@@ -37,14 +39,47 @@ _kazoo_logger.setLevel(logging.ERROR)
 
 
 class _Handler(SequentialThreadingHandler):  # type: ignore[misc]
-    """kazoo would give one address that drops packets all the time that there is for them all."""
+    """Makes kazoo's connections.
 
-    def __init__(self, connect_seconds: float) -> None:
+    kazoo would give one address that drops packets all the time that there is for them all. Its
+    own TLS would trust the system's authorities beside those of the trust store.
+    """
+
+    def __init__(self, connect_seconds: float, tls: ssl.SSLContext | None) -> None:
         super().__init__()
         self._connect_seconds = connect_seconds
+        self._tls = tls
+        self._last_failure = ""
 
     def create_connection(self, *arguments: Any, **options: Any) -> Any:
-        return super().create_connection(*arguments, **options | {"timeout": self._connect_seconds})
+        plain = super().create_connection(
+            *arguments, **options | {"timeout": self._connect_seconds}
+        )
+        if self._tls is None:
+            return plain
+        try:
+            return self._tls.wrap_socket(plain, server_hostname=options["hostname"])
+        except ssl.SSLError as error:
+            if str(error) != self._last_failure:  # kazoo tries again twice a second.
+                _kazoo_logger.error("TLS to ZooKeeper fails: %s", error)
+            self._last_failure = str(error)
+            raise
+
+    def select(self, readers: list[Any], *others: Any) -> Any:
+        # A reply that is already decrypted does not make the socket readable.
+        if self._tls and (
+            ready := [s for s in readers if isinstance(s, ssl.SSLSocket) and s.pending()]
+        ):
+            return ready, [], []
+        return super().select(readers, *others)
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.zookeeper_ssl_client_enable:
+        return None
+    from ...security.tls import client_context
+
+    return client_context(LinkKeys([under("zookeeper.", settings.given)]))
 
 
 class KazooSession(Session):
@@ -76,7 +111,7 @@ class KazooSession(Session):
             self._client = KazooClient(
                 hosts.replace(" ", ""),
                 self.timeout,
-                handler=_Handler(patience / shares),
+                handler=_Handler(patience / shares, _tls_context(settings)),
                 auth_data=[("digest", credentials)] if credentials else None,
                 sasl_options=login
                 and {"mechanism": "DIGEST-MD5", "username": login[0], "password": login[1]},

@@ -32,9 +32,7 @@ def _rewrite(variables: Variables) -> Variables:
     for name, text in variables.items():
         if in_file := re.fullmatch(_IN_A_FILE, name):
             if text:
-                from_files[in_file[1]] = read_secret(text, f"the file that {name} names").rstrip(
-                    "\n"
-                )
+                from_files[in_file[1]] = read_secret(text, f"the file that {name} names")
         elif name not in _OLDER_NAMES:
             # Its script knows no double underscore, and makes an exception of these two names.
             result[re.sub(_LISTENER_SASL, r"\1__\2_", name)] = text

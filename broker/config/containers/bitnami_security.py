@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..environment import key_for
-from ..keys.security import listener_keys
+from ..keys.security import EMPTY_COUNTS, listener_keys, under
 from ..listeners import protocols_by_name, read_addresses
 from ..properties import read_secret
 from ..protection import CLIENT_AUTH
@@ -28,6 +28,7 @@ _MODULES = {
     "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
     "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
 }
+_NO = ("no", "false", "0")
 _JAAS_FILE = "java.security.auth.login.config"
 
 Find = Callable[[str], Path | None]
@@ -38,7 +39,7 @@ def protect(variables: Variables, given: Given, find: Find) -> dict[str, str]:
     """`given`, and what the variables ask for."""
     settings = dict(given)
     protocols = _listener_protocols(given)
-    refuses_plaintext = variables.get("ALLOW_PLAINTEXT_LISTENER", "").lower() in ("no", "false")
+    refuses_plaintext = variables.get("ALLOW_PLAINTEXT_LISTENER", "").lower() in _NO
     if refuses_plaintext and set(protocols.values()) <= {"PLAINTEXT"}:
         raise ConfigError("ALLOW_PLAINTEXT_LISTENER is off, but no listener has TLS or SASL")
     if jaas_file := find("kafka_jaas.conf"):
@@ -54,7 +55,9 @@ def protect(variables: Variables, given: Given, find: Find) -> dict[str, str]:
         logger.warning(
             "Ignoring KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS: no listener has SASL"
         )
-    return _zookeeper_login(variables) | settings if given.get("zookeeper.connect") else settings
+    return (
+        _zookeeper_link(variables, find) | settings if given.get("zookeeper.connect") else settings
+    )
 
 
 def _listener_protocols(given: Given) -> dict[str, str]:
@@ -78,29 +81,49 @@ def _client_auth(variables: Variables) -> dict[str, str]:
 
 
 def _stores(variables: Variables, given: Given, find: Find) -> dict[str, str]:
-    is_pem = variables.get("KAFKA_TLS_TYPE", "").upper() == "PEM"
-    ending = "pem" if is_pem else "jks"
-    key_store, key = find(f"certs/kafka.keystore.{ending}"), find("certs/kafka.keystore.key")
-    trust_store = variables.get("KAFKA_TLS_TRUSTSTORE_FILE") or find(
-        f"certs/kafka.truststore.{ending}"
-    )
-    settings = {}
-    if key_store:
-        settings[CLIENT_AUTH] = "required"
-        if not _names_a_store(given, "key"):
-            if is_pem and key:
-                for name, path in (("key", key), ("certificate.chain", key_store)):
-                    settings[f"ssl.keystore.{name}"] = read_secret(path, repr(str(path)))
-            else:
-                settings["ssl.keystore.location"] = str(key_store)
-    if not _names_a_store(given, "trust"):
-        if trust_store:
-            settings["ssl.truststore.location"] = str(trust_store)
-        elif key_store:  # The system's authorities must not stand in for it.
-            raise ConfigError(f"Mount kafka.truststore.{ending} beside {str(key_store)!r}")
+    ending = _store_ending(variables, "KAFKA_TLS_TYPE")
+    key_store = _key_store("kafka", ending, find)
+    settings = {CLIENT_AUTH: "required"} if key_store else {}
+    if not _names_a_store(given, "key"):
+        settings |= key_store
+    named = variables.get("KAFKA_TLS_TRUSTSTORE_FILE")
+    if (key_store or named) and not _names_a_store(given, "trust"):
+        settings |= _trust_store(named, "kafka", ending, find)
     if password := variables.get("KAFKA_CERTIFICATE_PASSWORD"):
         settings |= {f"ssl.{kind}.password": password for kind in ("key", "keystore", "truststore")}
     return settings
+
+
+def _zookeeper_stores(variables: Variables, find: Find) -> dict[str, str]:
+    own = under("KAFKA_ZOOKEEPER_TLS_", variables)
+    ending = _store_ending(variables, "KAFKA_ZOOKEEPER_TLS_TYPE")
+    settings = {"ssl.client.enable": "true"} | _key_store("zookeeper", ending, find)
+    settings |= _trust_store(own.get("truststore_file"), "zookeeper", ending, find)
+    for kind in ("keystore", "truststore"):
+        settings[f"ssl.{kind}.password"] = own.get(f"{kind}_password", "")
+    if own.get("verify_hostname", "").lower() in _NO:
+        settings[EMPTY_COUNTS] = ""
+    return {f"zookeeper.{name}": text for name, text in settings.items()}
+
+
+def _store_ending(variables: Variables, name: str) -> str:
+    return "pem" if variables.get(name, "").upper() == "PEM" else "jks"
+
+
+def _key_store(owner: str, ending: str, find: Find) -> dict[str, str]:
+    store, key = (find(f"certs/{owner}.keystore.{each}") for each in (ending, "key"))
+    if store and key and ending == "pem":
+        files = {"ssl.keystore.key": key, "ssl.keystore.certificate.chain": store}
+        return {name: read_secret(path, repr(str(path))) for name, path in files.items()}
+    return {"ssl.keystore.location": str(store)} if store else {}
+
+
+def _trust_store(named: str | None, owner: str, ending: str, find: Find) -> dict[str, str]:
+    """The image insists on one, so the system's authorities must not stand in for it."""
+    name = f"certs/{owner}.truststore.{ending}"
+    if not (path := named or find(name)):
+        raise ConfigError(f"Mount /bitnami/kafka/config/{name}; Klamm will not start unprotected")
+    return {"ssl.truststore.location": str(path)}
 
 
 def _names_a_store(given: Given, kind: str) -> bool:
@@ -174,13 +197,13 @@ def _entry(module: str, options: Mapping[str, str]) -> str:
     return f"{module} required {listed};"
 
 
-def _zookeeper_login(variables: Variables) -> dict[str, str]:
+def _zookeeper_link(variables: Variables, find: Find) -> dict[str, str]:
     user, password = (variables.get(f"KAFKA_ZOOKEEPER_{each}") for each in ("USER", "PASSWORD"))
     # Older images have no variable for the protocol, and log in if they have a user.
     protocol = variables.get("KAFKA_ZOOKEEPER_PROTOCOL") or ("SASL" if user or password else "")
     if protocol not in ("", "PLAINTEXT", "SASL", "SSL", "SASL_SSL"):
         raise ConfigError("KAFKA_ZOOKEEPER_PROTOCOL must be PLAINTEXT, SASL, SSL or SASL_SSL")
-    settings = {"zookeeper.ssl.client.enable": "true"} if protocol.endswith("SSL") else {}
+    settings = _zookeeper_stores(variables, find) if protocol.endswith("SSL") else {}
     if protocol.startswith("SASL"):
         if not (user and password):
             raise ConfigError(

@@ -56,4 +56,14 @@ class ZooKeeperKeys(Table):
         "USER:PASSWORD for SASL DIGEST-MD5, in place of the JAAS file's Client section."
     )
     zookeeper_sasl_client = flag(True, "Log in with that section, if there is one.")
+    zookeeper_ssl_client_enable = flag(False, "Use TLS, with the stores below.")
+    zookeeper_ssl_truststore_location = unset(
+        text("", "The authorities to trust, in place of the system's.")
+    )
+    zookeeper_ssl_truststore_password = password("The password of that store.")
+    zookeeper_ssl_keystore_location = unset(text("", "The key and certificates to show."))
+    zookeeper_ssl_keystore_password = password("The password of that store.")
+    zookeeper_ssl_endpoint_identification_algorithm = text(
+        "https", "Empty: do not check that ZooKeeper's certificate names its host."
+    )
     zookeeper_set_acl = flag(True, "With credentials, let only that user change the znodes.")

@@ -239,7 +239,7 @@ def test_one_of_several_kraft_nodes_is_shown_the_ways_to_run_a_cluster(changes):
         {"authoriser.class.name": "com.example.Authorizer"},
         {"create.topic.policy.class.name": "com.example.Policy"},
         {"security.inter.broker.protocol": "SSL"},
-        {"zookeeper.ssl.client.enable": "true"},
+        {"zookeeper.ssl.client.enable": "true", "zookeeper.ssl.crl.enable": "true"},
     ],
 )
 def test_protection_that_cannot_be_given_stops_the_start(given):

@@ -19,7 +19,7 @@ PROVIDERS = {"config.providers": "env, file,dir"} | {
 @pytest.fixture
 def secrets(tmp_path):
     (tmp_path / "all.properties").write_text("bob = s3cret\n")
-    (tmp_path / "bob").write_text("s3cret")
+    (tmp_path / "bob").write_bytes(b"s3cret\r\n")
     (tmp_path / "other").mkdir()
     return tmp_path
 

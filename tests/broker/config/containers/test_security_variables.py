@@ -101,7 +101,7 @@ def test_bitnami_with_pem_files(root):
     (folder / "kafka.keystore.key").write_text(own["ssl.keystore.key"])
     (folder / "kafka.keystore.pem").write_text(own["ssl.keystore.certificate.chain"])
     variables = WITH_TLS | {"KAFKA_TLS_TYPE": "PEM"}
-    with pytest.raises(ConfigError, match=r"Mount kafka\.truststore\.pem"):
+    with pytest.raises(ConfigError, match=r"Mount .*/kafka\.truststore\.pem"):
         load(variables)
     (folder / "kafka.truststore.pem").write_text(trusting()["ssl.truststore.certificates"])
     assert who_gets_in(variables, CERTIFICATES) == ["trusted"]
@@ -173,6 +173,20 @@ def test_bitnamis_login_to_zookeeper(more, expected):
     assert zookeeper_login(load(WITH_ZOOKEEPER | LOGIN | more)) == expected
 
 
+def test_tls_to_zookeeper_from_bitnamis_variables_and_from_javas_options(certs, caplog):
+    store = write_jks(certs / "zookeeper.truststore.jks", "zk", trusts="trusted")
+    options = f"-Dzookeeper.client.secure=true -Dzookeeper.ssl.trustStore.location={store}"
+    for variables in (
+        {"KAFKA_ZOOKEEPER_PROTOCOL": "SSL", "KAFKA_ZOOKEEPER_TLS_TRUSTSTORE_PASSWORD": "zk"},
+        {"KAFKA_OPTS": f"{options} -Dzookeeper.ssl.trustStore.password=zk"},
+    ):
+        settings = load(WITH_ZOOKEEPER | variables)
+        assert settings.zookeeper_ssl_client_enable
+        assert settings.zookeeper_ssl_truststore_location == store
+        assert settings.zookeeper_ssl_truststore_password == "zk"
+    assert not caplog.messages
+
+
 @pytest.mark.parametrize(
     ("variables", "complaint"),
     [
@@ -180,7 +194,6 @@ def test_bitnamis_login_to_zookeeper(more, expected):
         (WITH_ZOOKEEPER | LOGIN | {"KAFKA_ZOOKEEPER_PROTOCOL": "SASL_SSL"}, "unprotected"),
         (WITH_ZOOKEEPER | {"KAFKA_ZOOKEEPER_PROTOCOL": "SASL"}, "set KAFKA_ZOOKEEPER_USER"),
         (WITH_ZOOKEEPER | {"KAFKA_ZOOKEEPER_PROTOCOL": "tls"}, "must be PLAINTEXT"),
-        (WITH_ZOOKEEPER | {"KAFKA_OPTS": "-Dzookeeper.client.secure=true"}, "unprotected"),
         (WITH_TLS | {"KAFKA_TLS_CLIENT_AUTH": "yes"}, "required, requested or none"),
         (WITH_TLS | {"KAFKA_TLS_OUTER_CLIENT_AUTH": "required"}, "names none of the listeners"),
         (WITH_SASL | {"KAFKA_CLIENT_USERS": "a,b", "KAFKA_CLIENT_PASSWORDS": "x"}, "has 2 entries"),
