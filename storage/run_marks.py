@@ -9,12 +9,12 @@ from .volume import Volume
 # One of these exists from a start to a clean stop.
 _RUNNING, _RUNNING_UNSYNCED = ".running", ".running-unsynced"
 _LOSS_UNREPORTED = ".loss-unreported"
-# One for the run that the cluster last registered, and one for each that has tried since.
-_RUN = re.compile(r"\.([0-9a-f]{16})\.run")
+# A stamp is a random number that the metadata records too. A copy that is put back lacks the last.
+_STAMP = re.compile(r"\.([0-9a-f]{16})\.stamp")
 
 
-def _run_name(run_id: int) -> str:
-    return f".{run_id:016x}.run"
+def _stamp_name(stamp: int) -> str:
+    return f".{stamp:016x}.stamp"
 
 
 def has_crashed(names: list[str]) -> bool:
@@ -30,25 +30,25 @@ class RunMarks:
         self.unreported_loss = (
             logs_are_missing or _RUNNING_UNSYNCED in names or _LOSS_UNREPORTED in names
         )
-        self.runs = [int(match[1], 16) for match in map(_RUN.fullmatch, names) if match]
-        """The runs whose work is all here. A copy that is put back lacks the later ones."""
+        self.stamps = [int(match[1], 16) for match in map(_STAMP.fullmatch, names) if match]
+        """The last that is known to be recorded, and those that may have been since."""
         if logs_are_missing:
-            self._forget_runs(but=None)
+            self._forget_stamps(but=None)
         if self.unreported_loss:
             self._mark(_LOSS_UNREPORTED)
         self._mark(_RUNNING if volume.syncs_before_ack else _RUNNING_UNSYNCED)
         if volume.syncs_before_ack and _RUNNING_UNSYNCED in names:
             self._discard(_RUNNING_UNSYNCED)
 
-    def begin_run(self, run_id: int) -> None:
+    def add_stamp(self, stamp: int) -> None:
         """Before the cluster hears of it. Raises OSError."""
-        self._mark(_run_name(run_id))
-        self.runs.append(run_id)
+        self._mark(_stamp_name(stamp))
+        self.stamps.append(stamp)
 
-    def registered(self, run_id: int) -> None:
+    def stamp_recorded(self, stamp: int) -> None:
         """Until the cluster has been told, every start repeats that data may have been lost."""
         with suppress(OSError):
-            self._forget_runs(but=run_id)
+            self._forget_stamps(but=stamp)
         if self.unreported_loss:
             self.unreported_loss = False
             with suppress(OSError):
@@ -61,10 +61,10 @@ class RunMarks:
             self._discard(_RUNNING_UNSYNCED)
         self._volume.sync_directory(self._volume.path)
 
-    def _forget_runs(self, but: int | None) -> None:
-        for run_id in [each for each in self.runs if each != but]:
-            self._discard(_run_name(run_id))
-            self.runs.remove(run_id)
+    def _forget_stamps(self, but: int | None) -> None:
+        for stamp in [each for each in self.stamps if each != but]:
+            self._discard(_stamp_name(stamp))
+            self.stamps.remove(stamp)
 
     def _mark(self, name: str) -> None:
         self._volume.disk.open(os.path.join(self._volume.path, name), create=True).close()

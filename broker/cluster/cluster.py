@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from os.path import join
 from typing import TypeVar
 
@@ -12,18 +13,19 @@ from msgspec.structs import replace
 from ...protocol.errors import KafkaError
 from ...protocol.types import uuid_text
 from ...storage.data_dir import DataDirectory
+from ...storage.errors import DataDirectoryError
 from ..config import Settings
 from ..host import Host
 from ..host.failures import first_cause, side_job
 from ..metadata.decisions import (
     create_cluster,
     fence,
-    lacks_last_run,
+    lacks_last_stamp,
     random_id,
     register,
 )
 from ..metadata.image import Broker, Endpoint, Image
-from ..metadata.records import BrokerRegistered, Decision
+from ..metadata.records import BrokerRegistered, Decision, DirectoryStamped
 from .furthest_index import FurthestIndex
 from .lease import Lease
 from .metadata_log import MetadataLog
@@ -62,6 +64,7 @@ class Cluster:
         self._subscribers: list[Callable[[Image, Image], None]] = []
         self._registration: BrokerRegistered | None = None  # set while it wants to be a member
         self._has_seen_later_metadata = False
+        self._stamping = trio.StrictFIFOLock()
         self._joined = False
         self._connection: int | None = None  # the one on which it last caught up
         self._producer_ids = ProducerIds(self.propose, host.random)
@@ -143,7 +146,7 @@ class Cluster:
     async def register(self, endpoints: Mapping[str, Endpoint]) -> None:
         """Join the cluster, and from then on rejoin it whenever this broker has been fenced."""
         directory = self._directory
-        directory.begin_run(self._run_id)
+        directory.add_stamp(self._run_id)
         self._registration = BrokerRegistered(
             self.node_id,
             dict(endpoints),
@@ -158,7 +161,7 @@ class Cluster:
         )
         self.store.changed.fire()
         await self.wait_for(lambda _: self.broker_epoch != -1)
-        directory.registered(self._run_id)
+        directory.stamp_recorded(self._run_id)
 
     async def leave(self) -> None:
         """Hand this broker's partitions to the others, before it stops."""
@@ -169,7 +172,23 @@ class Cluster:
                 await self.propose(
                     lambda image: fence(image, {self.node_id: self.broker_epoch}, stopping=True)
                 )
+            await self.renew_stamp()
             await self.store.leave()
+
+    async def renew_stamp(self) -> None:
+        """From now on, a copy of the directory that was taken earlier is known to be older."""
+        if len(self.image.brokers) < 2 or self.image.format < 2 or not self.in_contact:
+            return
+        record = DirectoryStamped(self.node_id, self._host.random.getrandbits(63))
+        # After a failure the directory has both stamps, so it matches whichever was recorded.
+        with suppress(DataDirectoryError, KafkaError):
+            async with self._stamping:
+                self._directory.add_stamp(record.stamp)
+                if await self.propose(partial(self._record_stamp, record)):
+                    self._directory.stamp_recorded(record.stamp)
+
+    def _record_stamp(self, record: DirectoryStamped, image: Image) -> Decision[bool]:
+        return Decision(True, [record]) if self._own_broker(image) else Decision(False)
 
     async def _identify(self) -> None:
         directory, location = self._directory, self.store.location
@@ -236,14 +255,14 @@ class Cluster:
         """Removing the index's file is how an operator says to go on with older metadata."""
         if furthest.has_file:
             return
-        if self._directory.runs and len(self.image.brokers) > 1:
+        if self._directory.stamps and len(self.image.brokers) > 1:
             self._has_seen_later_metadata = True
             logger.warning(
                 "The metadata may be older than this broker's logs. Each replicated partition "
                 "waits for its replicas to be compared."
             )
         else:
-            await furthest.save(Mark())  # so that a run's mark is never there first
+            await furthest.save(Mark())  # so that a stamp is never there first
 
     async def _remember_index(self, furthest: FurthestIndex) -> None:
         # Until then, the next start must still be able to compare the logs' own history.
@@ -273,24 +292,24 @@ class Cluster:
         if self._registration is None or (own and not own.fenced):
             return Decision(None)
         if self.broker_epoch == -1:
-            lost = self._lacks_last_run(image)
+            lost = self._lacks_last_stamp(image)
             return register(image, replace(self._registration, has_lost_data=lost))
         again = replace(self._registration, may_have_lost_data=False, has_seen_later_metadata=False)
         return register(image, again)
 
     def _tell_of_older_copy(self) -> None:
-        # The run that older metadata names is missing too, although nothing was lost here.
+        # The stamp that older metadata names is missing too, although nothing was lost here.
         can_tell = len(self.image.brokers) > 1 and not self._has_seen_later_metadata
-        if can_tell and self._lacks_last_run(self.image):
+        if can_tell and self._lacks_last_stamp(self.image):
             logger.warning(
                 "%s is an older copy, or lacks partitions. This broker leads a replicated "
                 "partition only once it has caught up, or its log has proved the most complete.",
                 self._directory.path,
             )
 
-    def _lacks_last_run(self, image: Image) -> bool:
-        return lacks_last_run(
-            image, self.node_id, self._directory.directory_id, self._directory.runs
+    def _lacks_last_stamp(self, image: Image) -> bool:
+        return lacks_last_stamp(
+            image, self.node_id, self._directory.directory_id, self._directory.stamps
         )
 
     def _own_broker(self, image: Image) -> Broker | None:

@@ -86,6 +86,8 @@ class Draft:
                 self._register(record)
             case r.EndpointsChanged(node, endpoints):
                 self._brokers[node] = replace(self._brokers[node], endpoints=endpoints)
+            case r.DirectoryStamped(node, stamp):
+                self._brokers[node] = replace(self._brokers[node], later_stamp=stamp)
             case r.BrokerUnreachable(node, reporter):
                 reporters = (*self._brokers[node].unreachable_from, reporter)
                 self._brokers[node] = replace(self._brokers[node], unreachable_from=reporters)
@@ -157,6 +159,7 @@ class Draft:
             min_isr=record.min_isr,
             run_id=record.run_id,
             folds_case=record.folds_case,
+            later_stamp=before.later_stamp if before and before.run_id == record.run_id else None,
         )
 
         def change(partition: Partition) -> Partition:

@@ -55,13 +55,13 @@ def register(image: Image, broker: BrokerRegistered) -> Decision[None]:
     return Decision(None, [broker, announced, *raise_format(after).records])
 
 
-def lacks_last_run(image: Image, node: int, directory_id: bytes, runs: Collection[int]) -> bool:
-    """Whether a directory that holds the work of these runs has lost some of what it held."""
+def lacks_last_stamp(image: Image, node: int, directory_id: bytes, stamps: Collection[int]) -> bool:
+    """Whether a directory with these stamps has lost some of what it held."""
     known = image.brokers.get(node)
     if known is None or known.directory_id != directory_id:
         return False  # A new directory is known to hold nothing.
-    # The first release left no mark of its runs.
-    return known.run_id not in runs and format_read_by(image, node) > 1
+    # The first release left no stamps.
+    return known.stamp not in stamps and format_read_by(image, node) > 1
 
 
 def fence(image: Image, epochs: Mapping[int, int], *, stopping: bool = False) -> Decision[None]:

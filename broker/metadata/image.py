@@ -48,6 +48,12 @@ class Broker(Stored, frozen=True):
     run_id: int = 0  # tells one process from the next under the same id
     folds_case: bool = False  # its disk takes "a" and "A" for one name
     unreachable_from: tuple[int, ...] = ()  # peers that cannot connect to its endpoint
+    later_stamp: int | None = None
+
+    @property
+    def stamp(self) -> int:
+        """The latest that it has put in its data directory. A run's first is its id."""
+        return self.run_id if self.later_stamp is None else self.later_stamp
 
 
 class Partition(Stored, frozen=True, array_like=True, gc=False):

@@ -58,6 +58,13 @@ class EndpointsChanged(_Record, frozen=True):
     endpoints: Mapping[str, Endpoint]
 
 
+class DirectoryStamped(_Format2Record, frozen=True):
+    """A broker has put a new stamp in its data directory, which no earlier copy of that has."""
+
+    id: int
+    stamp: int
+
+
 class BrokerUnreachable(_Record, frozen=True):
     """How a peer tells a broker that its registered address does not work."""
 
@@ -143,6 +150,7 @@ Record = (
     | ClusterMovedIn
     | BrokerRegistered
     | EndpointsChanged
+    | DirectoryStamped
     | BrokerUnreachable
     | BrokersFenced
     | BrokerUnregistered

@@ -28,6 +28,7 @@ _REPLICAS_PER_TURN = 100
 _SHORTEST_PAUSE_MS = 10
 # A broker that is restarted often must still get round to each duty.
 _LONGEST_FIRST_PAUSE_MS = 30_000
+_STAMP_PAUSE_MS = 300_000
 
 
 class Maintenance:
@@ -48,6 +49,7 @@ class Maintenance:
         self._checkpoints = checkpoints
         self._replicas = replicas
         self._cleaning = trio.StrictFIFOLock()
+        self._stamped_ends = 0
 
     async def run(self) -> None:
         settings = self._settings
@@ -55,6 +57,7 @@ class Maintenance:
             self._apply_retention: lambda: settings.log_retention_check_interval_ms,
             self._expire_producers: lambda: settings.producer_id_expiration_check_interval_ms,
             self._clean: lambda: settings.log_cleaner_backoff_ms,
+            self._renew_stamp: lambda: _STAMP_PAUSE_MS,
         }
         async with trio.open_nursery() as nursery:
             for duty, pause_ms in paces.items():
@@ -65,6 +68,13 @@ class Maintenance:
         await self._expire_producers()
         await self._clean()
         await self._checkpoints.write()
+
+    async def _renew_stamp(self) -> None:
+        """Only after writes, so that an idle cluster's metadata stands still."""
+        ends = sum(each.log.end_offset for each in self._replicas())
+        if ends != self._stamped_ends:
+            self._stamped_ends = ends
+            await self._cluster.renew_stamp()
 
     async def _apply_retention(self) -> None:
         await self._for_each(self._retain)

@@ -71,7 +71,7 @@ def test_a_rolling_upgrade_under_load_fails_no_send(first_release, start_load):
         wait_until_in_sync(cluster, load.topic)
 
     with cluster:
-        assert not any(one.data_dir.glob(".*.run")), "this is not the first release"
+        assert not any(one.data_dir.glob(".*.stamp")), "this is not the first release"
         load = start_load(cluster)
         restart(one, None)
         restart(one, first_release)  # There is a way back while one older broker remains.

@@ -96,9 +96,10 @@ class Accidents(Workload):
     async def _running_copy(self, node):
         await restores.bring_up(self.world, node)
         copy = restores.copy_disk(self.world, node)
-        run = self.world.image(node).brokers[node].run_id
         await self._go_on_and_take_down(node)
-        if self.world.newest_image().brokers[node].run_id == run:
+        if copy.exists(
+            f"{restores.DATA}/.{self.world.newest_image().brokers[node].stamp:016x}.stamp"
+        ):
             self._unwitting = node
         restores.put_back(self.world, node, copy)
         self._take_stock()

@@ -254,9 +254,10 @@ class World:
 
     async def stop(self, node):
         if self.cluster.brokers[node].ready:
-            self.newest_image()
+            member = self.cluster.brokers[node].services.cluster
             self.note("stop", node)
             await self.cluster.brokers[node].stop()
+            self._image = max(self._image, member.image, key=lambda image: image.index)
 
     async def crash(self, node):
         self.newest_image()

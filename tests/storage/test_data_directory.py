@@ -93,7 +93,7 @@ def test_it_knows_whether_it_may_have_lost_data(disk, syncs_before_ack, stop, lo
         directory = open_directory(disk)
         assert directory.may_have_lost_data == lost
         directory.close()
-    open_directory(disk).registered(run_id=1)
+    open_directory(disk).stamp_recorded(1)
     disk.power_cut()
     assert not open_directory(disk).may_have_lost_data
 

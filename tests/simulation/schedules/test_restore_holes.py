@@ -64,15 +64,15 @@ async def nothing_is_lost(scene):
         promise(values[:2] == [OLD, NEW], f"broker {node} holds {values}")
 
 
-# A copy that lacks the broker's last run
+# A copy that lacks the broker's last stamp
 
 
-def trust_any_run(monkeypatch):
-    monkeypatch.setattr(cluster, "lacks_last_run", lambda *arguments: False)
+def trust_any_stamp(monkeypatch):
+    monkeypatch.setattr(cluster, "lacks_last_stamp", lambda *arguments: False)
 
 
 def check_nothing(monkeypatch):
-    trust_any_run(monkeypatch)
+    trust_any_stamp(monkeypatch)
     never_compare_logs(monkeypatch)
 
 
@@ -113,7 +113,7 @@ def elect_the_first_replica(monkeypatch):
     monkeypatch.setattr(election, "most_complete", min)
 
 
-test_an_older_copy_is_known_by_its_runs = hole(trust_any_run)(restore_the_only_replica_in_sync)
+test_an_older_copy_is_known_by_its_stamp = hole(trust_any_stamp)(restore_the_only_replica_in_sync)
 test_a_distrusted_last_leader_is_not_elected_again = hole(elect_the_last_leader)(
     restore_the_only_replica_in_sync
 )
@@ -121,8 +121,36 @@ test_an_election_waits_for_the_others = hole(wait_for_nobody)(restore_the_only_r
 test_the_longest_log_is_elected = hole(elect_the_first_replica)(restore_the_only_replica_in_sync)
 
 
+def stamp_only_at_a_start(monkeypatch):
+    async def renew_nothing(self):
+        pass
+
+    monkeypatch.setattr(cluster.Cluster, "renew_stamp", renew_nothing)
+
+
+@hole(stamp_only_at_a_start)
+async def test_a_copy_of_a_running_broker_is_known_after_a_clean_stop(scene):
+    copy = await copy_and_write_on(scene, A, B)
+    await stop(scene, C, B, A)
+    restores.put_back(scene.world, A, copy)
+    await start_alone_and_offer_a_write(scene, A)
+    await nothing_is_lost(scene)
+
+
+@hole(stamp_only_at_a_start)
+async def test_a_copy_of_a_running_broker_is_known_after_five_minutes(scene):
+    await trio.sleep(60)
+    copy = await copy_and_write_on(scene, A, B)
+    await trio.sleep(300)
+    await stop(scene, B)
+    await scene.world.crash(A)
+    restores.put_back(scene.world, A, copy)
+    await start_alone_and_offer_a_write(scene, A)
+    await nothing_is_lost(scene)
+
+
 def overlook_missing_partitions(monkeypatch):
-    monkeypatch.setattr(run_marks.RunMarks, "_forget_runs", lambda *arguments, but: None)
+    monkeypatch.setattr(run_marks.RunMarks, "_forget_stamps", lambda *arguments, but: None)
 
 
 @hole(overlook_missing_partitions)
@@ -422,6 +450,23 @@ async def test_a_kill_leaves_a_broker_trusted_and_it_leads_at_once(scene):
     await scene.start(A)
     await trio.sleep(0.001)
     assert scene.replica(A).is_leader
+
+
+@scenario()
+async def test_a_broker_keeps_its_stamp_when_it_is_fenced_and_an_idle_one_makes_no_more(scene):
+    await copy_and_write_on(scene, A, B)
+    await trio.sleep(40)
+    scene.zookeeper.expire(scene.world.name(A))
+    await trio.sleep(5)
+    await scene.lead(A)
+    await scene.settle()
+    index = scene.world.newest_image().index
+    await trio.sleep(400)
+    assert scene.world.newest_image().index == index
+    await stop(scene, B)
+    await scene.world.crash(A)
+    await scene.start(A)
+    assert scene.state.leader == A
 
 
 @pytest.mark.parametrize("how", ["stop", "crash"])
