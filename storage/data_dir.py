@@ -133,17 +133,16 @@ class DataDirectory:
                 self._write_unopened()
 
     @property
-    def runs(self) -> list[int]:
-        """The ids of the latest runs whose work is all here."""
-        return self._marks.runs
+    def stamps(self) -> list[int]:
+        return self._marks.stamps
 
-    def begin_run(self, run_id: int) -> None:
+    def add_stamp(self, stamp: int) -> None:
         """Raises DataDirectoryError."""
         with _refusing(self.path):
-            self._marks.begin_run(run_id)
+            self._marks.add_stamp(stamp)
 
-    def registered(self, run_id: int) -> None:
-        self._marks.registered(run_id)
+    def stamp_recorded(self, stamp: int) -> None:
+        self._marks.stamp_recorded(stamp)
 
     @property
     def cluster_id(self) -> str | None:
@@ -417,6 +416,7 @@ class DataDirectory:
                 log.close("The broker has stopped.")
                 log.folder.retire()
             self.journal.abandon()
+            self._volume.files.close_held()
             unlock, self._unlock = self._unlock, None
             unlock()
 

@@ -1,7 +1,7 @@
 """Finds a replica that has lost records although the metadata trusts it.
 
-A copy of a directory that was taken since its last stamp looks like what a kill leaves. So a replica
-is *unconfirmed* from a start until its log has been compared with another.
+A copy of a directory that was taken since its last stamp looks like what a kill leaves. So a
+replica is *unconfirmed* from a start until its log has been compared with another.
 
 - An unconfirmed replica asks the other live replicas for their logs before it leads.
 - A leader screens each follower's first fetch, before it tells that follower to cut anything.

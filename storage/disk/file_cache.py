@@ -14,12 +14,12 @@ class FileCache:
         self.disk = disk
         # Sockets need the rest, and several brokers can share a process.
         self.capacity = min(max(disk.descriptor_limit // 8, 4), 4096)
-        self.held = 0
-        """How many files are open that may not be closed."""
+        self.held: dict[CachedFile, None] = {}
+        """The files that are open and may not be closed."""
         self.idle: dict[CachedFile, None] = {}
 
     def open(self, path: str, create: bool) -> File:
-        while self.idle and len(self.idle) + self.held >= self.capacity:
+        while self.idle and len(self.idle) + len(self.held) >= self.capacity:
             next(iter(self.idle)).close()
         while True:
             try:
@@ -28,6 +28,13 @@ class FileCache:
                 if error.errno not in OUT_OF_DESCRIPTORS or not self.idle:
                     raise
                 next(iter(self.idle)).close()
+
+    def close_held(self) -> None:
+        """At a stop: a job that has run but was never finished still holds its files."""
+        for held in self.held:
+            file, held.file, held.retired = held.file, None, True
+            if file is not None:
+                file.close()
 
 
 class CachedFile:
@@ -58,14 +65,15 @@ class CachedFile:
         self._holds += 1
         if self._holds == 1:
             del self.cache.idle[self]
-            self.cache.held += 1
+            self.cache.held[self] = None
         return file
 
     def let_go(self) -> None:
         self._holds -= 1
         if not self._holds:
-            self.cache.held -= 1
-            self.cache.idle[self] = None
+            del self.cache.held[self]
+            if self.file is not None:
+                self.cache.idle[self] = None
             if self.retired:
                 self.close()
 

@@ -22,7 +22,7 @@ class SyncJob:
         # Thousands of jobs can wait at once; those that get no descriptor open their own in turn.
         cache = folder.volume.files
         self._files: list[tuple[CachedFile, File | None]] = [
-            (file, file.hold() if file.file and 2 * cache.held < cache.capacity else None)
+            (file, file.hold() if file.file and 2 * len(cache.held) < cache.capacity else None)
             for file in files
         ]
 

@@ -138,12 +138,7 @@ class Accidents(Workload):
     def _take_stock(self):
         self._struck_at = trio.current_time()
         logs = {
-            node: b"".join(
-                contents
-                for path, contents in restores.synced_files(self.world.disk(node)).items()
-                if path.startswith(f"{restores.DATA}/{TOPIC}-0/") and path.endswith(".log")
-            )
-            for node in self.world.nodes
+            node: restores.synced_log(self.world, node, f"{TOPIC}-0") for node in self.world.nodes
         }
         for value in self._sent:
             self._holders[value] = [node for node, log in logs.items() if value in log]

@@ -3,6 +3,7 @@
 from random import Random
 
 import trio
+from klamm.storage.journal.replay import JOURNAL_FILE
 
 DATA = "/data"
 _METADATA = f"{DATA}/cluster.metadata"
@@ -43,6 +44,7 @@ def put_back_metadata(world, copy):
     world.note("put back metadata")
     world.forget_image()
     if not world.zookeeper:
+        world.disk(1).free_bytes = None
         world.disk(1).replace_file(_METADATA, copy, durable=True)
         return
     world.zookeeper.restore(copy)
@@ -68,22 +70,31 @@ def has_stopped_cleanly(world, node):
     return not world.cluster.brokers[node].node and not any(map(world.disk(node).exists, marks))
 
 
-def synced_files(disk):
-    """The contents of each file, by path, without what a power cut could take."""
-    left, found, folders = disk.after_power_cut(_Unlucky()), {}, [DATA]
+def synced_log(world, node, name):
+    """The bytes of a partition's batches that a power cut would leave, among others."""
+    files = _files(world.disk(node).after_power_cut(_Unlucky()))
+    own = {path: data for path, data in files.items() if path.startswith(f"{DATA}/{name}/")}
+    segments = [data for path, data in own.items() if path.endswith(".log")]
+    journal = files.get(f"{DATA}/{JOURNAL_FILE}", b"") if own else b""
+    return b"".join([*segments, journal])
+
+
+def _files(disk):
+    """The contents of each, by path."""
+    found, folders = {}, [DATA]
     while folders:
         path = folders.pop()
         try:
-            folders += [f"{path}/{name}" for name in left.list_directory(path)]
+            folders += [f"{path}/{name}" for name in disk.list_directory(path)]
         except NotADirectoryError:
-            found[path] = left.read_file(path)
+            found[path] = disk.read_file(path)
     return found
 
 
 def is_set_aside(world, value):
     """Whether a file on some disk holds it, and one of the brokers' messages says where."""
     for node in world.nodes:
-        for path, contents in synced_files(world.disk(node)).items():
+        for path, contents in _files(world.disk(node)).items():
             places = (f"{path!r}", f"{path.rpartition('/')[0]!r}")
             if value in contents and any(
                 f"{word} {place}" in message

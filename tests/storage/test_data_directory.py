@@ -299,3 +299,12 @@ def test_recovery_reads_only_what_is_not_saved(disk):
     calls = record_io(disk)
     assert open_log(open_directory(disk)).end_offset == 46
     assert len([path for operation, path in calls if operation == "read" and ".log" in path]) < 8
+
+
+def test_a_stop_closes_the_files_of_a_sync_that_was_never_finished(disk):
+    directory = open_directory(disk)
+    log = open_log(directory)
+    append(log, b"x")
+    log.plan_sync().run()
+    directory.close()
+    assert not disk.open_files

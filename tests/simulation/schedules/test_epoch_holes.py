@@ -10,7 +10,7 @@ from klamm.broker.replication.replicas import Replicas
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import Record, build_batch
 from klamm.storage.data_dir import DataDirectory
-from simulation.scene import TOPIC, A, B, C, hole, play, promise
+from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, play, promise
 
 
 def truncate_to_the_high_watermark_at_start(monkeypatch):
@@ -160,6 +160,7 @@ async def test_kip_380_a_late_shutdown_does_not_hit_the_next_run(scene):
 
 
 def keep_the_leader_epoch_across_a_restart(monkeypatch):
+    never_compare_logs(monkeypatch)
     revise = apply.Draft._revise
     monkeypatch.setattr(
         apply.Draft,

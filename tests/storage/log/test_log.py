@@ -173,7 +173,7 @@ def test_a_pinned_region_outlives_deletion_and_cleaning(directory, log):
     assert [region.read() for region in regions] == before
     for region in regions:
         region.release()
-    assert log.folder.volume.files.held == 0
+    assert not log.folder.volume.files.held
 
 
 def test_a_truncation_spoils_the_regions_and_the_rewrite_that_it_hits(log):
