@@ -16,7 +16,7 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Coroutine
 from types import CoroutineType
-from typing import Any, Final, Generic, TypeAlias, TypeVar, TypeVarTuple
+from typing import Any, ClassVar, Final, Generic, TypeAlias, TypeVar, TypeVarTuple
 
 import trio
 
@@ -43,6 +43,8 @@ class Pending(Generic[T]):  # Not an ABC, whose `isinstance` is slow.
 
     #: When to give up, on Trio's clock. A poll may move it.
     deadline: float = math.inf
+    #: False if `poll` never raises, which saves a wrapper that would catch its refusal.
+    may_refuse: ClassVar[bool] = True
 
     @abstractmethod
     def poll(self, wake: Wake, expired: bool) -> T | NotYet:
@@ -84,7 +86,7 @@ def then(result: Eventually[T], step: Callable[[T], U]) -> Eventually[U]:
     """Pass a result through `step` as soon as it is there. A refusal skips the step."""
     followed: Eventually[U]
     if type(result) is CoroutineType or isinstance(result, Pending):
-        followed = _follow(result, step, None)
+        followed = follow(result, step, None)
     else:
         followed = step(result)  # type: ignore[arg-type]
     return followed
@@ -99,16 +101,20 @@ def catching(
     except KafkaError as error:
         return on_refusal(error)
     if type(result) is CoroutineType or isinstance(result, Pending):
-        result = _follow(result, None, on_refusal)
+        result = follow(result, None, on_refusal)
     return result
 
 
 _Step: TypeAlias = Callable[[Any], Any] | None
 
 
-def _follow(result: Any, step: _Step, on_refusal: _Step) -> Any:
+def follow(result: Any, step: _Step, on_refusal: _Step) -> Any:
+    """`then` and `catching` in one, for a result that is not at hand.
+
+    Code that runs for each request calls it directly, and so makes its steps only when it waits.
+    """
     if isinstance(result, Pending):
-        return _Followed(result, step, on_refusal)
+        return _Followed(result, step, on_refusal) if step or result.may_refuse else result
     following = _follow_in_task(result, step, on_refusal)
     # A connection may close the outer coroutine before it has started the inner one.
     weakref.finalize(following, result.close).atexit = False
@@ -123,7 +129,7 @@ async def _follow_in_task(work: Coroutine[Any, Any, Any], step: _Step, on_refusa
             raise
         return on_refusal(error)
     if isinstance(result, Pending):
-        return _Followed(result, step, on_refusal)
+        return follow(result, step, on_refusal)
     return result if step is None else step(result)
 
 

@@ -18,7 +18,7 @@ from msgspec import NODEFAULT, Struct
 from msgspec.structs import force_setattr
 
 from .errors import ErrorCode, MalformedMessage
-from .layout import Array, Blob, Composite, Fixed, Shape, Text, declared_fields, layout_of
+from .layout import Array, Blob, Composite, Field, Fixed, Shape, Text, declared_fields, layout_of
 from .types import MAX_STRING_BYTES
 
 # Array items and tagged fields in one request. An item of one byte can become an object of
@@ -49,6 +49,7 @@ class _Input:
         raise MalformedMessage(f"{self.title}: {reason}")
 
     @cython.cfunc
+    @cython.inline
     @cython.exceptval(-1, check=False)
     def take(self, size: cython.longlong) -> cython.Py_ssize_t:
         """Steps over `size` bytes, which must be there, and returns where they start."""
@@ -59,6 +60,7 @@ class _Input:
         return start
 
     @cython.cfunc
+    @cython.inline
     def integer(self, width: cython.int) -> cython.longlong:
         start: cython.Py_ssize_t = self.take(width)
         number: cython.longlong = self.data[start]
@@ -87,7 +89,7 @@ class _Input:
         start: cython.Py_ssize_t = self.take(size)
         if cython.compiled and size:
             return cython.cast(cython.p_const_char, cython.address(self.data[start]))[:size]
-        return bytes(self.view[start : start + size])  # type: ignore[index]
+        return bytes(self.view[start : start + size]) if size else b""  # type: ignore[index]
 
     @cython.cfunc
     @cython.exceptval(-1, check=False)
@@ -211,14 +213,26 @@ class _Array(_Sized):
         return [self.item.read(source) for _ in range(size)]
 
 
+@cython.final
+@cython.cclass
+class _Field:
+    name: str
+    reader: _Reader
+
+    def __init__(self, field: Field) -> None:
+        self.name = field.name
+        self.reader = _reader_of(field.shape, field.name)
+
+
+@cython.final
 @cython.cclass
 class _Struct(_Reader):
     cls: Any
     required: dict[str, Any]
     frozen: cython.bint
     null_marker: Any
-    fields: list[tuple[str, _Reader]]
-    tagged: dict[int, tuple[str, _Reader]]
+    fields: list[_Field]
+    tagged: dict[int, _Field]
 
     def __init__(self, shape: Composite) -> None:
         self.cls = shape.cls
@@ -229,11 +243,8 @@ class _Struct(_Reader):
         }
         self.frozen = shape.cls.__struct_config__.frozen
         self.null_marker = shape.null_marker
-        self.fields = [(each.name, _reader_of(each.shape, each.name)) for each in shape.fields]
-        self.tagged = {
-            tag: (each.name, _reader_of(each.shape, each.name))
-            for tag, each in shape.tagged.items()
-        }
+        self.fields = [_Field(field) for field in shape.fields]
+        self.tagged = {tag: _Field(field) for tag, field in shape.tagged.items()}
 
     @cython.cfunc
     def read(self, source: _Input) -> Any:
@@ -247,13 +258,13 @@ class _Struct(_Reader):
         return value
 
     @cython.cfunc
+    @cython.inline
     @cython.exceptval(-1, check=False)
-    def read_field(self, source: _Input, value: Any, field: tuple[str, _Reader]) -> cython.int:
-        reader: _Reader = field[1]
+    def read_field(self, source: _Input, value: Any, field: _Field) -> cython.int:
         if self.frozen:
-            force_setattr(value, field[0], reader.read(source))
+            force_setattr(value, field.name, field.reader.read(source))
         else:
-            setattr(value, field[0], reader.read(source))
+            setattr(value, field.name, field.reader.read(source))
         return 0
 
     @cython.cfunc

@@ -42,18 +42,26 @@ class _Output:
         self.opaque = []
 
     @cython.cfunc
+    @cython.inline
     @cython.exceptval(-1, check=False)
     def reserve(self, size: cython.Py_ssize_t) -> cython.Py_ssize_t:
         """Adds `size` bytes, and returns where they start."""
         start: cython.Py_ssize_t = self.size
         self.size += size
         if self.size > len(self.data):
-            larger = memoryview(bytearray(self.size + len(self.data)))
-            larger[:start] = self.view[:start]
-            self.data = self.view = larger
+            self.grow(start)
         return start
 
     @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def grow(self, filled: cython.Py_ssize_t) -> cython.int:
+        larger = memoryview(bytearray(self.size + len(self.data)))
+        larger[:filled] = self.view[:filled]
+        self.data = self.view = larger
+        return 0
+
+    @cython.cfunc
+    @cython.inline
     @cython.exceptval(-1, check=False)
     def integer_at(
         self, start: cython.Py_ssize_t, number: cython.longlong, width: cython.int
@@ -65,6 +73,7 @@ class _Output:
         return 0
 
     @cython.cfunc
+    @cython.inline
     @cython.exceptval(-1, check=False)
     def integer(self, number: cython.longlong, width: cython.int) -> cython.int:
         return self.integer_at(self.reserve(width), number, width)
@@ -108,13 +117,20 @@ class _Output:
             self.opaque = []
         if start < self.size or not parts:
             parts.append(self.copy(start, self.size))
-        self.size = 0
-        if len(self.data) <= _LARGEST_KEPT:
-            _idle_outputs.append(self)
+        self.close()
         return parts
 
+    @cython.cfunc
+    @cython.exceptval(-1, check=False)
+    def close(self) -> cython.int:
+        self.size = 0
+        if len(self.data) <= _LARGEST_KEPT:
+            _idle_outputs.add(self)
+        return 0
 
-_idle_outputs = cython.declare(list, [])
+
+# Not a list, which would give up its memory and take it again for each message.
+_idle_outputs = cython.declare(set, set())
 
 
 @cython.cfunc
@@ -122,7 +138,7 @@ def _open(flexible: cython.bint) -> _Output:
     out: _Output
     try:
         out = _idle_outputs.pop()
-    except IndexError:
+    except KeyError:
         out = _Output()
     out.flexible = flexible
     return out
@@ -256,6 +272,7 @@ class _Field:
         return value is not self.default_value and value != self.default_value
 
 
+@cython.final
 @cython.cclass
 class _Struct(_Writer):
     null_marker: Any
@@ -289,12 +306,16 @@ class _Struct(_Writer):
             if field.is_set(value):
                 count += 1
                 out.varint(field.tag)
-                start: cython.Py_ssize_t = out.size
+                size_at: cython.Py_ssize_t = out.reserve(1)
                 field.writer.write(out, getattr(value, field.name))
-                content: bytes = out.copy(start, out.size)
-                out.size = start
-                out.varint(len(content))
-                out.add(content)
+                size: cython.Py_ssize_t = out.size - size_at - 1
+                if size <= 0x7F:
+                    out.integer_at(size_at, size, 1)
+                else:  # The size needs more than one byte, so the content moves.
+                    content: bytes = out.copy(size_at + 1, out.size)
+                    out.size = size_at
+                    out.varint(size)
+                    out.add(content)
         return out.integer_at(count_at, count, 1)
 
 
@@ -325,7 +346,10 @@ class Encoder:
     def encode(self, value: Any) -> bytes:
         out: _Output = _open(self._flexible)
         self._write(out, value)
-        (whole,) = out.finish()
+        if out.opaque:
+            raise ValueError("only a response can hold an opaque payload")
+        whole: bytes = out.copy(0, out.size)
+        out.close()
         return whole
 
     def encode_response(self, correlation_id: cython.int, value: Any) -> list[bytes | Payload]:

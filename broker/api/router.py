@@ -12,7 +12,7 @@ from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
 from ..config.releases import KLAMM, Release
 from ..metadata.features import GROUP_VERSION, SHARE_VERSION
-from ..pending import catching
+from ..pending import follow, is_at_hand
 from .access import Unchecked
 from .caller import Caller
 from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
@@ -116,10 +116,16 @@ def _for_peers(api: Api[Any, Any], route: Route) -> Route:
 
 def _answering(handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any]]:
     """The one place where a request's refusal becomes its response."""
-    guarded, refuse = _guarded(handler), handler.refuse
+    guarded, refuse, response = _guarded(handler), handler.refuse, handler.api.response
 
     def answer(caller: Caller, request: Any) -> Answer[Any]:
-        return catching(partial(refuse, caller, request), guarded, caller, request)
+        try:
+            reply = guarded(caller, request)
+        except KafkaError as error:
+            return refuse(caller, request, error)
+        if type(reply) is response or is_at_hand(reply):
+            return reply
+        return follow(reply, None, partial(refuse, caller, request))
 
     return answer
 

@@ -1,6 +1,7 @@
 """Changing committed offsets: OffsetCommit, TxnOffsetCommit and OffsetDelete."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ....protocol.acl import Operation, ResourceType
@@ -14,7 +15,7 @@ from ...coordinators.groups.state import Groups
 from ...coordinators.machine import Producer
 from ...coordinators.transactions.admission import Writer
 from ...metadata.image import Topic
-from ...pending import Eventually, catching, settled, then
+from ...pending import follow, settled
 from ..access import PER_ITEM, OnGroup
 from ..caller import Caller
 from ..registry import Answer, handles
@@ -28,19 +29,15 @@ _RECORD_BYTES = 56
 
 def _readable(caller: Caller, name: str, topic_id: bytes | None) -> Topic | ErrorCode:
     image = caller.broker.cluster.image
-    if topic_id is not None:
-        if topic_id not in image.topics_by_id:
-            return ErrorCode.UNKNOWN_TOPIC_ID
-        name = image.topics_by_id[topic_id].name
+    if topic_id is None:
+        topic = image.topics.get(name)
+    elif (topic := image.topics_by_id.get(topic_id)) is None:
+        return ErrorCode.UNKNOWN_TOPIC_ID
+    else:
+        name = topic.name
     if not caller.may(_READ, _TOPIC, name):
         return ErrorCode.TOPIC_AUTHORIZATION_FAILED
-    return image.topics.get(name, _UNKNOWN)
-
-
-def _largest_batch(caller: Caller) -> int:
-    broker = caller.broker
-    own = broker.cluster.image.topic_configs(broker.groups.topic)
-    return broker.settings.topic(own).max_message_bytes
+    return _UNKNOWN if topic is None else topic
 
 
 class _Sifted:
@@ -99,7 +96,7 @@ class _Sifted:
                     )
                     self.commits.append((OffsetCommitKey(group_id, name, index), value))
                     size += record_size + len(note)
-        if size > _largest_batch(caller):
+        if size > caller.broker.groups.topic_settings.max_message_bytes:
             is_named = caller.broker.settings.behaviour.names_oversized_commits
             self.refuse_accepted(
                 ErrorCode.INVALID_COMMIT_OFFSET_SIZE if is_named else ErrorCode.UNKNOWN_SERVER_ERROR
@@ -146,19 +143,26 @@ def offset_commit(
     if means_zookeeper(caller):
         sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
         return response
-
-    def refuse(error: KafkaError) -> None:
-        unknown = caller.version < 9 and error.code == ErrorCode.GROUP_ID_NOT_FOUND
-        sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else error.code)
-
-    def commit() -> Eventually[None]:
-        group_id, committer = request.group_id, _committer(caller, request, False)
-        retention = request.retention_time_ms
-        return caller.broker.groups.submit(
+    group_id, committer = request.group_id, _committer(caller, request, False)
+    retention = request.retention_time_ms
+    try:
+        waiting = caller.broker.groups.submit(
             group_id, Groups.commit, group_id, committer, sifted.commits, None, retention
         )
+    except KafkaError as error:
+        return _refused(caller, sifted, error)
+    if waiting is None:
+        return response
+    answer: Answer[plain.OffsetCommitResponse] = follow(
+        waiting, lambda _: response, partial(_refused, caller, sifted)
+    )
+    return answer
 
-    return then(catching(refuse, commit), lambda _: response)
+
+def _refused(caller: Caller, sifted: _Sifted, error: KafkaError) -> plain.OffsetCommitResponse:
+    unknown = caller.version < 9 and error.code == ErrorCode.GROUP_ID_NOT_FOUND
+    sifted.refuse_accepted(ErrorCode.ILLEGAL_GENERATION if unknown else error.code)
+    return plain.OffsetCommitResponse(topics=sifted.topics)
 
 
 @handles(txn.TXN_OFFSET_COMMIT, needs=PER_ITEM)

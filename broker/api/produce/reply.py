@@ -45,6 +45,8 @@ _Wait = tuple[PartitionProduceResponse, Replica, int, int]
 class ProduceReply(Pending[ProduceResponse]):
     __slots__ = ("_caller", "_failed", "_request", "_version", "deadline", "response", "waits")
 
+    may_refuse = False
+
     def __init__(self, caller: Caller, request: ProduceRequest) -> None:
         self._caller = caller
         self._version = caller.version

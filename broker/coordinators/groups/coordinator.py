@@ -35,11 +35,15 @@ class GroupCoordinator(Runtime["Groups"]):
             waits_for_load=settings.behaviour.waits_for_coordinator,
             commit_timeout_ms=lambda: settings.offsets_commit_timeout_ms,
         )
+        self._settings = settings
+        #: The settings of the offsets topic, whether or not it exists yet.
+        self.topic_settings = settings.topic(cluster.image.topic_configs(OFFSETS_TOPIC))
         cluster.subscribe(self._on_image)
 
     def _census(self) -> int:
         return sum(len(shard.state.groups) for shard in self.loaded_shards())
 
     def _on_image(self, old: Image, new: Image) -> None:
+        self.topic_settings = self._settings.topic(new.topic_configs(OFFSETS_TOPIC))
         if deleted := list(new.topics_deleted_since(old)):
             self.tell_all(lambda groups, turn: groups.topics_were_deleted(turn, deleted))

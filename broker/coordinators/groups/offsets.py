@@ -50,7 +50,9 @@ class Offsets:
         if value is None:
             self._delete(key)
         elif producer_id == NO_PRODUCER_ID:
-            offsets = self.committed.setdefault(key.group_id, {})
+            offsets = self.committed.get(key.group_id)
+            if offsets is None:
+                offsets = self.committed[key.group_id] = {}
             count = len(offsets)
             offsets[key] = value
             if len(offsets) > count or value.topic_id == NO_UUID:
