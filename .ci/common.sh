@@ -54,10 +54,10 @@ test_installed() {
     remove_source
     "$python" -c 'import klamm.protocol.walk as w; assert w.__file__.endswith(".so"), "not compiled"'
     if (($# == 0)); then
-        # The simulations and models test Klamm's own logic, and take the most time.
-        set -- tests --ignore tests/simulation --ignore tests/storage/log \
-            --ignore tests/broker/coordinators --ignore tests/broker/replication \
-            --ignore-glob '*power_cuts.py' --ignore-glob '*_model.py'
+        # Those that lean most on a library, or on Python itself.
+        set -- tests/test_first_steps.py tests/protocol/test_compression.py tests/storage/disk \
+            tests/broker/{console,formats} tests/broker/cli/test_commands.py \
+            tests/broker/security/test_{tokens,throwaway}.py tests/broker/testing/test_plugin.py
     fi
     "$python" -m pytest -q -n 2 "$@"
 }
