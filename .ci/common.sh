@@ -34,6 +34,13 @@ remove_source() {
     rm -rf ./*.py broker protocol storage build ./*.egg-info
 }
 
+# get_python VERSION [OPTIONS...] puts conda-forge's Python in $scratch/python.
+get_python() {
+    # Under --quiet, micromamba would fail without saying why.
+    micromamba create --yes --prefix "$scratch/python" -c conda-forge "python=$1" "${@:2}" \
+        >"$scratch/conda.log" 2>&1 || { cat "$scratch/conda.log"; exit 1; }
+}
+
 # uv can choose the lowest versions, and wheels for another system.
 uv() {
     if [ ! -e "$scratch/uv" ]; then
