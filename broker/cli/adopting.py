@@ -175,5 +175,5 @@ def _describe(log: Log, report: Callable[[str], None]) -> None:
     for producer in log.producers.in_transactions():
         report(
             f"{name} has a transaction open from offset {producer.transaction_start}. If it stays "
-            "open, end it with `kafka-transactions.sh abort`."
+            "open, end it with `klamm transactions abort`."
         )

@@ -17,12 +17,12 @@ from ..config import ConfigError, Settings, data_dir_setting
 from ..host.failures import side_job
 from ..launch import Brokers, with_ports
 from ..schemas.port import RegistryPort
+from .service import log_to_stderr
 from .starting import (
     brokers_option,
     given_settings,
     like_option,
     listening_for_signals,
-    log_to_stderr,
     one_line_failures,
     override_option,
     topic_option,

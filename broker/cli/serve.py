@@ -1,6 +1,7 @@
 """klamm serve."""
 
 import gc
+import logging
 import os
 import signal
 import sys
@@ -14,15 +15,18 @@ import trio
 from ..config import ConfigError, Settings, data_dir_setting, load_settings
 from ..config.containers.table import IMAGE_VARIABLE
 from ..host import real_host
+from ..host.events import log_event
 from ..host.failures import side_job
 from ..launch import Brokers, with_ports
+from ..monitoring.changes import ChangeLog
+from ..node import Node
 from .heap import share_one_heap, trim_heap
+from .service import log_to_stderr, tell_systemd_ready
 from .starting import (
     brokers_option,
     given_settings,
     like_option,
     listening_for_signals,
-    log_to_stderr,
     one_line_failures,
     override_option,
     topic_option,
@@ -34,6 +38,8 @@ from .variables import CommandWithVariables
 if TYPE_CHECKING:
     from ..console.port import ConsolePort
     from ..schemas.port import RegistryPort
+
+_log = logging.getLogger(__name__)
 
 # Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
 _YOUNG_OBJECTS = 20_000
@@ -89,7 +95,10 @@ _LONGEST_LOCK_WAIT_SECONDS = 0.0005
 @click.option(
     "--ignore-zookeeper", is_flag=True, help="Run alone, whatever zookeeper.connect says."
 )
-@click.option("--verbose", "-v", is_flag=True, help="Log more than warnings and errors.")
+@click.option(
+    "--verbose", "-v", is_flag=True, help="Also log changes of topics, groups and leaders."
+)
+@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
 def serve(
     file: str | None,
     port: int | None,
@@ -107,12 +116,13 @@ def serve(
     like_kafka: str | None,
     ignore_zookeeper: bool,
     verbose: bool,
+    log_format: str,
 ) -> None:
     """Run a broker, on 127.0.0.1:9092 unless told otherwise, until it is interrupted.
 
     Each option has a variable, such as KLAMM_HTTP_PORT for --http-port.
     """
-    log_to_stderr(verbose)
+    log_to_stderr(verbose, as_json=log_format == "json")
     unwind_on_signals()
     with one_line_failures(), ExitStack() as cleanup:
         changes = given_settings(overrides, like_kafka)
@@ -211,7 +221,13 @@ async def _serve_until_signal(
 ) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
     new_host = real_host if console is None else console.new_host
-    on_start = console.traffic.watch if console else None
+    changes = ChangeLog()
+
+    def on_start(node: Node) -> None:
+        changes.watch(node)
+        if console:
+            console.traffic.watch(node)
+
     brokers = Brokers(settings, count, durable=durable, new_host=new_host, on_start=on_start)
     ready = trio.Event()
 
@@ -222,20 +238,24 @@ async def _serve_until_signal(
             gc.set_threshold(_YOUNG_OBJECTS)
             sys.setswitchinterval(_LONGEST_LOCK_WAIT_SECONDS)
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
+            tell_systemd_ready()
             ready.set()
             nursery.start_soon(side_job, "Trimming the heap", trim_heap)
             if console is not None:
                 nursery.start_soon(side_job, "The console", console.serve, brokers)
             if registry is not None:
                 nursery.start_soon(side_job, "The schema registry", registry.serve, brokers)
+        log_event(_log, "stopped", "Stopped cleanly")
         scope.cancel()
 
     with listening_for_signals() as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(run, nursery.cancel_scope)
-            await anext(signals)
+            cause = signal.Signals(await anext(signals)).name
+            log_event(_log, "stopping", "Stopping on %(signal)s", signal=cause)
             if ready.is_set():
                 brokers.stop()
                 while await anext(signals) not in (signal.SIGINT, signal.SIGTERM):
                     pass  # A hang-up may come twice, and is no sign of impatience.
+                _log.warning("A second signal has cut the shutdown short.")
             nursery.cancel_scope.cancel()

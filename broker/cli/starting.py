@@ -1,6 +1,5 @@
 """What the commands that start brokers have in common."""
 
-import logging
 import signal
 import sys
 from collections.abc import AsyncIterator, Iterator
@@ -41,11 +40,6 @@ override_option = click.option(
     metavar="KEY=VALUE",
     help="A setting under Kafka's name, which beats any other source. May be repeated.",
 )
-
-
-def log_to_stderr(verbose: bool) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("klamm").setLevel(logging.DEBUG if verbose else logging.WARNING)
 
 
 @contextmanager

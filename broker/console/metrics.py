@@ -1,10 +1,17 @@
 """/metrics, in Prometheus's text format, and /healthz."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import accumulate
 
 import trio
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    ProcessCollector,
+    generate_latest,
+)
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
@@ -16,6 +23,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from ...protocol.acl import Operation
+from ..api.services import Services
 from ..http.access import Visitor
 from ..monitoring.timing import BOUNDS, Durations
 from .console import Console, context_of
@@ -35,10 +43,12 @@ async def metrics(request: Request) -> Response:
     console, visitor = context_of(request)
     visitor.check_on_cluster(Operation.DESCRIBE)
     families = list(_of_this_process(console, visitor))
+    families += await trio.to_thread.run_sync(_of_disks, console.view.running())
     if console.view.connected():
         families += _of_the_cluster(await console.survey.current(), visitor)
     registry = CollectorRegistry()
     registry.register(_Collected(families))
+    ProcessCollector(registry=registry)  # Memory, processor time and open files, on Linux
     text = await trio.to_thread.run_sync(generate_latest, registry)
     return Response(text, media_type=CONTENT_TYPE_LATEST)
 
@@ -66,6 +76,31 @@ def _of_this_process(console: Console, visitor: Visitor) -> Iterator[Metric]:
     yield _histogram("klamm_request_seconds", "From request to reply.", ["api"], requests)
     yield _histogram("klamm_sync_seconds", "Syncs to disk.", [], {(): console.port.syncs})
     yield GaugeMetricFamily("klamm_connections", "Open connections.", len(console.connections()))
+    sizes: Counter[tuple[str, str]] = Counter()
+    for broker in console.view.running():
+        for replica in broker.replicas.all():
+            sizes[str(broker.cluster.node_id), replica.topic] += replica.log.size
+    yield _filled(
+        GaugeMetricFamily("klamm_log_bytes", "A topic's records.", labels=["broker", "topic"]),
+        ((list(key), size) for key, size in sizes.items() if visitor.sees_topic(key[1])),
+    )
+
+
+def _of_disks(brokers: list[Services]) -> list[Metric]:
+    """It asks the disks, so it runs in a thread. One that fails is left out."""
+    total, free = (
+        GaugeMetricFamily(f"klamm_disk_{name}", text, labels=["broker"])
+        for name, text in (
+            ("size_bytes", "The size of the data directory's volume."),
+            ("free_bytes", "What the broker can still use of it."),
+        )
+    )
+    for broker in brokers:
+        with suppress(OSError):
+            space = broker.directory.disk.space(broker.directory.path)
+            for family, size in zip((total, free), space, strict=True):
+                family.add_metric([str(broker.cluster.node_id)], size)
+    return [total, free]
 
 
 def _of_the_cluster(sample: Sample, visitor: Visitor) -> Iterator[Metric]:

@@ -43,8 +43,10 @@ def salted_password(mechanism: str, password: str, salt: bytes, iterations: int)
     return hashlib.pbkdf2_hmac(HASHES[mechanism], password.encode(), salt, iterations)
 
 
-def new_credential(mechanism: str, password: str) -> ScramCredential:
-    salt, iterations = secrets.token_bytes(24), ITERATIONS[0]
+def new_credential(
+    mechanism: str, password: str, iterations: int = ITERATIONS[0]
+) -> ScramCredential:
+    salt = secrets.token_bytes(24)
     salted = salted_password(mechanism, password, salt, iterations)
     return credential_of(mechanism, salt, iterations, salted)
 

@@ -16,8 +16,7 @@ from ..registry import handles
 
 MOST_CREDENTIALS = 100_000
 _LONGEST_SALT = 1024
-_MECHANISMS = {1: "SCRAM-SHA-256", 2: "SCRAM-SHA-512"}
-_NUMBERS = {name: number for number, name in _MECHANISMS.items()}
+_MECHANISMS = {number: name for name, number in alter.MECHANISM_NUMBERS.items()}
 
 Change = alter.ScramCredentialDeletion | alter.ScramCredentialUpsertion
 
@@ -133,7 +132,9 @@ def describe_credentials(
     known: dict[str, list[describe.CredentialInfo]] = {}
     for (user, mechanism), credential in caller.broker.cluster.image.scram_credentials.items():
         known.setdefault(user, []).append(
-            describe.CredentialInfo(mechanism=_NUMBERS[mechanism], iterations=credential.iterations)
+            describe.CredentialInfo(
+                mechanism=alter.MECHANISM_NUMBERS[mechanism], iterations=credential.iterations
+            )
         )
     response = describe.DescribeUserScramCredentialsResponse()
     for user, count in Counter([each.name for each in request.users or ()] or [*known]).items():

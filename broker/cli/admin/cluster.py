@@ -5,7 +5,8 @@ from collections import Counter
 import click
 from msgspec import Struct
 
-from ...client.client import ClusterClient
+from ....protocol.messages.unregister_broker import UNREGISTER_BROKER, UnregisterBrokerRequest
+from ...client.client import ClusterClient, Refusal, check
 from ...client.rebalance import carry_out, plan
 from ...controller.balance import MOVES_AT_ONCE
 from ...controller.placement import Replicas
@@ -16,7 +17,7 @@ from ..output import json_option, print_json, print_table, say
 
 @click.group()
 def cluster() -> None:
-    """Describe and rebalance a running cluster."""
+    """Describe and rebalance a running cluster, and unregister brokers."""
 
 
 class _Broker(Struct):
@@ -101,6 +102,17 @@ async def rebalance(
         bar = progress.add_task("Moving partitions", total=len(moves))
         await carry_out(client, moves, at_once, lambda done: progress.update(bar, completed=done))
     click.echo("The cluster is balanced.")
+
+
+@cluster.command()
+@click.argument("broker", type=click.IntRange(0, 2**31 - 1), metavar="ID")
+@on_cluster
+async def unregister(client: ClusterClient, broker: int) -> None:
+    """Make the cluster forget a broker that is gone for good."""
+    if broker in await client.broker_ids():
+        raise Refusal(f"Broker {broker} is running. Drain it and stop it first.")
+    check(await client.request(None, UNREGISTER_BROKER, UnregisterBrokerRequest(broker_id=broker)))
+    say(f"Broker {broker} is no longer registered.")
 
 
 def _listed(replicas: Replicas) -> str:

@@ -5,7 +5,6 @@ interrupted can simply be run again.
 """
 
 import logging
-import os
 from collections.abc import Callable, Mapping, Sequence
 
 import trio
@@ -21,14 +20,13 @@ from ....storage.tools.copy import copy_partition
 from ....storage.tools.kafka_files import METADATA_LOG, KafkaPartition, best_of, find_partitions
 from ....storage.tools.kafka_metadata import KafkaTopic, read_topics
 from ...cluster.cluster import Cluster
-from ...cluster.stores import open_store
 from ...config import Settings, check_topic_overrides
 from ...controller.ensure import ensure_internal_topic
 from ...controller.topics import NewTopic, create_topics
 from ...host import Host
-from ...launch import holds_several_brokers
 from ...metadata.image import INTERNAL_TOPICS
 from ...metadata.records import Decision, ProducerIdsReserved
+from ..stopped import opened_offline
 from .offsets import commit_records, read_commits
 
 logger = logging.getLogger(__name__)
@@ -75,32 +73,8 @@ class Import:
         return present
 
     async def run(self, settings: Settings, report: Callable[[str], None]) -> None:
-        host = self._host
-        if holds_several_brokers(host.disk, os.path.abspath(settings.data_dir)):
-            raise DataDirectoryError(
-                f"The data directory {settings.data_dir!r} holds several brokers, and an import "
-                "needs a single broker's: give --data-dir another."
-            )
-        directory = DataDirectory.open(
-            host.disk, settings.data_dir, durable=True, random=host.random
-        )
-        # A clean stop would forget that data may be missing, before any registration has said so.
-        let_go = directory.abandon
-        try:
-            if directory.node_id is not None:
-                settings = settings.replace({"node.id": str(directory.node_id)})
-            cluster = Cluster(
-                settings, host, directory, await open_store(settings, host, directory)
-            )
-            async with trio.open_nursery() as nursery:
-                await nursery.start(cluster.run)
-                await cluster.register({})
-                let_go = directory.close
-                await self._import(_Target(settings, host, directory, cluster), report)
-                nursery.cancel_scope.cancel()
-        finally:
-            host.workers.close()
-            let_go()
+        async with opened_offline(settings, self._host) as (settings, directory, cluster):
+            await self._import(_Target(settings, self._host, directory, cluster), report)
 
     async def _import(self, target: "_Target", report: Callable[[str], None]) -> None:
         cluster, now = target.cluster, target.now

@@ -12,7 +12,7 @@ from ...client.client import ClusterClient
 from ...client.topics import auto_create
 from ...client.writer import Writer
 from ..connecting import pairs, with_options
-from ..record_input import Parser, write_input
+from ..records.input import Parser, write_input
 from .common import Script, connected, is_true, refuse_others
 
 _DEFAULTS = {

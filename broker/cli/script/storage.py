@@ -26,7 +26,17 @@ def random_uuid() -> None:
 @click.option("-c", "--config", "file", required=True)
 @click.option("-t", "--cluster-id", required=True)
 @click.option("-g", "--ignore-formatted", is_flag=True)
-@click.option("-s", "--standalone", "-N", "--no-initial-controllers", is_flag=True)
-def format_storage(file: str, cluster_id: str, ignore_formatted: bool, standalone: bool) -> None:
-    """Change nothing: a broker prepares its data directory at its first start."""
-    say("Klamm needs no formatting: it prepares its data directory at its first start.")
+@click.option(
+    "-s", "--standalone", "-N", "--no-initial-controllers", is_flag=True, expose_value=False
+)
+@click.option("-S", "--add-scram", "users", multiple=True, metavar="MECHANISM=[name=N,password=P]")
+def format_storage(
+    file: str, cluster_id: str, ignore_formatted: bool, users: tuple[str, ...]
+) -> None:
+    """Only --add-scram writes anything. A broker prepares its data directory at its first start."""
+    if not users:
+        say("Klamm needs no formatting, and takes its cluster's id from CLUSTER_ID or cluster.id.")
+        return
+    from .first_users import add_first_users
+
+    add_first_users(file, cluster_id, users, ignore_formatted)

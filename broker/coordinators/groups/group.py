@@ -1,5 +1,6 @@
 """What every kind of group has in common. All kinds share one namespace of group ids."""
 
+import logging
 from collections.abc import Iterable
 from random import Random
 from typing import Any, ClassVar, Protocol
@@ -12,12 +13,15 @@ from ....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
 from ....protocol.messages.leave_group import MemberIdentity
 from ....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ...config import Settings
+from ...host.events import log_event
 from ...metadata.image import Image
 from ..machine import Parked, Timers, Turn
 from ..record_format import Entry, RecordType
 from .records import OffsetCommitKey, OffsetCommitValue
 
 CONSUMER_PROTOCOL = "consumer"
+
+_log = logging.getLogger(__name__)
 
 _HISTORY_LENGTH = 20
 _CAUSE_LENGTH = 400
@@ -186,8 +190,14 @@ class Group:
     def note_rebalance(self, now: int, epoch: int, cause: str) -> None:
         self.history.append(Rebalance(epoch, cause[:_CAUSE_LENGTH], now))
         del self.history[:-_HISTORY_LENGTH]
+        sentence = "Group %(group)r is rebalancing to epoch %(epoch)d: %(cause)r"
+        cause = self.history[-1].cause
+        log_event(_log, "group_rebalancing", sentence, group=self.id, epoch=epoch, cause=cause)
 
     def note_settled(self, now: int) -> None:
+        if self.history and self.history[-1].finished is None:
+            state = "empty" if self.is_empty else "stable"
+            log_event(_log, f"group_{state}", f"Group %(group)r is {state}", group=self.id)
         for rebalance in reversed(self.history):
             if rebalance.finished is not None:
                 break

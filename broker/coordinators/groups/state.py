@@ -17,6 +17,7 @@ from ....protocol.messages.leave_group import MemberIdentity
 from ....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ....protocol.types import NO_UUID
 from ...config import Settings
+from ...host.events import log_event
 from ...metadata.image import Topic
 from ..machine import Machine, Parked, Producer, Turn
 from ..record_format import RecordFormat
@@ -132,6 +133,7 @@ class Groups(Machine):
         if not group.is_empty or self.shared_partitions(turn, group_id):
             raise KafkaError(ErrorCode.NON_EMPTY_GROUP)
         turn.write([*((key, None) for key in self.offsets.keys(group_id)), *group.tombstones()])
+        log_event(_log, "group_deleted", "Deleted group %(group)r", group=group_id)
 
     def shared_partitions(self, turn: Turn, group_id: str) -> list[IdPartition]:
         """Those for which share coordinators may hold state of the group."""

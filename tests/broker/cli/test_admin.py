@@ -66,6 +66,7 @@ def test_remove_takes_only_what_add_made_with_those_options(klamm, reported):
         ("transactions abort nobody", 1, "There is no transactional id"),
         ("transactions abort a --topic t", 2, "Give an ID, or else"),
         ("transactions abort -t t -p 0 --offset 0", 1, "No open transaction starts"),
+        ("cluster unregister 1", 1, "Broker 1 is running"),
         ("topics truncate t -p 4", 1, "no partition 4"),
     ],
 )

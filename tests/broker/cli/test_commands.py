@@ -185,7 +185,7 @@ def test_following_takes_in_a_partition_that_is_added(klamm, kafka_cluster):
 def test_records_deleted_under_a_reader_are_named(klamm, kafka_cluster, monkeypatch):
     kafka_cluster.produce("t", "a", "b", "c")
     admin = AdminClient({"bootstrap.servers": kafka_cluster.bootstrap_servers})
-    module = import_module("klamm.broker.cli.consume")
+    module = import_module("klamm.broker.cli.records.consume")
     resolve = module.resolve
 
     async def overtaken(*arguments, **options):

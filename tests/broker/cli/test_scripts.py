@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from confluent_kafka import Consumer
 from klamm import LocalCluster
-from support.process import clean_environment, klamm_command
+from support.process import ServeProcess, clean_environment, klamm_command
 
 AUTHORIZER = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -150,3 +150,24 @@ def test_scripts_wait_for_a_broker_that_starts_later(script):
         script(f"cub kafka-ready -b 127.0.0.1:{port} 1 20")
         too_few = script(f"cub kafka-ready -b 127.0.0.1:{port} 2 0.5", status=1)
         assert "Expected 2 brokers, but found only 1" in too_few.stderr
+
+
+def test_formatting_makes_the_first_users_once(script, tmp_path):
+    (file := tmp_path / "server.properties").write_text(f"log.dirs={tmp_path.as_posix()}/data")
+    cluster_id = script("kafka-storage random-uuid").stdout.strip()
+    prepare = f"kafka-storage format -t {cluster_id} -c {file.as_posix()} --standalone"
+    script(f"{prepare} --add-scram 'SCRAM-SHA-512=[name=a,salt=x,password=p]'", status=2)
+    script(f"""{prepare} --add-scram 'SCRAM-SHA-512=[name="ann",password="p,w"]'""")
+    again = f"{prepare} --add-scram SCRAM-SHA-512=[name=ann,password=other]"
+    assert "already formatted" in script(again, status=1).stderr
+    script(f"{again} --ignore-formatted")
+
+    file.write_text(
+        file.read_text() + "\nlisteners=SASL_PLAINTEXT://127.0.0.1:0"
+        "\nsasl.enabled.mechanisms=SCRAM-SHA-512"
+    )
+    with ServeProcess(file) as broker:
+        login = "security.protocol=SASL_PLAINTEXT sasl.mechanism=SCRAM-SHA-512 sasl.username=ann"
+        options = "".join(f" -X {each}" for each in [*login.split(), "sasl.password=p,w"])
+        asked = script(f"kafka-cluster cluster-id -b {broker.bootstrap_servers}{options}")
+    assert asked.stdout == f"Cluster ID: {cluster_id}\n"

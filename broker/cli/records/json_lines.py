@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ...protocol.records import Record
-from .output import to_json
+from ....protocol.records import Record
+from ..output import to_json
 
 
 class _Binary(msgspec.Struct, forbid_unknown_fields=True):

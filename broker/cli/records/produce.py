@@ -6,15 +6,15 @@ from io import BufferedReader
 
 import click
 
-from ...protocol.records import Codec, Record
-from ..client.client import ClusterClient
-from ..client.topics import auto_create
-from ..client.writer import Writer
-from .completion import complete_topic
-from .connecting import on_cluster, pairs
-from .record_input import Parser, write_input
-from .record_json import decode_record
-from .registry.options import RegistryOptions, registry_options
+from ....protocol.records import Codec, Record
+from ...client.client import ClusterClient
+from ...client.topics import auto_create
+from ...client.writer import Writer
+from ..completion import complete_topic
+from ..connecting import on_cluster, pairs
+from ..registry.options import RegistryOptions, registry_options
+from .input import Parser, write_input
+from .json_lines import decode_record
 
 
 @click.command()
@@ -73,7 +73,7 @@ async def produce(
     ):
         subject = f"{topic}-value"
     if subject is not None or key_subject is not None:
-        from .registry.records import encoding
+        from ..registry.records import encoding
 
         parse = await encoding(
             parse, registry.catalog(), subject, schema_version, message, key_subject

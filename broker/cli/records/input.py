@@ -10,10 +10,10 @@ from io import BufferedReader
 
 import click
 
-from ...protocol.errors import KafkaError
-from ...protocol.records import Record
-from ..client.client import Refusal
-from ..client.writer import Writer
+from ....protocol.errors import KafkaError
+from ....protocol.records import Record
+from ...client.client import Refusal
+from ...client.writer import Writer
 
 #: Gives None for a line to skip.
 Parser = Callable[[bytes], Record | None]

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 import click
 import trio
 
-from ...protocol.records import Record
-from ..client.client import ClusterClient
-from ..client.offsets import LATEST, Position, list_offsets, resolve
-from ..client.reader import Reader
-from .completion import complete_topic
-from .connecting import PositionType, on_cluster
-from .output import printable, write
-from .record_json import encode_record
-from .registry.options import RegistryOptions, registry_options
+from ....protocol.records import Record
+from ...client.client import ClusterClient
+from ...client.offsets import LATEST, Position, list_offsets, resolve
+from ...client.reader import Reader
+from ..completion import complete_topic
+from ..connecting import PositionType, on_cluster
+from ..output import printable, write
+from ..registry.options import RegistryOptions, registry_options
+from .json_lines import encode_record
 
 if TYPE_CHECKING:
-    from .registry.records import Decoding
+    from ..registry.records import Decoding
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _YEAR_9999_MS = 253_370_764_800_000
@@ -71,7 +71,7 @@ async def consume(
             )
     decoding = None
     if registry.url and not raw:
-        from .registry.records import Decoding
+        from ..registry.records import Decoding
 
         decoding = Decoding(registry.catalog(), topic)
     render = _renderer(topic, verbose, as_json, raw, decoding)
