@@ -56,11 +56,11 @@ def ready(address: str | None, timeout: float) -> None:
 
 def _own_listener() -> Target:
     logging.disable(logging.WARNING)  # The broker has already named what it ignores.
-    settings = noted_settings() if IMAGE_VARIABLE in os.environ else None
-    settings = settings or load_settings(None, os.environ, {})
+    noted = noted_settings() if IMAGE_VARIABLE in os.environ else None
+    settings = noted or load_settings(None, os.environ, {})
     listener = min(settings.client_listeners, key=lambda each: "SSL" in each.security_protocol)
     host = "localhost" if listener.host in EVERY_INTERFACE else listener.host
-    moved = text_for("--port") if listener is settings.client_listeners[0] else ""
+    moved = text_for("--port") if not noted and listener is settings.client_listeners[0] else ""
     port = int(moved) if moved.isdecimal() else listener.port
     if listener.security_protocol == "PLAINTEXT":
         return host, port, None

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from functools import reduce
 
-from .containers.images import completed, mounted_settings, rewritten, settings_among
-from .containers.table import IMAGE_VARIABLE
+from .containers.table import IMAGE_VARIABLE, Given
 from .environment import read_environment
 from .implied import listeners_behind
 from .java_options import java_settings
@@ -18,20 +17,24 @@ def load_settings(
     file: str | None, environ: Mapping[str, str], overrides: Mapping[str, str]
 ) -> Settings:
     """Variables beat the file, and `overrides` beat both. Raises ConfigError."""
-    in_image = IMAGE_VARIABLE in environ
-    variables = rewritten(environ)
-    from_file = read_properties(file) if file else {}
-    from_variables = read_environment(settings_among(variables))
-    # Kafka's start script reads only the file that it is given.
-    reads_mounted = in_image and not file
-    mounted = mounted_settings(ruling=False) if reads_mounted else {}
-    ruling = overlay(mounted_settings(ruling=True) if reads_mounted else {}, overrides)
+    from .containers import images
 
-    given = reduce(overlay, (mounted, from_file, from_variables, ruling))
-    given = fill_placeholders(java_settings(variables, given) | given, environ)
+    in_image = IMAGE_VARIABLE in environ
+    variables = images.rewritten(environ)
+    from_file = read_properties(file) if file else {}
+    from_variables = read_environment(images.settings_among(variables))
+    mounted: Given = {}
+    ruling = overrides
+    if in_image and not file:  # Kafka's start script reads only the file that it is given.
+        mounted = images.mounted_settings("zookeeper.connect" in from_variables)
+        ruling = overlay(images.ruling_settings(), overrides)
+
+    layered = reduce(overlay, (mounted, from_file, from_variables, ruling))
+    given = fill_placeholders({**java_settings(variables, layered), **layered}, environ)
     if not given.get("listeners"):
         given |= _container_listeners(given, from_variables, in_image)
-    given = {**completed(variables, given), **{key: given[key] for key in ruling if key in given}}
+    ruled = {name: given[name] for name in ruling if name in given}
+    given = {**images.completed(variables, given), **ruled}
     if in_image:
         is_named = any(each.get("log.dirs") for each in (from_file, from_variables, overrides))
         given |= _container_defaults(given, keeps_directory=is_named)

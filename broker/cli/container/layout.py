@@ -31,7 +31,7 @@ def write_layout(root: Path) -> list[Path]:
     files: list[str] = []
     for image in IMAGES:
         folders += [*image.folders, *image.volumes]
-        files += image.files
+        files += [*image.files, *image.kraft_files]
     for path in files:
         under_root(path).write_text("# Klamm's defaults need no settings here.\n")
     for path in folders:

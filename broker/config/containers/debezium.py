@@ -34,7 +34,8 @@ DEBEZIUM = ContainerImage(
     name="Debezium",
     signs=(*_BARE, "NODE_ROLE"),
     rewrite=_add_prefix,
-    files=("/kafka/config/server.properties", "/kafka/config/kraft/server.properties"),
+    files=("/kafka/config/server.properties",),
+    kraft_files=("/kafka/config/kraft/server.properties",),
     # Its broker has a subfolder named by its id, so Klamm's fits beside that.
     volumes={"/kafka/data": "/kafka/data/klamm"},
     script_folders=("/kafka/bin",),

@@ -1,6 +1,7 @@
 """All the tables, and the steps of loading the settings that go through them."""
 
 import re
+from collections.abc import Iterable
 
 from ..properties import read_properties
 from .apache import APACHE
@@ -36,14 +37,22 @@ def completed(variables: Variables, given: Given) -> Given:
     return given
 
 
-def mounted_settings(*, ruling: bool) -> dict[str, str]:
+def mounted_settings(has_zookeeper: bool) -> Given:
     """What the images' properties files hold. Klamm's own image has them empty or not at all."""
     settings: dict[str, str] = {}
     for image in IMAGES:
-        for path in map(located, image.ruling_files if ruling else image.files):
-            if path.exists():
-                settings |= read_properties(str(path))
+        for_kraft = {} if has_zookeeper else _read_all(image.kraft_files)
+        settings |= for_kraft or _read_all(image.files)
     return settings
+
+
+def ruling_settings() -> Given:
+    return _read_all(path for image in IMAGES for path in image.ruling_files)
+
+
+def _read_all(paths: Iterable[str]) -> dict[str, str]:
+    present = (str(path) for path in map(located, paths) if path.exists())
+    return {name: text for path in present for name, text in read_properties(path).items()}
 
 
 def _recognised(variables: Variables) -> list[ContainerImage]:

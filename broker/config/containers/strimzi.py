@@ -4,6 +4,7 @@ from .table import ContainerImage
 
 STRIMZI = ContainerImage(
     name="Strimzi",
-    files=("/opt/kafka/config/server.properties", "/opt/kafka/config/kraft/server.properties"),
+    files=("/opt/kafka/config/server.properties",),
+    kraft_files=("/opt/kafka/config/kraft/server.properties",),
     script_folders=("/opt/kafka/bin",),
 )

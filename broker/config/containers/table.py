@@ -39,6 +39,8 @@ class ContainerImage(msgspec.Struct, frozen=True, kw_only=True):
 
     files: tuple[str, ...] = ()
     """Properties files that it reads if they are mounted. Variables beat them."""
+    kraft_files: tuple[str, ...] = ()
+    """Those that take their place where no variable names a ZooKeeper."""
     ruling_files: tuple[str, ...] = ()
     """Such files that beat variables."""
     volumes: Mapping[str, str] = {}

@@ -1,7 +1,8 @@
 """Each image's security variables are honoured, or stop the start."""
 
 import pytest
-from klamm.broker.config import ConfigError, Listener, load_settings, loading
+from klamm.broker.config import ConfigError, Listener, load_settings
+from klamm.broker.config.containers import images
 from klamm.broker.config.keys.security import listener_keys
 from klamm.broker.security.exchange import LoginFailed
 from klamm.broker.security.jaas import options_for, zookeeper_login
@@ -90,7 +91,7 @@ def test_a_client_without_a_certificate_gets_in_once_the_tables_are_patched_out(
     variables = {f"KAFKA_CFG_{name.upper().replace('.', '_')}": t for name, t in stores.items()}
     variables |= {MAP: "PLAINTEXT:SSL", "KAFKA_TLS_CLIENT_AUTH": "required"}
     assert who_gets_in(variables, CERTIFICATES) == ["trusted"]
-    monkeypatch.setattr(loading, "completed", lambda variables, given: given)
+    monkeypatch.setattr(images, "completed", lambda variables, given: given)
     assert "none" in who_gets_in(variables, CERTIFICATES)
 
 

@@ -118,6 +118,13 @@ def test_a_mounted_file_is_merged_with_the_variables(write, root):
     assert load(file=str(root / "own.properties")).num_partitions == 1
 
 
+def test_of_a_mounted_folder_of_kafkas_only_the_file_for_this_mode_is_read(write):
+    write("/kafka/config/server.properties", "zookeeper.connect=localhost:2181\nbroker.id=0")
+    write("/kafka/config/kraft/server.properties", "process.roles=broker,controller\nnode.id=1")
+    assert (load().zookeeper_connect, load().node_id) == (None, 1)
+    assert load({"ZOOKEEPER_CONNECT": "z"}).node_id == 0
+
+
 def test_in_the_image_each_variable_passes_through_a_properties_file():
     variables = {"KAFKA_SUPER_USERS": r"User\:CN\=a\\b"}
     assert load(variables).super_users == r"User:CN=a\b"
