@@ -11,6 +11,9 @@ SOURCE = find_packages(include=["broker*", "protocol*", "storage*"])
 
 # Each also runs as plain Python, which is what an install without a C compiler gets.
 COMPILED = [
+    "broker.server.inbox",
+    "broker.server.outbox",
+    "broker.server.pipeline",
     "protocol.decoding",
     "protocol.encoding",
     "protocol.packing",

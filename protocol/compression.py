@@ -6,7 +6,8 @@ Each codec's library is imported on first use. Everything here may be called fro
 import enum
 import struct
 from collections.abc import Callable, Generator, Iterable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .errors import ErrorCode, KafkaError
 
@@ -125,19 +126,25 @@ def _xerial_blocks(data: memoryview) -> Iterator[memoryview]:
         yield data[start:end]
 
 
-def _expand_lz4(data: memoryview) -> Iterator[Buffer]:
+@cache  # Importing a dotted name is slow even when it is loaded.
+def _lz4_frame() -> Any:
     import lz4.frame
 
+    return lz4.frame
+
+
+def _expand_lz4(data: memoryview) -> Iterator[Buffer]:
+    frame = _lz4_frame()
     if len(data) > 4 and not data[4] & _LZ4_INDEPENDENT_BLOCKS:
         raise ValueError("Java clients cannot read lz4 blocks that depend on each other")
     try:
         context = _idle_lz4.pop()
     except IndexError:
-        context = lz4.frame.create_decompression_context()
+        context = frame.create_decompression_context()
     finished = False
     while not finished:
         try:
-            chunk, used, finished = lz4.frame.decompress_chunk(context, data, _CHUNK_BYTES)
+            chunk, used, finished = frame.decompress_chunk(context, data, _CHUNK_BYTES)
         except RuntimeError as error:
             raise ValueError(error) from error
         if not (chunk or used):

@@ -60,6 +60,15 @@ def _zigzag(number: cython.longlong) -> cython.ulonglong:
 @cython.inline
 @cython.nogil
 @cython.exceptval(check=False)
+def _unzigzag(bits: cython.ulonglong) -> cython.longlong:
+    half: cython.longlong = bits >> 1
+    return ~half if bits & 1 else half
+
+
+@cython.cfunc
+@cython.inline
+@cython.nogil
+@cython.exceptval(check=False)
 def _varint_size(number: cython.longlong) -> cython.int:
     bits: cython.ulonglong = _zigzag(number)
     size: cython.int = 1
@@ -173,6 +182,23 @@ class Walk:
     @cython.nogil
     @cython.exceptval(-0x7FFFFFFFFFFFFFFF, check=True)
     def _varint(self, width: cython.int) -> cython.longlong:
+        """Most are one or two bytes, well inside their piece, and are read without a loop."""
+        at: cython.Py_ssize_t = self.position
+        if at + 1 < self.size:
+            low: cython.ulonglong = self.data[at]
+            if low < 0x80:
+                self.position = at + 1
+                return _unzigzag(low)
+            high: cython.ulonglong = self.data[at + 1]
+            if high < 0x80:
+                self.position = at + 2
+                return _unzigzag(low & 0x7F | high << 7)
+        return self._any_varint(width)
+
+    @cython.cfunc
+    @cython.nogil
+    @cython.exceptval(-0x7FFFFFFFFFFFFFFF, check=True)
+    def _any_varint(self, width: cython.int) -> cython.longlong:
         byte: cython.ulonglong = self._byte()
         bits: cython.ulonglong = byte & 0x7F
         shift: cython.int = 7
@@ -182,8 +208,7 @@ class Walk:
                 _refuse(b"a varint is too long")
             bits |= (byte & 0x7F) << shift
             shift += 7
-        half: cython.longlong = bits >> 1
-        return ~half if bits & 1 else half
+        return _unzigzag(bits)
 
     @cython.cfunc
     @cython.inline

@@ -1,6 +1,11 @@
-"""Cuts a connection's bytes into frames, in place."""
+# cython: auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped, valid-type"
+"""Cuts a connection's bytes into frames, in place. The build compiles this module."""
 
 import struct
+
+import cython
 
 from ...protocol.errors import MalformedMessage
 from ..host.transport import Transport
@@ -11,8 +16,22 @@ _LENGTH = struct.Struct(">i")
 _NO_BUFFER = memoryview(b"")
 
 
+@cython.final
+@cython.cclass
 class Inbox:
     """A frame is valid until the next `receive` or `rest`."""
+
+    largest_frame = cython.declare(cython.Py_ssize_t, visibility="public")
+    #: The size, with its length field, of the frame that has begun to arrive.
+    awaited = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    #: False once a read has taken all that there was. Whoever learns of more input sets it.
+    readable = cython.declare(cython.bint, visibility="public")
+    _buffer: memoryview = cython.declare(object, visibility="readonly")
+    _transport: Transport
+    _buffers: Buffers
+    _budget: Budget
+    _start: cython.Py_ssize_t
+    _end: cython.Py_ssize_t
 
     def __init__(
         self, transport: Transport, buffers: Buffers, budget: Budget, largest_frame: int
@@ -23,9 +42,7 @@ class Inbox:
         self._budget = budget
         self._buffer = _NO_BUFFER
         self._start = self._end = 0
-        #: The size, with its length field, of the frame that has begun to arrive.
         self.awaited = 0
-        #: False once a read has taken all that there was. Whoever learns of more input sets it.
         self.readable = True
 
     @property
@@ -34,14 +51,14 @@ class Inbox:
 
     def receive(self) -> int | None:
         """Read what has arrived, as `Transport.recv_into` does."""
-        held = self._end - self._start
+        held: cython.Py_ssize_t = self._end - self._start
         if held:
             self._make_room(held)
         else:
             if self._buffer is _NO_BUFFER:
                 self._buffer = self._buffers.take()
             self._start = self._end = self.awaited = 0
-        size = self._budget.read_size if self._budget.read_size > self.awaited else self.awaited
+        size: cython.Py_ssize_t = max(self._budget.read_size, self.awaited)
         room = self._buffer[self._end : self._start + size]
         count = self._transport.recv_into(room)
         self.readable = count == len(room)
@@ -62,16 +79,17 @@ class Inbox:
 
     def next_frame(self) -> memoryview | None:
         """The next whole frame, without its length."""
-        start = self._start + 4
+        start: cython.Py_ssize_t = self._start + 4
         if start > self._end:
             self.awaited = 0 if self._start == self._end else 4
             return None
+        size: cython.Py_ssize_t
         (size,) = _LENGTH.unpack_from(self._buffer, self._start)
         if not 0 <= size <= self.largest_frame:
             raise MalformedMessage(
                 f"a frame of {size} bytes is outside the limit of {self.largest_frame}"
             )
-        end = start + size
+        end: cython.Py_ssize_t = start + size
         if end > self._end:
             self.awaited = size + 4
             return None

@@ -1,8 +1,16 @@
-"""The replies that a connection has yet to send: bytes, and regions of log files."""
+# cython: auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped, valid-type"
+"""The replies that a connection has yet to send: bytes, and regions of log files.
+
+The build compiles this module.
+"""
 
 from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import Any
+
+import cython
 
 from ...storage.segment.region import Region
 from ..host import Pool
@@ -10,17 +18,26 @@ from ..host.transport import Bytes, Transport
 from ..host.workers import Workers
 
 
+@cython.final
+@cython.cclass
 class Outbox:
+    #: The bytes not yet sent.
+    size = cython.declare(cython.Py_ssize_t, visibility="readonly")
+    _in_files: cython.Py_ssize_t
+    _transport: Transport
+    _workers: Workers
+    # Runs of bytes, each sent in one call, with the regions that stand between them.
+    _queue: deque[list[Bytes] | Region]
+    # How much of the region at the head has left. None until it is known to be in memory.
+    _sent_of_region: int | None
+
     def __init__(self, transport: Transport, workers: Workers) -> None:
-        #: The bytes not yet sent.
         self.size = 0
         self._in_files = 0
         self._transport = transport
         self._workers = workers
-        # Runs of bytes, each sent in one call, with the regions that stand between them.
-        self._queue: deque[list[Bytes] | Region] = deque()
-        # How much of the region at the head has left. None until it is known to be in memory.
-        self._sent_of_region: int | None = None
+        self._queue = deque()
+        self._sent_of_region = None
 
     @property
     def memory(self) -> int:
@@ -29,7 +46,8 @@ class Outbox:
 
     def add(self, parts: list[Any]) -> int:
         """Queue a reply, and return its size. Its regions are pinned, and released here."""
-        queue, size = self._queue, 0
+        queue = self._queue
+        size: cython.Py_ssize_t = 0
         for part in parts:
             size += len(part)
             if type(part) is Region:
@@ -61,6 +79,7 @@ class Outbox:
             else:
                 await wait_writable()
 
+    @cython.cfunc
     def _send_bytes(self, parts: list[Bytes]) -> bool:
         sent = self._transport.send(parts, len(self._queue) > 1)
         self.size -= sent
@@ -68,6 +87,7 @@ class Outbox:
             _drop_prefix(parts, sent)
         return not self.size or not parts
 
+    @cython.cfunc
     def _send_region(self, region: Region) -> bool:
         if self._sent_of_region is None:
             if region.cold:

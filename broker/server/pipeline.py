@@ -1,7 +1,13 @@
+# cython: auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped, valid-type"
 """A connection's requests, from frames to replies, as far as that goes without waiting.
 
 Replies leave in request order. Only a Produce may overlap, and only earlier Produces that have
 appended; any other request waits for the earlier ones and holds back the later ones.
+
+The build compiles this module, the inbox and the outbox. So their classes list their fields, and
+only those that are declared with a visibility can be used from outside.
 """
 
 import enum
@@ -11,6 +17,7 @@ from collections.abc import Callable
 from types import CoroutineType
 from typing import Any
 
+import cython
 import trio
 
 from ...protocol.decoding import read_request_header
@@ -19,16 +26,18 @@ from ...protocol.messages.produce import PRODUCE
 from ..api.caller import Caller
 from ..api.router import Encoder, Router
 from ..pending import NOT_YET, Pending
+from ..security.quotas import Quotas
 from .budget import SMALL, Account, Budget
 from .entry import Gate
 from .inbox import Inbox
 from .outbox import Outbox
 from .throttle import Throttle
 
-_PRODUCE, _FETCH = PRODUCE.key, FETCH.key
+_PRODUCE = cython.declare(cython.int, PRODUCE.key)
+_FETCH = cython.declare(cython.int, FETCH.key)
 # A connection lets the others run after this many bytes' worth of work.
-_TURN = 1024 * 1024
-_FRAME_COST = 8 * 1024
+_TURN = cython.declare(cython.int, 1024 * 1024)
+_FRAME_COST = cython.declare(cython.int, 8 * 1024)
 # Handling stops while this much is appended and unacknowledged, or answered and unsent.
 _MOST_PENDING = 16 * 1024 * 1024
 _MOST_UNSENT = 128 * 1024
@@ -51,7 +60,34 @@ class Need(enum.Enum):
 _INPUT, _REPLIES = Need.INPUT, Need.REPLIES
 
 
+@cython.final
+@cython.cclass
 class Pipeline:
+    #: Pending replies that were due by this time give up. Its owner keeps the clock.
+    now = cython.declare(cython.double, visibility="public")
+    #: When the oldest pending reply is due.
+    deadline = cython.declare(cython.double, visibility="readonly")
+    #: Set when it is to take no more requests.
+    ended = cython.declare(cython.bint, visibility="public")
+    throttle: Throttle = cython.declare(object, visibility="readonly")
+    _caller: Caller
+    _quotas: Quotas
+    _router: Router | Gate
+    _inbox: Inbox
+    _outbox: Outbox
+    _budget: Budget
+    _account: Account
+    _wake: Callable[[], None]
+    # Requests not yet answered, oldest first: reply, its encoder, correlation id, cost.
+    _pending: deque[tuple[Any, Encoder, int, int]]
+    _pending_size: cython.longlong
+    # A handler that has to wait in a task, its encoder, correlation id and cost.
+    _handler: tuple[Any, Encoder, int, int] | None
+    _last_key: cython.int
+    _work: cython.longlong
+    _received: cython.longlong
+    _client_left: cython.bint
+
     def __init__(
         self,
         caller: Caller,
@@ -63,11 +99,8 @@ class Pipeline:
         wake: Callable[[], None],
     ) -> None:
         """`wake` must have `advance` called soon, but not from inside it."""
-        #: Pending replies that were due by this time give up. Its owner keeps the clock.
         self.now = -math.inf
-        #: When the oldest pending reply is due.
         self.deadline = math.inf
-        #: Set when it is to take no more requests.
         self.ended = False
         self.throttle = Throttle()
         self._caller = caller
@@ -78,11 +111,9 @@ class Pipeline:
         self._budget = budget
         self._account = account
         self._wake = wake
-        # Requests not yet answered, oldest first: reply, its encoder, correlation id, cost.
-        self._pending: deque[tuple[Any, Encoder, int, int]] = deque()
+        self._pending = deque()
         self._pending_size = 0
-        # A handler that has to wait in a task, its encoder, correlation id and cost.
-        self._handler: tuple[Any, Encoder, int, int] | None = None
+        self._handler = None
         self._last_key = _PRODUCE
         self._work = self._received = 0
         self._client_left = False
@@ -112,6 +143,7 @@ class Pipeline:
             self._budget.charge(self._account, self._inbox.held)
         return need
 
+    @cython.cfunc
     def _take_requests(self) -> Need:
         inbox, outbox, has_read = self._inbox, self._outbox, False
         while (need := self._obstacle()) is None:
@@ -137,6 +169,7 @@ class Pipeline:
                 return _INPUT
         return need
 
+    @cython.cfunc
     def _obstacle(self) -> Need | None:
         """What stands before the next request."""
         if self._handler is not None:
@@ -155,6 +188,7 @@ class Pipeline:
             return _REPLIES if self._pending else Need.THROTTLE
         return None
 
+    @cython.cfunc
     def _read_ahead(self) -> Need:
         """A Fetch can wait for minutes, and only reading tells that its client has left."""
         inbox = self._inbox
@@ -174,7 +208,8 @@ class Pipeline:
         self._inbox.rest()
         return self._client_left
 
-    def _handle(self, frame: memoryview) -> bool:
+    @cython.cfunc
+    def _handle(self, frame: memoryview) -> cython.bint:
         """False if it has to wait for the earlier requests."""
         caller = self._caller
         key, caller.version, correlation_id, caller.client_id, body = read_request_header(frame)
@@ -203,6 +238,7 @@ class Pipeline:
             self._handler = None
         self._queue(reply, encode, correlation_id, cost)
 
+    @cython.cfunc
     def _queue(self, reply: Any, encode: Encoder, correlation_id: int, cost: int) -> None:
         if reply is None:
             return
@@ -212,6 +248,7 @@ class Pipeline:
         else:
             self._work += self._outbox.add(encode(correlation_id, reply))
 
+    @cython.cfunc
     def _collect(self) -> None:
         """Move the replies that are ready to the outbox. The oldest other one will wake us."""
         pending = self._pending
