@@ -7,7 +7,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import trio
 from msgspec.structs import replace
@@ -16,12 +16,14 @@ from ...storage.disk.temporary import remove_temporary
 from ..config import Settings
 from ..host import Host, real_host
 from ..host.failures import first_cause, side_job
-from ..http.port import Port
 from ..launch import Brokers
 from ..monitoring.errors import SentErrors
 from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
 from .real_time import RealTime
+
+if TYPE_CHECKING:
+    from ..http.port import Port
 
 T = TypeVar("T")
 

@@ -10,13 +10,14 @@ from support.simulated import run_simulation
 
 from . import faults
 from .accidents import Accidents
+from .schemas import Schemas
 from .shares import Shares
 from .transactions import Transactions
 from .workloads import Compacted, Nearby, Offsets, Records, Recreated
 from .world import open_world
 
 # Each run takes two, which keeps a seed cheap however many there are.
-WORKLOADS = [Records, Nearby, Recreated, Compacted, Offsets, Transactions, Shares]
+WORKLOADS = [Records, Nearby, Recreated, Compacted, Offsets, Transactions, Shares, Schemas]
 # These run alone, as the other workloads expect more than any broker can promise after one.
 SHARE_OF_ACCIDENTS = 0.25
 

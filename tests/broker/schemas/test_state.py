@@ -9,6 +9,8 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 from klamm import LocalCluster
 from klamm.broker.cluster.connection import BrokerConnection
 from klamm.broker.host.sockets import SocketNetwork
+from klamm.broker.metadata import decisions
+from klamm.broker.metadata.records import FeaturesChanged
 from klamm.protocol.errors import KafkaError
 from klamm.protocol.messages.join_group import JOIN_GROUP
 from klamm.protocol.messages.leave_group import LEAVE_GROUP, LeaveGroupRequest
@@ -150,6 +152,29 @@ def test_another_registrys_topic_is_taken_over_with_its_ids(cluster, registry, c
     assert registry.register("s", FIRST) == registry.post("/subjects/s", FIRST)["id"] == 11
     assert registry.register("new", record("New")) == 14
     assert "offset 7" in caplog.text and "the id 11 is taken" in caplog.text
+
+
+def test_only_what_a_mirrors_transactions_committed_counts(cluster, registry):
+    cluster.create_topic("_schemas", configs=COMPACT)
+    with Clients(cluster) as clients:
+        mirror = clients.producer(transactional_id="mirror")
+        mirror.init_transactions(60)
+        for id, end in ((1, mirror.abort_transaction), (2, mirror.commit_transaction)):
+            place = {"subject": f"s{id}", "version": 1}
+            key = json.dumps(place | {"keytype": "SCHEMA", "magic": 1})
+            mirror.begin_transaction()
+            mirror.send("_schemas", json.dumps(place | {"id": id, "schema": FIRST}), key=key)
+            end(60)
+    cluster.wait_for_records("_schemas")
+    assert registry.get("/subjects") == ["s2"]
+
+
+def test_it_waits_until_no_broker_runs_a_release_without_it(monkeypatch):
+    monkeypatch.setattr(decisions, "announcement", lambda broker: FeaturesChanged({}))
+    with LocalCluster() as cluster:
+        with pytest.raises(Refused, match=r"50001.*needs a newer Klamm on broker\(s\) \[1\]"):
+            Registry(cluster.schema_registry_url).get("/subjects")
+        assert cluster.topics() == {}
 
 
 def test_a_json_schema_is_found_although_another_registry_sorted_its_keys(cluster, registry):
