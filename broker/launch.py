@@ -213,13 +213,16 @@ class Brokers:
             self._metadata = await LocalLog.open(host, path, durable=True)
             cleanup.callback(self._metadata.store().close)  # Keeps it open while no broker runs.
 
-    async def create_first_topics(self) -> str | None:
-        """Returns why one of them could not be created."""
-        broker = next(iter(self.nodes.values())).services
-        topics = [
+    def first_topics(self) -> list[NewTopic]:
+        return [
             NewTopic(each.name, each.partitions, each.replicas, configs=each.configs)
             for each in self._common.first_topics
         ]
+
+    async def create_first_topics(self) -> str | None:
+        """Returns why one of them could not be created."""
+        broker = next(iter(self.nodes.values())).services
+        topics = self.first_topics()
         errors = await ensure_topics(broker.cluster, broker.settings, broker.host.random, topics)
         for name, error in errors.items():
             return f"Cannot create the topic {name!r}: {error.message or error.code.name}"

@@ -38,6 +38,8 @@ class Caller:
         self.login: Login | None = None
         self.client_id = ""
         self.version = 0
+        #: The group in which the client last spoke as a member.
+        self.group_id = ""
         self.gaps = SequenceGaps()
         #: Each is called when the connection has closed.
         self.on_close: dict[Callable[[], None], None] = {}

@@ -70,3 +70,6 @@ class Services(msgspec.Struct, kw_only=True):
     listeners: Lazy[LiveListeners]
     #: Without one, every client may do everything.
     authorizer: Authorizer | None = None
+    #: By topic id and index, where a test's reset has emptied a log that running consumers read.
+    #: One that was behind goes on from there, whatever its auto.offset.reset says.
+    emptied_at: Mapping[tuple[bytes, int], int] = {}

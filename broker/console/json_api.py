@@ -22,6 +22,10 @@ from .console import Console, context_of
 T = TypeVar("T")
 
 
+class _Reset(Struct, forbid_unknown_fields=True):
+    keep_groups: list[str] = []
+
+
 class _Outage(Struct, forbid_unknown_fields=True):
     action: Literal["stop", "kill", "start"]
 
@@ -74,8 +78,9 @@ class JsonApi:
         ]
 
     async def _reset(self, request: Request) -> None:
+        wanted = msgspec.json.decode(await body_of(request) or b"{}", type=_Reset)
         self._faults.clear()
-        await self._sandbox.reset()
+        await self._sandbox.reset(wanted.keep_groups)
 
     async def _errors(self, request: Request) -> object:
         errors = self._sandbox.interceptor.errors

@@ -10,17 +10,18 @@ import trio
 from ...protocol import records as wire
 from ...protocol.client_rules import partition_of_key
 from ...protocol.errors import ErrorCode, KafkaError
+from ..api.services import Services
 from ..controller.ensure import auto_create, ensure_internal_topic
 from ..controller.topics import NewTopic, create_topics
 from ..host.failures import contained
 from ..launch import Brokers
-from ..metadata.image import SCHEMAS_TOPIC, TRANSACTIONS_TOPIC, ConfigKind, Image
-from ..metadata.records import ConfigsChanged, Decision, TopicDeleted
+from ..metadata.records import Decision, TopicDeleted
 from . import groups, records
 from .ageing import Ageing
 from .interception.interceptor import Injected, Interceptor
 from .outages import Outages
 from .records import Record
+from .resetting import Resetting
 from .view import RuntimeOf, View, wait
 
 if TYPE_CHECKING:
@@ -38,13 +39,17 @@ class Sandbox:
         self.interceptor = interceptor
         self.view = View(brokers)
         self.ageing = Ageing(self.view)
-        self.outages = Outages(brokers, self.view, interceptor, self.ageing.catch_up)
-        self._brokers = brokers
+        self.outages = Outages(brokers, self.view, interceptor, self._catch_up)
+        self._resetting = Resetting(brokers, self.view)
         self._nursery = nursery
         # Groups that a forced rebalance has left without partitions. They only look settled.
         self._revoking: set[str] = set()
         for node_id, node in brokers.nodes.items():
             interceptor.attach(node_id, node.server.router)
+
+    def _catch_up(self, broker: Services) -> None:
+        self.ageing.catch_up(broker)
+        self._resetting.catch_up(broker)
 
     # Topics and records
 
@@ -200,20 +205,12 @@ class Sandbox:
 
     # The whole cluster
 
-    async def reset(self) -> None:
+    async def reset(self, keep_groups: Collection[str] = ()) -> None:
         """Ports, connections and producers' ids stay, so clients that outlive a test carry on."""
         self.interceptor.clear()
         self._revoking.clear()
         await self.outages.restore()
-        if self.view.image.has_registry:
-            from ..coordinators.schemas.calls import Call
-
-            await self.view.any_broker().schemas().ask(Call("reset"))
-        await self.view.any_broker().cluster.propose(_wipe)
-        await self.view.agreed()
-        if refusal := await self._brokers.create_first_topics():
-            raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, refusal)
-        await self.view.agreed()
+        await self._resetting.reset(keep_groups)
         self.interceptor.errors.clear()
 
     async def report(self) -> str:
@@ -224,6 +221,7 @@ class Sandbox:
             "Outages": [f"broker {id} is stopped" for id in self.outages.ids if id not in running]
             + [f"broker {id} is cut off" for id in sorted(interceptor.cut_off)],
             "Faults": [f"{each.fault}, met {each.hits} time(s)" for each in interceptor.faults],
+            "Groups that a reset deleted": self._resetting.survivors(),
         }
         sections = {title: lines for title, lines in sections.items() if lines}
         if view.connected():
@@ -249,19 +247,6 @@ class Sandbox:
         except KafkaError as error:
             held = error.message or error.code.name
         return f"{name}: {partitions} partition(s), {held}"
-
-
-def _wipe(image: Image) -> Decision[None]:
-    # A producer could not recover from losing its transactional id, and a new one never sees it.
-    # Likewise, serializers cache the ids of their schemas.
-    kept = (TRANSACTIONS_TOPIC, SCHEMAS_TOPIC) if image.has_registry else (TRANSACTIONS_TOPIC,)
-    topics = [topic for topic in image.topics.values() if topic.name not in kept]
-    configs = [
-        ConfigsChanged(kind, name, dict.fromkeys(keys))
-        for (kind, name), keys in image.configs.items()
-        if kind != ConfigKind.TOPIC
-    ]
-    return Decision(None, [*(TopicDeleted(topic.id) for topic in topics), *configs])
 
 
 def _as_text(sections: Mapping[str, list[str]]) -> str:

@@ -124,9 +124,15 @@ class LocalCluster:
         if thread is not None:
             thread.stop()
 
-    def reset(self) -> None:
-        """Back to the start: no faults, no groups, and only the first topics, empty."""
-        self._thread.call(Sandbox.reset)
+    def reset(self, keep_groups: str | Iterable[str] = ()) -> None:
+        """Back to the start: no faults, no groups, and only the first topics, empty.
+
+        The members of `keep_groups` go on. The topics that they read keep counting offsets.
+        """
+        kept = [keep_groups] if isinstance(keep_groups, str) else list(keep_groups)
+        for group in kept:
+            check_types(str, group=group)
+        self._thread.call(lambda sandbox: sandbox.reset(kept))
 
     def __enter__(self) -> Self:
         return self.start()

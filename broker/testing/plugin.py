@@ -23,6 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     )
     parser.getgroup("klamm").addoption("--kafka-env", metavar="VARIABLE", help=purpose)
     parser.addini("kafka_env", purpose)
+    parser.addini("kafka_keep_groups", "with kafka_env, groups that outlive a reset", type="args")
     parser.addini("schema_registry_env", "with kafka_env, a variable for the schema registry's URL")
     purpose = "make clusters like this release of Apache Kafka: 2.8, 3.9 or 4.x"
     parser.getgroup("klamm").addoption("--like-kafka", metavar="VERSION", help=purpose)
@@ -134,7 +135,7 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
         return (yield)
     finally:
         if _EARLY in item.config.stash:
-            item.config.stash[_EARLY].reset()
+            item.config.stash[_EARLY].reset(item.config.getini("kafka_keep_groups"))
 
 
 @pytest.hookimpl(wrapper=True)

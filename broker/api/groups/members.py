@@ -37,6 +37,7 @@ async def join_group(caller: Caller, request: JoinGroupRequest) -> JoinGroupResp
     least, most = settings.group_min_session_timeout_ms, settings.group_max_session_timeout_ms
     if not least <= request.session_timeout_ms <= most:
         raise KafkaError(ErrorCode.INVALID_SESSION_TIMEOUT)
+    caller.group_id = group_id
     return await caller.broker.groups.ask(group_id, Groups.join, request, caller)
 
 
@@ -57,6 +58,7 @@ def _refuse_heartbeat(
 
 @handles(HEARTBEAT, needs=OnGroup(Operation.READ), refuse=_refuse_heartbeat)
 def heartbeat(caller: Caller, request: HeartbeatRequest) -> Answer[HeartbeatResponse]:
+    caller.group_id = request.group_id
     result = caller.broker.groups.submit(named(request.group_id), Groups.classic_heartbeat, request)
     return then(result, lambda code: HeartbeatResponse(error_code=code))
 
@@ -89,6 +91,7 @@ async def consumer_group_heartbeat(
     for topic in request.subscribed_topic_names or ():
         caller.check(Operation.DESCRIBE, ResourceType.TOPIC, topic)
     check_heartbeat(request, caller.version, caller.broker.settings)
+    caller.group_id = request.group_id
     return await caller.broker.groups.ask(
         request.group_id, Groups.consumer_heartbeat, request, caller, may_describe
     )

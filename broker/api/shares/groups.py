@@ -36,7 +36,7 @@ async def share_group_heartbeat(
     for topic in request.subscribed_topic_names or ():
         caller.check(Operation.DESCRIBE, ResourceType.TOPIC, topic)
     commands.check_heartbeat(request)
-    group_id = request.group_id
+    group_id = caller.group_id = request.group_id
     response, unready = await caller.broker.groups.ask(
         group_id, commands.heartbeat, request, caller
     )

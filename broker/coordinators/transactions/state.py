@@ -6,7 +6,7 @@
 Prepare is the decision. Markers are follow-up work, which a new leader repeats.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
@@ -252,6 +252,12 @@ class Transactions(Machine):
             if began + transaction.timeout_ms < turn.now - skew:
                 self._prepare(turn, name, transaction, commit=False, bump=True)
         self._watch_timeouts(turn)
+
+    def abort_in_topics(self, turn: Turn, topics: Container[str]) -> None:
+        """End the open transactions that touch these topics, as their timeouts would."""
+        for name, transaction in list(self._ongoing.items()):
+            if any(topic in topics for topic, _ in transaction.partitions):
+                self._prepare(turn, name, transaction, commit=False, bump=True)
 
     def _watch_expiry(self, turn: Turn) -> None:
         if self.logged and not self.timers.is_set(self._forget_unused):

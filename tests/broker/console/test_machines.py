@@ -1,7 +1,9 @@
 """/metrics, /healthz and the JSON API."""
 
+import pytest
 from confluent_kafka import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
+from support.console import ConsoleProcess
 
 
 def metric(console, name, **labels):
@@ -72,7 +74,15 @@ def test_a_fault_is_set_met_and_counted(console):
     assert (refusal.status, "Did you mean 'Produce'" in refusal.json()["error"]) == (400, True)
 
 
-def test_outages_show(console):
+@pytest.fixture
+def new_console():
+    """With no internal topics, which outlast a reset."""
+    with ConsoleProcess("--ephemeral", "--brokers", 2) as console:
+        yield console
+
+
+def test_outages_show(new_console):
+    console = new_console
     console.submit("/topics", name="orders", replicas=2)
     assert console.call("move-leader", topic="orders", to=2).json() == {"leader": 2}
     assert console.call("cut-off", brokers=[]).status == 200
