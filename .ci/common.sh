@@ -63,7 +63,7 @@ test_installed() {
     if (($# == 0)); then
         # Those that lean most on a library, or on Python itself.
         set -- tests/test_first_steps.py tests/protocol/test_compression.py tests/storage/disk \
-            tests/broker/{console,formats} tests/broker/cli/test_commands.py \
+            tests/broker/{formats,console/test_in_process.py,cli/test_commands.py} \
             tests/broker/security/test_{tokens,throwaway}.py tests/broker/testing/test_plugin.py
     fi
     "$python" -m pytest -q -n 2 "$@"
