@@ -6,5 +6,5 @@ from types import UnionType
 def check_types(expected: type | UnionType, /, **arguments: object) -> None:
     for name, value in arguments.items():
         if not isinstance(value, expected):
-            wanted = getattr(expected, "__name__", expected)
+            wanted = expected if isinstance(expected, UnionType) else expected.__name__
             raise TypeError(f"{name} must be {wanted}, not {type(value).__name__}.")

@@ -26,7 +26,18 @@ async def test_errands_beside_and_after_a_crowd_go_first(nursery):
     assert set(range(1000)) < set(done)
 
 
+@pytest.fixture
+def many_descriptors():
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
 @pytest.mark.skipif(not hasattr(select, "epoll"), reason="only Linux has it")
+@pytest.mark.usefixtures("many_descriptors")
 async def test_a_request_does_not_wait_for_a_crowd_that_closes(nursery):
     async def serve(end):
         def on_input():

@@ -260,10 +260,10 @@ def test_migration_policies(policy, after_join, after_leave):
 
 def test_a_group_holds_no_outdated_table_of_the_clusters_topics():
     def holders_after(act):
-        table = coordinator.image.topics
+        table, unshared = coordinator.image.topics, object()
         coordinator.set_topic(f"other-{coordinator.image.index}", 1)
         act()
-        return sys.getrefcount(table) - 2  # Less the variable and the argument.
+        return sys.getrefcount(table) - sys.getrefcount(unshared)
 
     coordinator = Coordinator()
     member = Member(coordinator, "a")
