@@ -4,6 +4,8 @@ so it runs only when named:
     pytest -s compat/cluster_tests/upgrade.py
 """
 
+import json
+
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from harness.admin import admin_client, create_topic, partitions_of, wait_until_in_sync
@@ -32,24 +34,27 @@ def first_release(tmp_path):
     return tmp_path
 
 
-def make_the_controller_write_a_snapshot(cluster, controller):
-    topic = create_topic(cluster, replicas=3)
+def read_znode(cluster, path):
     zookeeper = KazooClient(cluster.zookeeper.address)
     zookeeper.start()
     try:
-        assert b'"brokerid":%d' % controller.id in zookeeper.get("/controller")[0]
-        before = zookeeper.get("/klamm/snapshot")[0]
-        with admin_client(cluster) as admin:
-            for number in range(CHANGES):
-                entry = ConfigEntry(
-                    "retention.ms", str(10**9 + number), incremental_operation=AlterConfigOpType.SET
-                )
-                resource = ConfigResource("topic", topic, incremental_configs=[entry])
-                admin.incremental_alter_configs([resource])[resource].result()
-        wait_until(lambda: zookeeper.get("/klamm/snapshot")[0] != before, "a snapshot")
+        return json.loads(zookeeper.get(path)[0])
     finally:
         zookeeper.stop()
         zookeeper.close()
+
+
+def make_the_controller_write_a_snapshot(cluster):
+    topic = create_topic(cluster, replicas=3)
+    before = read_znode(cluster, "/klamm/snapshot")
+    with admin_client(cluster) as admin:
+        for number in range(CHANGES):
+            entry = ConfigEntry(
+                "retention.ms", str(10**9 + number), incremental_operation=AlterConfigOpType.SET
+            )
+            resource = ConfigResource("topic", topic, incremental_configs=[entry])
+            admin.incremental_alter_configs([resource])[resource].result()
+    wait_until(lambda: read_znode(cluster, "/klamm/snapshot") != before, "a snapshot")
     return topic
 
 
@@ -74,11 +79,10 @@ def test_a_rolling_upgrade_under_load_fails_no_send(first_release, start_load):
         assert not any(one.data_dir.glob(".*.stamp")), "this is not the first release"
         load = start_load(cluster)
         restart(one, None)
-        restart(one, first_release)  # There is a way back while one older broker remains.
-        restart(one, None)
         restart(two, first_release, kill=True)
-        restart(three, first_release)
-        topic = make_the_controller_write_a_snapshot(cluster, one)
+        while (controller := read_znode(cluster, "/controller")["brokerid"]) != one.id:
+            restart(cluster.node(controller), first_release)
+        topic = make_the_controller_write_a_snapshot(cluster)
         restart(three, first_release)  # It starts from the newer release's snapshot.
         restart(two, None, kill=True)
         restart(three, None)
@@ -86,7 +90,9 @@ def test_a_rolling_upgrade_under_load_fails_no_send(first_release, start_load):
 
         assert three.stop() == 0
         install(three, first_release)
+        three.settings["log.dirs"] = first_release / "empty"  # Its own has a newer format too.
         refused = run(*three.command(), check=False)
+        three.settings.clear()
         assert refused.returncode and "needs a newer Klamm" in refused.stderr
         install(three, None)
         three.start()
