@@ -6,6 +6,7 @@ Kafka's brokers learn of a change a moment after they acknowledge it, hence the 
 import pytest
 from confluent_kafka import KafkaException, Producer
 from harness.admin import create_topic
+from harness.brokers import KLAMM
 from harness.commands import Commands
 from harness.names import LOOPBACK, unique
 from harness.requests import Topic, now
@@ -151,3 +152,15 @@ def test_a_share_group_is_reset_once_it_is_empty(broker, wire, group):
     klamm.run(reset)
     [progress] = klamm.reported(f"groups describe {group}")["offsets"]
     assert (progress["committed_offset"], progress["lag"]) == (2, 1)
+
+
+@pytest.mark.only(KLAMM)
+def test_old_scripts_find_the_brokers_through_zookeeper(cluster):
+    address, topic = cluster.node().own_settings()["zookeeper.connect"], unique("topic")
+    Commands(address, "-z").run("script cub kafka-ready 3 20")
+    Commands("20", address).run("script cub zk-ready")
+    old = Commands(address, "--zookeeper")
+    old.run(f"script kafka-topics --create --topic {topic} --partitions 1 --replication-factor 3")
+    assert topic in old.run("script kafka-topics --list").stdout.split()
+    acls = Commands(f"zookeeper.connect={address}", "--authorizer-properties")
+    assert "SECURITY_DISABLED" in acls.refusal("script kafka-acls --list")

@@ -8,11 +8,11 @@ from klamm.broker.cli import main
 
 
 class Commands:
-    def __init__(self, bootstrap: str):
-        self._bootstrap = bootstrap
+    def __init__(self, address: str, option: str = "--bootstrap-server"):
+        self._where = option, address
 
     def run(self, line: str, input: str | None = None, status: int = 0):
-        arguments = [*shlex.split(line), "--bootstrap-server", self._bootstrap]
+        arguments = [*shlex.split(line), *self._where]
         result = CliRunner().invoke(main, arguments, input, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result

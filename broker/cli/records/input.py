@@ -70,14 +70,17 @@ def _whole(file: BufferedReader) -> Iterator[list[bytes]]:
 
 def _lines(file: BufferedReader) -> Iterator[list[bytes]]:
     """Those that have arrived, without their ends, so that a slow pipe is not held back."""
-    begun = bytearray()
+    begun, has_lf = bytearray(), False
     while data := file.read1(_READ_BYTES):
         done, end, rest = data.rpartition(b"\n")
         if end:
             yield (bytes(begun) + done + end).replace(b"\r\n", b"\n").split(b"\n")[:-1]
             begun.clear()
+            has_lf = True
         begun += rest
         _check_size(len(begun))
+    if not has_lf and b"\r" in begun[:-1]:
+        raise Refusal("The input's lines end in CR alone. Save it with LF, or give --whole.")
     if begun:
         yield [bytes(begun)]
 

@@ -89,14 +89,12 @@ def connected(role: str = "") -> Callable[[Callable[..., Awaitable[None]]], Call
         @click.option(
             "--command-property", *older_property, "-X", "given", multiple=True, callback=pairs
         )
-        @click.option("--timeout", type=click.IntRange(0), help="Has no effect.")
         @functools.wraps(command)
         def run(
             servers: str | None,
             zookeeper: str | None,
             file: str | None,
             given: list[tuple[str, str]],
-            timeout: int | None,
             **arguments: object,
         ) -> None:
             async def main() -> None:

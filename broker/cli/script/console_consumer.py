@@ -2,6 +2,7 @@
 
 import math
 import os
+import signal
 import sys
 from collections.abc import Callable
 
@@ -16,7 +17,6 @@ from ...client.reader import Reader
 from ...client.topics import auto_create
 from ..connecting import pairs
 from ..output import printable, write
-from ..starting import listening_for_signals
 from .common import Script, connected, flags, is_true, refuse_others, topics_matching
 
 _FIELDS = ("timestamp", "partition", "offset", "headers", "key", "value")
@@ -106,7 +106,7 @@ async def kafka_console_consumer(
         await (reader.run() if member or partition is not None else reader.run_on_whole_topic())
 
     async def stop_on_signal() -> None:
-        with listening_for_signals() as signals:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
             await anext(signals)
         enough.cancel()
 

@@ -24,7 +24,8 @@ _DEFAULTS = {
 _PROPERTIES = (*_DEFAULTS, "parse.key", "parse.headers", "ignore.error", "null.marker")
 # They only tune Java's producer. This one always waits for all replicas.
 _TUNING = (
-    "request-required-acks batch-size message-send-max-retries request-timeout-ms max-block-ms"
+    "request-required-acks batch-size message-send-max-retries "
+    "request-timeout-ms max-block-ms timeout"
 )
 
 

@@ -25,6 +25,7 @@ _DURATION = r"P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?"
 @click.option("--to-datetime", metavar="YYYY-MM-DDTHH:MM:SS.sss")
 @click.option("--by-duration", metavar="PnDTnHnMnS")
 @flags("to-earliest", "to-latest", "all-groups", "all-topics", "execute", "dry-run")
+@click.option("--timeout", expose_value=False, help="Has no effect.")
 @flags("offsets", "members", "state")
 @actions("list", "describe", "delete", "reset-offsets")
 @connected()

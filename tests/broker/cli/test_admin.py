@@ -4,11 +4,9 @@ import json
 
 import pytest
 from confluent_kafka import KafkaException, Producer
+from support.security import ACLS_ON
 
-AUTHORIZER = {
-    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-    "super.users": "User:ANONYMOUS",
-}
+AUTHORIZER = ACLS_ON | {"super.users": "User:ANONYMOUS"}
 pytestmark = pytest.mark.kafka_cluster(topics=["t", "wide:3"], settings=AUTHORIZER)
 
 

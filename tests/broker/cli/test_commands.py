@@ -52,9 +52,9 @@ def test_any_json_is_stored_as_it_was_written(klamm, kafka_cluster):
     assert record.headers == [("a", b"b"), ("c", b"[true]")]
 
 
-def test_utf_16_is_refused_unless_it_is_one_value(klamm, kafka_cluster):
-    data = "a\nb\n".encode("utf-16")
-    assert "Save it as UTF-8" in klamm("produce", "t", input=data, status=1).stderr
+@pytest.mark.parametrize(("data", "cause"), [("a\nb".encode("utf-16"), "UTF-16"), (b"a\rb", "CR")])
+def test_text_that_would_be_misread_is_refused_unless_whole(klamm, kafka_cluster, data, cause):
+    assert cause in klamm("produce", "t", input=data, status=1).stderr
     klamm("produce", "t", "--whole", input=data)
     assert values(kafka_cluster) == [data]
 

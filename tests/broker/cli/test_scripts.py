@@ -3,16 +3,15 @@
 import shlex
 import socket
 import subprocess
+import sys
 
 import pytest
 from confluent_kafka import Consumer
 from klamm import LocalCluster
 from support.process import ServeProcess, clean_environment, klamm_command
+from support.security import ACLS_ON
 
-AUTHORIZER = {
-    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-    "super.users": "User:ANONYMOUS",
-}
+AUTHORIZER = ACLS_ON | {"super.users": "User:ANONYMOUS"}
 pytestmark = pytest.mark.kafka_cluster(topics=["t", "wide:3"], settings=AUTHORIZER)
 
 
@@ -104,7 +103,7 @@ def test_keys_headers_and_nulls_go_through_the_console_tools(script):
     )
     assert printed.stdout == "a:1,b:null\tk\tv:w\nNO_HEADERS\tnull\tnull\n"
     assert printed.stderr == "Processed a total of 2 messages\n"
-    assert script("kafka-console-consumer --topic new --timeout-ms 100").stdout == ""
+    assert script("kafka-console-consumer --topic new --timeout 100").stdout == ""
 
 
 def test_a_group_goes_on_after_the_last_record_that_was_printed(script):
@@ -171,3 +170,17 @@ def test_formatting_makes_the_first_users_once(script, tmp_path):
         options = "".join(f" -X {each}" for each in [*login.split(), "sasl.password=p,w"])
         asked = script(f"kafka-cluster cluster-id -b {broker.bootstrap_servers}{options}")
     assert asked.stdout == f"Cluster ID: {cluster_id}\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such signal")
+def test_an_interrupted_console_consumer_commits_and_leaves(script, kafka_cluster):
+    kafka_cluster.produce("t", "a")
+    server = kafka_cluster.bootstrap_servers
+    with start(f"kafka-console-consumer -b {server} --topic t --group g --from-beginning") as ours:
+        assert ours.stdout.readline() == "a\n"
+        ours.terminate()
+        assert ours.communicate() == ("", "Processed a total of 1 messages\n")
+    row = script("kafka-consumer-groups --describe --group g").stdout.splitlines()[-1]
+    assert row.split() == ["g", "t", "0", "1", "1", "0", "-", "-", "-"]
+    state = script("kafka-consumer-groups --describe --group g --state").stdout.splitlines()[-1]
+    assert state.split() == ["g", server, "(1)", "-", "Empty", "0"]
