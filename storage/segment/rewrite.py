@@ -57,7 +57,7 @@ class Rewrite:
             self._file = self._disk.open(self.path, create=True)
             self._file.truncate(0)
         self._file.write_at(self.new.size - len(self._buffer), self._buffer)
-        self._buffer.clear()
+        self._buffer = bytearray()
         # In small steps: one long sync would hold up those that producers are waiting for.
         if self.new.folder.volume.durable:
             self._file.sync()
