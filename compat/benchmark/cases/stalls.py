@@ -3,7 +3,7 @@
 Each row has the CPU time of the longest step of the event loop, and the longest that another
 client waited for a Metadata reply. Only the second sees waits for the disk and for threads, and
 only the first holds on a busy machine.
-Option: only (some of offsets, groups, fetches, console, index).
+Option: only (some of offsets, groups, fetches, console, storage).
 """
 
 import contextlib
@@ -25,6 +25,7 @@ from .. import crowds
 from ..bench import new_cluster
 from ..crowds import Group, add_topics, wait_until_idle
 from ..measures import MB, less
+from ..replay import Load, producing
 from ..report import NO_SYNC
 from .console import milliseconds_for
 
@@ -178,7 +179,40 @@ def console(bench):
                 )
 
 
+def storage(bench):
+    def after_losing(suffix, ask):
+        def connect_and_ask():
+            with Wire(broker.node) as wire:
+                wire.socket.settimeout(600)
+                ask(Topic(wire, topic.name, topic.id))
+
+        broker.node.stop()
+        for path in broker.node.data_dir.glob(f"{topic.name}-0/*{suffix}"):
+            path.unlink()
+        broker.node.start()
+        return broker.stall(connect_and_ask)
+
+    def read(topic):
+        assert topic.fetch(0, min_bytes=1, max_wait_ms=500_000).records
+
+    def write(topic):
+        topic.append(batch(b"small"))
+
+    load, size = Load(records=32), bench.scaled(1000 * MB)
+    with Broker(bench) as broker:
+        with Wire(broker.node) as wire:
+            topic = Topic.create(wire)
+        writer = producing(broker.cluster, topic.name, load, data := load.batch())
+        with writer.connected() as sockets:
+            writer.run(sockets, 3600, size // len(data))
+        segment = f"a segment of {size // MB:,} MB"
+        label = f"A Fetch has the index of {segment} rebuilt"
+        broker.row(label, partial(after_losing, ".index", read), runs=1)
+        label = f"A Produce has {segment} recovered, whose summary is lost"
+        broker.row(label, partial(after_losing, ".summary", write), runs=1)
+
+
 def run(bench):
-    parts = {part.__name__: part for part in (offsets, groups, fetches, console)}
+    parts = {part.__name__: part for part in (offsets, groups, fetches, console, storage)}
     for name in bench.option("only", *parts) if KLAMM in bench.kinds else ():
         parts[name](bench)
