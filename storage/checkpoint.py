@@ -70,16 +70,18 @@ class CheckpointJob:
         entries: dict[str, Entry] | None,
         upkeep: list[UpkeepJob],
         cleaned: list[str],
+        deleted: list[str],
         written: Callable[[], None],
     ) -> None:
         """`entries` is None if the file is up to date. It counts on the cleaner's renames in the
-        `cleaned` directories: without them, old values would outlive their tombstones."""
+        `cleaned` directories: without them, old values would outlive their tombstones. It
+        mentions none of the logs that `deleted` held."""
         self._cleaned = cleaned
         self._volume = volume
         self._entries = entries
         self._upkeep = upkeep
         self._written = written
-        self._deleted = volume.deleted[:]
+        self._deleted = deleted
         self._error: OSError | None = None
 
     def run(self) -> None:

@@ -23,6 +23,7 @@ from .log.log import Log
 from .log.recovery import NO_LIMIT
 from .removal import Reason
 from .run_marks import RunMarks, has_crashed
+from .steps import Steps, Submit, run_steps
 from .volume import Volume
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,7 @@ logger = logging.getLogger(__name__)
 RESTORING_MARK = ".restoring"
 
 _LOCK_FILE = ".lock"
+_LOGS_AT_ONCE = 500
 _MOST_SAVED_AT_CLOSE = 500
 
 
@@ -180,6 +182,10 @@ class DataDirectory:
 
     # Logs
 
+    def work_in_background(self, submit: Submit) -> None:
+        """From now on logs raise LogBusy, and do not block, when they have much to read."""
+        self._volume.submit = submit
+
     def partitions(self) -> list[tuple[str, int, bytes]]:
         """The topic, index and topic id of each log on disk."""
         found = []
@@ -209,10 +215,19 @@ class DataDirectory:
             return True
         return False
 
-    def open_log(self, topic: str, index: int, topic_id: bytes, config: LogConfig, now: int) -> Log:
+    def open_log(
+        self,
+        topic: str,
+        index: int,
+        topic_id: bytes,
+        config: LogConfig,
+        now: int,
+        *,
+        blocking: bool = True,
+    ) -> Log:
         """Never raises: a log that cannot be opened is offline.
 
-        What another topic of the same name left is set aside.
+        What another topic of the same name left is set aside. See `Log.recover` for `blocking`.
         """
         folder = Folder(self._volume, topic, index, topic_id)
         if earlier := self._logs.pop(folder.name, None):  # Its deletion failed.
@@ -230,7 +245,7 @@ class DataDirectory:
             log.fail(trouble)
         elif not current:
             with suppress(StorageError):
-                log.recover()
+                log.recover(blocking=blocking)
         return log
 
     def _make_way(self, folder: Folder) -> None:
@@ -270,6 +285,7 @@ class DataDirectory:
         """Tries an offline log again, without what a failed sync left in doubt.
 
         The result is offline if it is damaged. Raises StorageError if the disk still refuses.
+        While it `is_recovering` neither is known yet.
         """
         old = log.folder
         old.retire()
@@ -279,7 +295,7 @@ class DataDirectory:
         try:
             if not old.has_topic_id and not log.synced_offset:
                 self._make_way(folder)
-            new.recover(log.durable_offset if old.sync_error else NO_LIMIT)
+            new.recover(log.durable_offset if old.sync_error else NO_LIMIT, blocking=False)
         except Damage:
             pass
         except OSError as error:
@@ -363,23 +379,31 @@ class DataDirectory:
         write_checkpoint(self._volume, self._unopened)
         self._written = dict(self._unopened)
 
-    def _entries(self) -> dict[str, Entry]:
-        entries = dict(self._unopened)
-        for name, log in self._logs.items():
-            if name in self._volume.partition_names:
-                entries[name] = log.entry()
-        return entries
-
     def checkpoint(self) -> CheckpointJob:
+        return run_steps(self.plan_checkpoint())
+
+    def plan_checkpoint(self) -> Steps[CheckpointJob]:
+        """It yields only to let the event loop run, and logs may change meanwhile."""
         self._volume.reported.clear()
-        upkeep, truncated = [], []
-        for log in self._logs.values():
+        # A log that is deleted from here on keeps its entry, and the directory that voids it.
+        deleted, entries = self._volume.deleted[:], dict(self._unopened)
+        upkeep, truncated, cleaned = [], [], []
+        changed = any(entry != self._written.get(name) for name, entry in entries.items())
+        logs = list(filter(None, map(self._logs.get, sorted(self._volume.partition_names))))
+        for number, log in enumerate(logs, 1):
             with suppress(StorageError):
                 if job := log.plan_upkeep():
                     upkeep.append(job)
-            if log.folder.truncations and not log.offline:
+            if log.folder.truncations and not (log.offline or log.is_recovering):
                 truncated.append((log, log.generation))
-        entries = self._entries()
+            name = log.folder.name
+            entry = entries[name] = log.entry()
+            if entry != self._written.get(name):
+                changed = True
+                if entry.cleaned_offset not in (0, self._cleaned_offset(name)):
+                    cleaned.append(log.folder.path)
+            if number % _LOGS_AT_ONCE == 0:
+                yield lambda: None
 
         def written() -> None:
             self._written = entries
@@ -387,13 +411,8 @@ class DataDirectory:
                 if log.generation == generation:
                     log.folder.clear_truncations()
 
-        cleaned = [
-            os.path.join(self.path, name)
-            for name, entry in entries.items()
-            if entry.cleaned_offset and entry.cleaned_offset != self._cleaned_offset(name)
-        ]
-        changed = entries != self._written
-        return CheckpointJob(self._volume, entries if changed else None, upkeep, cleaned, written)
+        to_write = entries if changed or len(entries) != len(self._written) else None
+        return CheckpointJob(self._volume, to_write, upkeep, cleaned, deleted, written)
 
     def _cleaned_offset(self, name: str) -> int:
         return self._written[name].cleaned_offset if name in self._written else 0
@@ -433,7 +452,8 @@ class DataDirectory:
                 job.finish()
         if self._marks.crashed:  # The next start will not know to doubt their entries.
             self._unsettle(self._unopened)
-        if self._volume.partition_names and not (self._written or self._entries()):
+        names = self._volume.partition_names
+        if names and not (self._written or self._unopened or names & self._logs.keys()):
             write_checkpoint(self._volume, {})  # Or the next start would report it lost.
         checkpoint = self.checkpoint()
         checkpoint.run()

@@ -6,6 +6,7 @@ they may be the only copy of records that were.
 
 import logging
 import os
+import threading
 from contextlib import suppress
 
 from .disk import Disk
@@ -30,25 +31,28 @@ class Diverged:
         self._durable = durable
         self._sizes: dict[str, int] | None = None  # by name, oldest first
         self._bytes = 0
+        self._lock = threading.Lock()  # A long cut is made in a thread.
 
     def next_path(self, origin: str) -> str:
         """Where the next cut goes, which `origin` describes. Raises OSError."""
-        if self._sizes is None or not self._disk.exists(self.path):
-            self._take_stock()
-        assert self._sizes is not None
-        number = int(next(reversed(self._sizes), "0").partition(".")[0]) + 1
+        with self._lock:
+            if self._sizes is None or not self._disk.exists(self.path):
+                self._take_stock()
+            assert self._sizes is not None
+            number = int(next(reversed(self._sizes), "0").partition(".")[0]) + 1
         return os.path.join(self.path, f"{number:08}.{origin[-_LONGEST_NAME:]}{SUFFIX}")
 
     def add(self, path: str) -> None:
         """Counts a new entry, and removes the oldest of the others if the bound is passed."""
         assert self._sizes is not None
         name = os.path.basename(path)
-        self._sizes[name] = self._size_of(name)
-        self._bytes += self._sizes[name]
-        if self._exceeds(1):
-            self._take_stock()  # Some may have been removed by hand.
+        with self._lock:
+            self._sizes[name] = self._size_of(name)
+            self._bytes += self._sizes[name]
             if self._exceeds(1):
-                self._trim()
+                self._take_stock()  # Some may have been removed by hand.
+                if self._exceeds(1):
+                    self._trim()
 
     def _trim(self) -> None:
         assert self._sizes is not None

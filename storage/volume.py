@@ -7,6 +7,7 @@ from .disk import Disk
 from .disk.file_cache import FileCache
 from .diverged import Diverged
 from .journal.journal import Journal
+from .steps import Submit
 
 _INDEX_CACHE_BYTES = 64 << 20
 
@@ -30,6 +31,8 @@ class Volume:
         self.journal = Journal(disk, path, random)
         self.syncs_before_ack = syncs_before_ack
         self.max_producers = max_producers
+        self.submit: Submit | None = None
+        """With it, logs do their long work in the background. Without, they block."""
         self.partition_names: set[str] = set()
         """The partition directories that exist, spelt as they are on disk."""
         self.deleted: list[str] = []

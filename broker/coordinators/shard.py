@@ -14,6 +14,7 @@ from ...protocol.records import (
     read_header,
     read_marker,
 )
+from ...storage.steps import LogBusy
 from ..host.workers import Workers
 from ..pending import NOT_YET, Eventually, NotYet, Pending, Wake, settled, then
 from ..replication.replica import Replica
@@ -91,7 +92,11 @@ class Shard(Generic[State]):
         source = self.replica.log
         while not self.closed and self._end < source.end_offset:
             start = max(self._end, source.start_offset)
-            region = source.read(start, _LOAD_BYTES, source.end_offset, True)
+            try:
+                region = source.read(start, _LOAD_BYTES, source.end_offset, True)
+            except LogBusy:
+                await self.replica.changed()
+                continue
             if region is None:  # Compaction left nothing in the rest.
                 self._end = source.end_offset
                 return

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from ...storage.checkpoint import CheckpointJob
 from ...storage.data_dir import DataDirectory
 from ...storage.errors import StorageError
 from ..config import Settings
@@ -32,9 +33,19 @@ class Checkpoints:
         if self.sync_logs is not None:
             await self.sync_logs()
         async with self.turn:
-            job = self._directory.checkpoint()
+            job = await self._plan()
             await self._workers.run(Pool.SYNC, job.run)
             job.finish()
+
+    async def _plan(self) -> CheckpointJob:
+        steps = self._directory.plan_checkpoint()
+        try:
+            while True:
+                next(steps)
+                await trio.lowlevel.checkpoint()
+        except StopIteration as stop:
+            job: CheckpointJob = stop.value
+            return job
 
     async def run(self) -> None:
         while True:

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 Key = tuple[bytes, int]
 
+_RECOVERY_CHECK_SECONDS = 0.1
 _FIRST_BACKOFF_SECONDS = 0.005
 # A new partition must not wait out a long poll, which only dropping the connection can end. The
 # first fetch does not wait and gets longer, so that a run of new topics cannot starve the old ones.
@@ -128,7 +129,7 @@ class Fetcher:
             sent = await client.send(FETCH, request, version)
             response = await client.receive(FETCH, version, sent, borrow=True)
         if not waiting.cancelled_caught:
-            self._take(response)
+            await self._take(response)
 
     async def _sync_changed(self) -> None:
         """A fetch offset tells the leader that all before it is safe here."""
@@ -137,7 +138,9 @@ class Fetcher:
             unsafe = False
             for key in list(self._changed):
                 replica = self._replicas.get(key)
-                if replica and not replica.offline and replica.safe_end < replica.log.end_offset:
+                if replica is None or replica.offline or replica.log.is_recovering:
+                    continue
+                if replica.safe_end < replica.log.end_offset:
                     unsafe = True
                     await replica.changed()
 
@@ -152,6 +155,9 @@ class Fetcher:
         forgotten: dict[bytes, list[int]] = {}
         for key in self._changed:
             replica = self._replicas.get(key)
+            if replica and replica.log.is_recovering:  # A long cut is still being made.
+                self._resume_at[key] = trio.current_time() + _RECOVERY_CHECK_SECONDS
+                max_wait_ms = min(max_wait_ms, int(_RECOVERY_CHECK_SECONDS * 1000))
             if replica and not replica.offline and key not in self._resume_at:
                 position = self._asked[key] = position_of(replica, settings.replica_fetch_max_bytes)
                 wanted.setdefault(key[0], []).append(position)
@@ -178,7 +184,9 @@ class Fetcher:
         now = trio.current_time()
         for key, time in list(self._resume_at.items()):
             replica = self._replicas[key]
-            if time <= now and replica.safe_end == replica.log.end_offset:
+            if replica.log.is_recovering:
+                self._resume_at[key] = now + _RECOVERY_CHECK_SECONDS
+            elif time <= now and replica.safe_end == replica.log.end_offset:
                 del self._resume_at[key]
                 self._changed[key] = None
         soonest = min(self._resume_at.values(), default=now + 3600)
@@ -208,7 +216,7 @@ class Fetcher:
                 return
         self._behind.pop(key, None)
 
-    def _take(self, response: FetchResponse) -> None:
+    async def _take(self, response: FetchResponse) -> None:
         if response.error_code:
             self._session_id = 0
             raise KafkaError(response.error_code)
@@ -237,6 +245,8 @@ class Fetcher:
                 if replica.log.end_offset != end or replica.log.start_offset != start:
                     self._changed[key] = None
                     replica.schedule_sync()
+                if answer.diverging_epoch.end_offset >= 0:
+                    await trio.lowlevel.checkpoint()  # Each cut waits for the disk.
 
     def _current(self, key: Key) -> Replica | None:
         """The replica that an answer is for, unless its role has changed since (KIP-320)."""

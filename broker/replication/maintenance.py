@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from ...storage.errors import StorageError
+from ...storage.steps import LogBusy
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
@@ -153,6 +154,8 @@ def _reporting(replica: Replica) -> Iterator[None]:
     """One log's failure must not keep the others from their turn."""
     try:
         yield
+    except LogBusy:
+        pass  # It has its turn the next time.
     except StorageError as error:
         logger.error("Cannot maintain %s: %s", replica, error.message)
     except Exception:

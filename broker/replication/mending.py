@@ -8,6 +8,7 @@ import trio
 
 from ...protocol.errors import KafkaError
 from ...storage.data_dir import DataDirectory
+from ...storage.errors import Damage
 from ...storage.log.log import Log
 from ..host import Host
 from ..host.failures import side_job
@@ -20,6 +21,15 @@ logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 5.0
+
+
+async def recovered(log: Log) -> None:
+    """Wait for the recovery of a log that has no replica yet."""
+    while log.is_recovering:
+        ended = trio.Event()
+        log.on_ready = ended.set
+        with trio.move_on_after(_LONGEST_PAUSE_SECONDS):  # Closing a log tells nobody.
+            await ended.wait()
 
 
 class Mender:
@@ -59,7 +69,7 @@ class Mender:
                     # Followers may hold the tail that is about to go: that takes a new epoch.
                     await self._resign(replica, lost_data=not replica.syncs_first)
                     resigned = True
-                damaged = damaged or not self._reopen(replica)
+                damaged = damaged or not await self._reopen(replica)
                 if damaged:
                     await self._copy_afresh(replica)
             if replica.offline:
@@ -70,10 +80,14 @@ class Mender:
         self._mending.remove(replica)
         replica.schedule_sync()  # One that only lacked a descriptor is tried again.
 
-    def _reopen(self, replica: Replica) -> bool:
+    async def _reopen(self, replica: Replica) -> bool:
         """False if what had been synced is damaged."""
         if not replica.deleted:
-            self._resume(replica, self._directory.reopen(replica.log, self._clock.now()))
+            await recovered(log := self._directory.reopen(replica.log, self._clock.now()))
+            if log.failure and not isinstance(log.failure, Damage):
+                raise log.failure
+            if not replica.deleted:
+                self._resume(replica, log)
         return not replica.offline
 
     async def _copy_afresh(self, replica: Replica) -> None:

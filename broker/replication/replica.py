@@ -30,6 +30,7 @@ class Shared(Struct, kw_only=True):
     durable: bool
     flush_before_ack: bool
     checkpoint_soon: Callable[[], None]
+    review_role: Callable[["Replica"], None]
     leader_throttle: Throttle
     follower_throttle: Throttle
     #: Is told the topic, the records and the bytes of each batch that a leader appends.
@@ -81,6 +82,7 @@ class Replica:
         self.index = index
         self.log = log
         log.on_offline, log.on_journaled = self.fail, self._journaled
+        log.on_ready = self._on_log_ready
         self.state = state
         self.leader_epoch = -1
         self.is_leader = False
@@ -211,6 +213,9 @@ class Replica:
 
     async def delete_before(self, offset: int, deadline: float) -> int:
         """Move the log's start, and wait until it has moved, durably, on every live replica."""
+        await self.loaded()
+        if not self.is_leader:
+            raise self.refusal()
         epoch = self.leader_epoch
         if not 0 <= offset <= self.log.high_watermark:
             raise KafkaError(ErrorCode.OFFSET_OUT_OF_RANGE)
@@ -270,6 +275,15 @@ class Replica:
             await event.wait()
         finally:
             self.unwatch(event.set)
+
+    async def loaded(self) -> None:
+        """Wait while the log reads its files in the background."""
+        while not self.log.is_loaded and self.log.must_wait():
+            await self.changed()
+
+    def _on_log_ready(self) -> None:
+        self._shared.review_role(self)  # That wakes its watchers too.
+        self._shared.checkpoint_soon()  # It saves what was rebuilt.
 
     # Followers, as their leader sees them
 
@@ -380,6 +394,7 @@ class Replica:
         """Go on with a reopened log. It must not have led in the present epoch."""
         self.log, self.offline = log, bool(log.offline)
         log.on_offline, log.on_journaled = self.fail, self._journaled
+        log.on_ready = self._on_log_ready
         self.leader_epoch = -1
         self.doubt()
         self.schedule_sync()
@@ -408,7 +423,7 @@ class Replica:
     def delete(self) -> None:
         self.deleted = True
         # A cycle would keep both until a collection, and those are rare.
-        self.log.on_offline = self.log.on_journaled = None
+        self.log.on_offline = self.log.on_ready = self.log.on_journaled = None
         self.stop()
 
     def schedule_sync(self) -> None:

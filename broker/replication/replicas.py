@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from os.path import join
 
 import trio
@@ -9,11 +10,12 @@ import trio
 from ...protocol.errors import ErrorCode, KafkaError
 from ...storage.data_dir import DataDirectory
 from ...storage.errors import StorageError
+from ...storage.log.log import Log
 from ...storage.removal import Reason
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..config import Settings
-from ..host import Host
+from ..host import Host, Pool
 from ..host.failures import side_job
 from ..metadata.image import NO_LEADER, Image, Topic
 from .backlog import Backlog
@@ -22,13 +24,15 @@ from .election import Elections
 from .fetcher import Fetcher
 from .isr import propose_isr_changes
 from .maintenance import Maintenance
-from .mending import Mender
+from .mending import Mender, recovered
 from .replica import Replica, Shared
 from .syncer import Syncer
 from .throttles import Throttle
 from .vetting import Vetting
 
 logger = logging.getLogger(__name__)
+
+_LOGS_AT_ONCE = 500
 
 LeadershipCallback = Callable[[int, Replica | None], object]
 
@@ -52,6 +56,7 @@ class Replicas:
             cluster=cluster,
             durable=directory.durable,
             flush_before_ack=settings.log_flush_before_ack,
+            review_role=self._review_role,
             checkpoint_soon=self.checkpoints.write_soon,
             leader_throttle=Throttle.for_leaders(settings),
             follower_throttle=Throttle.for_followers(settings),
@@ -62,6 +67,7 @@ class Replicas:
         self.vetting = Vetting(cluster, peers, self._review_role)
         self._elections = Elections(settings, cluster, peers)
         self._topics: dict[str, dict[int, Replica]] = {}
+        self._opened: dict[tuple[bytes, int], Log] = {}  # At the start, until they have replicas.
         self._image: Image | None = None
         self._is_starting = True
         self._may_lead = False
@@ -95,7 +101,7 @@ class Replicas:
     def _serves_as_follower(self, replica: Replica) -> bool:
         # A leader that is being vetted would tell its consumers that their offsets do not exist.
         is_vetted = not replica.unconfirmed or replica.state.leader != self._cluster.node_id
-        return self._may_lead and not replica.offline and is_vetted
+        return self._may_lead and not (replica.offline or replica.log.is_recovering) and is_vetted
 
     def by_id(self, topic_id: bytes, index: int) -> Replica | None:
         topic = self._cluster.image.topics_by_id.get(topic_id)
@@ -126,6 +132,8 @@ class Replicas:
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         syncer = Syncer(self._settings, self._host, self._directory, self._shared, self.checkpoints)
+        self._directory.work_in_background(partial(self._host.workers.submit, Pool.READ))
+        await self._open_logs()
         mender = Mender(self._host, self._directory, self._shared, self._review_role)
         async with trio.open_nursery() as nursery:
             if self._directory.durable:
@@ -145,6 +153,21 @@ class Replicas:
             while True:
                 for fetcher in await self._new_fetchers.take():
                     nursery.start_soon(fetcher.run)
+
+    async def _open_logs(self) -> None:
+        """Recover before joining the cluster. Other brokers may share this event loop."""
+        image, now = self._cluster.image, self._host.clock.now()
+        for number, (name, index, topic_id) in enumerate(self._directory.partitions(), 1):
+            topic = image.topics_by_id.get(topic_id)
+            if topic is None or topic.name != name or index >= len(topic.partitions):
+                continue
+            if self._cluster.node_id in topic.partitions[index].replicas:
+                config = self._settings.topic(image.topic_configs(name))
+                log = self._directory.open_log(name, index, topic_id, config, now, blocking=False)
+                self._opened[topic_id, index] = log
+                await recovered(log)
+                if log.is_loaded or number % _LOGS_AT_ONCE == 0:
+                    await trio.lowlevel.checkpoint()
 
     def _follow(self, image: Image) -> None:
         # Until this run has registered, the image may be older than the disk, and the roles in it
@@ -170,6 +193,7 @@ class Replicas:
         for topic in () if everything else image.topics_changed_since(old):
             self._follow_topic(image, topic, old.topics_by_id.get(topic.id), if_gone)
         self._is_starting = False
+        self._opened.clear()
         if old.brokers != image.brokers:
             self._review_leaders()
 
@@ -189,7 +213,8 @@ class Replicas:
                     self._delete(replica, if_moved)
                 continue
             if replica is None:
-                log = self._directory.open_log(topic.name, index, topic.id, config, now)
+                log = self._opened.pop((topic.id, index), None)
+                log = log or self._directory.open_log(topic.name, index, topic.id, config, now)
                 replica = Replica(self._shared, topic.name, topic.id, index, log, state)
                 self._topics.setdefault(topic.name, {})[index] = replica
                 if self._is_starting:
@@ -210,7 +235,7 @@ class Replicas:
         # Out of touch with the metadata it may have been replaced, unless there is nobody else.
         may_lead = self._may_lead or len(state.replicas) == 1
         leads = state.leader == node_id and may_lead and not replica.offline
-        leads = leads and self.vetting.lets_lead(replica)
+        leads = leads and not replica.log.is_recovering and self.vetting.lets_lead(replica)
         if self._directory.was_repaired(replica.log) and not replica.offline:
             if leads:
                 self._directory.forget_repair(replica.log)

@@ -176,4 +176,5 @@ class Syncer:
 
 
 def has_unsynced_segment(replica: Replica) -> bool:
-    return replica.usable and replica.log.synced_offset < replica.log.segments[-1].base_offset
+    log = replica.log
+    return replica.usable and log.is_loaded and log.synced_offset < log.segments[-1].base_offset

@@ -17,7 +17,8 @@ from ..folder import SNAPSHOT, SUMMARY, SUSPECT, Folder
 from ..removal import Reason, ReplacedSegment, Tail, remove
 from ..segment.region import Readers, Region
 from ..segment.rewrite import Rewrite
-from ..segment.segment import BASE_OFFSET, Segment, number_of
+from ..segment.segment import BASE_OFFSET, IndexMissing, Segment, number_of
+from ..steps import Background, LogBusy, Steps, run_steps
 from .entry import Entry
 from .epochs import Epochs
 from .history import History
@@ -38,10 +39,14 @@ class Log:
     """It reads its files when first used; until then its checkpoint entry answers for it.
 
     Any method may raise StorageError. For the event loop only.
+
+    What takes long to read is read in the background, if the volume allows: the log's files, or a
+    segment whose index is lost. Until then a method that needs them raises LogBusy.
     """
 
     __slots__ = (
         "_active",
+        "_background",
         "_entry",
         "_history",
         "_journaling",
@@ -53,12 +58,16 @@ class Log:
         "durable_offset",
         "end_offset",
         "epochs",
+        "failure",
         "folder",
         "generation",
         "high_watermark",
+        "is_loaded",
+        "is_recovering",
         "offline",
         "on_journaled",
         "on_offline",
+        "on_ready",
         "purged_offset",
         "readers",
         "revisit",
@@ -94,6 +103,14 @@ class Log:
         self.on_offline: Callable[[], None] | None = None
         self.on_journaled: Callable[[], None] | None = None
         """Called when a write of the journal that concerns this log has ended, well or badly."""
+        self.on_ready: Callable[[], None] | None = None
+        """Called when work in the background has ended, well or badly."""
+        self.failure: StorageError | None = None
+        """What took it offline, in the background."""
+        self.is_loaded = False
+        self.is_recovering = False
+        """Its files are being checked or cut, so nobody may act on its offsets yet."""
+        self._background: dict[Segment | None, Background] | None = None  # None: the whole log's
         self.generation = 0
         """Changes whenever work that was planned on its files must be dropped."""
         self.readers = Readers()
@@ -297,7 +314,10 @@ class Log:
     # Removing records. Except for retention these are rare, and durable when they return.
 
     def truncate_to(self, offset: int) -> None:
-        """Removes the batches that are not wholly below `offset`."""
+        """Removes the batches that are not wholly below `offset`.
+
+        It may leave `is_recovering` set.
+        """
         if offset < self.end_offset:
             segment = self.segments[number_of(self.segments, offset)]
             try:
@@ -312,7 +332,9 @@ class Log:
             self.synced_offset = min(self.synced_offset, end)
             self.durable_offset = min(self.durable_offset, end)
             self.epochs.truncate_to(end)
-            self._recover(self._recovery(end, Reason.DIVERGED), self.epochs)
+            self.end_offset, self.is_recovering = end, True
+            self._lower_marks(end)
+            self._start(self._recover(self._recovery(end, Reason.DIVERGED), self.epochs))
         self.epochs.truncate_to(offset)
 
     def restart_at(self, offset: int) -> None:
@@ -334,7 +356,7 @@ class Log:
             self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = 0
             self.durable_offset = 0
             raise self.fail(StorageError(f"Cannot empty {old.path!r}: {error}")) from error
-        self._recover(self._recovery(), None)
+        run_steps(self._recover(self._recovery(), None))
 
     def advance_start(self, offset: int) -> None:
         if offset > self.end_offset:
@@ -432,7 +454,7 @@ class Log:
             self._journaling.drop_marks(self.synced_offset, self._segments[-1])
 
     def plan_sync(self) -> SyncJob | None:
-        if self.offline or self.synced_offset >= self.end_offset:
+        if self.offline or self.is_recovering or self.synced_offset >= self.end_offset:
             return None
         files = []
         for segment in reversed(self._segments):
@@ -475,10 +497,59 @@ class Log:
     def _load(self) -> Segment:
         if self.offline:
             raise StorageError(self.offline)
-        return self._recover(self._recovery(), self.epochs)
+        if not self.is_busy:
+            self._start(self._recover(self._recovery(), self.epochs))
+        if self._active is None:
+            raise LogBusy(self.folder.name)
+        return self._active
 
-    def recover(self, limit: int = NO_LIMIT) -> None:
-        """Opens it now, because its checkpoint entry may be out of date."""
+    def must_wait(self) -> bool:
+        """Loads it, or begins to. Returns whether an append would raise LogBusy."""
+        with suppress(KafkaError):
+            self._active or self._load()
+        return self._active is None and not self.offline
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._background)
+
+    def _start(self, steps: Steps[None], subject: Segment | None = None) -> None:
+        """Runs them as far as is quick, and the rest in the background."""
+        submit = self.folder.volume.submit
+        if submit is None:
+            run_steps(steps)
+        elif part := next(steps, None):
+            self._background = self._background or {}
+            self._background[subject] = Background(
+                steps, part, submit, partial(self._ended, subject)
+            )
+
+    def _ended(self, subject: Segment | None, error: Exception | None) -> None:
+        if self._background:
+            self._background.pop(subject, None)
+        if isinstance(error, StorageError):
+            self.failure = self.fail(error)
+        elif error is not None:
+            logger.error("A bug stopped the work on %s.", self.folder.name, exc_info=error)
+            self.failure = self.fail(StorageError(f"Cannot open {self.folder.path!r}: {error!r}"))
+        if self.on_ready:
+            self.on_ready()
+
+    def _rebuild_index(self, segment: Segment) -> Steps[None]:
+        try:
+            yield from segment.rebuild_index(is_slow=True)
+        except (OSError, Damage) as error:
+            if segment.file.retired:  # The path may have led to the file that replaced it.
+                return
+            if isinstance(error, Damage):
+                raise
+            raise StorageError(f"Cannot read {segment.path!r}: {error}") from error
+
+    def recover(self, limit: int = NO_LIMIT, *, blocking: bool = True) -> None:
+        """Opens it now, because its checkpoint entry may be out of date.
+
+        Unless `blocking`, it may leave `is_recovering` set.
+        """
         folder = self.folder
         try:
             folder.volume.journal.restore(folder.name)
@@ -486,8 +557,13 @@ class Log:
             refusal = StorageError(f"Cannot replay the journal into {folder.path!r}: {error}")
             raise self.fail(refusal) from error
         folder.changes += 1
-        self._recover(self._recovery(limit), None)
-        self._lower_marks(min([self.end_offset, *self.folder.truncations]))
+
+        def steps() -> Steps[None]:
+            self.is_recovering = True
+            yield from self._recover(self._recovery(limit), None)
+            self._lower_marks(min([self.end_offset, *self.folder.truncations]))
+
+        (run_steps if blocking else self._start)(steps())
 
     def _lower_marks(self, offset: int) -> None:
         self.cleaned_offset = min(self.cleaned_offset, offset)
@@ -510,10 +586,10 @@ class Log:
             cut_reason=reason,
         )
 
-    def _recover(self, recovery: Recovery, epochs: Epochs | None) -> Segment:
+    def _recover(self, recovery: Recovery, epochs: Epochs | None) -> Steps[None]:
         folder = self.folder
         try:
-            history = recovery.run()
+            history = yield from recovery.run()
         except Damage as damage:
             raise self.fail(damage) from None
         except OSError as error:
@@ -522,11 +598,11 @@ class Log:
         self.epochs = history.epochs = epochs or history.epochs
         self._history, self._upkeep, self._segments = history, Upkeep(), recovery.segments
         active = self._active = self._segments[-1]
+        self.is_loaded, self.is_recovering = True, False
         self.size = sum(segment.size for segment in self._segments)
         self.end_offset = self.synced_offset = self.durable_offset = active.end_offset
         self._lower_marks(self.end_offset)
         self._drop_below(recovery.start_offset)
-        return active
 
     def _unload(self, stale_from: int) -> None:
         self.generation += 1
@@ -536,11 +612,19 @@ class Log:
         self.readers.spoil_from(stale_from)
         self.readers.retire(self._segments)
         self._segments, self._active = [], None
+        self.is_loaded = self.is_recovering = False
+        cancelled, self._background = self._background or {}, None
+        for work in cancelled.values():
+            work.cancel()
 
-    def refusal(self, error: OSError | StorageError) -> StorageError:
+    def refusal(self, error: OSError | StorageError) -> KafkaError:
         """What to raise for a failed call. Only damage takes the log offline."""
         if isinstance(error, StorageError):
             return self.fail(error)
+        if isinstance(error, IndexMissing):
+            if error.segment not in (self._background or ()):
+                self._start(self._rebuild_index(error.segment), error.segment)
+            return LogBusy(self.folder.name)
         refusal = StorageError(f"Cannot use {self.folder.path!r}: {error}")
         if error.errno not in self.folder.volume.reported:
             self.folder.volume.reported.add(error.errno)
@@ -580,7 +664,7 @@ class Log:
     def entry(self) -> Entry:
         active = self._active
         if active is None:
-            settled = self._entry.settled and not self.offline
+            settled = self._entry.settled and not (self.offline or self.is_recovering)
             return msgspec.structs.replace(
                 self._entry,
                 start_offset=self.start_offset,

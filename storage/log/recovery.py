@@ -6,7 +6,12 @@ A fault from there on is a torn tail, which is cut off. A truncation is the same
 
 import logging
 import sys
+from contextlib import closing
+from functools import partial
 
+from ...protocol.records import BatchHeader
+from .. import steps
+from ..disk import File
 from ..errors import Damage
 from ..folder import (
     CLEANED,
@@ -23,12 +28,15 @@ from ..journal.replay import MARK_SUFFIX
 from ..removal import Reason, Tail, remove
 from ..segment.segment import Segment
 from ..segment.summary import Summary
+from ..steps import Steps, run_steps
 from .history import History
 from .recovery_point import RecoveryPoint, read_summaries
 
 logger = logging.getLogger(__name__)
 
 NO_LIMIT = sys.maxsize
+# Opening a segment costs as much as reading this many of its bytes.
+_OPENING_BYTES = 8 << 10
 
 
 class Recovery:
@@ -52,29 +60,41 @@ class Recovery:
         self._bases: list[int] = []
         self._history: History | None = None
         """None after skipping batches by a summary."""
+        self._bytes_read = 0
         self.start_offset = start_offset
         self.recovery_point = min(recovery_point, limit)
         self.segments: list[Segment] = []
 
-    def run(self) -> History:
+    def run(self) -> Steps[History]:
+        """It yields only once there has been much to read."""
         try:
+            # An upkeep job that begins after this finds its segments retired.
             with self._folder.lock:
                 self._take_stock()
-                self._open_segments()
-                history = self._current_history()
-                self.segments[-1].prepare_to_grow()
-                self._sync_all()
-                return history
+            yield from self._open_segments()
+            history = yield from self._current_history()
+            yield from self._prepare_to_grow(self.segments[-1])
+            yield from self._sync_all()
+            return history
         except BaseException:
             self._forget_segments()
             raise
 
-    def _sync_all(self) -> None:
+    def _is_slow(self, more_bytes: int = 0) -> bool:
+        self._bytes_read += more_bytes
+        return self._bytes_read > steps.SLOW_BYTES
+
+    def _prepare_to_grow(self, segment: Segment) -> Steps[None]:
+        if not segment.read_index():
+            yield from segment.rebuild_index(self._is_slow(segment.size))
+        segment.prepare_to_grow()
+
+    def _sync_all(self) -> Steps[None]:
         """After a kill, the page cache holds batches that a retry would be told are stored."""
         folder = self._folder
         for segment in self.segments:
             if segment.size and segment.end_offset > self.recovery_point:
-                self._sync(segment)
+                yield from self._sync(segment)
         self._leave_journal()
         if folder.exists and folder.volume.durable:
             folder.sync_names(folder.is_new, folder.changes)
@@ -90,12 +110,15 @@ class Recovery:
                     folder.changes += 1
         folder.volume.journal.release(folder.name)
 
-    def _sync(self, segment: Segment) -> None:
+    def _sync(self, segment: Segment) -> Steps[None]:
         file = segment.file.open()
         try:
-            if self._folder.volume.durable:
+            if self._folder.volume.durable and self._is_slow():
+                yield partial(self._disk.sync_file, segment.path)
+            elif self._folder.volume.durable:
                 file.sync()
         except OSError:
+            yield from self._prepare_to_grow(segment)
             self._write_again(segment)
             raise
 
@@ -108,7 +131,7 @@ class Recovery:
         remove(self._folder.volume, Tail(segment.path, file, segment.size), self._cut_reason)
 
     def run_and_close(self) -> None:
-        self.run()
+        run_steps(self.run())
         self._forget_segments()
 
     def _take_stock(self) -> None:
@@ -127,7 +150,7 @@ class Recovery:
                 folder.write_topic_id()
             folder.has_topic_id = True
 
-    def _open_segments(self) -> None:
+    def _open_segments(self) -> Steps[None]:
         bases, segments = self._bases, self.segments
         replaced: dict[int, Reason] = {}
         fault: Damage | None = None
@@ -149,21 +172,21 @@ class Recovery:
             else:
                 if base > end:  # What came before is all deleted.
                     replaced |= dict.fromkeys(self._forget_segments(), Reason.TRIMMED)
-                if fault := self._open(base):
+                if fault := (yield from self._open(base)):
                     sound_to, later = segments[-1].end_offset, bases[number + 1 :]
                     if sound_to in later:
                         # Nothing is missing: this is what a failed write left behind.
                         self._refuse_changed_offsets(segments[-1], is_last=False)
-                        self._cut(segments[-1], fault)
+                        yield from self._cut(segments[-1], fault)
                     elif not any(sound_to < each <= deleted_to for each in later):
                         rest = later
                         break
                     fault = None  # Or else it lies among records that have been deleted.
-        self._settle_end(fault, replaced, rest)
+        yield from self._settle_end(fault, replaced, rest)
 
     def _settle_end(
         self, fault: Damage | None, replaced: dict[int, Reason], rest: list[int]
-    ) -> None:
+    ) -> Steps[None]:
         """Removes the `replaced` segments, and cuts off the `rest`, which follow the `fault`."""
         folder, segments = self._folder, self.segments
         last = segments[-1] if segments else self._new_segment(self.start_offset)
@@ -187,7 +210,7 @@ class Recovery:
         if not segments:
             segments.append(self._new_segment(self.start_offset))
         elif fault:
-            self._cut(last, fault)
+            yield from self._cut(last, fault)
         self._discard_outdated(summaries)
 
     def _refuse_changed_offsets(self, segment: Segment, *, is_last: bool) -> None:
@@ -239,8 +262,10 @@ class Recovery:
     def _new_segment(self, base: int) -> Segment:
         return Segment(self._folder, base, self._index_interval, self._now)
 
-    def _open(self, base: int) -> Damage | None:
+    def _open(self, base: int) -> Steps[Damage | None]:
         """Adds a segment, as far as it is sound, and returns what stopped it."""
+        if self._is_slow(_OPENING_BYTES):
+            yield lambda: None  # Only so that the event loop gets a turn.
         segment = self._new_segment(base)
         self.segments.append(segment)
         size = segment.file.open().size()
@@ -248,25 +273,27 @@ class Recovery:
         if segment.size:
             self._history = None
         if segment.size < size or base == self._bases[-1]:
-            self._history = self._current_history()
-            return self._scan(self.segments[-1], self._history, size)
+            self._history = yield from self._current_history()
+            return (yield from self._scan(self.segments[-1], self._history, size))
         return None
 
-    def _scan(self, segment: Segment, history: History, size: int) -> Damage | None:
-        segment.prepare_to_grow()
+    def _scan(self, segment: Segment, history: History, size: int) -> Steps[Damage | None]:
+        def take(header: BatchHeader, batch: memoryview) -> None:
+            if header.base_offset + header.last_offset_delta >= self._limit:
+                raise Damage(segment.path, segment.size, "what follows was not synced")
+            history.add(segment, header, batch, self._now)
+
+        yield from self._prepare_to_grow(segment)
+        fault = None
         try:
-            for header, batch in segment.scan(segment.file.open(), size):
-                if header.base_offset + header.last_offset_delta >= self._limit:
-                    return Damage(segment.path, segment.size, "what follows was not synced")
-                history.add(segment, header, batch, self._now)
+            yield from segment.read_on(size, take, self._is_slow(size - segment.size))
         except Damage as damage:
-            return damage
-        finally:
-            if not segment.is_saved:
-                segment.history, segment.snapshot = history.capture(segment.end_offset, 0)
-        return None
+            fault = damage
+        if not segment.is_saved:
+            segment.history, segment.snapshot = history.capture(segment.end_offset, 0)
+        return fault
 
-    def _current_history(self) -> History:
+    def _current_history(self) -> Steps[History]:
         """As of the last segment's end: from the latest snapshot that holds, and what follows."""
         if self._history is not None:
             return self._history
@@ -277,7 +304,7 @@ class Recovery:
                 logger.warning("Rebuilding the producer state from %r.", skipped.path)
                 skipped.retire()
                 segment = segments[number] = self._new_segment(skipped.base_offset)
-                if fault := self._scan(segment, history, skipped.size):
+                if fault := (yield from self._scan(segment, history, skipped.size)):
                     raise fault
                 if (segment.end_offset, segment.has_gaps) != (skipped.end_offset, skipped.has_gaps):
                     raise Damage(segment.path, 0, "the offsets of its batches have changed")
@@ -291,11 +318,23 @@ class Recovery:
                 return count, history
         return 0, History.before(self._folder, segments[0].base_offset)
 
-    def _cut(self, segment: Segment, fault: Damage) -> None:
+    def _cut(self, segment: Segment, fault: Damage) -> Steps[None]:
+        def cut(file: File) -> None:
+            tail = Tail(segment.path, file, segment.size)
+            remove(self._folder.volume, tail, self._cut_reason, fault.reason)
+
+        def cut_in_thread() -> None:
+            with self._folder.lock:
+                if not (self._folder.retired or segment.file.retired):
+                    with closing(self._disk.open(segment.path)) as file:
+                        cut(file)
+
         if not segment.summary:
             self._disk.discard(self._folder.file(segment.base_offset, SUMMARY))
         file = segment.file.open()
         if file.size() > segment.size:
-            tail = Tail(segment.path, file, segment.size)
-            remove(self._folder.volume, tail, self._cut_reason, fault.reason)
-            self._sync(segment)
+            if self._is_slow():  # What is cut is copied first, and has been counted.
+                yield cut_in_thread
+            else:
+                cut(file)
+            yield from self._sync(segment)

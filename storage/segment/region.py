@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from typing import Protocol
 
+from ...protocol.errors import KafkaError
 from ..disk import File
 from ..errors import Damage, StorageError
 from .segment import Segment
@@ -45,7 +46,7 @@ class Source(Protocol):
     end_offset: int
     readers: Readers
 
-    def refusal(self, error: OSError | StorageError) -> StorageError: ...
+    def refusal(self, error: OSError | StorageError) -> KafkaError: ...
 
 
 class Region:
@@ -156,7 +157,7 @@ class Region:
             raise self._cut_short(skip)
         return sent
 
-    def _cut_short(self, skip: int) -> StorageError:
+    def _cut_short(self, skip: int) -> KafkaError:
         position = self._position + skip
         return self._log.refusal(Damage(self.segment.path, position, "the file ends too soon"))
 

@@ -8,16 +8,19 @@ import logging
 import struct
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from operator import attrgetter
 
 from ...protocol.checksum import crc32c
 from ...protocol.records import CRC_FROM, HEADER_SIZE, PREFIX_SIZE, BatchHeader
+from .. import steps
 from ..disk import File
 from ..disk.file_cache import CachedFile
 from ..errors import Damage
 from ..folder import INDEX, LOG, SUMMARY, TIME_INDEX, TXN_INDEX, Folder
 from ..sealed import unseal
+from ..steps import Steps, run_steps
 from .aborted import AbortedList, decode_aborted, encode_aborted
 from .index import Index
 from .scan import read_batches
@@ -30,6 +33,14 @@ MAX_RELATIVE_OFFSET = 0x7FFFFFFF
 _RECENT_BOUNDARIES = 256
 _SLOT_READ_BYTES = 4096 + HEADER_SIZE
 _EXTENT = struct.Struct(">qi11xi")  # A batch's base offset, length and last offset delta.
+
+
+class IndexMissing(OSError):
+    """Its files are lost, and rebuilding it takes too long to do on the spot."""
+
+    def __init__(self, segment: "Segment") -> None:
+        super().__init__(f"The index of {segment.path!r} has to be rebuilt")
+        self.segment = segment
 
 
 class Segment:
@@ -102,6 +113,26 @@ class Segment:
             if position and header.last_offset - self.base_offset > MAX_RELATIVE_OFFSET:
                 raise Damage(self.path, position, f"a batch has offset {header.base_offset}")
             yield header, batch
+
+    def read_on(
+        self, end: int, take: Callable[[BatchHeader, memoryview], None], is_slow: bool
+    ) -> Steps[None]:
+        """Gives `take` the batches of `scan`. Nothing else may use the segment meanwhile."""
+
+        def read(file: File, stop: int) -> None:
+            for header, batch in self.scan(file, end):
+                take(header, batch)
+                if self.size >= stop:
+                    return
+
+        def read_some() -> None:
+            with closing(self.folder.volume.disk.open(self.path, writable=False)) as file:
+                read(file, self.size + 4 * steps.SLOW_BYTES)
+
+        if not is_slow:
+            read(self.file.open(), end)
+        while self.size < end:
+            yield read_some
 
     # Look-ups
 
@@ -205,12 +236,18 @@ class Segment:
 
     @property
     def index(self) -> Index:
-        if self._index is None:
-            self._index = self._load_index()
-            self.cache_index()
+        """Raises `IndexMissing` only on a volume that works in the background."""
+        if self._index is None and not self.read_index():
+            if self.folder.volume.submit and self.size > steps.SLOW_BYTES:
+                raise IndexMissing(self)
+            run_steps(self.rebuild_index(is_slow=False))
+        assert self._index is not None
         return self._index
 
-    def _load_index(self) -> Index:
+    def read_index(self) -> bool:
+        """Loads it from its files, unless it is loaded. False if they do not hold it."""
+        if self._index is not None:
+            return True
         folder, summary = self.folder, self.summary
         assert summary is not None
         offset_file = folder.read_derived(folder.file(self.base_offset, INDEX))
@@ -218,15 +255,22 @@ class Segment:
         vouched_for = summary.index_crc, summary.time_index_crc
         index = Index.decode(offset_file, time_file)
         if index and (crc32c(offset_file), crc32c(time_file)) == vouched_for:
-            return index
+            self._index = index
+            self.cache_index()
+        return self._index is not None
+
+    def rebuild_index(self, is_slow: bool) -> Steps[None]:
         logger.warning("Rebuilding the indexes of %r.", self.path)
-        rebuilt = Segment(folder, self.base_offset, self._index_interval, self.written_at)
-        for header, _ in rebuilt.scan(self.file.open(), self.size):
-            rebuilt.add(header, self.written_at)
+        rebuilt = Segment(self.folder, self.base_offset, self._index_interval, self.written_at)
+        try:
+            yield from rebuilt.read_on(
+                self.size, lambda header, _: rebuilt.add(header, rebuilt.created_at), is_slow
+            )
+        finally:
+            rebuilt.file.close()
         if (rebuilt.end_offset, rebuilt.has_gaps) != (self.end_offset, self.has_gaps):
             raise Damage(self.path, 0, "the offsets of its batches have changed")
-        self.summary, self.unread_size = None, 0
-        return rebuilt.index
+        self.summary, self.unread_size, self._index = None, 0, rebuilt.index
 
     def cache_index(self) -> None:
         """Lets a saved index be dropped when memory is wanted for others."""

@@ -9,9 +9,11 @@ import pytest
 from klamm.broker.host.failures import first_cause
 from klamm.broker.replication.replica import Replica
 from klamm.protocol.errors import ErrorCode
+from klamm.storage import steps
 from klamm.storage.journal.frames import write_frame
 from klamm.storage.journal.journal import Journal
 
+from simulation import run
 from simulation.accidents import Accidents
 from simulation.faults import crash, power_cut_everywhere
 from simulation.run import simulate
@@ -26,6 +28,20 @@ SEEDS_IN_A_TEST = 10
 def test_invariants_hold_under_faults(first):
     for seed in range(first, first + SEEDS_IN_A_TEST):
         print("seed", seed)
+        simulate(seed)
+
+
+def test_invariants_hold_when_every_log_is_read_in_the_background(monkeypatch):
+    async def check(world, workloads, real=run._check, usual=steps.SLOW_BYTES):
+        steps.SLOW_BYTES = usual  # The checks read the logs themselves, and cannot wait.
+        replicas = [each for up in world.cluster.running for each in up.services.replicas.all()]
+        await world.cluster.until(lambda: not any(each.log.is_busy for each in replicas))
+        await real(world, workloads)
+
+    monkeypatch.setattr(run, "_check", check)
+    for seed in range(SEEDS, SEEDS + SEEDS_IN_A_TEST):
+        print("seed", seed)
+        monkeypatch.setattr(steps, "SLOW_BYTES", 100)
         simulate(seed)
 
 

@@ -30,9 +30,11 @@ from ....protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderPartition,
     OffsetForLeaderTopicResult,
 )
+from ....storage.steps import LogBusy
+from ...replication.replica import Replica
 from ..access import PER_ITEM
 from ..caller import Caller
-from ..registry import handles
+from ..registry import Answer, handles
 from .read import READ_COMMITTED, check_isolation
 
 _CONSUMER, _DEBUGGER = -1, -2
@@ -50,7 +52,28 @@ _NO_MATCH = (-1, -1, -1)
 
 
 @handles(LIST_OFFSETS, needs=PER_ITEM)
-def list_offsets(caller: Caller, request: ListOffsetsRequest) -> ListOffsetsResponse:
+def list_offsets(caller: Caller, request: ListOffsetsRequest) -> Answer[ListOffsetsResponse]:
+    busy: list[Replica] = []
+    response = _list_offsets(caller, request, busy)
+    return _list_offsets_later(caller, request, busy) if busy else response
+
+
+async def _list_offsets_later(
+    caller: Caller, request: ListOffsetsRequest, busy: list[Replica]
+) -> ListOffsetsResponse:
+    while True:
+        for replica in busy:
+            while replica.log.is_busy:
+                await replica.changed()
+        response = _list_offsets(caller, request, busy := [])
+        if not busy:
+            return response
+
+
+def _list_offsets(
+    caller: Caller, request: ListOffsetsRequest, busy: list[Replica]
+) -> ListOffsetsResponse:
+    """Adds to `busy` the replicas whose logs have first to read something in the background."""
     asked = Counter(
         (topic.name, item.partition_index) for topic in request.topics for item in topic.partitions
     )
@@ -71,6 +94,8 @@ def list_offsets(caller: Caller, request: ListOffsetsRequest) -> ListOffsetsResp
                     raise KafkaError(ErrorCode.INVALID_REQUEST)
                 match = _look_up(caller, request, topic.name, item)
                 result.offset, result.timestamp, result.leader_epoch = match
+            except LogBusy:
+                busy += filter(None, [caller.broker.replicas.get(topic.name, item.partition_index)])
             except KafkaError as error:
                 result.error_code = error.code
             of_topic[item.partition_index] = result

@@ -19,6 +19,7 @@ from ....protocol.messages.fetch import (
     PartitionData,
 )
 from ....storage.segment.region import Region
+from ....storage.steps import LogBusy
 from ...replication.replica import Replica
 from ...security.quotas import FETCH_RATE
 from ..caller import Caller
@@ -196,9 +197,13 @@ class Read:
                 is_negative = room < 0 or self._request.max_bytes < 0
                 if is_negative and log.start_offset <= offset < below:
                     raise KafkaError(ErrorCode.INVALID_REQUEST)
-                region = log.read(offset, room, below, oversize)
-                if region is not None and region.next_offset < below and self._follower < 0:
-                    region = past_empty_batches(log, region, room, below, oversize)
+                try:
+                    region = log.read(offset, room, below, oversize)
+                    if region is not None and region.next_offset < below and self._follower < 0:
+                        region = past_empty_batches(log, region, room, below, oversize)
+                except LogBusy as busy:  # Told only if the wait ends before the log is ready.
+                    self._replicas.append(replica)
+                    return cursor, self._refusal(cursor, busy.code), None
                 if (offset if region is None else region.next_offset) < below:
                     self._note_backlog(region, room, below)
 

@@ -109,6 +109,8 @@ class _Write:
             try:
                 if is_forbidden:
                     self._forbid(name, batch)
+                if not replica.log.is_loaded and replica.log.must_wait():
+                    raise TooHeavy
                 valid, header = validate(
                     batch, replica.config, now, self._caller.version, allowance
                 )
@@ -136,6 +138,7 @@ class _Write:
         host = self._caller.broker.host
         deferred, self.deferred = self.deferred, []
         for result, replica, batch in deferred:
+            await replica.loaded()
             now = host.clock.now()
             check = partial(validate, batch, replica.config, now, self._caller.version)
             try:
