@@ -22,7 +22,7 @@ def acl(name):
     return Acl(*kinds, "User:a", "*", Operation.READ, Permission.ALLOW)
 
 
-@simulated(settings=GUARDED | {"replica.high.watermark.checkpoint.interval.ms": "600000"})
+@simulated(settings=GUARDED)
 async def test_a_change_of_metadata_and_all_that_follows_from_it(cluster):
     broker = cluster.brokers[1].services
 

@@ -16,8 +16,8 @@ from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, play, pro
 def truncate_to_the_high_watermark_at_start(monkeypatch):
     open_log = DataDirectory.open_log
 
-    def open_and_cut(*arguments):
-        log = open_log(*arguments)
+    def open_and_cut(*arguments, **options):
+        log = open_log(*arguments, **options)
         log.truncate_to(log.high_watermark)
         return log
 
