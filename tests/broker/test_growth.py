@@ -22,7 +22,7 @@ def acl(name):
     return Acl(*kinds, "User:a", "*", Operation.READ, Permission.ALLOW)
 
 
-@simulated(settings=GUARDED)
+@simulated(settings=GUARDED | {"replica.high.watermark.checkpoint.interval.ms": "600000"})
 async def test_a_change_of_metadata_and_all_that_follows_from_it(cluster):
     broker = cluster.brokers[1].services
 
@@ -40,6 +40,7 @@ async def test_a_change_of_metadata_and_all_that_follows_from_it(cluster):
             await add([name])
             deleted = TopicDeleted(cluster.image.topics[name].id)
             await broker.cluster.propose(lambda image: Decision(None, [deleted]))
+            await broker.replicas.checkpoints.write()
             await trio.sleep(1)
         return work.lines
 

@@ -52,7 +52,7 @@ async def power_cut(world):
 
 
 async def power_cut_everywhere(world):
-    if world.syncs_before_ack:
+    if world.syncs_before_ack and world.zookeeper:
         world.zookeeper.stop()
         await world.cut_power(*world.nodes)
         await _last(world)
