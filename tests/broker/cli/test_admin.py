@@ -144,3 +144,10 @@ def test_the_properties_name_the_cluster_unless_the_option_does(klamm, kafka_clu
             assert "other" in klamm("topics", "list", *given).stdout
             chosen = klamm("topics", "list", *given, "-b", kafka_cluster.bootstrap_servers)
             assert "other" not in chosen.stdout
+
+
+@pytest.mark.kafka_cluster(brokers=2)
+def test_a_stopped_broker_is_unregistered(klamm, kafka_cluster):
+    kafka_cluster.faults.stop_broker(2)
+    klamm("cluster", "unregister", "2")
+    assert "NOT_REGISTERED" in klamm("cluster", "unregister", "2", status=1).stderr
