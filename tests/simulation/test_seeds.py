@@ -15,7 +15,7 @@ from klamm.storage.journal.journal import Journal
 
 from simulation import run
 from simulation.accidents import Accidents
-from simulation.faults import crash, power_cut_everywhere
+from simulation.faults import crash, power_cut
 from simulation.run import simulate
 from simulation.scene import never_compare_logs
 from simulation.workloads import Records
@@ -68,7 +68,7 @@ def test_the_checks_catch_a_journal_that_is_never_synced(monkeypatch):
     monkeypatch.setattr(Journal, "_store", write_only)
     with pytest.raises(ExceptionGroup) as failure:
         for seed in range(100):
-            simulate(seed, [Records], [power_cut_everywhere])
+            simulate(seed, [Records], [power_cut])
     assert isinstance(first_cause(failure.value), AssertionError)
 
 
