@@ -25,18 +25,19 @@ class RecordType(Struct, frozen=True):
     flexible_from: int = 0
 
 
-class _Values(dict[int, tuple[bytes, Encoder]]):
-    """By version, what a kind's value begins with, and its encoder."""
+class _Values:
+    """Writes the values of one kind of record."""
 
-    __slots__ = ("kind",)
+    __slots__ = ("by_version", "kind")
 
     def __init__(self, kind: RecordType) -> None:
         self.kind = kind
+        #: What a value begins with, and the encoder of the rest.
+        self.by_version: dict[int, tuple[bytes, Encoder]] = {}
 
-    def __missing__(self, version: int) -> tuple[bytes, Encoder]:
-        flexible = version >= self.kind.flexible_from
-        self[version] = version.to_bytes(2), Encoder(self.kind.value, version, flexible)
-        return self[version]
+    def add(self, version: int) -> tuple[bytes, Encoder]:
+        encoder = Encoder(self.kind.value, version, version >= self.kind.flexible_from)
+        return self.by_version.setdefault(version, (version.to_bytes(2), encoder))
 
 
 class RecordFormat:
@@ -61,7 +62,9 @@ class RecordFormat:
             self._keys.pop(key, None)
             return Record(key_bytes, None)
         version = values.kind.version
-        prefix, encoder = values[version if isinstance(version, int) else version(value)]
+        if type(version) is not int:
+            version = version(value)  # type: ignore[operator]
+        prefix, encoder = values.by_version.get(version) or values.add(version)
         return Record(key_bytes, prefix + encoder.encode(value))
 
     def decode(self, record: Record) -> Entry | None:

@@ -70,6 +70,20 @@ class Cursor:
 
 
 class FetchSession:
+    __slots__ = (
+        "_acls",
+        "_principal",
+        "awake",
+        "by_id",
+        "cursors",
+        "epoch",
+        "id",
+        "incremental",
+        "last_used",
+        "on_wake",
+        "size",
+    )
+
     def __init__(self, by_id: bool) -> None:
         self.id = NO_SESSION
         self.epoch = 1
@@ -142,7 +156,8 @@ class FetchSessions:
     def resolve(self, request: FetchRequest, by_id: bool, clock: Clock) -> FetchSession:
         """The session that `request` opens or continues; one with no id if it has none."""
         if request.session_epoch in (_OPEN, _CLOSE):
-            self.end(request.session_id)
+            if request.session_id != NO_SESSION:
+                self.end(request.session_id)
             session = FetchSession(by_id)
             session.update(request)
             if request.session_epoch == _OPEN and self._make_room(session, clock.awake()):
