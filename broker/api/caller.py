@@ -9,7 +9,7 @@ from ...protocol.acl import CLUSTER_NAME, CONFIG_OPERATIONS, OPERATIONS_ON, Oper
 from ...protocol.errors import ErrorCode, KafkaError
 from ..host.transport import Address
 from ..metadata.features import level_of
-from ..metadata.image import Endpoint
+from ..metadata.image import Endpoint, Topic
 from ..security.quotas import MUTATION_RATE, Bucket, Mutations
 from .produce.sequence_gaps import SequenceGaps
 from .services import Services
@@ -23,6 +23,7 @@ _DENIALS = {
     ResourceType.CLUSTER: ErrorCode.CLUSTER_AUTHORIZATION_FAILED,
     ResourceType.TRANSACTIONAL_ID: ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+_TOPIC = ResourceType.TOPIC  # Looking a member up on its enum costs as much as a call.
 
 
 class Caller:
@@ -45,6 +46,9 @@ class Caller:
         self.on_close: dict[Callable[[], None], None] = {}
         #: For a handler that waits long in a task: whether the client has closed meanwhile.
         self.has_left: Callable[[], bool] = lambda: False
+        # The topic that was last found, by the name or id asked for, and its image's index.
+        self._found: dict[str | bytes, Topic] = {}
+        self._found_at = -1
 
     def may(self, operation: Operation, kind: ResourceType, name: str | None) -> bool:
         """With no name: on any resource of that kind."""
@@ -59,6 +63,25 @@ class Caller:
             self.principal, self.client_host, operation, kind, name
         ):
             raise KafkaError(_DENIALS[kind])
+
+    def topic(self, operation: Operation, asked: str | bytes) -> Topic:
+        """The topic of that name or id, if the caller may do that with it.
+
+        A denial by name comes first, so that it does not reveal whether the topic exists.
+        """
+        image = self.broker.cluster.image
+        topic = self._found.get(asked) if image.index == self._found_at else None
+        if topic is None:
+            if isinstance(asked, str):
+                if (topic := image.topics.get(asked)) is None:
+                    self.check(operation, _TOPIC, asked)
+                    raise KafkaError(ErrorCode.UNKNOWN_TOPIC_OR_PARTITION)
+            elif (topic := image.topics_by_id.get(asked)) is None:
+                raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
+            self._found, self._found_at = {asked: topic}, image.index
+        if self.broker.authorizer is not None:
+            self.check(operation, _TOPIC, topic.name)
+        return topic
 
     def may_on_cluster(self, operation: Operation) -> bool:
         return self.may(operation, ResourceType.CLUSTER, CLUSTER_NAME)

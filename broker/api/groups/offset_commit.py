@@ -22,22 +22,16 @@ from ..registry import Answer, handles
 from .offset_fetch import means_zookeeper
 
 _UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
-_READ, _GROUP, _TOPIC = Operation.READ, ResourceType.GROUP, ResourceType.TOPIC
+_READ, _GROUP = Operation.READ, ResourceType.GROUP
 # About what an offset's record takes beside its names and its note.
 _RECORD_BYTES = 56
 
 
-def _readable(caller: Caller, name: str, topic_id: bytes | None) -> Topic | ErrorCode:
-    image = caller.broker.cluster.image
-    if topic_id is None:
-        topic = image.topics.get(name)
-    elif (topic := image.topics_by_id.get(topic_id)) is None:
-        return ErrorCode.UNKNOWN_TOPIC_ID
-    else:
-        name = topic.name
-    if not caller.may(_READ, _TOPIC, name):
-        return ErrorCode.TOPIC_AUTHORIZATION_FAILED
-    return _UNKNOWN if topic is None else topic
+def _readable(caller: Caller, asked: str | bytes) -> Topic | ErrorCode:
+    try:
+        return caller.topic(_READ, asked)
+    except KafkaError as error:
+        return error.code
 
 
 class _Sifted:
@@ -66,7 +60,7 @@ class _Sifted:
                 topic_result(name=asked.name, topic_id=asked.topic_id, partitions=results)
             )
             topic = (
-                _readable(caller, asked.name, asked.topic_id if by_id else None)
+                _readable(caller, asked.topic_id if by_id else asked.name)
                 if allowed
                 else ErrorCode.GROUP_AUTHORIZATION_FAILED
             )
@@ -227,7 +221,7 @@ async def offset_delete(
     response = deletion.OffsetDeleteResponse()
     accepted = []
     for asked in request.topics:
-        topic = _readable(caller, asked.name, None)
+        topic = _readable(caller, asked.name)
         if isinstance(topic, Topic) and not asked.partitions:
             continue
         answer = deletion.OffsetDeleteResponseTopic(name=asked.name)
