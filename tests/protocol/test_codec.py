@@ -70,6 +70,12 @@ def test_tags_go_in_order_and_only_off_their_defaults():
     assert decode(Tagged, data, 0, flexible=True) == value
 
 
+@pytest.mark.parametrize(("length", "sizes"), [(126, "7f 7f"), (127, "8101 8001")])
+def test_the_size_of_a_tagged_field_may_take_more_than_one_byte(length, sizes):
+    value = Tagged(1, note="b" * length)
+    assert encode(value, 0, flexible=True) == hexed(f"0001 01 01 {sizes}") + b"b" * length
+
+
 def test_unknown_tags_are_skipped():
     data = hexed("0001 02 00 03 aabbcc 01 02 0262")
     assert decode(Tagged, data, 0, flexible=True) == Tagged(1, note="b")

@@ -44,6 +44,7 @@ _NOT_LOOKED_AT = (
 )
 _TURN = attrgetter("turn")
 _READ, _TOPIC = Operation.READ, ResourceType.TOPIC
+_CLUSTER_ACTION, _CLUSTER = Operation.CLUSTER_ACTION, ResourceType.CLUSTER
 
 #: One partition's part of a reply. Its region is good only until the next await.
 _Found = tuple[Cursor, PartitionData, Region | None]
@@ -94,7 +95,10 @@ class Read:
         self._replicas = []
         self.unchecked = []
         self.ready = not session.cursors
-        for cursor in sorted(session.awake, key=_TURN):
+        cursors = list(session.awake)
+        if len(cursors) > 1:
+            cursors.sort(key=_TURN)
+        for cursor in cursors:
             try:
                 part = self._look_at(cursor, limit - size if size < limit else 0, size == 0, first)
             except KafkaError as error:
@@ -280,11 +284,16 @@ class Read:
 
     def _replica(self, cursor: Cursor) -> Replica:
         caller, wanted = self._caller, cursor.wanted
-        name = self._name(cursor)
-        if self._follower < 0:
-            caller.check(_READ, _TOPIC, name)
-        elif not caller.may(Operation.CLUSTER_ACTION, ResourceType.CLUSTER, CLUSTER_NAME):
-            raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+        if self._follower >= 0:
+            name = self._name(cursor)
+            if not caller.may(_CLUSTER_ACTION, _CLUSTER, CLUSTER_NAME):
+                raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
+        else:
+            try:
+                name = cursor.name = caller.topic(_READ, cursor.topic).name
+            except KafkaError:  # The refusal can depend on the name that the session knew.
+                name = self._name(cursor)
+                caller.check(_READ, _TOPIC, name)
         or_follower = self._follower < 0 and caller.version >= 11
         return caller.broker.replicas.leader(
             name, wanted.partition, wanted.current_leader_epoch, or_follower

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import NoReturn
 
-from ....protocol.acl import Operation, ResourceType
+from ....protocol.acl import Operation
 from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages.produce import (
     PRODUCE,
@@ -16,7 +16,7 @@ from ....protocol.messages.produce import (
 from ....protocol.records import LOG_APPEND_TIME, TRANSACTIONAL, BatchHeader, read_header
 from ....protocol.validation import Allowance, TooHeavy, Unframed, only_batch, validate
 from ...host import Pool
-from ...metadata.image import INTERNAL_TOPICS, SCHEMAS_TOPIC, Image
+from ...metadata.image import INTERNAL_TOPICS, SCHEMAS_TOPIC
 from ...pending import Eventually, Pending, is_at_hand, settled, then
 from ...replication.replica import Replica
 from ..access import PER_ITEM
@@ -30,7 +30,7 @@ _RESERVABLE = frozenset((*INTERNAL_TOPICS, SCHEMAS_TOPIC))
 _FIRST_VERSION = 3
 _BY_ID_FROM_VERSION = 13
 # Looking a member up on its enum costs as much as a call.
-_NONE, _WRITE, _TOPIC = ErrorCode.NONE, Operation.WRITE, ResourceType.TOPIC
+_NONE, _WRITE = ErrorCode.NONE, Operation.WRITE
 
 #: Work that must not run on the event loop, left for after the partitions that have none.
 _Deferred = tuple[PartitionProduceResponse, Replica, memoryview]
@@ -86,9 +86,8 @@ class _Write:
     ) -> list[PartitionProduceResponse]:
         broker, name, results = self._caller.broker, topic.name, []
         try:
-            if self._caller.version >= _BY_ID_FROM_VERSION:
-                name = _name_of(broker.cluster.image, topic.topic_id)
-            self._caller.check(_WRITE, _TOPIC, name)
+            by_id = self._caller.version >= _BY_ID_FROM_VERSION
+            name = self._caller.topic(_WRITE, topic.topic_id if by_id else name).name
         except KafkaError as error:
             refusal = refusal or error
         now = broker.host.clock.now()
@@ -237,13 +236,6 @@ class _Write:
         end = offset + header.last_offset_delta + 1
         if acks and replica.outcome(end, acks == ALL, replica.leader_epoch) is not _NONE:
             self.reply.waits.append((result, replica, end, replica.leader_epoch))
-
-
-def _name_of(image: Image, topic_id: bytes) -> str:
-    known = image.topics_by_id.get(topic_id)
-    if known is None:
-        raise KafkaError(ErrorCode.UNKNOWN_TOPIC_ID)
-    return known.name
 
 
 def _check_replica_count(caller: Caller, replica: Replica) -> None:

@@ -4,6 +4,7 @@ import pytest
 from klamm.broker.api.caller import Caller
 from klamm.protocol.acl import Operation
 from klamm.protocol.errors import ErrorCode, KafkaError
+from klamm.protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest
 from support.simulated import simulated
 
 
@@ -24,7 +25,7 @@ async def test_a_topic_that_was_found_is_looked_up_again_after_a_change(cluster)
     old = by_name.topic(Operation.READ, "t")
     assert by_id.topic(Operation.READ, old.id) is old
 
-    await cluster.delete_topic("t")
+    await cluster.request(DELETE_TOPICS, DeleteTopicsRequest(topic_names=["t"], timeout_ms=5000), 5)
     assert refusal(by_name, Operation.READ, "t") is ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
     await cluster.create_topic("t", 2, 1)
 
