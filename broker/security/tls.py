@@ -1,5 +1,6 @@
 """TLS as a Transport over another one, real or simulated."""
 
+import logging
 import secrets
 import ssl
 import tempfile
@@ -7,7 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cryptography import x509
 from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ...storage.segment.region import Region
@@ -16,6 +19,12 @@ from ..config.keys.security import LinkKeys
 from ..host.transport import Bytes, Transport, send_all
 from .stores import KeyAndChain, read_authorities, read_identity
 
+logger = logging.getLogger(__name__)
+
+_WITH_SHA1 = (
+    x509.SignatureAlgorithmOID.RSA_WITH_SHA1,
+    x509.SignatureAlgorithmOID.ECDSA_WITH_SHA1,
+)
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {"required": ssl.CERT_REQUIRED, "requested": ssl.CERT_OPTIONAL}
 # What is encrypted or decrypted at once. OpenSSL keeps buffers of this size for the connection.
@@ -57,6 +66,10 @@ def _context(side: int, keys: LinkKeys) -> ssl.SSLContext:
 
 def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
     key, chain = identity
+    if any(map(_is_dated, chain)):
+        logger.warning("A certificate in the key store has a short key or a SHA-1 signature.")
+        ciphers = ":".join(each["name"] for each in context.get_ciphers())
+        context.set_ciphers(f"@SECLEVEL=0:{ciphers}")
     # The ssl module takes a key only from a file, so it gets one under a password of the moment.
     password = secrets.token_hex().encode()
     locked = key.private_bytes(
@@ -71,6 +84,15 @@ def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
             context.load_cert_chain(path, password=password)
         except ssl.SSLError as error:
             raise ConfigError(f"Cannot use the key store: {error.reason}.") from None
+
+
+def _is_dated(certificate: x509.Certificate) -> bool:
+    """Whether Java takes it and OpenSSL would not. Many example stores are like that."""
+    key = certificate.public_key()
+    is_root = certificate.issuer == certificate.subject  # Nobody checks its signature.
+    return (isinstance(key, RSAPublicKey) and 1024 <= key.key_size < 2048) or (
+        not is_root and certificate.signature_algorithm_oid in _WITH_SHA1
+    )
 
 
 def _load_authorities(context: ssl.SSLContext, keys: LinkKeys, purpose: ssl.Purpose) -> None:

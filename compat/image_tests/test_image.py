@@ -49,8 +49,13 @@ def test_the_compose_example_with_an_init_container(network, round_trip):
     variables = dict(re.findall(r'^ +(K(?:AFKA|LAMM)_\w+): "?([^"\n]*)', text, re.M))
     started(Container(network, variables))
     create = "--bootstrap-server kafka:19092 --create --if-not-exists --topic"
-    lines = [f"{form.format('kafka-topics')} {create} t{n}" for n, form in enumerate(SCRIPTS)]
+    lines = ["cub kafka-ready -b kafka:19092 1 60", "nc -z kafka 19092"]
+    lines += [f"{form.format('kafka-topics')} {create} t{n}" for n, form in enumerate(SCRIPTS)]
     lines += [
+        "kafka-configs --bootstrap-server kafka:19092 --alter --entity-type users"
+        " --entity-name ann --add-config 'SCRAM-SHA-512=[password=pw]'",
+        "klamm users list -b kafka:19092 | grep ann",
+        "echo first | kafka-console-producer --bootstrap-server kafka:19092 --topic orders",
         "kafka-cluster cluster-id --bootstrap-server kafka:19092",
         "kafka-broker-api-versions --bootstrap-server kafka:19092",
         "kafka-topics --bootstrap-server kafka:19092 --list",
@@ -59,7 +64,7 @@ def test_the_compose_example_with_an_init_container(network, round_trip):
     assert "Cluster ID: " in output
     assert "kafka:19092 (id: 1 rack: null)" in output
     assert output.split()[-6:] == ["orders", "t0", "t1", "t2", "t3", "t4"]
-    round_trip("localhost:9092")
+    assert "first" in round_trip("localhost:9092")
     assert '"orders" with 3 partitions' in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
     fetch = "import urllib.request as r; print(r.urlopen('http://localhost:8080/healthz').status)"
     assert network.run("python", "-c", fetch).stdout == "200\n"
@@ -107,6 +112,14 @@ def test_bitnami_with_keytools_stores_users_a_script_and_its_own_user(
     assert "with 2 partitions" in network.run("kcat", "-Lb", "localhost", *trust, *options).stdout
     no_certificate = ("-L", "-m", 2, "-b", "localhost:9094", "-Xsecurity.protocol=SSL", *trust)
     assert "certificate required" in network.run("kcat", *no_certificate, check=False).stderr
+
+
+def test_one_service_in_place_of_a_kraft_cluster(network):
+    variables = {"KLAMM_BROKERS": "3", "KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://kafka:9092"}
+    container = Container(network, variables | {"KAFKA_CREATE_TOPICS": "orders:1:3"})
+    assert "kafka:9092,kafka:9093,kafka:9094" in started(container).output()
+    assert container.is_healthy()
+    container.run("klamm", "produce", "orders", "-b", "kafka:9094", input="first\n")
 
 
 def test_strimzi_calls_kafkas_own_start_script(network, round_trip):

@@ -141,4 +141,4 @@ def test_module(module, network, round_trip):
         for port in (2181, module.port):
             container.run("bash", "-c", f"</dev/tcp/localhost/{port}")
     round_trip(f"localhost:{module.port}")
-    assert not re.search("denied|Error", process.output())
+    assert not re.search("not found|denied|Error", process.output())

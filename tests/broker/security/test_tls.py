@@ -4,7 +4,9 @@ import ssl
 
 import pytest
 import trio
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import pkcs12
 from klamm.broker.config import ConfigError, load_settings
 from klamm.broker.config.keys.security import LinkKeys, listener_keys
@@ -130,6 +132,24 @@ def test_stores_are_read_by_their_content(tmp_path):
         wrong = {name: "s3cret" if text == "pw" else text for name, text in given.items()}
         with pytest.raises(ConfigError, match="password is wrong"):
             stores.read_identity(LinkKeys([wrong]))
+
+
+def test_a_short_key_that_java_takes_works_with_a_warning(tmp_path, caplog):
+    key, (_, model) = rsa.generate_private_key(65537, 1024), security.identity("broker")
+    dates = (model.not_valid_before_utc, model.not_valid_after_utc)
+    draft = x509.CertificateBuilder(model.subject, model.subject, key.public_key(), 1, *dates)
+    store, lock = tmp_path / "old.p12", serialization.NoEncryption()
+    certificate = draft.sign(key, hashes.SHA256())
+    store.write_bytes(pkcs12.serialize_key_and_certificates(b"k", key, certificate, None, lock))
+    own = {f"ssl.{kind}store.location": str(store) for kind in ("key", "trust")}
+    own |= {"ssl.client.auth": "required", "ssl.endpoint.identification.algorithm": ""}
+
+    @simulated(settings={"listener.security.protocol.map": "PLAINTEXT:SSL"} | own)
+    async def scenario(cluster):
+        await cluster.brokers[1].connect(properties={"security.protocol": "SSL"} | own)
+
+    scenario()
+    assert "short key" in caplog.text
 
 
 def test_a_damaged_jks_store_is_refused_even_without_its_password(tmp_path):
