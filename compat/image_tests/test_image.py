@@ -62,7 +62,7 @@ def test_the_compose_example_with_an_init_container(network, round_trip):
     ]
     output = Container(network).run("bash", "-ec", "\n".join(lines)).stdout
     assert "Cluster ID: " in output
-    assert "kafka:19092 (id: 1 rack: null)" in output
+    assert "kafka:19092 (id: 1 rack: null isFenced: false)" in output
     assert output.split()[-6:] == ["orders", "t0", "t1", "t2", "t3", "t4"]
     assert "first" in round_trip("localhost:9092")
     assert '"orders" with 3 partitions' in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
