@@ -24,7 +24,8 @@ class PosixCalls(PortableCalls):
     write = staticmethod(os.pwrite)
     send = staticmethod(os.sendfile)
 
-    if sys.platform == "linux":
+    # Conda's Pythons are built for an old C library, and lack the flag.
+    if sys.platform == "linux" and hasattr(os, "RWF_NOWAIT"):
 
         def is_cached(self, fd: int, position: int) -> bool:
             try:

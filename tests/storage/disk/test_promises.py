@@ -190,3 +190,9 @@ def test_a_write_waits_for_no_sync_and_for_no_other_file(slow, other):
     files["a"].write_at(0, b"x")
     files["a"].sync()
     assert ended == [True]
+
+
+def test_any_build_of_python_can_ask_whether_a_file_is_cached(tmp_path):
+    with closing(RealDisk().open(str(tmp_path / "a"), create=True)) as file:
+        file.write_at(0, b"x")
+        assert not file.is_cached(0) or hasattr(os, "RWF_NOWAIT")
