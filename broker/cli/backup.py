@@ -1,6 +1,5 @@
 """klamm backup."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,8 +9,9 @@ import click
 
 from ..backup import BackupError, archive
 from ..backup.sources import held_still
-from ..config import Settings, data_dir_setting, load_settings
+from ..config import Settings, data_dir_setting
 from .starting import one_line_failures, unwind_on_signals
+from .variables import serves_settings
 
 data_dir_option = click.option(
     "--data-dir", metavar="DIR", help="[default: log.dirs, or else ./klamm-data]"
@@ -22,7 +22,7 @@ config_option = click.option("--config", metavar="FILE.properties", help="The br
 def locate(data_dir: str | None, config: str | None) -> tuple[Path, Settings]:
     """The data directory that `klamm serve` would use, and the settings."""
     changes = {} if data_dir is None else data_dir_setting(data_dir)
-    settings = load_settings(config, os.environ, changes)
+    settings = serves_settings(config, changes)
     return Path(settings.data_dir).resolve(), settings
 
 

@@ -15,8 +15,9 @@ from ...storage.tools.journaled import JournaledSegments
 from ...storage.tools.listing import segment_paths
 from ...storage.tools.repair import repair as repair_findings
 from ...storage.tools.transactions import Outcome, UnknownOutcomes
-from ..config import ConfigError, data_dir_setting, load_settings
+from ..config import ConfigError, data_dir_setting
 from .starting import one_line_failures
+from .variables import serves_settings
 
 _DIRECTORY = click.Path(exists=True, file_okay=False, resolve_path=True)
 _data_dir_argument = click.argument("data_dir", type=_DIRECTORY, default="klamm-data")
@@ -125,7 +126,7 @@ def adopt(
     from .adopting import Adoption
 
     changes = data_dir_setting(data_dir or os.path.dirname(directories[0]))
-    settings = load_settings(config, os.environ, changes)
+    settings = serves_settings(config, changes)
     trio.run(Adoption(real_host(), directories, topic).run, settings, click.echo)
 
 
@@ -149,7 +150,7 @@ def import_(
     changes = {"zookeeper.connect": ""}
     if data_dir is not None:
         changes |= data_dir_setting(data_dir)
-    settings = load_settings(config, os.environ, changes)
+    settings = serves_settings(config, changes)
     target = os.path.realpath(settings.data_dir) + os.sep
     if any(target.startswith(source + os.sep) for source in sources):
         raise ConfigError(

@@ -10,14 +10,14 @@ import trio
 from ...protocol.errors import KafkaError
 from ...protocol.messages.metadata import METADATA, MetadataRequest
 from ..cluster.connection import BrokerConnection
-from ..config import ConfigError, load_settings
+from ..config import ConfigError
 from ..config.containers.table import IMAGE_VARIABLE
 from ..config.keys.security import listener_keys
 from ..config.listeners import EVERY_INTERFACE
 from ..host.sockets import SocketNetwork
 from .connecting import read_address
 from .container.state import noted_settings
-from .variables import text_for
+from .variables import serves_settings, text_for
 
 if TYPE_CHECKING:
     from ..security.credentials import Credentials
@@ -57,7 +57,7 @@ def ready(address: str | None, timeout: float) -> None:
 def _own_listener() -> Target:
     logging.disable(logging.WARNING)  # The broker has already named what it ignores.
     noted = noted_settings() if IMAGE_VARIABLE in os.environ else None
-    settings = noted or load_settings(None, os.environ, {})
+    settings = noted or serves_settings(None, {})
     listener = min(settings.client_listeners, key=lambda each: "SSL" in each.security_protocol)
     host = "localhost" if listener.host in EVERY_INTERFACE else listener.host
     moved = text_for("--port") if not noted and listener is settings.client_listeners[0] else ""

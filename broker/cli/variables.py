@@ -2,10 +2,14 @@
 
 import os
 import shlex
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import click
+
+from ..config import Settings, data_dir_setting, load_settings
+from ..config.containers.table import IMAGE_VARIABLE
 
 
 class CommandWithVariables(click.Command):
@@ -25,6 +29,19 @@ def text_for(option: str) -> str:
     text = os.environ.get(_variable(option), "").strip()
     # Kubernetes exports such addresses for each service, as KLAMM_PORT for one named klamm.
     return "" if text.startswith("tcp://") else text
+
+
+def serves_settings(file: str | None, overrides: Mapping[str, str]) -> Settings:
+    """For a tool that must find the data directory and the id which `klamm serve` would use."""
+    environ: Mapping[str, str] = os.environ
+    if IMAGE_VARIABLE in environ:
+        from .container.hooks import run_commands
+
+        environ = run_commands(environ)
+    named = dict(each.partition("=")[::2] for each in shlex.split(text_for("--override")))
+    if directory := text_for("--data-dir"):
+        named |= data_dir_setting(directory)
+    return load_settings(file, environ, {**named, **overrides})
 
 
 def _variable(option: str) -> str:

@@ -142,7 +142,9 @@ def test_wurstmeisters_commands_and_volume(network, tmp_path):
         "KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://_{HOSTNAME_COMMAND}:9092",
         "KAFKA_CREATE_TOPICS": "orders:2:1",
     }
-    started(Container(network, variables, {"/kafka": tmp_path / "volume"}), "start-kafka.sh")
+    container = Container(network, variables, {"/kafka": tmp_path / "volume"})
+    started(container, "start-kafka.sh")
+    container.run("klamm", "backup", "backup.tar")
     assert "at kafka:9092" in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
     assert (tmp_path / "volume/klamm/meta.properties").exists()
 

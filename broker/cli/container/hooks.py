@@ -13,7 +13,7 @@ from .state import leave_note, read_note
 _DONE = "scripts-have-run"
 
 
-def run_hooks(environ: Mapping[str, str]) -> dict[str, str]:
+def run_commands(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables, with those that the commands set."""
     variables = dict(environ)
     for image in IMAGES:
@@ -22,6 +22,13 @@ def run_hooks(environ: Mapping[str, str]) -> dict[str, str]:
             is_needless = image.needless_beside.get(name) in variables and not is_quoted
             if variables.get(name) and not variables.get(target) and not is_needless:
                 variables[target] = _output_of(name, variables)
+    return variables
+
+
+def run_hooks(environ: Mapping[str, str]) -> dict[str, str]:
+    """The same, after the user's scripts too. Only the broker's own start runs those."""
+    variables = run_commands(environ)
+    for image in IMAGES:
         for name in image.hooks:
             if variables.get(name):
                 variables = _exports_of(name, variables)

@@ -8,13 +8,14 @@ import click
 import trio
 
 from ....storage.identity import read_identity
-from ...config import ConfigError, Settings, load_settings
+from ...config import ConfigError, Settings
 from ...host import real_host
 from ...metadata.records import Decision, ScramCredentialChanged
 from ...security.scram import HASHES, ITERATIONS, new_credential
 from ..output import say
 from ..starting import one_line_failures
 from ..stopped import opened_offline
+from ..variables import serves_settings
 
 _FIELD = r'(name|password|iterations)=(?:"([^"]*)"|([^,]*))'
 
@@ -22,7 +23,7 @@ _FIELD = r'(name|password|iterations)=(?:"([^"]*)"|([^,]*))'
 def add_first_users(file: str, cluster_id: str, users: Sequence[str], only_if_new: bool) -> None:
     records = list(map(_record, users))
     with one_line_failures():
-        settings = load_settings(file, os.environ, {})
+        settings = serves_settings(file, {})
         if settings.zookeeper_connect:
             raise ConfigError("--add-scram is for a single broker. Use `klamm users set` instead.")
         if not settings.cluster_id:

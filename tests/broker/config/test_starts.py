@@ -67,7 +67,7 @@ def test_stock_properties(version, tmp_path, ports):
     )
 
 
-def test_options_come_from_variables(tmp_path, ports):
+def test_options_come_from_variables(tmp_path, tmp_path_factory, ports):
     env = clean_environment() | {
         "KLAMM_PORT": str(ports["9092"]),
         "KLAMM_DATA_DIR": str(tmp_path),
@@ -86,6 +86,8 @@ def test_options_come_from_variables(tmp_path, ports):
             "other": 1,
         }
     assert (tmp_path / "meta.properties").exists()
+    archive = tmp_path_factory.mktemp("backup") / "data.tar"
+    assert run_klamm("backup", archive, env=env, cwd=archive.parent).returncode == 0
     refused = run_klamm("serve", env=env | {"KLAMM_BROKERS": "many"})
     assert "Invalid value for KLAMM_BROKERS" in refused.stderr
 
