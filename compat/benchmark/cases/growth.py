@@ -23,7 +23,7 @@ from ..report import NO_SYNC
 from .acls import allow
 
 RUNS = 3
-REPEATS = 200
+REPEATS = 600  # Enough that one round of periodic maintenance does not decide a figure.
 GUARDED = {"authorizer.class.name": STANDARD_AUTHORIZER, "allow.everyone.if.no.acl.found": True}
 SETTING = {"retention.ms": "86400000"}
 
