@@ -136,6 +136,14 @@ def test_strimzi_calls_kafkas_own_start_script(network, round_trip):
     round_trip("localhost:19092")
 
 
+def test_debeziums_variables_and_volume(network, tmp_path):
+    variables = {"NODE_ID": "4", "NODE_ROLE": "combined", "ADVERTISED_HOST_NAME": "kafka"}
+    container = Container(network, variables, {"/kafka/data": tmp_path / "volume"})
+    started(container, "/docker-entrypoint.sh", "start")
+    assert "broker 4 at kafka:9092" in network.run("kcat", "-L", "-b", "127.0.0.1").stdout
+    assert (tmp_path / "volume/klamm/meta.properties").exists()
+
+
 def test_wurstmeisters_commands_and_volume(network, tmp_path):
     variables = {
         "HOSTNAME_COMMAND": "hostname",
