@@ -65,6 +65,10 @@ def is_at_hand(result: Eventually[Any]) -> bool:
     return type(result) is not CoroutineType and not isinstance(result, Pending)
 
 
+def may_refuse_later(result: Eventually[Any]) -> bool:
+    return result.may_refuse if isinstance(result, Pending) else type(result) is CoroutineType
+
+
 async def settled(result: Eventually[T]) -> T:
     """Wait for a result in any form. Nothing suspends once it is there."""
     outcome: Any = await result if type(result) is CoroutineType else result
@@ -114,7 +118,7 @@ def follow(result: Any, step: _Step, on_refusal: _Step) -> Any:
     Code that runs for each request calls it directly, and so makes its steps only when it waits.
     """
     if isinstance(result, Pending):
-        return _Followed(result, step, on_refusal) if step or result.may_refuse else result
+        return _Followed(result, step, on_refusal)
     following = _follow_in_task(result, step, on_refusal)
     # A connection may close the outer coroutine before it has started the inner one.
     weakref.finalize(following, result.close).atexit = False
@@ -129,7 +133,7 @@ async def _follow_in_task(work: Coroutine[Any, Any, Any], step: _Step, on_refusa
             raise
         return on_refusal(error)
     if isinstance(result, Pending):
-        return follow(result, step, on_refusal)
+        return _Followed(result, step, on_refusal)
     return result if step is None else step(result)
 
 

@@ -1,4 +1,6 @@
-# cython: annotation_typing=False
+# cython: annotation_typing=False, auto_pickle=False
+# mypy: allow-untyped-decorators, no-warn-return-any
+# mypy: disable-error-code="import-untyped"
 """Kafka's checks on a batch from a client, in Kafka's order, so that the error codes agree.
 
 Every record is parsed, since one malformed record under a good CRC stops all its consumers. The
@@ -7,6 +9,8 @@ build compiles this module: `validate` runs for each partition of each Produce.
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol
+
+import cython
 
 from .checksum import crc32c
 from .compression import Buffer, Codec, compress, expand
@@ -93,14 +97,17 @@ class TooHeavy(Exception):
     """Validating the batch is worth a thread. It has not been changed."""
 
 
+@cython.final
+@cython.cclass
 class Allowance:
     """How much work the batches of one request may cause on the event loop."""
 
-    __slots__ = ("left",)
+    left = cython.declare(cython.longlong, visibility="readonly")
 
     def __init__(self) -> None:
         self.left = _FREE_BYTES
 
+    @cython.ccall
     def spend(self, size: int) -> None:
         self.left -= size
         if self.left < 0:
@@ -160,9 +167,10 @@ def validate(
         header.attributes, header.max_timestamp = wanted, max_timestamp
 
     target = _TARGET_CODECS.get(rules.compression_type, codec)
-    if allowance is not None and (target != codec or not walk.numbered_in_order):
+    is_in_order = walk.numbered_in_order
+    if allowance is not None and (target != codec or not is_in_order):
         allowance.spend(_ENCODING_COST * size)
-    if not walk.numbered_in_order:
+    if not is_in_order:
         # Some old clients number their records wrongly; Kafka mends their batches.
         whole = walk_whole(batch, header)
         records = whole.rewrite(b"\1" * header.count, header.base_timestamp, True)
@@ -174,6 +182,7 @@ def validate(
     return batch, header
 
 
+@cython.ccall
 def only_batch(data: memoryview, produce_version: int) -> BatchHeader:
     """Finds the one batch that a Produce may carry for a partition."""
     if len(data) >= HEADER_SIZE:
@@ -200,6 +209,7 @@ def only_batch(data: memoryview, produce_version: int) -> BatchHeader:
     raise Unframed(ErrorCode.CORRUPT_MESSAGE, "The batch is shorter than its header.")
 
 
+@cython.cfunc
 def _starts_with_batch(data: Buffer) -> bool:
     """Whether a whole batch of any format is there. One that is cut short does not count."""
     if len(data) < PREFIX_SIZE:
@@ -210,15 +220,17 @@ def _starts_with_batch(data: Buffer) -> bool:
     return length + PREFIX_SIZE <= len(data)
 
 
+@cython.cfunc
 def _check_header(batch: memoryview, header: BatchHeader, rules: BatchRules) -> None:
     if header.base_offset != 0:
         raise _invalid(f"The batch's base offset must be 0, but is {header.base_offset}.")
     _check_size(batch, rules)
     if crc32c(batch[CRC_FROM:]) != header.crc:
         raise KafkaError(ErrorCode.CORRUPT_MESSAGE, "The batch does not match its CRC.")
-    if header.count <= 0 or header.count != header.last_offset_delta + 1:
+    count = header.count
+    if count <= 0 or count != header.last_offset_delta + 1:
         raise _invalid(
-            f"The batch counts {header.count} records, at offsets 0 to {header.last_offset_delta}."
+            f"The batch counts {count} records, at offsets 0 to {header.last_offset_delta}."
         )
     if header.attributes & CONTROL:
         raise _invalid("Clients may not write control records.")
@@ -228,6 +240,7 @@ def _check_header(batch: memoryview, header: BatchHeader, rules: BatchRules) -> 
         )
 
 
+@cython.cfunc
 def _check_size(batch: Buffer, rules: BatchRules) -> None:
     if len(batch) > rules.max_message_bytes:
         raise KafkaError(
@@ -236,6 +249,7 @@ def _check_size(batch: Buffer, rules: BatchRules) -> None:
         )
 
 
+@cython.cfunc
 def _check_records(
     walk: Walk, header: BatchHeader, rules: BatchRules, now: int, append_time: bool
 ) -> None:
@@ -253,6 +267,7 @@ def _check_records(
         raise InvalidRecords(ErrorCode.INVALID_TIMESTAMP, _NOT_A_PRODUCERS, errors)
 
 
+@cython.cfunc
 def _name_records(broken: list[tuple[int, int | None]], earliest: int, latest: int) -> KafkaError:
     errors = [
         (
@@ -270,6 +285,7 @@ def _name_records(broken: list[tuple[int, int | None]], earliest: int, latest: i
     return InvalidRecords(ErrorCode.INVALID_RECORD, f"{rejected} a missing key", errors)
 
 
+@cython.cfunc
 def _encode(
     header: BatchHeader, records: Iterable[Buffer], codec: int, rules: BatchRules
 ) -> memoryview:
@@ -287,5 +303,6 @@ def _encode(
     return memoryview(batch)
 
 
+@cython.cfunc
 def _invalid(message: str) -> KafkaError:
     return KafkaError(ErrorCode.INVALID_RECORD, message)

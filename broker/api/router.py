@@ -12,7 +12,7 @@ from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
 from ..config.releases import KLAMM, Release
 from ..metadata.features import GROUP_VERSION, SHARE_VERSION
-from ..pending import follow, is_at_hand
+from ..pending import follow, may_refuse_later
 from .access import Unchecked
 from .caller import Caller
 from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versions
@@ -123,7 +123,7 @@ def _answering(handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any
             reply = guarded(caller, request)
         except KafkaError as error:
             return refuse(caller, request, error)
-        if type(reply) is response or is_at_hand(reply):
+        if type(reply) is response or not may_refuse_later(reply):
             return reply
         return follow(reply, None, partial(refuse, caller, request))
 

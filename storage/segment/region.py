@@ -165,7 +165,7 @@ class Region:
         if self.stale:
             raise StorageError(f"What was being read from {self.segment.path!r} has been removed.")
         try:
-            return self.segment.file.open()
+            return self.segment.file.file or self.segment.file.open()
         except OSError as error:
             raise self._log.refusal(error) from error
 

@@ -108,7 +108,7 @@ class ProduceReply(Pending[ProduceResponse]):
                 raise Hangup(f"a Produce with acks=0 failed with {code.name}")
             return None
         if not self.waits:
-            return self._finish()
+            return self._with_hints() if self._failed else self.response
         self._request.topic_data = []  # Its batches lie in a buffer that is about to be reused.
         # As in Kafka, the timeout is for followers. A slow disk must not provoke a second copy.
         self.deadline = math.inf
@@ -130,19 +130,18 @@ class ProduceReply(Pending[ProduceResponse]):
             if code is not _NONE:
                 self.fail(result, KafkaError(code or ErrorCode.REQUEST_TIMED_OUT), replica.topic)
             waits.pop()
-        return self._finish()
+        return self._with_hints() if self._failed else self.response
 
     def abandon(self, wake: Wake) -> None:
         if self.waits:
             self.waits[-1][1].unwatch(wake)
 
-    def _finish(self) -> ProduceResponse:
-        if self._failed:
-            hints = LeaderHints(self._caller, LeaderIdAndEpoch, NodeEndpoint)
-            for topic, result in self._results():
-                if result.error_code is ErrorCode.NOT_LEADER_OR_FOLLOWER:
-                    result.current_leader = hints.leader(self._name_if_known(topic), result.index)
-            self.response.node_endpoints = hints.nodes()
+    def _with_hints(self) -> ProduceResponse:
+        hints = LeaderHints(self._caller, LeaderIdAndEpoch, NodeEndpoint)
+        for topic, result in self._results():
+            if result.error_code is ErrorCode.NOT_LEADER_OR_FOLLOWER:
+                result.current_leader = hints.leader(self._name_if_known(topic), result.index)
+        self.response.node_endpoints = hints.nodes()
         return self.response
 
     def _results(self) -> Iterator[tuple[TopicProduceResponse, PartitionProduceResponse]]:
