@@ -45,8 +45,8 @@ def test_only_one_broker_holds_a_directory(tmp_path, portable):
     ("name", "text", "message"),
     [
         ("meta.properties", "klamm.format.version=3\nversion=1\n", "format version 3"),
-        ("meta.properties", "#\nversion=1\nnode.id=1\ncluster.id=a\n", "`klamm log import`"),
-        ("recovery-point-offset-checkpoint", "0\n0\n", "`klamm log import`"),
+        ("meta.properties", "#\nversion=1\nnode.id=1\ncluster.id=a\n", "`klamm log import "),
+        ("recovery-point-offset-checkpoint", "0\n0\n", "`klamm log import "),
         ("meta.properties", "\0\0\0", "is damaged"),
     ],
 )

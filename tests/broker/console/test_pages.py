@@ -155,5 +155,5 @@ def test_a_share_group_shows_on_its_page_and_on_the_command_line(console):
     console.wait_for("/group?id=workers", "jobs 0 2 5 3")
     table = run_klamm("groups", "describe", "workers", "-b", server).stdout
     assert table.startswith("workers: share group, Empty, lag 3\n")
-    refused = console.submit("/group/reset?id=workers", topic="jobs", to="start")
-    assert "is a share group" in refused.text
+    assert console.submit("/group/reset?id=workers", topic="jobs", to="start").status == 303
+    console.wait_for("/group?id=workers", "jobs 0 0 5 5")
