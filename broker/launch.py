@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
+from typing import Protocol
 
 import trio
 
@@ -17,6 +18,7 @@ from .cluster.peers import own_credentials
 from .cluster.store import Store
 from .cluster.stores import open_store
 from .config import ConfigError, Settings
+from .config.first_topics import FirstTopic
 from .config.listeners import Address
 from .controller.ensure import ensure_topics
 from .controller.topics import NewTopic
@@ -48,6 +50,26 @@ def with_ports(settings: Settings, ports: Mapping[str, int]) -> Settings:
     )
 
 
+class Seeder(Protocol):
+    """What fills the brokers at their start and after a reset: see `seed/local.py`."""
+
+    def take_over(self, first: FirstTopic) -> bool:
+        """If it has that topic too, it creates it, with what `first` says."""
+
+    def topics(self, brokers: int) -> list[NewTopic]: ...
+
+    async def apply(self, brokers: "Brokers", admit_clients: trio.Event) -> None:
+        """Raises ConfigError."""
+
+    async def apply_in_cluster(self, brokers: "Brokers") -> None:
+        """Beside the clients, once enough members of a ZooKeeper cluster are running."""
+
+    async def restore(
+        self, brokers: "Brokers", kept_topics: Collection[str], kept_groups: Collection[str]
+    ) -> None:
+        """After a reset, which has created its topics."""
+
+
 class Brokers:
     """With several, broker n takes each port plus n-1, and `broker-n` in the data directory."""
 
@@ -59,6 +81,7 @@ class Brokers:
         durable: bool = True,
         new_host: Callable[[], Host] = real_host,
         on_start: Callable[[Node], None] | None = None,
+        seed: Seeder | None = None,
     ) -> None:
         """Without `durable` nothing is synced, and the metadata lives in memory.
 
@@ -73,6 +96,12 @@ class Brokers:
             own_credentials(settings)
         #: The brokers that are running, by id.
         self.nodes: dict[int, Node] = {}
+        self.seed = seed
+        self._first_topics = [
+            NewTopic(each.name, each.partitions, each.replicas, configs=each.configs)
+            for each in settings.first_topics
+            if not (seed and seed.take_over(each))
+        ]
         self._common = settings
         self._settings = (
             {settings.node_id: settings}
@@ -131,8 +160,12 @@ class Brokers:
             raise failures[0]
         if self._common.zookeeper_connect:
             self._nursery.start_soon(side_job, "Creating topics", self._create_topics_when_possible)
+            if self.seed is not None:
+                self._nursery.start_soon(side_job, "The seed", self.seed.apply_in_cluster, self)
         elif refusal := await self.create_first_topics():
             raise ConfigError(refusal)
+        elif self.seed is not None:
+            await self.seed.apply(self, self._admit_clients)
 
     def _offer_backups(self, cleanup: ExitStack) -> None:
         if not self._durable or self._common.zookeeper_connect:
@@ -214,15 +247,13 @@ class Brokers:
             cleanup.callback(self._metadata.store().close)  # Keeps it open while no broker runs.
 
     def first_topics(self) -> list[NewTopic]:
-        return [
-            NewTopic(each.name, each.partitions, each.replicas, configs=each.configs)
-            for each in self._common.first_topics
-        ]
+        """Those that a reset leaves."""
+        return self._first_topics + (self.seed.topics(len(self.nodes)) if self.seed else [])
 
     async def create_first_topics(self) -> str | None:
         """Returns why one of them could not be created."""
         broker = next(iter(self.nodes.values())).services
-        topics = self.first_topics()
+        topics = self._first_topics
         errors = await ensure_topics(broker.cluster, broker.settings, broker.host.random, topics)
         for name, error in errors.items():
             return f"Cannot create the topic {name!r}: {error.message or error.code.name}"

@@ -20,6 +20,7 @@ _COMMANDS = {
     "acls": "admin.acls",
     "quotas": "admin.quotas",
     "schemas": "schemas",
+    "seed": "seed",
     "cluster": "admin.cluster",
     "log": "log",
     "backup": "backup",

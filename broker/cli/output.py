@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import click
 import msgspec
 
+from ..client.json_lines import to_json
+
 _PIPE_CLOSED = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -38,15 +40,6 @@ def say(line: str = "") -> None:
 
 def print_json(value: object) -> None:
     write(to_json(value) + b"\n")
-
-
-def to_json(value: object) -> bytes:
-    encoded = msgspec.json.encode(value)
-    if encoded.isascii() and b"\x7f" not in encoded:
-        return encoded
-    import json  # Unlike msgspec, it escapes the control characters above ASCII too.
-
-    return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 
 
 def print_table(rows: Sequence[msgspec.Struct]) -> None:

@@ -25,6 +25,8 @@ from .starting import (
     listening_for_signals,
     one_line_failures,
     override_option,
+    read_seed,
+    seed_option,
     topic_option,
     unwind_on_signals,
     with_topics,
@@ -39,12 +41,14 @@ _LASTING = ("log.dir", "log.dirs", "zookeeper.connect")
 @click.command(context_settings={"allow_interspersed_args": False})
 @brokers_option
 @topic_option
+@seed_option
 @override_option
 @like_option
 @click.argument("command", nargs=-1, required=True)
 def run(
     count: int,
     topics: tuple[str, ...],
+    seed_file: str | None,
     overrides: tuple[str, ...],
     like_kafka: str | None,
     command: tuple[str, ...],
@@ -57,13 +61,13 @@ def run(
     log_to_stderr(verbose=False)
     unwind_on_signals()
     with one_line_failures(), temporary_directory() as data_dir:
-        given = given_settings(overrides, like_kafka)
+        seed, given = read_seed(seed_file, given_settings(overrides, like_kafka))
         for name in given.keys() & _LASTING:
             raise ConfigError(f"A throwaway broker does not take {name}: use `klamm serve`.")
         settings = with_topics(Settings.parse(given | data_dir_setting(data_dir)), topics)
         if "listeners" not in given:
             settings = with_ports(settings, {settings.client_listeners[0].name: 0})
-        brokers = Brokers(settings, count, durable=False)
+        brokers = Brokers(settings, count, durable=False, seed=seed)
         status = trio.run(_run_beside, brokers, _registry_port(settings), command)
     sys.exit(status)
 

@@ -11,17 +11,13 @@ import click
 import msgspec
 
 from ..client.client import Refusal
-from ..client.registry import Proposal, RegistryClient
+from ..client.registry import LEVELS, TYPES_BY_SUFFIX, Proposal, RegistryClient
 from ..formats import TYPES
 from ..formats.catalog import Reference
 from .connecting import pairs, run_or_explain
 from .output import json_option, print_json, printable, say, show, write
 from .registry.options import DEFAULT_URL, RegistryOptions, registry_options
 
-_TYPES_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF", ".json": "JSON"}
-_LEVELS = ["NONE"] + [
-    f"{a}{b}" for a in ("BACKWARD", "FORWARD", "FULL") for b in ("", "_TRANSITIVE")
-]
 _LARGEST_FILE = 16 * 1024 * 1024
 
 Command = Callable[..., Awaitable[None]]
@@ -74,7 +70,7 @@ def _with_proposal(command: Command) -> Command:
         references: list[tuple[str, str]],
         **arguments: Any,
     ) -> None:
-        type = type or _TYPES_BY_SUFFIX.get(PurePath(getattr(file, "name", "")).suffix.lower())
+        type = type or TYPES_BY_SUFFIX.get(PurePath(getattr(file, "name", "")).suffix.lower())
         if type is None:
             raise click.UsageError("The file's name does not tell its format, so give --type.")
         resolved = [await _reference(client, *each) for each in references]
@@ -205,7 +201,7 @@ async def delete(
 
 @schemas.command()
 @click.argument("subject", required=False)
-@click.option("--set", "level", type=click.Choice(_LEVELS, case_sensitive=False))
+@click.option("--set", "level", type=click.Choice(LEVELS, case_sensitive=False))
 @_on_registry
 async def compatibility(client: RegistryClient, subject: str | None, level: str | None) -> None:
     """Show or set the level of compatibility of a subject, or the registry's default."""

@@ -17,7 +17,7 @@ from ..config.containers.table import IMAGE_VARIABLE
 from ..host import real_host
 from ..host.events import log_event
 from ..host.failures import side_job
-from ..launch import Brokers, with_ports
+from ..launch import Brokers, Seeder, with_ports
 from ..monitoring.changes import ChangeLog
 from ..node import Node
 from .heap import share_one_heap, trim_heap
@@ -29,6 +29,8 @@ from .starting import (
     listening_for_signals,
     one_line_failures,
     override_option,
+    read_seed,
+    seed_option,
     topic_option,
     unwind_on_signals,
     with_topics,
@@ -90,6 +92,7 @@ _LONGEST_LOCK_WAIT_SECONDS = 0.0005
 )
 @brokers_option
 @topic_option
+@seed_option
 @override_option
 @like_option
 @click.option(
@@ -112,6 +115,7 @@ def serve(
     http_control: bool,
     count: int,
     topics: tuple[str, ...],
+    seed_file: str | None,
     overrides: tuple[str, ...],
     like_kafka: str | None,
     ignore_zookeeper: bool,
@@ -125,7 +129,7 @@ def serve(
     log_to_stderr(verbose, as_json=log_format == "json")
     unwind_on_signals()
     with one_line_failures(), ExitStack() as cleanup:
-        changes = given_settings(overrides, like_kafka)
+        seed, changes = read_seed(seed_file, given_settings(overrides, like_kafka))
         if ephemeral:
             if data_dir is not None:
                 raise ConfigError("--ephemeral deletes its data, so it cannot go with --data-dir.")
@@ -169,7 +173,9 @@ def serve(
             advice = kafkas_ready_line(settings) + advice
         _allow_many_connections()
         share_one_heap()
-        trio.run(_serve_until_signal, settings, count, not ephemeral, advice, console, registry)
+        trio.run(
+            _serve_until_signal, settings, count, not ephemeral, advice, console, registry, seed
+        )
 
 
 def _load(file: str | None, changes: dict[str, str]) -> Settings:
@@ -218,6 +224,7 @@ async def _serve_until_signal(
     advice: str,
     console: "ConsolePort | None",
     registry: "RegistryPort | None",
+    seed: Seeder | None,
 ) -> None:
     """The first signal stops the brokers cleanly. One during the start, or a second, cuts short."""
     new_host = real_host if console is None else console.new_host
@@ -228,7 +235,9 @@ async def _serve_until_signal(
         if console:
             console.traffic.watch(node)
 
-    brokers = Brokers(settings, count, durable=durable, new_host=new_host, on_start=on_start)
+    brokers = Brokers(
+        settings, count, durable=durable, new_host=new_host, on_start=on_start, seed=seed
+    )
     ready = trio.Event()
 
     async def run(scope: trio.CancelScope) -> None:

@@ -13,6 +13,7 @@ from ..cluster.store import ClusterError
 from ..config import ConfigError, Settings
 from ..config.releases import RELEASES
 from ..host.failures import first_cause
+from ..launch import Seeder
 
 brokers_option = click.option(
     "--brokers",
@@ -27,6 +28,12 @@ topic_option = click.option(
     multiple=True,
     metavar="NAME[:PARTITIONS[:REPLICAS]]",
     help="Create this topic unless it exists. May be repeated.",
+)
+seed_option = click.option(
+    "--seed",
+    "seed_file",
+    metavar="FILE.toml",
+    help="Add the topics, records, schemas and all else that this file describes.",
 )
 like_option = click.option(
     "--like-kafka",
@@ -79,6 +86,16 @@ def listening_for_signals() -> Iterator[AsyncIterator[int]]:
 
 def given_settings(overrides: tuple[str, ...], like_kafka: str | None) -> dict[str, str]:
     return dict(map(_key_and_value, overrides)) | ({"like.kafka": like_kafka} if like_kafka else {})
+
+
+def read_seed(file: str | None, given: dict[str, str]) -> tuple[Seeder | None, dict[str, str]]:
+    """Also the given settings, on top of those of the seed that only a start can set."""
+    if file is None:
+        return None, given
+    from ..seed.local import LocalSeed
+
+    seed = LocalSeed(file, given)
+    return seed, dict(seed.start_settings)
 
 
 def _key_and_value(override: str) -> tuple[str, str]:

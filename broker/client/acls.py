@@ -5,6 +5,7 @@ from itertools import product
 from typing import NamedTuple
 
 from ...protocol.acl import (
+    CLUSTER_NAME,
     OPERATIONS_ON,
     WILDCARD,
     Operation,
@@ -30,6 +31,12 @@ EVERYTHING = Resource(ResourceType.ANY, None, PatternType.ANY)
 
 Right = tuple[Resource, Operation]
 
+#: By the names that people type.
+OPERATIONS = {
+    operation.name.lower().replace("_", "-"): operation
+    for operation in sorted({Operation.ALL}.union(*OPERATIONS_ON.values()))
+}
+
 _OF_PRODUCERS = {
     ResourceType.TOPIC: (Operation.WRITE, Operation.DESCRIBE, Operation.CREATE),
     ResourceType.TRANSACTIONAL_ID: (Operation.WRITE, Operation.DESCRIBE),
@@ -39,6 +46,26 @@ _OF_CONSUMERS = {
     ResourceType.TOPIC: (Operation.READ, Operation.DESCRIBE),
     ResourceType.GROUP: (Operation.READ,),
 }
+
+
+def resources_named(
+    pattern: PatternType,
+    topic: Sequence[str],
+    group: Sequence[str],
+    transactional_id: Sequence[str],
+    cluster: bool,
+) -> list[Resource]:
+    named = {
+        ResourceType.TOPIC: topic,
+        ResourceType.GROUP: group,
+        ResourceType.TRANSACTIONAL_ID: transactional_id,
+    }
+    found = [Resource(kind, name, pattern) for kind, names in named.items() for name in names]
+    if cluster:
+        # The cluster has one name, so a prefix of it would make no sense.
+        whole = PatternType.LITERAL if pattern is PatternType.PREFIXED else pattern
+        found.append(Resource(ResourceType.CLUSTER, CLUSTER_NAME, whole))
+    return found
 
 
 def rights_on(

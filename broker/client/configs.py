@@ -75,7 +75,11 @@ async def describe_configs(
 
 
 async def change_configs(
-    client: ClusterClient, owner: Owner, configs: Mapping[str, str], unset: Sequence[str] = ()
+    client: ClusterClient,
+    owner: Owner,
+    configs: Mapping[str, str],
+    unset: Sequence[str] = (),
+    dry_run: bool = False,
 ) -> None:
     """All of the changes or none. Settings that are not named stay as they are."""
     changes = [
@@ -86,7 +90,7 @@ async def change_configs(
     resource = alter.AlterConfigsResource(
         resource_type=owner.kind, resource_name=owner.name, configs=changes
     )
-    request = alter.IncrementalAlterConfigsRequest(resources=[resource])
+    request = alter.IncrementalAlterConfigsRequest(resources=[resource], validate_only=dry_run)
     node = await _broker_for(client, owner)
     check((await client.request(node, alter.INCREMENTAL_ALTER_CONFIGS, request)).responses[0])
 

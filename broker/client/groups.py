@@ -226,7 +226,7 @@ async def reset_offsets(
 ) -> list[Move]:
     """With no topics, of all that it has offsets in. With no indexes, of all their partitions."""
     found = await find_group(client, group)
-    store = _move_share_offsets if found and found.type == "share" else commit_offsets
+    store = move_share_offsets if found and found.type == "share" else commit_offsets
     old = await committed_offsets(client, found) if found else {}
     if not topics and not old:
         raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
@@ -279,7 +279,7 @@ async def commit_offsets(
     await client.retry(attempt)
 
 
-async def _move_share_offsets(
+async def move_share_offsets(
     client: ClusterClient, group: str, topic: str, offsets: Mapping[int, int]
 ) -> None:
     partitions = [

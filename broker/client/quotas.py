@@ -38,6 +38,7 @@ async def change_quotas(
     entity: Entity,
     limits: Mapping[str, float | str],
     unset: Sequence[str] = (),
+    dry_run: bool = False,
 ) -> None:
     """Limits that are not named stay as they are."""
     entry = alter.EntryData(
@@ -47,7 +48,7 @@ async def change_quotas(
             *(alter.OpData(key=key, remove=True) for key in unset),
         ],
     )
-    request = alter.AlterClientQuotasRequest(entries=[entry])
+    request = alter.AlterClientQuotasRequest(entries=[entry], validate_only=dry_run)
     check((await client.request(None, alter.ALTER_CLIENT_QUOTAS, request)).entries[0])
 
 

@@ -16,6 +16,11 @@ from .client import Refusal
 
 T = TypeVar("T")
 
+TYPES_BY_SUFFIX = {".avsc": "AVRO", ".proto": "PROTOBUF", ".json": "JSON"}
+LEVELS = ["NONE"] + [
+    f"{a}{b}" for a in ("BACKWARD", "FORWARD", "FULL") for b in ("", "_TRANSITIVE")
+]
+
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _LARGEST_REPLY = 64 * 1024 * 1024
 _NO_SUBJECT, _NO_VERSION, _ALREADY_DELETED = 40401, 40402, (40404, 40406)
@@ -46,12 +51,18 @@ class _Config(msgspec.Struct, rename="camel"):
     compatibility_level: str
 
 
-class Proposal(msgspec.Struct, rename="camel"):
-    """A schema to register or check."""
+class _Mode(msgspec.Struct):
+    mode: str
+
+
+class Proposal(msgspec.Struct, rename="camel", omit_defaults=True):
+    """A schema to register or check. Only in the mode IMPORT may it choose its id."""
 
     schema: str
     schema_type: str
     references: list[Reference]
+    id: int | None = None
+    version: int | None = None
 
 
 class RegistryClient:
@@ -94,6 +105,10 @@ class RegistryClient:
         # Only newer registries say in their reply which version it became.
         return await self._call(Registered, "POST", _path(subject), schema, normalize=normalize)
 
+    async def look_up(self, subject: str, schema: Proposal) -> Registered | None:
+        """The version that is this schema, even if it is soft-deleted."""
+        return await self._find(_path(subject), schema, deleted=True)
+
     async def check(self, subject: str, schema: Proposal, normalize: bool) -> list[str]:
         """Why the subject would refuse the schema. Empty if it would not."""
         path = "/compatibility" + _path(subject, "versions")
@@ -131,9 +146,32 @@ class RegistryClient:
     async def set_compatibility(self, subject: str | None, level: str) -> None:
         await self._call(object, "PUT", _config_path(subject), {"compatibility": level})
 
-    async def _find(self, path: str, **query: str | bool) -> Registered | None:
+    async def own_compatibility(self, subject: str) -> str | None:
+        """None if the subject follows the registry's default."""
         try:
-            return await self._call(Registered, "GET", path, **query)
+            return (await self._call(_Config, "GET", _config_path(subject))).compatibility_level
+        except RegistryError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def mode(self, subject: str) -> str:
+        path = _config_path(subject, "/mode")
+        return (await self._call(_Mode, "GET", path, defaultToGlobal=True)).mode
+
+    async def set_mode(self, subject: str, mode: str | None) -> None:
+        """With None it follows the registry's again."""
+        path = _config_path(subject, "/mode")
+        if mode is None:
+            await self._call(object, "DELETE", path)
+        else:
+            await self._call(object, "PUT", path, _Mode(mode), force=True)
+
+    async def _find(
+        self, path: str, body: Proposal | None = None, **query: str | bool
+    ) -> Registered | None:
+        try:
+            return await self._call(Registered, "POST" if body else "GET", path, body, **query)
         except RegistryError as error:
             if error.code // 100 == 404:  # A plain 404 means that the URL is wrong.
                 return None
@@ -199,5 +237,5 @@ def _path(subject: str, *rest: str | int) -> str:
     return "/".join(["/subjects", quote(subject, safe=""), *map(str, rest)])
 
 
-def _config_path(subject: str | None) -> str:
-    return "/config" if subject is None else "/config" + _path(subject).removeprefix("/subjects")
+def _config_path(subject: str | None, root: str = "/config") -> str:
+    return root if subject is None else root + _path(subject).removeprefix("/subjects")

@@ -14,6 +14,7 @@ from ...protocol.messages.create_topics import (
     CREATE_TOPICS,
     CreatableTopic,
     CreatableTopicConfig,
+    CreatableTopicResult,
     CreateTopicsRequest,
 )
 from ...protocol.messages.delete_records import (
@@ -100,7 +101,8 @@ async def create_topic(
     partitions: int | None,
     replicas: int | None,
     configs: Mapping[str, str],
-) -> None:
+    dry_run: bool = False,
+) -> CreatableTopicResult:
     """None stands for the broker's default. Returns once the topic can be used."""
     topic = CreatableTopic(
         name=name,
@@ -108,9 +110,14 @@ async def create_topic(
         replication_factor=replicas or -1,
         configs=[CreatableTopicConfig(name=key, value=value) for key, value in configs.items()],
     )
-    request = CreateTopicsRequest(topics=[topic], timeout_ms=_timeout_ms(client))
-    check((await client.ask_controller(CREATE_TOPICS, request)).topics[0])
-    await wait_until_known(client, name)
+    request = CreateTopicsRequest(
+        topics=[topic], timeout_ms=_timeout_ms(client), validate_only=dry_run
+    )
+    (result,) = (await client.ask_controller(CREATE_TOPICS, request)).topics
+    check(result)
+    if not dry_run:
+        await wait_until_known(client, name)
+    return result
 
 
 async def auto_create(client: ClusterClient, name: str) -> None:
@@ -128,10 +135,14 @@ async def wait_until_known(client: ClusterClient, name: str) -> None:
     await client.retry(attempt)
 
 
-async def add_partitions(client: ClusterClient, name: str, total: int) -> None:
+async def add_partitions(
+    client: ClusterClient, name: str, total: int, dry_run: bool = False
+) -> None:
     await client.topic(name)
     topic = CreatePartitionsTopic(name=name, count=total, assignments=None)
-    request = CreatePartitionsRequest(topics=[topic], timeout_ms=_timeout_ms(client))
+    request = CreatePartitionsRequest(
+        topics=[topic], timeout_ms=_timeout_ms(client), validate_only=dry_run
+    )
     check((await client.ask_controller(CREATE_PARTITIONS, request)).results[0])
 
 

@@ -34,11 +34,11 @@ class Writer:
         self._leaders: dict[int, int] = {}
         self._sequences: dict[int, int] = {}
         self._largest_batch = _BATCH_BYTES
+        self._turn = time.time_ns() // 1000
 
     async def start(self) -> None:
         client = self._client
         self._partitions = len((await client.topic(self._topic)).partitions)
-        self._turn = time.time_ns() // 1000
         if self._partition is not None:
             await leaders_of(client, self._topic, [self._partition])
 
@@ -49,6 +49,12 @@ class Writer:
             return response.producer_id
 
         self._producer_id = await client.retry(identify)
+
+    def resume(self, producer_id: int, sequence: int, leader: int) -> None:
+        """In place of `start`, for a writer of one partition: go on as that producer."""
+        assert self._partition is not None
+        self._producer_id = producer_id
+        self._sequences[self._partition], self._leaders[self._partition] = sequence, leader
 
     async def write(self, records: Sequence[Record]) -> None:
         """Keys are placed as Java's client does. Each call's other records share a partition."""

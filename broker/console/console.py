@@ -6,12 +6,12 @@ import trio
 from starlette.requests import Request
 
 from ..api.caller import Caller
+from ..client.in_process import InProcessClient
 from ..http.access import Visitor
 from ..launch import Brokers
 from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.view import View
-from .in_process import InProcessClient
 from .port import ConsolePort
 from .survey import Survey
 

@@ -51,6 +51,8 @@ class Resetting:
         for group_id in groups.group_ids(view):
             if group_id not in keep_groups:
                 await self._delete_group(group_id)
+        if self._brokers.seed is not None:
+            await self._brokers.seed.restore(self._brokers, kept_topics, keep_groups)
 
     def catch_up(self, broker: Services) -> None:
         """For a broker that has just started."""

@@ -51,7 +51,9 @@ _IN_CONTEXT = re.compile(r"contexts/([^/]+)/(.+)")
 _OPTIONS = {each.encode_name: each.default for each in msgspec.structs.fields(Options)}
 
 
-def call_of(method: str, path: str, query: str, body: bytes, user: User) -> tuple[Call, bool]:
+def call_of(
+    method: str, path: str, query: str, body: bytes, user: User | None
+) -> tuple[Call, bool]:
     """Also whether only the schema's text is wanted. The path is still escaped."""
     path, context = path.strip("/"), ""
     if prefixed := _IN_CONTEXT.fullmatch(path):
@@ -72,7 +74,7 @@ def _call(
     query: list[tuple[str, str]],
     context: str,
     body: bytes,
-    user: User,
+    user: User | None,
 ) -> Call:
     subject, id = parts.get("subject", ""), 0
     if "context" in parts:

@@ -16,7 +16,7 @@ from ...storage.disk.temporary import remove_temporary
 from ..config import Settings
 from ..host import Host, real_host
 from ..host.failures import first_cause, side_job
-from ..launch import Brokers
+from ..launch import Brokers, Seeder
 from ..monitoring.errors import SentErrors
 from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
@@ -43,9 +43,16 @@ def _new_host() -> Host:
 class BrokerThread:
     """Unless it is `durable`, the data directory goes when the brokers stop."""
 
-    def __init__(self, settings: Settings, count: int, durable: bool, record_errors: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        count: int,
+        durable: bool,
+        record_errors: bool,
+        seed: Seeder | None,
+    ) -> None:
         self.bootstrap_servers = ""
-        self._brokers = Brokers(settings, count, durable=durable, new_host=_new_host)
+        self._brokers = Brokers(settings, count, durable=durable, new_host=_new_host, seed=seed)
         self._interceptor = Interceptor(SentErrors(), record_errors=record_errors)
         self._scratch = None if durable else settings.data_dir
         self._settings = settings

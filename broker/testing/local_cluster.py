@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from ...protocol import records as wire
 from ..config import ConfigError, Settings, data_dir_setting
 from ..controller.topics import DEFAULT, NewTopic
-from ..launch import with_ports
+from ..launch import Seeder, with_ports
 from ..monitoring.errors import SentError
 from ..sandbox import groups
 from ..sandbox.ageing import Timeouts
@@ -65,7 +65,7 @@ class LocalCluster:
     end. `record_errors` is for `errors()`, and costs each request a little. `secure` asks for TLS
     and a login, with a throwaway certificate and password that `client_settings()` gives.
     `like_kafka` is "2.8", "3.9" or "4.x": it takes that release's API versions and defaults, and
-    refuses what that release refuses.
+    refuses what that release refuses. `seed` is a TOML file of topics, records and more.
 
     Methods may be called from any thread. They take milliseconds, except for the waits, which an
     event loop should take from `aio`.
@@ -82,14 +82,20 @@ class LocalCluster:
         record_errors: bool = False,
         secure: bool = False,
         like_kafka: str | None = None,
+        seed: str | os.PathLike[str] | None = None,
     ) -> None:
         check_types(int, brokers=brokers, port=port)
         if not 1 <= brokers <= _MOST_BROKERS:
             raise ValueError(f"brokers must be from 1 to {_MOST_BROKERS}, not {brokers}.")
         like = {} if like_kafka is None else {"like.kafka": like_kafka}
-        self._settings = _parse_settings(
-            brokers, topics, _as_text({**(settings or {}), **like}), port
-        )
+        given = _as_text({**(settings or {}), **like})
+        self._seed: Seeder | None = None
+        if seed is not None:
+            from ..seed.local import LocalSeed
+
+            self._seed = local = LocalSeed(seed, given)
+            given = local.start_settings
+        self._settings = _parse_settings(brokers, topics, given, port)
         self._count = brokers
         self._data_dir = data_dir
         self._record_errors = record_errors
@@ -114,7 +120,7 @@ class LocalCluster:
         durable = self._data_dir is not None
         directory = tempfile.mkdtemp(prefix="klamm-") if self._data_dir is None else self._data_dir
         settings = self._settings.replace(data_dir_setting(os.path.abspath(directory)))
-        thread = BrokerThread(settings, self._count, durable, self._record_errors)
+        thread = BrokerThread(settings, self._count, durable, self._record_errors, self._seed)
         thread.start()
         self._running = thread
         return self
@@ -125,7 +131,7 @@ class LocalCluster:
             thread.stop()
 
     def reset(self, keep_groups: str | Iterable[str] = ()) -> None:
-        """Back to the start: no faults, no groups, and only the first topics, empty.
+        """Back to the start: no faults, no groups, and only the first topics and the seed.
 
         The members of `keep_groups` go on. The topics that they read keep counting offsets.
         """

@@ -30,6 +30,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("kafka_like", purpose)
     parser.addini("kafka_brokers", "brokers of a cluster that no marker describes", default="1")
     parser.addini("kafka_topics", "its topics, each NAME[:PARTITIONS[:REPLICAS]]", type="args")
+    parser.addini("kafka_seed", "its seed file, from the folder of this configuration")
     parser.addini("kafka_settings", "its settings, a KEY=VALUE on each line", type="linelist")
 
 
@@ -74,6 +75,8 @@ def _new_cluster(config: pytest.Config, marked: dict[str, Any]) -> "LocalCluster
     }
     arguments = defaults | marked
     arguments["settings"] = settings
+    if seed := arguments.get("seed", config.getini("kafka_seed")):
+        arguments["seed"] = (config.inipath.parent if config.inipath else config.rootpath) / seed
     return LocalCluster(**arguments)
 
 

@@ -1,7 +1,8 @@
 """The examples in the docs run as they stand, from an installed package, in a user's project.
 
 A Python block is run, by pytest if it defines a test. A block whose first line is a comment that
-names a file is saved for the next one. Of a shell block, the `klamm` commands are run in order.
+names a file is saved for the next one. A block with a title is saved under that name for all the
+examples of its page. Of a shell block, the `klamm` commands are run in order.
 Wherever an example says localhost:9092 it gets a broker of the test's own.
 """
 
@@ -22,7 +23,7 @@ PAGES = [
     *sorted(set(CHECKOUT.glob("docs/*.md")) - {CHECKOUT / "docs/testing.md"}),
 ]
 ADDRESS = re.compile(r"(localhost|127\.0\.0\.1):9092")
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r'^```(\w*)(?: title="(\S+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w+\.(py|ini|toml))\n")
 ELSEWHERE = re.compile(r"\b[a-z\d][\w.-]*:\d{4,5}\b")
 COMMAND = re.compile(r"(echo [^|]*\| )?klamm (?P<verb>\w+)")
@@ -37,30 +38,31 @@ def stays_here(example):
 def blocks():
     for page in PAGES:
         text = page.read_text()
+        titled = {title: code for _, title, code in BLOCK.findall(text) if title}
         for match in BLOCK.finditer(text):
             line = text.count("\n", 0, match.start()) + 1
-            yield f"{page.name}:{line}", match[1], match[2]
+            yield f"{page.name}:{line}", match[1], match[3], titled
 
 
 def python_examples():
     files = {}
-    for place, language, code in blocks():
+    for place, language, code, titled in blocks():
         if name := FILE_NAME.match(code):
             files[name[1]] = code
         elif language == "python":
-            yield pytest.param(code, files, id=place)
+            yield pytest.param(code, titled | files, id=place)
             files = {}
 
 
 def shell_examples():
-    for place, language, code in blocks():
+    for place, language, code, titled in blocks():
         lines = [
             line
             for line in code.replace("\\\n", " ").splitlines()
             if COMMAND.match(line) and stays_here(line) and not CANNOT_RUN.search(line)
         ]
         if language == "sh" and lines:
-            yield pytest.param(lines, id=place)
+            yield pytest.param(lines, titled, id=place)
 
 
 @pytest.fixture(scope="module", params=["this Python", "the newest Python"])
@@ -91,8 +93,10 @@ def test_python(commands, project, code, files):
         run(commands / "python", *(["-m", "pytest"] if is_test else []), "example.py", cwd=project)
 
 
-@pytest.mark.parametrize("lines", list(shell_examples()))
-def test_shell(commands, project, tmp_path, lines):
+@pytest.mark.parametrize(("lines", "files"), list(shell_examples()))
+def test_shell(commands, project, tmp_path, lines, files):
+    for name, text in files.items():
+        (project / name).write_text(text)
     # These stand in for the user's suites, and succeed only if they are told of a broker.
     for suite in ("go", "npm", "pytest"):
         (tmp_path / suite).write_text(
@@ -110,6 +114,8 @@ def test_shell(commands, project, tmp_path, lines):
                     server.wait_for_output("Klamm is ready on")
                     assert server.stop() == 0
                 continue
+            if verb == "seed":
+                line += f" --registry {cluster.schema_registry_url}"
             if verb not in ("run", "log") and not ADDRESS.search(line):  # That is the default.
                 line += (
                     " localhost:9092" if verb == "ready" else " --bootstrap-server localhost:9092"

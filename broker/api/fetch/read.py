@@ -156,18 +156,22 @@ class Read:
         must_empty = self._follower >= 0 and self._caller.broker.replicas.vetting.screen(
             replica, self._follower, self._request.replica_state.replica_epoch, wanted
         )
-        if self._follower >= 0 and offset < log.start_offset and not must_empty:
-            self.ready = True
-            refusal = self._refusal(cursor, ErrorCode.OFFSET_OUT_OF_RANGE)
-            refusal.log_start_offset = log.start_offset  # Where the follower starts afresh.
-            return cursor, refusal, None
+        if offset < log.start_offset and not must_empty:
+            if self._follower >= 0:
+                self.ready = True
+                refusal = self._refusal(cursor, ErrorCode.OFFSET_OUT_OF_RANGE)
+                refusal.log_start_offset = log.start_offset  # Where the follower starts afresh.
+                return cursor, refusal, None
+            emptied_at = self._caller.broker.emptied_at.get((replica.topic_id, replica.index))
+            if emptied_at == log.start_offset:
+                offset = emptied_at
         if self._request.rack_id and (referral := self._referral(cursor, replica)):
             return cursor, referral, None
         diverging = region = None
         may_rest = first
         if must_empty:
             diverging = wanted.last_fetched_epoch, 0
-        elif wanted.last_fetched_epoch >= 0:
+        elif wanted.last_fetched_epoch >= 0 and offset == wanted.fetch_offset:
             diverging = replica.diverging(wanted.last_fetched_epoch, offset, self._follower >= 0)
         if diverging is not None:
             self.ready = True

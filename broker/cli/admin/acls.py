@@ -7,25 +7,18 @@ import click
 from msgspec import Struct
 
 from ....protocol.acl import (
-    CLUSTER_NAME,
-    OPERATIONS_ON,
     Operation,
     PatternType,
     Permission,
     ResourceType,
 )
 from ...client import acls as client_acls
-from ...client.acls import Resource
+from ...client.acls import OPERATIONS, resources_named
 from ...client.client import ClusterClient, Refusal
 from ...metadata.security import Acl
 from ..completion import complete_group, complete_topic
 from ..connecting import on_cluster, with_options
 from ..output import json_option, show
-
-_OPERATIONS = {
-    operation.name.lower().replace("_", "-"): operation
-    for operation in sorted({Operation.ALL}.union(*OPERATIONS_ON.values()))
-}
 
 _resource_options = with_options(
     click.option("-t", "--topic", multiple=True, shell_complete=complete_topic),
@@ -43,7 +36,7 @@ _rule_options = with_options(
         "--operation",
         "operations",
         multiple=True,
-        type=click.Choice(list(_OPERATIONS), case_sensitive=False),
+        type=click.Choice(list(OPERATIONS), case_sensitive=False),
     ),
     click.option("--producer", is_flag=True, help="What a producer needs."),
     click.option("--consumer", is_flag=True, help="What a consumer needs. Give its --group too."),
@@ -103,26 +96,6 @@ async def remove(client: ClusterClient, if_exists: bool, as_json: bool, **rule: 
     _show(removed, as_json)
 
 
-def resources_named(
-    pattern: PatternType,
-    topic: Sequence[str],
-    group: Sequence[str],
-    transactional_id: Sequence[str],
-    cluster: bool,
-) -> list[Resource]:
-    named = {
-        ResourceType.TOPIC: topic,
-        ResourceType.GROUP: group,
-        ResourceType.TRANSACTIONAL_ID: transactional_id,
-    }
-    found = [Resource(kind, name, pattern) for kind, names in named.items() for name in names]
-    if cluster:
-        # The cluster has one name, so a prefix of it would make no sense.
-        whole = PatternType.LITERAL if pattern is PatternType.PREFIXED else pattern
-        found.append(Resource(ResourceType.CLUSTER, CLUSTER_NAME, whole))
-    return found
-
-
 def _acls(
     allow: tuple[str, ...],
     deny: tuple[str, ...],
@@ -141,7 +114,7 @@ def _acls(
     if not (operations or producer or consumer):
         raise click.UsageError("Give --operation, --producer or --consumer.")
     rights = client_acls.rights_on(
-        resources, [_OPERATIONS[name] for name in operations], producer=producer, consumer=consumer
+        resources, [OPERATIONS[name] for name in operations], producer=producer, consumer=consumer
     )
     return [
         *client_acls.acls_for(Permission.ALLOW, allow, rights, hosts),

@@ -10,13 +10,13 @@ import trio
 
 from ....protocol.records import Record
 from ...client.client import ClusterClient
+from ...client.json_lines import encode_record
 from ...client.offsets import LATEST, Position, list_offsets, resolve
 from ...client.reader import Reader
 from ..completion import complete_topic
 from ..connecting import PositionType, on_cluster
 from ..output import printable, write
 from ..registry.options import RegistryOptions, registry_options
-from .json_lines import encode_record
 
 if TYPE_CHECKING:
     from ..registry.records import Decoding

@@ -8,13 +8,13 @@ import click
 
 from ....protocol.records import Codec, Record
 from ...client.client import ClusterClient
+from ...client.json_lines import decode_record
 from ...client.topics import auto_create
 from ...client.writer import Writer
 from ..completion import complete_topic
 from ..connecting import on_cluster, pairs
 from ..registry.options import RegistryOptions, registry_options
 from .input import Parser, write_input
-from .json_lines import decode_record
 
 
 @click.command()

@@ -8,10 +8,9 @@ import click
 
 from ....protocol.acl import Operation, PatternType, Permission
 from ...client import acls as client_acls
-from ...client.acls import Resource, resource_of
+from ...client.acls import Resource, resource_of, resources_named
 from ...client.client import ClusterClient
 from ...metadata.security import Acl
-from ..admin.acls import resources_named
 from ..connecting import pairs, with_options
 from ..output import say
 from .common import Script, actions, connected, flags, say_fields

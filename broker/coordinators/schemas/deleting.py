@@ -110,6 +110,13 @@ def reset(state: Schemas, turn: Turn, call: Call, rights: Rights) -> None:
     turn.write(state.tombstones([*map(key_of, going), *keys]))
 
 
+def has_content_of(state: Schemas, stored: Version, new: Version) -> bool:
+    """The references of a schema that outlived a reset have moved, and may yet mean the same."""
+    if stored.kept_from and stored.content != new.content:
+        new = replace(new, references=_kept(state, new))
+    return stored.content == new.content
+
+
 def _kept_place(version: Version) -> r.Place:
     return context_of(version.subject) + KEPT, version.id
 

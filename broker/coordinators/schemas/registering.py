@@ -25,7 +25,7 @@ from .contracts import (
     merged_rules,
     numbered,
 )
-from .deleting import key_of
+from .deleting import has_content_of, key_of
 from .errors import Code, RegistryError
 from .records import CONTEXT, MAX_INT, Config, Context, Int, Key, Place, Reference, Version, guid_of
 from .rights import Rights
@@ -255,12 +255,12 @@ def _id_for(state: Schemas, new: Version) -> int:
     """The one that it asks for, or that the same content has in its context, or the next."""
     context = context_of(new.subject)
     if new.id >= 0:
-        if any(each.content != new.content for each in state.with_id(context, new.id)):
+        if not all(has_content_of(state, each, new) for each in state.with_id(context, new.id)):
             text = f"Overwrite new schema with id {new.id} is not permitted."
             raise RegistryError(Code.NOT_PERMITTED, text)
         return new.id
     for each in state.with_guid(new.guid):
-        if context_of(each.subject) == context and each.content == new.content:
+        if context_of(each.subject) == context and has_content_of(state, each, new):
             return each.id
     highest = state.highest_ids.get(context, 0)
     if highest == MAX_INT:

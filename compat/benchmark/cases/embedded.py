@@ -2,11 +2,14 @@
 
 Only Klamm is measured. The goals: a LocalCluster under 25 ms, and 100 ms with three brokers;
 `klamm serve` ready within twice the time of `python -c "import trio"`; an idle broker under 50 MB
-and 0.5% of a core; nothing left behind by 1,000 clusters in a row.
+and 0.5% of a core; nothing left behind by 1,000 clusters in a row; a reset to a seed of 50 topics
+and 10,000 records under 100 ms.
 """
 
 import contextlib
+import functools
 import gc
+import json
 import statistics
 import subprocess
 import sys
@@ -31,6 +34,9 @@ def run(bench):
     for brokers in (1, 3):
         label = f"LocalCluster of {brokers}, start and stop"
         bench.alone(label, lambda brokers=brokers: start_and_stop(brokers))
+    for brokers, partitions in ((1, 1), (1, 3), (3, 1)):
+        label = f"Reset of {brokers} to 50 topics of {partitions} partition(s), 10,000 records"
+        bench.alone(label, functools.partial(reset_to_seed, brokers, partitions))
     bench.alone("klamm serve, launch to its ready line", ready_line)
     bench.alone("An idle broker", lambda: idle(bench.scaled(IDLE_SECONDS)), runs=1)
     count = bench.scaled(IN_A_ROW)
@@ -46,6 +52,21 @@ def milliseconds(action):
 def start_and_stop(brokers):
     times = [milliseconds(lambda: LocalCluster(brokers).start().stop()) for _ in range(11)]
     return {less("ms"): statistics.median(times)}
+
+
+def reset_to_seed(brokers, partitions):
+    with tempfile.TemporaryDirectory() as directory:
+        seed = Path(directory, "seed.toml")
+        table = f'partitions = {partitions}\nrecords = "records.jsonl"\n'
+        seed.write_text("".join(f"[topics.topic-{n}]\n{table}" for n in range(50)))
+        lines = (json.dumps({"key": f"key-{n}", "value": "x" * 100}) for n in range(200))
+        seed.with_name("records.jsonl").write_text("\n".join(lines))
+        with LocalCluster(brokers, seed=seed) as cluster:
+            before = time.process_time()
+            times = [milliseconds(cluster.reset) for _ in range(11)]
+            cpu = (time.process_time() - before) * 1000 / len(times)
+            assert sum(len(cluster.records(name)) for name in cluster.topics()) == 10_000
+    return {less("ms"): statistics.median(times), less("ms of CPU"): cpu}
 
 
 @contextlib.contextmanager

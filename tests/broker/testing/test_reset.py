@@ -5,6 +5,7 @@ import time
 
 import pytest
 from aiokafka import AIOKafkaConsumer
+from confluent_kafka import Consumer, TopicPartition
 from support.embedded import PATIENCE, PROTOCOLS, values
 
 pytestmark = pytest.mark.kafka_cluster(topics={"orders": 2})
@@ -52,6 +53,24 @@ def test_a_kept_member_gets_each_record_once(kafka_cluster, clients, protocol):
         assert kafka_cluster.group("billing").members == members
     assert member.values == [b"0", b"1", b"2"]
     assert "still connected" not in kafka_cluster.report()
+
+
+@pytest.mark.parametrize("policy", ["latest", "error"])
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_kept_member_that_was_behind_skips_to_the_new_records(kafka_cluster, policy, restarts):
+    kafka_cluster.produce("orders", "unread", "unread", partition=0)
+    settings = {"group.id": "billing", "auto.offset.reset": policy, "reconnect.backoff.ms": 10}
+    with Consumer(kafka_cluster.client_settings() | settings) as consumer:
+        consumer.commit(offsets=[TopicPartition("orders", 0, 0)], asynchronous=False)
+        kafka_cluster.reset(keep_groups=["billing"])
+        assert kafka_cluster.group("billing").offsets == {("orders", 0): 2, ("orders", 1): 0}
+        if restarts:
+            kafka_cluster.faults.kill_broker()
+            kafka_cluster.faults.start_broker()
+        kafka_cluster.produce("orders", "new", partition=0)
+        consumer.assign([TopicPartition("orders", 0, 1)])  # Where it was before the reset.
+        message = consumer.poll(PATIENCE)
+        assert (message.offset(), message.value()) == (2, b"new")
 
 
 def test_an_open_transaction_does_not_hold_back_the_next_records(kafka_cluster, clients):

@@ -1,4 +1,4 @@
-"""The console's client. It needs no socket or password to reach the brokers of its process."""
+"""A client that needs no socket or password, since it is in the same process as the brokers."""
 
 from copy import copy
 from typing import Self
@@ -13,10 +13,10 @@ from ...storage.segment.region import Region
 from ..api.caller import Caller
 from ..api.fetch.regions import check_regions
 from ..api.router import Router
-from ..client.client import ClusterClient
 from ..pending import settled
 from ..sandbox.view import View
 from ..security.quotas import PRODUCE_RATE
+from .client import ClusterClient
 
 _TIMEOUT_SECONDS = 4
 _HERE = ("127.0.0.1", 0)
@@ -51,8 +51,8 @@ class InProcessClient(ClusterClient):
     Its routes are its own: they meet no fault, and do not count as clients' traffic.
     """
 
-    def __init__(self, view: View) -> None:
-        super().__init__((), None, _TIMEOUT_SECONDS)
+    def __init__(self, view: View, timeout: float = _TIMEOUT_SECONDS) -> None:
+        super().__init__((), None, timeout)
         self._view = view
         self._router = Router()
         self._visitor: Caller | None = None

@@ -3,9 +3,9 @@
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-from ....protocol.records import Record
-from ..output import to_json
+from ...protocol.records import Record
 
 
 class _Binary(msgspec.Struct, forbid_unknown_fields=True):
@@ -18,9 +18,9 @@ _Data = str | _Binary | None
 
 
 class _Place(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    topic: str = ""
-    partition: int = 0
-    offset: int = 0
+    topic: str | UnsetType = UNSET
+    partition: int | UnsetType = UNSET
+    offset: int | UnsetType = UNSET
     timestamp: Annotated[int, msgspec.Meta(ge=-1, le=2**63 - 1)] = -1
 
 
@@ -28,8 +28,8 @@ class _Line(_Place, kw_only=True):
     key: _Data
     value: _Data
     headers: list[tuple[str, _Data]]
-    decoded_key: Any = msgspec.UNSET
-    decoded_value: Any = msgspec.UNSET
+    decoded_key: Any = UNSET
+    decoded_value: Any = UNSET
 
 
 class _GivenLine(_Place, kw_only=True):
@@ -48,12 +48,13 @@ _FIELDS_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _DATA_DECODER = msgspec.json.Decoder(_Data)
 
 
-def encode_record(topic: str, partition: int, record: Record, **decoded: Any) -> bytes:
+def encode_record(topic: str | None, partition: int, record: Record, **decoded: Any) -> bytes:
+    """Without a topic, the offset is left out too."""
     return to_json(
         _Line(
-            topic=topic,
+            topic=UNSET if topic is None else topic,
             partition=partition,
-            offset=record.offset,
+            offset=UNSET if topic is None else record.offset,
             timestamp=record.timestamp,
             key=_as_data(record.key),
             value=_as_data(record.value),
@@ -65,6 +66,11 @@ def encode_record(topic: str, partition: int, record: Record, **decoded: Any) ->
 
 def decode_record(text: bytes) -> Record:
     """Raises ValueError."""
+    return decode_placed(text)[1]
+
+
+def decode_placed(text: bytes) -> tuple[int | None, Record]:
+    """With the partition, if the line names one."""
     try:
         line = _LINE_DECODER.decode(text)
     except (ValueError, RecursionError) as error:
@@ -73,7 +79,17 @@ def decode_record(text: bytes) -> Record:
         ) from None
     given = line.headers.items() if isinstance(line.headers, dict) else line.headers or ()
     headers = [(name, _as_bytes(value)) for name, value in given]
-    return Record(_as_bytes(line.key), _as_bytes(line.value), headers, line.timestamp)
+    record = Record(_as_bytes(line.key), _as_bytes(line.value), headers, line.timestamp)
+    return None if line.partition is UNSET else line.partition, record
+
+
+def to_json(value: object) -> bytes:
+    encoded = msgspec.json.encode(value)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return encoded
+    import json  # Unlike msgspec, it escapes the control characters above ASCII too.
+
+    return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 
 
 def _as_data(raw: bytes | None) -> _Data:
