@@ -40,6 +40,8 @@ class Application:
 
     async def check(self) -> tuple[list[Step], list[Note]]:
         structure, rights = self._structure, self._access
+        if self._seed.document == tables.Document() and not self._seed.acls:
+            structure.note("the seed", "it is empty")
         with at(str(self._seed.path)):
             with at("settings"):
                 await plan_broker_settings(structure, self._settings)

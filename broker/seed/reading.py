@@ -53,6 +53,9 @@ class Seed:
             document.settings = _as_text(_table(given.get("settings", {})))
             for name in document.settings.keys() & _NOT_FOR_SEEDS:
                 raise SeedError(f"{name} does not belong in a seed.")
+            # A start would set these blindly, and log.retention.ms is checked against the records.
+            for name in document.settings.keys() & {"log.retention.hours", "log.retention.minutes"}:
+                raise SeedError(f"In a seed, give log.retention.ms in place of {name}.")
         if "registry" in given:
             with at("registry"):
                 document.registry = _convert(given["registry"], tables.Registry)

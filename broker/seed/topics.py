@@ -1,6 +1,7 @@
 """Plans the topics of a seed."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +9,13 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ..client.client import ClusterClient
 from ..client.configs import Owner, describe_configs
 from ..client.offsets import LATEST, list_offsets
-from ..client.topics import TopicSummary, add_partitions, create_topic, list_topics
+from ..client.topics import (
+    TopicSummary,
+    add_partitions,
+    create_topic,
+    list_topics,
+    wait_until_known,
+)
 from ..metadata.image import ConfigKind
 from . import tables
 from .mistakes import at, key_of
@@ -25,16 +32,33 @@ class Shape(NamedTuple):
 
 
 async def plan_topics(plan: Plan) -> dict[str, Shape]:
-    existing = {each.name: each for each in await list_topics(plan.client, internal=False)}
+    existing = await _summaries(plan.client)
     brokers = len(await plan.client.broker_ids())
     shapes = {}
     for name, topic in plan.seed.document.topics.items():
         with at(place := key_of("topics", name)):
-            if name in existing:
-                shapes[name] = await _plan_changes(plan, place, topic, existing[name])
-            else:
-                shapes[name] = await _plan_creation(plan, place, topic, name, brokers)
+            if name not in existing:
+                async with _unless_made_meanwhile(plan.client, name):
+                    shapes[name] = await _plan_creation(plan, place, topic, name, brokers)
+                    continue
+                existing = await _summaries(plan.client)
+            shapes[name] = await _plan_changes(plan, place, topic, existing[name])
     return shapes
+
+
+async def _summaries(client: ClusterClient) -> dict[str, TopicSummary]:
+    return {each.name: each for each in await list_topics(client, internal=False)}
+
+
+@asynccontextmanager
+async def _unless_made_meanwhile(client: ClusterClient, name: str) -> AsyncIterator[None]:
+    """Several brokers may be applying the same seed."""
+    try:
+        yield
+    except KafkaError as error:
+        if error.code is not ErrorCode.TOPIC_ALREADY_EXISTS:
+            raise
+        await wait_until_known(client, name)
 
 
 def replicas_of(topic: tables.Topic, brokers: int) -> int | None:
@@ -54,11 +78,8 @@ async def _plan_creation(
     partitions = topic.partitions or max(trial.num_partitions, 1)
 
     async def create() -> None:
-        try:
+        async with _unless_made_meanwhile(plan.client, name):
             await creation()
-        except KafkaError as error:
-            if error.code is not ErrorCode.TOPIC_ALREADY_EXISTS:  # Several brokers have this seed.
-                raise
 
     plan.add(place, f"create it, with {partitions} partition(s)", create)
     return Shape(partitions, {it.name: it.value for it in trial.configs or ()} | topic.config)

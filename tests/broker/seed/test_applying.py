@@ -57,6 +57,10 @@ def test_all_is_applied_once(kafka_cluster, klamm, apply):
     assert listed("quotas", "list")[0]["entity"] == {"user": "alice", "client-id": None}
 
 
+def test_an_empty_file_is_noted(apply):
+    assert "it is empty" in apply("")
+
+
 def test_expired_records_do_not_come_back(kafka_cluster, apply):
     apply(ORDERS, orders_jsonl=numbered(3))
     kafka_cluster.advance_time(timedelta(days=8))
@@ -128,6 +132,16 @@ def test_two_at_once_write_each_record_once(kafka_cluster, write):
     assert len(kafka_cluster.records("orders")) == 5
 
 
+def test_a_topic_that_appears_during_the_check_is_taken(kafka_cluster, apply):
+    held = kafka_cluster.faults.delay("CreateTopics", 60)
+    with ThreadPoolExecutor() as threads:
+        applying = threads.submit(apply, ORDERS, orders_jsonl=numbered(2))
+        kafka_cluster.wait_for_hits(held)
+        kafka_cluster.create_topic("orders")
+        held.remove()
+    assert applying.result() == "topics.orders: write 2 record(s)\n"
+
+
 def test_what_the_cluster_cannot_take_is_named(klamm, write):
     seed = """
         settings = { "num.partitions" = 7, "no.such.thing" = 1 }
@@ -186,6 +200,7 @@ MISTAKES = [
     ("[[acls]]\nallow = 'u'\ntopics = 't'\noperations = 'reed'", "Did you mean 'read'?"),
     ("[[quotas]]\nuser = 'u'\nlimits.speed = 1", "quotas, number 1:"),
     ("[settings]\nmessage.max.bytes = 'big'", "settings: Invalid value"),
+    ("[settings]\nlog.retention.hours = 1", "give log.retention.ms"),
     ("[settings]\nlog.dirs = '/'", "log.dirs does not belong in a seed"),
 ]
 

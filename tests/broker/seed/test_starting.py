@@ -6,7 +6,10 @@ import subprocess
 import sys
 
 import pytest
+import trio
 from klamm import ConfigError, LocalCluster
+from klamm.broker.cli.connecting import new_client
+from klamm.broker.seed.applying import Application
 from support.console import ConsoleProcess
 from support.embedded import Clients, values
 from support.process import clean_environment
@@ -75,7 +78,7 @@ def test_a_restart_adds_nothing(write, tmp_path, brokers):
 
 def test_what_is_given_beside_the_seed_beats_it(klamm, write):
     seed = write("""
-        settings = { num.partitions = 2, message.max.bytes = 100, log.retention.hours = 1 }
+        settings = { num.partitions = 2, message.max.bytes = 100 }
         topics = { a = {}, b = { partitions = 4, config.cleanup.policy = "compact" } }
     """)
     with LocalCluster(seed=seed, topics={"b": 5}, settings={"message.max.bytes": 900}) as cluster:
@@ -84,6 +87,30 @@ def test_what_is_given_beside_the_seed_beats_it(klamm, write):
             assert "compact" in klamm(cluster, "topics", "describe", "b")
             cluster.produce("a", "x" * 500)
             cluster.reset()
+
+
+def test_a_client_gets_no_answer_until_the_seed_is_in_place(write, monkeypatch):
+    usual, held = Application.apply, []
+
+    async def apply(application):
+        [broker] = (await application._client.metadata()).brokers
+        with trio.move_on_after(0.2) as waiting:
+            with new_client(f"127.0.0.1:{broker.port}", {}, 60) as client:
+                await client.metadata()
+        held.append(waiting.cancelled_caught)
+        await usual(application)
+
+    monkeypatch.setattr(Application, "apply", apply)
+    with LocalCluster(seed=write(ORDERS, orders_jsonl=SEEDED)) as cluster:
+        assert (held, cluster.topics()) == ([True], {"orders": 1})
+
+
+@pytest.mark.parametrize("options", [{"secure": True}, {"like_kafka": "2.8"}])
+def test_it_goes_with_logins_and_older_releases(write, options):
+    seed = ORDERS + "[groups.billing]\noffsets.orders = 'end'\n[users.alice]\npassword = 'a'"
+    with LocalCluster(2, seed=write(seed, orders_jsonl=SEEDED), **options) as cluster:
+        cluster.reset()
+        assert cluster.group("billing").offsets == {("orders", 0): 1}
 
 
 def test_a_mistake_stops_the_start(write):
