@@ -14,6 +14,7 @@ from msgspec import Struct
 from ...protocol.api import Api
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.types import Int32, Int64, Uuid
+from ...storage.log.log import Log
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
 from ..metadata.formats import format_read_by
@@ -71,10 +72,19 @@ def log_end_of(replica: Replica | None, broker_epoch: int) -> LogEnd:
         high_watermark=log.high_watermark,
         end_offset=log.end_offset,
         unconfirmed=replica.unconfirmed,
-        epochs=[
-            EpochStart(epoch=e, offset=start) for e, start in log.epochs.before(log.end_offset)
-        ],
+        epochs=_epochs_of(log),
     )
+
+
+def _epochs_of(log: Log) -> list[EpochStart]:
+    return [EpochStart(epoch=e, offset=start) for e, start in log.epochs.before(log.end_offset)]
+
+
+def shared_end(log: Log, theirs: LogEnd) -> int:
+    """The offset at which the two logs part: the latest epoch in both ends there (KIP-279)."""
+    ours = LogEnd(end_offset=log.end_offset, epochs=_epochs_of(log)).epoch_ends()
+    shared = (min(end, ours[epoch]) for epoch, end in theirs.epoch_ends().items() if epoch in ours)
+    return max(shared, default=0)
 
 
 def most_complete(logs: Mapping[int, LogEnd]) -> int:

@@ -14,12 +14,13 @@ from ...storage.log.log import Log
 from ...storage.removal import Reason
 from ..cluster.cluster import Cluster
 from ..cluster.peers import Peers
-from ..config import Settings
+from ..config import Settings, TopicSettings
 from ..host import Host, Pool
 from ..host.failures import side_job
 from ..metadata.image import NO_LEADER, Image, Topic
 from .backlog import Backlog
 from .checkpoints import Checkpoints
+from .departures import Departures
 from .election import Elections
 from .fetcher import Fetcher
 from .isr import propose_isr_changes
@@ -66,6 +67,7 @@ class Replicas:
         )
         self.vetting = Vetting(cluster, peers, self._review_role)
         self._elections = Elections(settings, cluster, peers)
+        self._departures = Departures(cluster, peers, self._remove_files)
         self._topics: dict[str, dict[int, Replica]] = {}
         self._opened: dict[tuple[bytes, int], Log] = {}  # At the start, until they have replicas.
         self._image: Image | None = None
@@ -144,6 +146,7 @@ class Replicas:
             nursery.start_soon(side_job, "A checkpoint", self.checkpoints.run)
             nursery.start_soon(self.vetting.run)
             nursery.start_soon(self._elections.run)
+            nursery.start_soon(side_job, "Deleting moved replicas", self._departures.run)
             nursery.start_soon(self._maintenance.run)
             nursery.start_soon(propose_isr_changes, self._shared)
             nursery.start_soon(self._review_followers)
@@ -185,9 +188,9 @@ class Replicas:
         everything = may_lead != self._may_lead or _broker_configs(old) != _broker_configs(image)
         for topic in image.topics_deleted_since(old):
             for replica in list(self._topics.get(topic.name, {}).values()):
-                self._delete(
-                    replica, Reason.DELETED if topic.id in image.deleted_topics else if_gone
-                )
+                self._retire(replica)
+                reason = Reason.DELETED if topic.id in image.deleted_topics else if_gone
+                self._remove_files(topic.name, replica.index, reason)
         for topic in image.topics.values() if everything else image.topics_configured_since(old):
             self._follow_topic(image, topic, None, if_gone)
         for topic in () if everything else image.topics_changed_since(old):
@@ -201,7 +204,7 @@ class Replicas:
         self, image: Image, topic: Topic, before: Topic | None, if_moved: Reason
     ) -> None:
         """Act on the partitions that differ from `before`."""
-        node_id, now = self._cluster.node_id, self._host.clock.now()
+        node_id = self._cluster.node_id
         config = self._settings.topic(image.topic_configs(topic.name))
         unchanged = before.partitions if before else ()
         for index, state in enumerate(topic.partitions):
@@ -210,12 +213,11 @@ class Replicas:
             replica = self.get(topic.name, index)
             if node_id not in state.replicas:
                 if replica:
-                    self._delete(replica, if_moved)
+                    self._remove_moved(replica, if_moved)
                 continue
             if replica is None:
-                log = self._opened.pop((topic.id, index), None)
-                log = log or self._directory.open_log(topic.name, index, topic.id, config, now)
-                replica = Replica(self._shared, topic.name, topic.id, index, log, state)
+                self._departures.make_way(topic.name, index)
+                replica = self._open_replica(topic, index, config)
                 self._topics.setdefault(topic.name, {})[index] = replica
                 if self._is_starting:
                     replica.doubt()
@@ -226,6 +228,14 @@ class Replicas:
             replica.configure(config)
             replica.state = state
             self._review_role(replica)
+
+    def _open_replica(
+        self, topic: Topic, index: int, config: TopicSettings, blocking: bool = True
+    ) -> Replica:
+        log = self._opened.pop((topic.id, index), None) or self._directory.open_log(
+            topic.name, index, topic.id, config, self._host.clock.now(), blocking=blocking
+        )
+        return Replica(self._shared, topic.name, topic.id, index, log, topic.partitions[index])
 
     def _review_role(self, replica: Replica) -> None:
         assert self._image is not None
@@ -290,16 +300,22 @@ class Replicas:
             for callback in callbacks:
                 callback(replica.index, replica)
 
-    def _delete(self, replica: Replica, reason: Reason) -> None:
-        replicas = self._topics[replica.topic]
-        del replicas[replica.index]
-        if not replicas:
+    def _retire(self, replica: Replica) -> None:
+        """Its files stay."""
+        replicas = self._topics.get(replica.topic, {})
+        if replicas.pop(replica.index, None) and not replicas:
             del self._topics[replica.topic]
         replica.delete()
         self._elections.review(replica)
         self._fetch_from(replica, NO_LEADER)
         self._announce(replica)
-        self._remove_files(replica.topic, replica.index, reason)
+
+    def _remove_moved(self, replica: Replica, reason: Reason) -> None:
+        self._retire(replica)
+        if reason is Reason.DELETED and replica.log.folder.exists:
+            self._departures.add(replica)
+        else:
+            self._remove_files(replica.topic, replica.index, reason)
 
     def _remove_strays(self, image: Image, if_moved: Reason) -> None:
         """Remove what was deleted or moved while this broker was away. A topic that is merely
@@ -308,7 +324,9 @@ class Replicas:
             topic = image.topics_by_id.get(topic_id)
             if topic and index < len(topic.partitions):
                 if self._cluster.node_id not in topic.partitions[index].replicas:
-                    self._remove_files(name, index, if_moved)
+                    config = self._settings.topic(image.topic_configs(name))
+                    replica = self._open_replica(topic, index, config, blocking=False)
+                    self._remove_moved(replica, if_moved)
             elif topic_id in image.deleted_topics:
                 self._remove_files(name, index, Reason.DELETED)
             elif topic and len(image.brokers) > 1:

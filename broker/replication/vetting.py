@@ -23,7 +23,7 @@ from ..metadata.isr import expel, hand_over, outdo_epoch
 from ..metadata.records import Decision
 from .backlog import Backlog
 from .followers import Follower, Screening
-from .log_ends import LogEnd, ask_for_log_ends, can_answer, log_end_of, most_complete
+from .log_ends import LogEnd, ask_for_log_ends, can_answer, most_complete, shared_end
 from .replica import Replica
 
 logger = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ class Vetting:
             return
         if theirs is None or theirs.broker_epoch != follower.broker_epoch:
             follower.screening = Screening.NEW  # Its next fetch asks again.
-        elif theirs.unconfirmed and _shared_end(replica, theirs) < replica.log.purged_offset:
+        elif theirs.unconfirmed and shared_end(replica.log, theirs) < replica.log.purged_offset:
             logger.warning(
                 "Broker %d has an older copy of %s, with values whose tombstones may be gone. "
                 "It must copy the partition afresh.",
@@ -179,7 +179,7 @@ class Vetting:
 def should_lead(replica: Replica, node: int, theirs: LogEnd) -> bool:
     """Whether another replica has records that this leader lacks, and all that it has committed."""
     log, state = replica.log, replica.state
-    shared = _shared_end(replica, theirs)
+    shared = shared_end(log, theirs)
     if node in state.isr + state.eligible and theirs.high_watermark > shared >= log.high_watermark:
         # Nothing was committed without that replica, and it has seen more committed.
         return True
@@ -194,10 +194,3 @@ def should_lead(replica: Replica, node: int, theirs: LogEnd) -> bool:
         return theirs.high_watermark >= committed
     is_later = bool(theirs.epochs) and theirs.epochs[0].epoch >= log.epochs.epoch_at(committed - 1)
     return is_later and theirs.start_offset >= committed
-
-
-def _shared_end(replica: Replica, theirs: LogEnd) -> int:
-    """The offset at which the two logs part: the latest epoch in both ends there (KIP-279)."""
-    ours = log_end_of(replica, 0).epoch_ends()
-    shared = (min(end, ours[epoch]) for epoch, end in theirs.epoch_ends().items() if epoch in ours)
-    return max(shared, default=0)

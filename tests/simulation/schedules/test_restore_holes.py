@@ -6,8 +6,9 @@ Each schedule with `@hole` also runs without its rule.
 import pytest
 import trio
 from klamm.broker.cluster import cluster
+from klamm.broker.controller.partitions import reassign
 from klamm.broker.metadata import apply, leadership
-from klamm.broker.replication import election, log_ends, vetting
+from klamm.broker.replication import departures, election, log_ends, vetting
 from klamm.broker.replication.vetting import Vetting
 from klamm.storage import run_marks
 from klamm.storage.diverged import Diverged
@@ -378,6 +379,44 @@ async def test_a_full_disk_does_not_block_the_cut(scene):
     assert any("Cannot keep what is cut" in each for each in scene.world.warnings)
     await scene.heal()
     assert scene.copies()[B] == [OLD, b"another history"]
+
+
+async def move(scene, *replicas):
+    await scene.world.propose(lambda image: reassign(image, TOPIC, 0, replicas), A)
+    await scene.until(lambda: scene.state.replicas == replicas)
+
+
+def has_partition(scene, node):
+    return scene.world.disk(node).exists(f"{restores.DATA}/{TOPIC}-0")
+
+
+def delete_without_comparing(monkeypatch):
+    monkeypatch.setattr(departures, "can_answer", lambda *arguments: False)
+
+
+@hole(delete_without_comparing)
+async def test_a_replica_that_has_moved_away_keeps_what_its_leader_lacks(scene):
+    await commit_another_history(scene)
+    await move(scene, A, C)
+    await scene.heal()
+    await scene.until(lambda: not has_partition(scene, B))
+    promise(restores.is_set_aside(scene.world, NEW), "the record is gone")
+    assert not restores.is_set_aside(scene.world, OLD)
+
+
+@scenario()
+async def test_a_replica_that_moves_away_and_back_before_it_is_compared_is_kept(scene):
+    await commit_another_history(scene)
+    await move(scene, A, C)
+    scene.world.cut(A, B)
+    await scene.world.cluster.brokers[B].start()
+    await trio.sleep(5)
+    assert has_partition(scene, B)
+    await scene.world.propose(lambda image: reassign(image, TOPIC, 0, (A, B)), A)
+    await trio.sleep(1)
+    await scene.heal()
+    assert scene.copies()[B] == [OLD, b"another history"]
+    assert restores.is_set_aside(scene.world, NEW)
 
 
 # Older metadata
