@@ -124,7 +124,9 @@ class Cluster:
                 nursery.start_soon(self._follow)
                 await self._identify()
                 if self._settings.zookeeper_connect:
-                    furthest = FurthestIndex(self._host, self._directory.path)
+                    furthest = FurthestIndex(
+                        self._host, self._directory.path, self._directory.durable
+                    )
                     await furthest.check(self.image.index, self.store)
                     await self._notice_older_metadata(furthest)
                     nursery.start_soon(side_job, "Saving the index", self._remember_index, furthest)
@@ -146,6 +148,7 @@ class Cluster:
     async def register(self, endpoints: Mapping[str, Endpoint]) -> None:
         """Join the cluster, and from then on rejoin it whenever this broker has been fenced."""
         directory = self._directory
+        self._notice_older_file()
         directory.add_stamp(self._run_id)
         self._registration = BrokerRegistered(
             self.node_id,
@@ -263,6 +266,17 @@ class Cluster:
             )
         else:
             await furthest.save(Mark())  # so that a stamp is never there first
+
+    def _notice_older_file(self) -> None:
+        """A lone broker's stamp and metadata share a directory, so only a restore parts them."""
+        is_alone = not self._settings.zookeeper_connect and len(self.image.brokers) == 1
+        if is_alone and self._directory.stamps and self._lacks_last_stamp(self.image):
+            self._has_seen_later_metadata = True
+            logger.warning(
+                "%s is older than this broker's logs. Topics, settings and rights are as they "
+                "were then.",
+                self.store.location,
+            )
 
     async def _remember_index(self, furthest: FurthestIndex) -> None:
         # Until then, the next start must still be able to compare the logs' own history.

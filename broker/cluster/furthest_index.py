@@ -21,17 +21,18 @@ _RETRY_SECONDS = 0.1
 
 
 class FurthestIndex:
-    """Only a lower bound, so the file is never synced, and a failure to keep it is no error."""
+    """Only a lower bound, so a failure to keep it is no error."""
 
-    def __init__(self, host: Host, directory: str) -> None:
+    def __init__(self, host: Host, directory: str, durable: bool = True) -> None:
         self._host = host
+        self._durable = durable
         self._path = join(directory, _FILE)
         self.has_file = host.disk.exists(self._path)
         self.saved = Mark()
         with suppress(OSError, ValueError):
             line = host.disk.read_file(self._path)
             index, _, checksum = line.partition(b" ")
-            # A power cut may leave only the first digits: a lower index, but a wrong checksum.
+            # Version 0.1.0 did not sync it, so a power cut may have left only the first digits.
             self.saved = Mark(int(index), int(checksum) if checksum.endswith(b"\n") else None)
 
     async def check(self, index: int, store: Store) -> None:
@@ -59,7 +60,7 @@ class FurthestIndex:
     async def save(self, mark: Mark) -> None:
         text = f"{mark.index}" if mark.checksum is None else f"{mark.index} {mark.checksum}"
         write = partial(
-            self._host.disk.replace_file, self._path, f"{text}\n".encode(), durable=False
+            self._host.disk.replace_file, self._path, f"{text}\n".encode(), durable=self._durable
         )
         with suppress(OSError):
             await self._host.workers.run(Pool.SYNC, write)

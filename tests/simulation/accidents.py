@@ -1,8 +1,7 @@
 """An operator's accident amid the other faults, with any min.insync.replicas.
 
 The check: if the accident left one intact copy of an acknowledged record, the record is still
-served. Where no broker could know better, it may instead be set aside and named in a broker's log,
-or be deleted with a replica that a reassignment has taken from its broker.
+served. Where no broker could know better, it may instead be set aside and named in a broker's log.
 """
 
 import math
@@ -34,7 +33,6 @@ class Accidents(Workload):
         self._unwitting = None
         self._struck_at = math.inf
         self._back_at = {}
-        self._moved_off = set()
         #: The replicas that older metadata names. It does not know of the others.
         self._known_replicas = None
         await self.world.create_topic(
@@ -42,10 +40,9 @@ class Accidents(Workload):
         )
 
     def actors(self):
-        return [self.produce, self.operate, self.watch_moves]
+        return [self.produce, self.operate]
 
     async def produce(self, caller):
-        self._producer = caller
         for number in count():
             await trio.sleep(self.random.expovariate(1 / 0.4))
             if self._is_over and not self.world.stormy:
@@ -57,14 +54,6 @@ class Accidents(Workload):
             for answer in await caller.produce(node, topic_id, 0, [batch]):
                 if not answer.error_code:
                     self._acknowledged[value] = answer.base_offset
-
-    async def watch_moves(self, caller):
-        while self.world.stormy or not self._is_over:
-            if self._unwitting is not None:
-                self._moved_off.update(
-                    set(self.world.nodes) - set(self.world.state(TOPIC).replicas)
-                )
-            await trio.sleep(0.05)
 
     async def operate(self, caller):
         world, random = self.world, self.random
@@ -118,9 +107,6 @@ class Accidents(Workload):
         self._known_replicas = self.world.state(TOPIC).target
         await self._go_on_and_take_down(node, everyone=True)
         restores.put_back_metadata(self.world, copy)
-        if not self.world.zookeeper:
-            # Nothing shows a lone broker an epoch that wrote no record, so clients must restart.
-            self._producer.forget_epochs()
         self._take_stock()
 
     async def _go_on_and_take_down(self, node, everyone=False):
@@ -170,11 +156,18 @@ class Accidents(Workload):
         calm = self.world.was_calm(self._struck_at - _MEETING_SECONDS, wrote_at + _MEETING_SECONDS)
         return calm and any(self._back_at[node] < wrote_at - 0.1 for node in holders)
 
+    def _moves_have_ended(self):
+        others = set(self.world.nodes) - set(self.world.state(TOPIC).replicas)
+        return not any(
+            self.world.disk(node).exists(f"{restores.DATA}/{TOPIC}-0") for node in others
+        )
+
     def _dropped(self, served):
         """The values from before the accident that were never committed."""
         return [v for v in self._holders if v not in served and v not in self._acknowledged]
 
     async def check(self, caller):
+        await self.world.until(self._moves_have_ended, "moved replicas to be deleted")
         served = {record.value: record.offset for record in await caller.read_all(TOPIC, 0)}
         for value, offset in self._acknowledged.items():
             if served.get(value) == offset or self._holders.get(value) == []:
@@ -182,8 +175,6 @@ class Accidents(Workload):
             assert not self._could_know_better(value, served), (
                 f"{value} is lost from offset {offset}"
             )
-            if self._moved_off.issuperset(self._holders[value]):
-                continue
             self.world.note("set aside", value)
             is_kept = restores.is_set_aside(self.world, value)
             assert is_kept, f"{value} is gone from offset {offset}, and was not set aside"

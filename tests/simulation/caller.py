@@ -62,9 +62,6 @@ class Caller:
                 return claim
             await self.world.back_off()
 
-    def forget_epochs(self):
-        self._epochs.clear()
-
     def learn_from(self, node, topic, index):
         """After a request that names no epoch: the broker may have answered in a later one."""
         image = self.world.image(node) or self.world.newest_image()

@@ -1,5 +1,7 @@
 """A ZooKeeper that was wiped, or restored from an old backup, under running brokers."""
 
+from random import Random
+
 import pytest
 import trio
 from klamm.broker.cluster.metadata_log import SNAPSHOT_COST
@@ -133,3 +135,12 @@ async def test_a_torn_or_older_index_file_does_not_keep_a_broker_from_starting(c
         broker.disk.write_file(path, text)
         await broker.start()
         assert broker.ready
+
+
+@simulated(1, zookeeper=True)
+async def test_the_index_file_survives_a_power_cut(cluster):
+    broker, path = cluster.brokers[1], "/data/.metadata-index"
+    await write_entries(broker, 12)
+    saved = broker.disk.read_file(path)
+    for seed in range(20):
+        assert broker.disk.after_power_cut(Random(seed)).read_file(path) == saved

@@ -85,6 +85,26 @@ async def test_a_new_cluster_counts_producers_from_zero(cluster):
     assert [await take(), await take()] == [0, 1]
 
 
+@pytest.mark.parametrize("writes", [True, False])
+@simulated()
+async def test_a_lone_broker_gives_out_no_leader_epoch_twice(cluster, caplog, writes):
+    broker, seen = cluster.brokers[1], []
+
+    async def restart():
+        for _ in range(3):
+            await broker.restart()
+        if writes:
+            await cluster.produce("t", b"later")
+        seen.append(broker.replica("t", 0).leader_epoch)
+        assert "is older than" not in caplog.text
+
+    await cluster.create_topic("t")
+    await go_back(broker, restart)
+    assert (await cluster.leader("t")).replica("t", 0).leader_epoch > seen[0]
+    assert await cluster.values("t") == [b"later"] * writes
+    assert "is older than this broker's logs" in caplog.text
+
+
 async def move(cluster, *replicas):
     await cluster.running[0].services.cluster.propose(
         lambda image: reassign(image, "t", 0, replicas)
