@@ -24,7 +24,7 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     hides_concurrent_transactions: bool = False
     #: A producer's retry of an epoch bump is still recognised after the coordinator has moved.
     remembers_epoch_bumps: bool = False
-    #: A dead letter waits for a topic that is out of reach, and is not dropped after a while.
+    #: A dead letter waits for a topic that is out of reach or unfit, and is never dropped.
     waits_for_dead_letter_topic: bool = False
     #: A consumer-protocol group's offsets are kept from when its last member left, as a classic
     #: group's are, and not from their commit.

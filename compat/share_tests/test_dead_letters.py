@@ -61,15 +61,17 @@ def test_rejected_and_exhausted_records_are_written_there(wire, group, log, memb
 
 
 @pytest.mark.parametrize(("prefix", "enabled"), [("dlq.jobs", "false"), ("jobs", "true")])
-def test_an_unfit_topic_gets_nothing_and_the_group_goes_on(
-    wire, group, log, member, prefix, enabled
-):
+def test_an_unfit_topic_gets_nothing(broker, wire, group, log, member, prefix, enabled):
     dead = Topic.create(wire, 1, {ENABLE: enabled}, unique(prefix))
     configure_group(wire, group, {NAME: dead.name})
     fill(log, 1)
     worker = member()
     worker.poll()
     assert not worker.acknowledge((0, 0, REJECT))
+    if broker.is_klamm and not broker.release:  # Kafka drops the letter.
+        fit = Topic.create(wire, 1, {ENABLE: "true"}, unique("dlq.jobs"))
+        configure_group(wire, group, {NAME: fit.name})
+        wait_until(lambda: fit.end() == 1)
     wait_for_no_lag(wire, group)
     assert dead.end() == 0
 

@@ -54,7 +54,7 @@ class DeadLetters:
         self._create_topic = create_topic
 
     async def send(
-        self, source: SharePartition, spans: Sequence[Span], rules: GroupSettings
+        self, source: SharePartition, spans: Sequence[Span], get_rules: Callable[[], GroupSettings]
     ) -> int:
         """Returns the offset below which the records of `spans` are dealt with, or are lost.
 
@@ -62,15 +62,15 @@ class DeadLetters:
         """
         pauses = iter(_PAUSES_S)
         while source.is_current:
+            rules = get_rules()  # A change of them may be what the letters wait for.
             try:
                 return await self._send(source, spans, rules)
             except KafkaError as error:
-                pause = next(pauses, 0) if error.code.retriable else 0
-                waits = (
-                    error.code.retriable and self._settings.behaviour.waits_for_dead_letter_topic
-                )
-                if not pause and waits:
-                    pause = _PAUSES_S[-1]
+                is_wanted = bool(rules.errors_deadletterqueue_topic_name)
+                waits = is_wanted and self._settings.behaviour.waits_for_dead_letter_topic
+                pause = next(pauses, 0) if waits or error.code.retriable else 0
+                if waits and not (pause and error.code.retriable):
+                    pause = pause or _PAUSES_S[-1]
                     _log.warning("Dead letters of the group %r wait: %s", source.group_id, error)
                 elif not pause:
                     _log.error(
@@ -112,7 +112,9 @@ class DeadLetters:
 
     async def _prepare(self, name: str) -> TopicSettings:
         settings, image = self._settings, self._cluster.image
-        if not name or not name.startswith(settings.errors_deadletterqueue_topic_name_prefix):
+        if not name:
+            raise KafkaError(ErrorCode.INVALID_CONFIG, "the group no longer names a topic for them")
+        if not name.startswith(settings.errors_deadletterqueue_topic_name_prefix):
             raise _unfit(name, "lacks errors.deadletterqueue.topic.name.prefix")
         if name not in image.topics:
             if not settings.errors_deadletterqueue_auto_create_topics_enable:

@@ -82,8 +82,9 @@ class Deliveries:
                 self._close(old)
             partition = self._partitions[group_id, key] = SharePartition(group_id, replica)
             if group_id not in self._to_load:
-                self._start(self._load, group_id)
-            self._to_load.setdefault(group_id, []).append(partition)
+                self._to_load[group_id] = []
+                self._start("Loading share state", self._load, (group_id, self._to_load[group_id]))
+            self._to_load[group_id].append(partition)
         elif partition.loaded:
             # The group may have been empty and had its offsets changed, which a write finds out.
             partition.version += 1
@@ -111,14 +112,17 @@ class Deliveries:
             del self._partitions[partition.group_id, partition.id]
             partition.notify()
 
-    def _start(self, task: Callable[[T], Awaitable[None]], argument: T) -> None:
+    def _start(self, what: str, task: Callable[[T], Awaitable[None]], argument: T) -> None:
+        """After a failure the task is run again, so it must not have dropped its work by then."""
         if not self._nursery.cancel_scope.cancel_called:  # Sessions end as the broker stops.
-            self._nursery.start_soon(task, argument)
+            self._nursery.start_soon(side_job, what, task, argument)
 
     # Stored state
 
-    async def _load(self, group_id: str) -> None:
-        waiting, delay = self._to_load.pop(group_id), _FIRST_RETRY_S
+    async def _load(self, work: tuple[str, list[SharePartition]]) -> None:
+        (group_id, waiting), delay = work, _FIRST_RETRY_S
+        if self._to_load.get(group_id) is waiting:
+            del self._to_load[group_id]
         while waiting := [each for each in waiting if each.is_current and not each.loaded]:
             items = {
                 each.id: reading.PartitionData(partition=each.id[1], leader_epoch=each.leader_epoch)
@@ -174,7 +178,7 @@ class Deliveries:
         """For a change that no client waits for."""
         if not partition.is_saved:
             if partition.group_id not in self._to_save:
-                self._start(self._save_unattended, partition.group_id)
+                self._start("Saving share state", self._save_unattended, partition.group_id)
             self._to_save.setdefault(partition.group_id, {})[partition] = None
 
     async def _save_unattended(self, group_id: str) -> None:
@@ -183,7 +187,11 @@ class Deliveries:
             for partition in partitions:
                 if not partition.is_current:
                     self._close(partition)
-            await self.save(group_id, partitions)
+            try:
+                await self.save(group_id, partitions)
+            except Exception:
+                self._to_save[group_id] |= partitions
+                raise
         del self._to_save[group_id]
 
     # Dead letters
@@ -191,9 +199,7 @@ class Deliveries:
     def _send_dead_letters_soon(self, partition: SharePartition) -> None:
         if not partition.sends_dead_letters and partition.window.dead_letters():
             partition.sends_dead_letters = True
-            self._start(
-                partial(side_job, "A dead letter"), partial(self._send_dead_letters, partition)
-            )
+            self._start("A dead letter", self._send_dead_letters, partition)
 
     async def _send_dead_letters(self, partition: SharePartition) -> None:
         """Each is stored as pending first, so whoever leads next sends what this broker has not."""
@@ -201,7 +207,7 @@ class Deliveries:
         while partition.is_current and (spans := partition.window.dead_letters()):
             if await self.save(group_id, [partition]):
                 break  # The write that succeeds begins this again.
-            below = await self._dead_letters.send(partition, spans, self.rules(group_id))
+            below = await self._dead_letters.send(partition, spans, partial(self.rules, group_id))
             partition.window.bury(spans, below)
             partition.changed()
         partition.sends_dead_letters = False
@@ -221,6 +227,10 @@ class Deliveries:
                 if partition.window.release(is_lost, self.rules(partition.group_id)):
                     partition.changed()
                 self.save_soon(partition)
+
+    async def end_overdue_locks(self) -> None:
+        self.alarm.ring()  # If this is a new start after a failure, the alarm is not set.
+        await self.alarm.run()
 
     def _expire_locks(self) -> None:
         now = self.awake()

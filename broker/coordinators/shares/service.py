@@ -12,6 +12,7 @@ from ...cluster.cluster import Cluster
 from ...cluster.peers import Peers
 from ...config import Settings
 from ...host import Host
+from ...host.failures import side_job
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
 from ..groups.partitions import IdPartition
@@ -55,7 +56,7 @@ class ShareService:
         self.deliveries = Deliveries(settings, cluster, self.store, letters, groups, nursery)
         self.sessions = Sessions(settings, self.deliveries)
         nursery.start_soon(self.coordinator.run)
-        nursery.start_soon(self.deliveries.alarm.run)
+        nursery.start_soon(side_job, "Ending share locks", self.deliveries.end_overdue_locks)
         cluster.subscribe(self._end_sessions_if_off)
 
     def _end_sessions_if_off(self, *images: object) -> None:

@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import pytest
 import trio
 from klamm.broker.coordinators.shares import coordinator as calls
 from klamm.broker.coordinators.shares.partition import SharePartition
+from klamm.broker.coordinators.shares.store import StateStore
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import delete_records
 from klamm.protocol.messages import initialize_share_group_state as initialization
@@ -14,7 +16,7 @@ from klamm.protocol.messages import update_features as features
 from klamm.protocol.messages import write_share_group_state as writing
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
 from klamm.protocol.records import iter_batches, iter_records
-from simulation.scene import TOPIC, A, B, C, hole, promise, scenario
+from simulation.scene import TOPIC, A, B, C, hole, play, promise, scenario
 from simulation.shares import STATE_TOPIC, Member
 from simulation.transactions import Transactor, create_internal_topics
 from simulation.workloads import OFFSETS_TOPIC, Compacted
@@ -420,6 +422,52 @@ async def test_a_dead_letter_waits_however_long_its_topic_is_out_of_reach(scene)
     await scene.world.cluster.brokers[B].start()
     await scene.world.cluster.until(lambda: stored(scene)[0].start_offset == 1)
     assert letters(scene, B) == [(0, b"value")]
+
+
+@pytest.mark.parametrize("name", ["dlq.missing", "dlq.not-enabled", "no-prefix"])
+@pytest.mark.parametrize("remedy", ["dlq.jobs", ""])
+def test_a_dead_letter_waits_until_its_group_names_a_fit_topic_or_none(name, remedy):
+    key = "errors.deadletterqueue.topic.name"
+
+    async def reject(scene):
+        await set_up(scene, A, settings=DEAD_LETTERS | {key: name})
+        await scene.world.create_topic("dlq.not-enabled", replicas=[B])
+        for topic in ("dlq.jobs", "no-prefix"):
+            await scene.world.create_topic(topic, replicas=[B], configs=FOR_DEAD_LETTERS)
+        await write(scene, 1)
+        member = await join(scene)
+        await poll(member)
+        await acknowledge(member, (0, 0, build.REJECT))
+        await trio.sleep(40)
+        assert stored(scene)[0].start_offset == 0
+        assert any(f"the topic {name!r}" in each for each in scene.world.warnings)
+        await scene.client.call(C, *build.configure(GROUP, {key: remedy}))
+        await scene.until(lambda: stored(scene)[0].start_offset == 1)
+        assert letters(scene, B) == ([(0, b"value")] if remedy else [])
+
+    play(reject)
+
+
+@pytest.mark.parametrize("failing", [calls.READ, calls.WRITE], ids=["load", "save"])
+def test_a_failure_to_load_or_save_state_ends_no_broker_and_is_retried(monkeypatch, failing):
+    ask, failures = StateStore.ask, [RuntimeError("a bug")]
+
+    async def fail_once(self, call, *arguments):
+        if call is failing and failures:
+            raise failures.pop()
+        return await ask(self, call, *arguments)
+
+    async def share(scene):
+        await set_up(scene, A)
+        await write(scene, 1)
+        member = await join(scene)
+        monkeypatch.setattr(StateStore, "ask", fail_once)
+        await member.send(member.build.fetch(max_wait_ms=0))
+        await scene.until(lambda: [each.start_offset for each in stored(scene)] == [0])
+        assert not failures and scene.world.is_whole()
+
+    monkeypatch.setattr("klamm.broker.host.failures.logger.exception", lambda *arguments: None)
+    play(share)
 
 
 @scenario()
