@@ -1,6 +1,6 @@
 """Describing and changing groups of every type: classic, consumer and share."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -226,7 +226,6 @@ async def reset_offsets(
 ) -> list[Move]:
     """With no topics, of all that it has offsets in. With no indexes, of all their partitions."""
     found = await find_group(client, group)
-    store = move_share_offsets if found and found.type == "share" else commit_offsets
     old = await committed_offsets(client, found) if found else {}
     if not topics and not old:
         raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
@@ -245,9 +244,20 @@ async def reset_offsets(
     moves = []
     for topic, offsets in planned.items():
         if not dry_run:
-            await store(client, group, topic, offsets)
+            await _store_for(found)(client, group, topic, offsets)
         moves += [Move(topic, i, old.get((topic, i)), new) for i, new in offsets.items()]
     return moves
+
+
+async def move_offsets(
+    client: ClusterClient, group: str, topic: str, offsets: Mapping[int, int]
+) -> None:
+    """Carries out what a dry run of `reset_offsets` has planned."""
+    await _store_for(await find_group(client, group))(client, group, topic, offsets)
+
+
+def _store_for(group: GroupSummary | None) -> Callable[..., Awaitable[None]]:
+    return move_share_offsets if group and group.type == "share" else commit_offsets
 
 
 async def commit_offsets(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, tzinfo
 from time import time as now
 
 from msgspec import Struct
@@ -30,7 +30,8 @@ class Position(Struct, frozen=True):
     offset: int | None = None
 
 
-def parse_position(value: str) -> Position:
+def parse_position(value: str, zone: tzinfo | None = None) -> Position:
+    """A time that names no zone is in `zone`, or else in this machine's."""
     if value in ("start", "beginning", "earliest"):
         return Position(EARLIEST)
     if value in ("end", "latest"):
@@ -42,7 +43,8 @@ def parse_position(value: str) -> Position:
         seconds = now() - int(ago[1]) * _SECONDS_IN[ago[2]]
     else:
         try:
-            seconds = datetime.fromisoformat(value).timestamp()
+            moment = datetime.fromisoformat(value)
+            seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
         except ValueError:
             raise ValueError(f"{value!r} is not one of: {POSITIONS}") from None
     return Position(max(0, round(seconds * 1000)))

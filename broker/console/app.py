@@ -15,13 +15,17 @@ from ..host.failures import first_cause
 from ..http import server
 from ..http.access import AccessMiddleware
 from ..launch import Brokers
-from . import actions, metrics, pages, subjects
+from . import metrics
 from .console import Console
 from .explanations import explain
 from .json_api import JsonApi, as_json
+from .pages import brokers as brokers_page
+from .pages import clients, groups, overview, subjects, topics
 from .port import ConsolePort
+from .records import page as records
 from .rendering import compile_templates, render
 
+_PARTS = (overview, topics, records, groups, subjects, brokers_page, clients)
 _EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
 _STATUS_OF = {
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: 404,
@@ -43,19 +47,7 @@ async def serve(port: ConsolePort, brokers: Brokers) -> None:
 
 def _application(console: Console) -> Starlette:
     routes = [
-        Route("/", pages.overview),
-        Route("/topics", actions.create_topic, methods=["POST"]),
-        Route("/topics/{topic}", pages.topic),
-        Route("/topics/{topic}/delete", actions.delete_topic, methods=["POST"]),
-        Route("/topics/{topic}/records", pages.records),
-        Route("/topics/{topic}/records", actions.send_record, methods=["POST"]),
-        # A group's id may be any text, such as "..", so it cannot be part of a path.
-        Route("/group", pages.group),
-        Route("/group/reset", actions.reset_offsets, methods=["POST"]),
-        Route("/schemas", subjects.subjects),
-        Route("/subject", subjects.subject),
-        Route("/brokers", pages.brokers),
-        Route("/clients", pages.clients),
+        *(route for part in _PARTS for route in part.ROUTES),
         Route("/healthz", metrics.healthz),
         Route("/metrics", metrics.metrics),
         *JsonApi(console).routes(),

@@ -5,6 +5,7 @@ from functools import cached_property
 import trio
 from starlette.requests import Request
 
+from ...protocol.acl import Operation, ResourceType
 from ..api.caller import Caller
 from ..client.in_process import InProcessClient
 from ..http.access import Visitor
@@ -46,3 +47,11 @@ class Console:
 
 def context_of(request: Request) -> tuple[Console, Visitor]:
     return request.app.state.console, request.scope["visitor"]
+
+
+def described_topic(request: Request) -> str:
+    """The topic in the path, if it exists and the visitor may know that."""
+    console, visitor = context_of(request)
+    name: str = request.path_params["topic"]
+    visitor.check(Operation.DESCRIBE, ResourceType.TOPIC, name)
+    return console.view.topic(name).name

@@ -37,15 +37,29 @@ class Page(msgspec.Struct):
     later: str
 
 
+def asked_number(request: Request, name: str, default: int) -> int:
+    text = request.query_params.get(name, "").strip()
+    if text and not re.fullmatch("[0-9]{1,18}", text):
+        raise ValueError(f"In the address, “{name}” must be a whole number.")
+    return int(text) if text else default
+
+
 def paged(request: Request, rows: Sequence[T], name: str = "page") -> Page:
     last = max(math.ceil(len(rows) / _ROWS), 1)
-    number = min(max(int(request.query_params.get(name, 1)), 1), last)
+    number = min(max(asked_number(request, name, 1), 1), last)
 
     def link(to: int) -> str:
         return f"?{request.url.include_query_params(**{name: to}).query}" if 0 < to <= last else ""
 
     shown = rows[(number - 1) * _ROWS : number * _ROWS]
     return Page(shown, len(rows), link(number - 1), link(number + 1))
+
+
+def span_of(times: Sequence[float]) -> dict[str, Any]:
+    """How many points a chart has, and how far back its left edge lies."""
+    seconds = times[-1] - times[0] if times else 0
+    ago = f"{seconds / 60:.0f} min ago" if seconds > 90 else f"{seconds:.0f} s ago"
+    return {"points": len(times), "label": ago if seconds else ""}
 
 
 def summed(series: Iterable[Sequence[float]]) -> list[float]:

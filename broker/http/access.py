@@ -85,7 +85,9 @@ class AccessMiddleware:
             user = await self._logins.user_of(headers.get("authorization", ""))
             if user is None:
                 refusal = self._refuse("Log in as a user of the broker.\n", 401)
-                refusal.headers.update(_CHALLENGE)
+                # A challenge would make the browser ask for a password at each refresh of a page.
+                if not ("x-requested-with" in headers and "authorization" in headers):
+                    refusal.headers.update(_CHALLENGE)
                 return refusal
             visitor.principal = f"User:{user}"
         scope["visitor"] = visitor

@@ -1,73 +1,8 @@
-"""Every page and action of the console, in Chromium. CONSOLE_SCREENSHOTS names a folder to fill."""
+"""A walk through every page of the console, in Chromium."""
 
-import os
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
-from support.console import HOSTILE, ConsoleProcess
-
-# Playwright adds a new profile, and --no-sandbox, by itself.
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    assert path, "These tests need chromium on PATH."
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
-
-
-@pytest.fixture(scope="module")
-def console():
-    with ConsoleProcess("--ephemeral", "--brokers", 3) as console:
-        yield console
-        assert "Traceback" not in console.log()
-
-
-@pytest.fixture
-def page(browser, console):
-    """Fails if a script fails, the policy blocks anything, or another host is asked."""
-    console.call("reset")
-    page = browser.new_page(base_url=console.url, viewport={"width": 1200, "height": 720})
-    problems = []
-    page.on("pageerror", lambda error: problems.append(error))
-    page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))
-    page.on("request", lambda it: it.url.startswith(console.url) or problems.append(it.url))
-    page.goto("/")
-    yield page
-    page.close()
-    assert not problems
-
-
-def sees(page, words, picture=None):
-    expect(page.locator("main")).to_contain_text(words, use_inner_text=True)
-    assert page.evaluate("window.hacked") is None
-    assert page.locator("main script, main img").count() == 0
-    if picture and (folder := os.environ.get("CONSOLE_SCREENSHOTS")):
-        page.screenshot(path=f"{folder}/{picture}.png", full_page=True)
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).first.click()
-
-
-def submit(page, opener, button, **fields):
-    page.get_by_role("button", name=opener, exact=True).click()
-    form = page.locator(":popover-open")
-    for name, text in fields.items():
-        form.locator(f"[name={name}]").fill(text)
-    with page.expect_navigation():
-        form.get_by_role("button", name=button).click()
+from playwright.sync_api import expect
+from support.browser import fill, follow, press, sees, submit
+from support.console import HOSTILE
 
 
 def test_a_topic_from_its_creation_to_its_deletion(page, console):
@@ -98,8 +33,9 @@ def test_a_topic_from_its_creation_to_its_deletion(page, console):
     follow(page, "Details")
     submit(page, "Delete topic", "Delete for good", confirm="orders")
     sees(page, "No topics yet")
-    submit(page, "New topic", "Create", name=HOSTILE)
-    sees(page, "That did not work", "refusal")
+    press(fill(page, "New topic", name=HOSTILE), "Create")
+    expect(page.locator(":popover-open #refusal")).to_be_visible()
+    sees(page, "New topic", "refusal")
 
 
 def test_a_group_is_explained_and_reset(page, console):
@@ -120,7 +56,7 @@ def test_a_group_is_explained_and_reset(page, console):
         sees(page, HOSTILE, "topic")
         follow(page, HOSTILE)
         sees(page, "joined", "group")
-    submit(page, "Reset offsets", "Reset", to="1")
+    submit(page, "Reset offsets", "Preview", "Reset", to="1")
     expect(page.locator("#lists tbody tr").first.locator("td")).to_have_text(
         ["orders", "0", "", "1", "3", "2"]
     )

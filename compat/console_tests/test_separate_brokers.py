@@ -22,7 +22,7 @@ def test_the_whole_cluster_shows(tmp_path):
         assert "tea-0" in records and "tea-1" in records
         assert "orders 2 1 2" in console.get("/").text
         for group in ("a", "b"):  # One for each coordinator.
-            console.submit(f"/group/reset?id={group}", topic="orders", to="start")
+            console.submit(f"/group/reset?id={group}", topic="orders", confirmed="0-0_1-0")
             assert f"{group} Empty orders 0 2" in console.get("/").text
         assert "Known to broker 1 only" in console.get("/clients").text
         assert console.call("reset").status == 403

@@ -7,7 +7,7 @@ import trio
 from klamm.broker.client.in_process import InProcessClient
 from klamm.broker.client.reader import SLICE_BYTES
 from klamm.broker.config import Settings
-from klamm.broker.console import browse
+from klamm.broker.console.records import browse
 from klamm.broker.launch import Brokers
 from klamm.broker.sandbox.view import View
 from klamm.protocol.compression import Codec

@@ -82,7 +82,7 @@ def test_what_clients_choose_stays_text(console):
 
 def test_offsets_are_reset_once_the_group_is_empty(console):
     console.produce("orders", "abc")
-    reset = {"path": "/group/reset?id=billing", "topic": "orders", "to": "1"}
+    reset = {"path": "/group/reset?id=billing", "topic": "orders", "confirmed": "0-1"}
     with console.consumer("billing", "orders") as consumer:
         text = console.wait_for("/group?id=billing", "orders 0 reader 3 3 0", consumer)
         assert "joined" in text
@@ -155,5 +155,5 @@ def test_a_share_group_shows_on_its_page_and_on_the_command_line(console):
     console.wait_for("/group?id=workers", "jobs 0 2 5 3")
     table = run_klamm("groups", "describe", "workers", "-b", server).stdout
     assert table.startswith("workers: share group, Empty, lag 3\n")
-    assert console.submit("/group/reset?id=workers", topic="jobs", to="start").status == 303
+    assert console.submit("/group/reset?id=workers", topic="jobs", confirmed="0-0").status == 303
     console.wait_for("/group?id=workers", "jobs 0 0 5 5")

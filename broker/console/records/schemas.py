@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...protocol.records import Record
-from ..coordinators.schemas.calls import User
-from ..formats import DataError, SchemaError
-from ..formats.catalog import Encoder
-from ..formats.framing import PARTS, Part
-from ..host import Pool
-from ..http.access import Visitor
-from ..sandbox.schemas import catalog_of
+from ....protocol.records import Record
+from ...coordinators.schemas.calls import User
+from ...formats import DataError, SchemaError
+from ...formats.catalog import Encoder
+from ...formats.framing import PARTS, Part
+from ...host import Pool
+from ...http.access import Visitor
+from ...sandbox.schemas import catalog_of
 
 # Someone who looks at records during an outage would rather see them undecoded than wait.
 _PATIENCE_SECONDS = 1

@@ -9,12 +9,13 @@ import trio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 
-from ..coordinators.schemas.calls import Call, Options, User
-from ..coordinators.schemas.errors import RegistryError
-from ..coordinators.schemas.subjects import topic_of
-from .console import context_of
-from .rendering import paged, render
+from ...coordinators.schemas.calls import Call, Options, User
+from ...coordinators.schemas.errors import RegistryError
+from ...coordinators.schemas.subjects import topic_of
+from ..console import context_of
+from ..rendering import asked_number, paged, render
 
 _PATIENCE_SECONDS = 4
 # Comparing takes time that can grow with the square of the lines.
@@ -55,8 +56,8 @@ async def subject(request: Request) -> Response:
     signed = Options(deleted=True, deleted_as_negative=True)
     versions: list[int] = await _ask(request, Call("versions", name, options=signed))
     numbers = list(map(abs, versions))
-    number = int(asked.get("version") or max(0, *versions) or numbers[-1])
-    against = int(asked.get("against") or max((it for it in numbers if it < number), default=0))
+    number = asked_number(request, "version", max(0, *versions) or numbers[-1])
+    against = asked_number(request, "against", max((n for n in numbers if n < number), default=0))
     shown = await _ask(request, Call("version", name, number, options=_WITH_DELETED))
     older = None
     if against:
@@ -99,3 +100,6 @@ def _lines(version: dict[str, Any]) -> list[str]:
             laid_out = msgspec.json.format(msgspec.json.encode(version[part]), indent=2)
             text = f"{text.rstrip()}\n\n{part}: {laid_out.decode()}"
     return text.splitlines()
+
+
+ROUTES = [Route("/schemas", subjects), Route("/subject", subject)]

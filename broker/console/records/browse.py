@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec import Struct
 
-from ...protocol.records import Record
-from ..client.client import ClusterClient
-from ..client.reader import SLICE_BYTES, Reader, size_of
+from ....protocol.records import Record
+from ...client.client import ClusterClient
+from ...client.reader import SLICE_BYTES, Reader, size_of
 
 if TYPE_CHECKING:
-    from .record_schemas import Decoded, RecordSchemas
+    from .schemas import Decoded, RecordSchemas
 
 PAGE = 50
 _MOST_RECORDS = 50_000

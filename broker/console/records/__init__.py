@@ -1,0 +1,1 @@
+"""Browsing, searching, downloading and sending records."""
