@@ -66,7 +66,7 @@ class ZooKeeperView:
     def _on_event(self, path: str | None) -> None:
         if path is None:
             self._forget()
-        elif path.startswith((layout.TOPICS, layout.DELETIONS, layout.CONFIG_CHANGES)):
+        elif path.startswith((layout.TOPICS, layout.ADMIN, layout.CONFIG_CHANGES)):
             self._touched.add(path)
             self._cluster.changed.fire()
 
@@ -82,6 +82,11 @@ class ZooKeeperView:
             await self._take_config_change(f"{layout.CONFIG_CHANGES}/{name}")
         for name in await self._list(layout.DELETIONS):
             await self._take_deletion(name)
+        for name in await self._list(layout.ADMIN):
+            if name in layout.UNSERVED and await self._session.commit(
+                Delete(f"{layout.ADMIN}/{name}")
+            ):
+                logger.warning("Refused a tool's %s. Run it with --bootstrap-server.", name)
         for name in await self._suspects():
             image = cluster.image
             topic, configs = self._shown.get(name, (None, None))

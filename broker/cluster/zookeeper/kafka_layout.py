@@ -15,10 +15,13 @@ CONTROLLER = "/controller"
 CLUSTER_ID = "/cluster/id"
 TOPIC_CONFIGS = "/config/topics"
 CONFIG_CHANGES = "/config/changes"
+ADMIN = "/admin"
 DELETIONS = "/admin/delete_topics"
+#: What tools may ask for under ADMIN, and Klamm does only through its own port.
+UNSERVED = ("reassign_partitions", "preferred_replica_election")
 DIRECTORIES = (
     *("/brokers", BROKER_IDS, TOPICS, "/cluster"),
-    *("/config", TOPIC_CONFIGS, CONFIG_CHANGES, "/admin", DELETIONS),
+    *("/config", TOPIC_CONFIGS, CONFIG_CHANGES, ADMIN, DELETIONS),
 )
 
 

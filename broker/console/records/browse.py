@@ -29,6 +29,8 @@ class Found(Struct):
     cursor: dict[int, int]
     scanned: int = 0
     complete: bool = False
+    #: Of the newest records: whether earlier ones were left out.
+    skipped: bool = False
     #: By partition and offset, for the records that name a schema.
     decoded: dict[tuple[int, int], "Decoded"] = {}
 
@@ -117,7 +119,8 @@ async def newest(
     """The last page of records from `starts`, latest first."""
     share = max(_NEWEST_IN_ALL // max(len(starts), 1), 2)
     depth = share if text else min(share, 2 * PAGE)  # Markers take up offsets too.
-    starts = {index: max(start, ends[index] - depth) for index, start in starts.items()}
-    found = await oldest(client, topic, starts, ends, committed, text, schemas, _MOST_RECORDS)
+    recent = {index: max(start, ends[index] - depth) for index, start in starts.items()}
+    found = await oldest(client, topic, recent, ends, committed, text, schemas, _MOST_RECORDS)
+    found.skipped = recent != starts or len(found.records) > PAGE or not found.complete
     found.records = found.records[: -PAGE - 1 : -1]
     return found

@@ -55,6 +55,7 @@ async def records(request: Request) -> Response:
         else findings(console, visitor, await console.survey.current(), topic=name),
         encoders=await schemas.encoders() if schemas and "tail" not in asked else {},
         forward=forward,
+        skipped="tail" in asked and found.skipped,
         partitions=len(partitions),
         leaderless=len(partitions) - len(led),
         onward=link(found.cursor),

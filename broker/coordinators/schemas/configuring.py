@@ -46,6 +46,8 @@ def set_config(state: Schemas, turn: Turn, call: Call, rights: Rights) -> dict[s
         changes["compatibilityLevel"] = _one_of(level, tuple(LEVELS), Code.INVALID_LEVEL)
     if policy := changes.get("compatibilityPolicy"):
         changes["compatibilityPolicy"] = _one_of(policy, ("STRICT", "LENIENT"), Code.INVALID_LEVEL)
+    if changes.get("validateFields") is True:
+        raise RegistryError(Code.BAD_REQUEST, "This registry cannot check reserved fields.")
     if changes.get("alias"):  # It lends this subject's rights to another.
         rights.check(Operation.ALTER, "")
     old = msgspec.to_builtins(state.configs.get(call.subject, Config()))

@@ -39,6 +39,18 @@ def test_bad_input_is_refused_in_words(console):
         assert (reply.status, words in reply.text) == (400, True), reply.text
 
 
+def test_the_live_tail_says_when_it_skips_records(console):
+    console.submit("/topics", name="orders", partitions=1)
+    producer = console.producer()
+    for n in range(150):
+        producer.produce("orders", str(n))
+    producer.flush()
+    for offset, skips in [(0, True), (70, True), (140, False)]:
+        rows = console.get(f"/topics/orders/records?tail=1&cursor=0:{offset}").text
+        assert ("too fast to be shown" in rows) == skips
+    assert "too fast" not in console.get("/topics/orders/records").text
+
+
 def test_a_search_goes_page_by_page_and_misses_nothing(console):
     console.submit("/topics", name="orders", partitions=3)
     producer = console.producer()

@@ -61,3 +61,12 @@ async def test_a_bad_topic_from_a_tool_is_logged_and_removed(cluster, value, cap
     assert "what a tool wrote for topic 't'" in caplog.text
     assert not cluster.image.topics
     assert not cluster.zookeeper.children("/brokers/topics")
+
+
+@pytest.mark.parametrize("name", ["reassign_partitions", "preferred_replica_election"])
+@simulated(1, zookeeper=True)
+async def test_a_request_that_is_not_served_is_logged_and_removed(cluster, name, caplog):
+    await trio.sleep(1)
+    write(cluster, f"/admin/{name}", {"version": 1, "partitions": []})
+    await cluster.until(lambda: f"Refused a tool's {name}" in caplog.text)
+    assert f"/admin/{name}" not in cluster.zookeeper.znodes

@@ -85,6 +85,7 @@ def test_a_schema_has_one_id_and_is_found_in_every_way(registry):
         ("POST", f"/compatibility{VERSIONS}/2", {"schema": FIRST}, 40402),
         ("PUT", "/config", {"compatibility": "SIDEWAYS"}, 42203),
         ("PUT", "/config", {"normalize": []}, 400),
+        ("PUT", "/config", {"validateFields": True}, 400),
         ("PUT", "/mode", {"mode": "ASLEEP"}, 42204),
         ("PUT", "/mode", {"mode": "IMPORT"}, 42205),
         ("DELETE", "/subjects/absent", None, 40401),
