@@ -11,3 +11,5 @@ class Record(msgspec.Struct, gc=False):
     headers: Sequence[tuple[str, bytes | None]] = ()
     timestamp: int = -1
     offset: int = 0
+    #: Whether the broker set the timestamp. It is only read: no record is written with it.
+    has_append_time: bool = False

@@ -156,7 +156,7 @@ def read_records(walk: Walk, header: BatchHeader) -> Iterator[Record]:
         record = Record(*fields)
         record.offset += header.base_offset
         if header.attributes & LOG_APPEND_TIME:
-            record.timestamp = header.max_timestamp
+            record.timestamp, record.has_append_time = header.max_timestamp, True
         yield record
 
 

@@ -89,6 +89,15 @@ class RegistryClient:
     async def versions(self, subject: str, *, deleted: bool = False) -> list[int]:
         return await self._call(list[int], "GET", _path(subject, "versions"), deleted=deleted)
 
+    async def has_subject(self, subject: str) -> bool:
+        """A soft-deleted one counts, since its records can still be read."""
+        try:
+            return bool(await self.versions(subject, deleted=True))
+        except RegistryError as error:
+            if error.code == _NO_SUBJECT:
+                return False
+            raise
+
     async def version(
         self, subject: str, version: int | None = None, *, deleted: bool = False
     ) -> Registered | None:

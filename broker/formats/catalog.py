@@ -1,6 +1,6 @@
 """The schemas that records name, from any registry. All that shows or writes records uses it."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -99,11 +99,13 @@ class Catalog:
         self._in_thread = in_thread
         self._by_id: dict[tuple[str, Part, int | str], Schema | str] = {}
 
-    async def load(self, topic: str, records: Iterable[Content]) -> None:
+    async def load(
+        self, topic: str, records: Iterable[Content], parts: Collection[Part] = PARTS
+    ) -> None:
         if len(self._by_id) > _MOST_KEPT:  # binary data can look like any number of ids
             self._by_id = {key: s for key, s in self._by_id.items() if not isinstance(s, str)}
         for record in records:
-            for part in PARTS:
+            for part in parts:
                 framed = unframe(getattr(record, part), record.headers, part)
                 if framed and (key := (topic, part, framed.schema)) not in self._by_id:
                     self._by_id[key] = await self._fetch(framed.schema, f"{topic}-{part}")

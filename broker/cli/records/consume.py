@@ -73,7 +73,7 @@ async def consume(
     if registry.url and not raw:
         from ..registry.records import Decoding
 
-        decoding = Decoding(registry.catalog(), topic)
+        decoding = Decoding(registry, topic)
     render = _renderer(topic, verbose, as_json, raw, decoding)
     left = count or sys.maxsize
 

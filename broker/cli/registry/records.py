@@ -1,30 +1,63 @@
 """What `consume` and `produce` do with a schema registry."""
 
 import json
+import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import click
+import trio
 from msgspec.structs import replace
 
 from ....protocol.records import Record
 from ...client.client import Refusal
 from ...formats import DataError
 from ...formats.catalog import Catalog, Encoder
-from ...formats.framing import PARTS, Part
+from ...formats.framing import PARTS, Part, unframe
 from ..output import printable
+from .options import RegistryOptions
+
+_ASK_AGAIN_SECONDS = 5
 
 
 class Decoding:
-    """What cannot be decoded stays as it is, and standard error says why, once for each schema."""
+    """What cannot be decoded stays as it is, and standard error says why, once for each schema.
 
-    def __init__(self, catalog: Catalog, topic: str) -> None:
-        self._catalog = catalog
+    Any binary data can look as if it named a schema. So a registry that only the environment names
+    is used for keys or values only if it has the topic's subject for them.
+    """
+
+    def __init__(self, registry: RegistryOptions, topic: str) -> None:
+        self._registry = registry
         self._topic = topic
+        self._parts = set(PARTS if registry.is_explicit else ())
+        self._ask_at = dict.fromkeys(PARTS, -math.inf)
         self._reported: set[tuple[Part, int | str]] = set()
 
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return self._registry.catalog()
+
     async def load(self, records: list[Record]) -> None:
-        await self._catalog.load(self._topic, records)
+        for part in PARTS:
+            if (
+                part not in self._parts
+                and trio.current_time() >= self._ask_at[part]
+                and any(unframe(getattr(each, part), each.headers, part) for each in records)
+            ):
+                await self._look_for_subject(part)
+        if self._parts:
+            await self._catalog.load(self._topic, records, self._parts)
+
+    async def _look_for_subject(self, part: Part) -> None:
+        try:
+            if await self._registry.client().has_subject(f"{self._topic}-{part}"):
+                self._parts.add(part)
+            self._ask_at[part] = trio.current_time() + _ASK_AGAIN_SECONDS
+        except (Refusal, OSError, ValueError) as error:
+            self._ask_at = dict.fromkeys(PARTS, math.inf)
+            click.echo(printable(f"SCHEMA_REGISTRY_URL is not used to decode. {error}"), err=True)
 
     def as_text(self, record: Record, with_key: bool) -> Record:
         key = self._text(record, "key") if with_key else None
@@ -37,6 +70,8 @@ class Decoding:
         return {name: json.loads(text) for name, text in texts.items() if text}
 
     def _text(self, record: Record, part: Part) -> bytes | None:
+        if part not in self._parts:
+            return None
         if (encoded := self._catalog.find(self._topic, record, part)) is None:
             return None
         try:

@@ -137,8 +137,9 @@ def _renderer(properties: dict[str, str]) -> Callable[[int, Record], bytes]:
 
     def render(index: int, record: Record) -> bytes:
         headers = (text(name.encode()) + b":" + text(value) for name, value in record.headers)
+        clock = b"LogAppendTime" if record.has_append_time else b"CreateTime"
         fields = {
-            "timestamp": b"CreateTime:%d" % record.timestamp,
+            "timestamp": b"%s:%d" % (clock, record.timestamp),
             "partition": b"Partition:%d" % index,
             "offset": b"Offset:%d" % record.offset,
             "headers": texts["headers.separator"].join(headers) or b"NO_HEADERS",

@@ -5,6 +5,7 @@ import socket
 import click
 import trio
 
+from ...client.client import Refusal, Unreachable
 from ..connecting import client_properties, new_client, run_or_explain
 from .common import keep_trying, servers_in, wait_for_brokers
 
@@ -51,6 +52,23 @@ def zk_ready(address: str, timeout: float) -> None:
 
     async def attempt() -> None:
         await trio.to_thread.run_sync(check_serves, address, abandon_on_cancel=True)
+
+    run_or_explain(lambda: keep_trying(attempt, timeout))
+
+
+@cub.command("sr-ready")
+@click.argument("host")
+@click.argument("port", type=click.IntRange(1, 65535))
+@_timeout_argument
+def sr_ready(host: str, port: int, timeout: float) -> None:
+    """Wait up to TIMEOUT seconds until a schema registry answers over HTTP."""
+    from ...client.registry import RegistryClient
+
+    async def attempt() -> None:
+        try:
+            await RegistryClient(f"http://{host}:{port}", timeout=timeout).compatibility(None)
+        except Refusal as error:
+            raise Unreachable(str(error)) from None
 
     run_or_explain(lambda: keep_trying(attempt, timeout))
 

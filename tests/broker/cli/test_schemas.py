@@ -120,17 +120,50 @@ def test_consume_shows_json_and_a_copy_keeps_the_bytes(klamm, kafka_cluster, ord
         == len(plain.stderr.splitlines())
         == 1
     )
-    assert klamm("consume", "t", "-v", "-n", 1).stdout.split()[2:] == ["7", "-", '{"id":1}']
+    given = "--registry", kafka_cluster.schema_registry_url
+    assert klamm("consume", "t", "-v", "-n", 1, *given).stdout.split()[2:] == ["7", "-", '{"id":1}']
     for undecoded in (klamm("consume", "t", "--raw"), klamm("consume", "t", registry="")):
         assert undecoded.stdout_bytes.startswith(b"\0\0\0\0\1\2")
 
-    lines = klamm("consume", "t", "--json").stdout
+    lines = klamm("consume", "t", "--json", *given).stdout
     first = json.loads(lines.splitlines()[0])
     assert (first["decoded_key"], first["decoded_value"]) == (7, {"id": 1})
     klamm("produce", "copy", "--json", "--create", input=lines)
     assert [(r.key, r.value) for r in kafka_cluster.records("copy")] == [
         (r.key, r.value) for r in kafka_cluster.records("t")
     ]
+
+
+@pytest.mark.parametrize("form", [(), ("--json",), ("--verbose",)])
+def test_the_variable_changes_nothing_for_a_topic_without_a_subject(
+    klamm, kafka_cluster, order, form
+):
+    id = json.loads(klamm("schemas", "register", "other", order(ID), "--json").stdout)["id"]
+    looks_encoded = b"\0" + id.to_bytes(4) + b"\2"
+    kafka_cluster.produce("t", "plain", looks_encoded, b"\1" * 20, key=looks_encoded)
+    expected = klamm("consume", "t", *form, registry="").stdout_bytes
+
+    usual = klamm("consume", "t", *form)
+    assert (usual.stdout_bytes, usual.stderr) == (expected, "")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for unusable in (f"http://127.0.0.1:{closed.getsockname()[1]}", "mock://tests"):
+            result = klamm("consume", "t", *form, registry=unusable)
+            assert result.stdout_bytes == expected
+            assert result.stderr.count("SCHEMA_REGISTRY_URL is not used") == 1
+            assert klamm("consume", "t", "--registry", unusable, status=1).stdout == ""
+
+
+def test_a_subject_for_values_does_not_decode_keys(klamm, kafka_cluster, order):
+    id = json.loads(klamm("schemas", "register", "t-value", order(ID), "--json").stdout)["id"]
+    data = b"\0" + id.to_bytes(4) + b"\2"
+    kafka_cluster.produce("t", data, key=data)
+    klamm("schemas", "delete", "t-value")
+
+    line = json.loads(klamm("consume", "t", "--json").stdout)
+
+    assert line["decoded_value"] == {"id": 1}
+    assert "decoded_key" not in line
 
 
 def test_produce_encodes_only_when_asked_and_names_the_line_that_does_not_fit(

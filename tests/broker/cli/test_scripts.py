@@ -106,6 +106,26 @@ def test_keys_headers_and_nulls_go_through_the_console_tools(script):
     assert script("kafka-console-consumer --topic new --timeout 100").stdout == ""
 
 
+@pytest.mark.parametrize("clock", ["CreateTime", "LogAppendTime"])
+def test_a_timestamp_is_labelled_with_its_type(script, kafka_cluster, clock):
+    script(f"kafka-topics --create --topic new --config message.timestamp.type={clock}")
+    script("kafka-console-producer --topic new", input="a\n")
+
+    printed = script(
+        "kafka-console-consumer --topic new --from-beginning --max-messages 1 "
+        "--property print.timestamp=true"
+    )
+
+    assert printed.stdout == f"{clock}:{kafka_cluster.records('new')[0].timestamp}\ta\n"
+
+
+def test_cub_waits_for_a_schema_registry(script, kafka_cluster):
+    script(f"cub sr-ready 127.0.0.1 {kafka_cluster.schema_registry_url.rpartition(':')[2]} 20")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        script(f"cub sr-ready 127.0.0.1 {closed.getsockname()[1]} 0.1", status=1)
+
+
 def test_a_group_goes_on_after_the_last_record_that_was_printed(script):
     script("kafka-console-producer --topic t", input="a\nb\nc\nd\n")
     consume = "kafka-console-consumer --topic t --group g --from-beginning --max-messages"
