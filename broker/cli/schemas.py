@@ -84,11 +84,14 @@ def _text_of(file: BufferedReader) -> str:
     if len(raw) > _LARGEST_FILE:
         raise Refusal(f"The schema is larger than {_LARGEST_FILE >> 20} MiB.")
     try:
-        return raw.decode("utf-8-sig")
+        text = raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise Refusal(
             f"The schema is not UTF-8, at byte {error.start}. Save it as UTF-8."
         ) from None
+    if not text.strip():  # A registry would take it to mean the subject's latest schema.
+        raise Refusal("The schema is empty.")
+    return text
 
 
 async def _reference(client: RegistryClient, name: str, target: str) -> Reference:
@@ -182,6 +185,8 @@ async def check(
             say(f"  {reason}")
     if reasons:
         raise click.exceptions.Exit(1)
+    if await client.version(subject) is None:  # Perhaps it is misspelt.
+        click.echo(printable(f"{subject} has no version yet to compare it with."), err=True)
 
 
 @schemas.command()

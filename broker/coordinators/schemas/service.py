@@ -38,6 +38,8 @@ _PASSING = UNREACHABLE | {ErrorCode.REQUEST_TIMED_OUT}
 _OTHER_REGISTRIES = Call("other_registries")
 # Confluent's registry and Karapace choose their writer in a group of this type.
 _REGISTRY_PROTOCOL = "sr"
+# MirrorMaker's workers share their tasks in a group SOURCE-mm2 of the cluster that they write to.
+_MIRROR_PROTOCOL, _MIRROR_SUFFIX = "connect", "-mm2"
 
 
 class SchemaService:
@@ -159,9 +161,10 @@ class SchemaService:
         topic = self._cluster.image.topics.get(SCHEMAS_TOPIC)
         try:
             if topic and (others := await self._other_registries()):
+                who = "MirrorMaker" if others[0].endswith(_MIRROR_SUFFIX) else "Another registry"
                 raise KafkaError(
                     ErrorCode.POLICY_VIOLATION,
-                    f"Another registry is running, in the group {others[0]!r}. Stop it first.",
+                    f"{who} is running, in the group {others[0]!r}. Stop it first.",
                 )
             await self._take_over(topic.id if topic else None)
         except KafkaError as error:
@@ -172,7 +175,7 @@ class SchemaService:
             raise RegistryError(Code.STORE_ERROR, text) from error
 
     async def _other_registries(self) -> list[str]:
-        """The groups of those that are running. Raises unless every coordinator has answered."""
+        """The groups of running registries and mirrors. Raises unless all coordinators answer."""
         offsets = self._cluster.image.topics.get(OFFSETS_TOPIC)
         by_leader = {it.leader: at for at, it in enumerate(offsets.partitions)} if offsets else {}
         found: list[str] = []
@@ -191,5 +194,7 @@ def _registry_groups(groups: "Groups", turn: Turn) -> list[str]:
     return [
         group.id
         for group in groups.groups.values()
-        if group.protocol_type == _REGISTRY_PROTOCOL and group.state != "Empty"
+        if group.state != "Empty"
+        if group.protocol_type == _REGISTRY_PROTOCOL
+        or (group.protocol_type == _MIRROR_PROTOCOL and group.id.endswith(_MIRROR_SUFFIX))
     ]

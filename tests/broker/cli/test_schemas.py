@@ -70,8 +70,9 @@ def test_register_list_show_and_delete(klamm, order):
 
 
 def test_check_fails_on_an_incompatible_change_and_registers_nothing(klamm, order):
-    klamm("schemas", "check", "s", order(ID))
+    assert "s has no version yet" in klamm("schemas", "check", "s", order(ID)).stderr
     klamm("schemas", "register", "s", order(ID))
+    assert klamm("schemas", "check", "s", order(ID)).stderr == ""
 
     assert "Order.note" in klamm("schemas", "check", "s", order(ID, NOTE), status=1).stdout
     assert "Order.note" in klamm("schemas", "register", "s", order(ID, NOTE), status=1).stderr
@@ -82,6 +83,15 @@ def test_check_fails_on_an_incompatible_change_and_registers_nothing(klamm, orde
     assert klamm("schemas", "compatibility").stdout == "BACKWARD\n"
     klamm("schemas", "check", "s", order(ID, NOTE))
     assert json.loads(klamm("schemas", "show", "s", "--json").stdout)["version"] == 1
+
+
+@pytest.mark.parametrize("command", ["check", "register"])
+def test_an_empty_file_does_not_pass_for_the_latest_schema(klamm, order, command):
+    klamm("schemas", "register", "s", order(ID))
+
+    result = klamm("schemas", command, "s", "-", "-t", "avro", input="\ufeff\r\n", status=1)
+
+    assert "The schema is empty." in result.stderr
 
 
 def test_protobuf_with_a_reference_goes_through_produce_and_consume(klamm, tmp_path):

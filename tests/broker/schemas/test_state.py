@@ -220,10 +220,17 @@ def test_a_topic_that_cannot_hold_schemas_is_left_alone(
     assert cluster.produce("_schemas", "mine", key="k")
 
 
-@pytest.mark.parametrize("brokers", [1, 3])
-def test_it_is_not_taken_from_a_registry_that_is_running(brokers):
+@pytest.mark.parametrize(
+    ("brokers", "group", "protocol", "who"),
+    [
+        (1, "registry", "sr", "Another registry"),
+        (3, "registry", "sr", "Another registry"),
+        (1, "source-mm2", "connect", "MirrorMaker"),
+    ],
+)
+def test_it_is_not_taken_from_a_writer_that_is_running(brokers, group, protocol, who):
     async def ask_coordinator(api, request, version):
-        coordinator = cluster.coordinator("registry")
+        coordinator = cluster.coordinator(group)
         host, _, port = cluster.bootstrap_servers.split(",")[coordinator - 1].partition(":")
         connection = await BrokerConnection.connect(SocketNetwork(), host, int(port), "other")
         try:
@@ -235,15 +242,15 @@ def test_it_is_not_taken_from_a_registry_that_is_running(brokers):
         registry = Registry(cluster.schema_registry_url)
         cluster.create_topic("_schemas", configs=COMPACT)
         write_schema(cluster, "s", 1, 5, FIRST)
-        cluster.coordinator("registry")
+        cluster.coordinator(group)
         if brokers > 1:  # So that the broker behind the URL has to ask another.
             for index in range(3):
                 cluster.faults.move_leader("__consumer_offsets", index, to=2)
-        joined = trio.run(ask_coordinator, JOIN_GROUP, join("registry", protocol_type="sr"), 3)
-        with pytest.raises(Refused, match="Another registry is running, in the group 'registry'"):
+        joined = trio.run(ask_coordinator, JOIN_GROUP, join(group, protocol_type=protocol), 3)
+        with pytest.raises(Refused, match=f"{who} is running, in the group '{group}'"):
             registry.get("/subjects")
         write_schema(cluster, "t", 1, 6, SECOND)
-        leaving = LeaveGroupRequest(group_id="registry", member_id=joined.member_id)
+        leaving = LeaveGroupRequest(group_id=group, member_id=joined.member_id)
         trio.run(ask_coordinator, LEAVE_GROUP, leaving, 2)
         assert registry.get("/subjects") == ["s", "t"]
 
