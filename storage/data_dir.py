@@ -58,6 +58,11 @@ def _deleting(folder: Folder) -> Iterator[None]:
         raise StorageError(f"Cannot delete {folder.path!r}: {error}") from error
 
 
+def _may_not_own_its_directory(log: Log) -> bool:
+    """Whether it may be offline because another topic's directory could not be set aside."""
+    return bool(log.offline) and not (log.folder.has_topic_id or log.synced_offset)
+
+
 def lock_directory(disk: Disk, path: str, *, durable: bool) -> Callable[[], None]:
     """Makes it if need be, and locks it until the result is called. Raises DataDirectoryError."""
     with _refusing(path):
@@ -256,7 +261,9 @@ class DataDirectory:
         if not folder.exists:
             return
         entry = self._unopened.get(folder.name)
-        if entry and entry.topic_id != folder.topic_id and self._drop_stale_entry(folder):
+        # An entry without records may be that of a log for which the directory never made way.
+        is_proof = entry and entry.topic_id == folder.topic_id and entry.recovery_point
+        if not is_proof and self._drop_stale_entry(folder):
             entry = None
         found = entry.topic_id if entry else read_topic_id(self.disk, folder.path)
         if found != folder.topic_id and (found or folder.listing()[LOG]):
@@ -293,7 +300,7 @@ class DataDirectory:
         folder.is_new = True
         new = Log(folder, log.config, log.entry(), now)
         try:
-            if not old.has_topic_id and not log.synced_offset:
+            if _may_not_own_its_directory(log):
                 self._make_way(folder)
             new.recover(log.durable_offset if old.sync_error else NO_LIMIT, blocking=False)
         except Damage:
@@ -306,9 +313,12 @@ class DataDirectory:
     def remove_log(self, log: Log, reason: Reason, detail: str = "") -> None:
         """The name is free at once. Files that the `reason` does not keep go with the next
         checkpoint."""
+        in_doubt = _may_not_own_its_directory(log)
         log.close("The partition has been deleted.")
         if self._logs.get(log.folder.name) is log:
             with _deleting(log.folder):
+                if in_doubt:
+                    self._make_way(log.folder)
                 log.folder.delete(reason, detail)
             del self._logs[log.folder.name]
 

@@ -242,14 +242,20 @@ class Folder:
         token = volume.random.randbytes(4).hex()
         deleted = os.path.join(volume.path, f"{self.topic_id.hex()}-{self.index}.{token}.deleted")
         kept = []
-        if reason not in (Reason.DELETED, Reason.TRIMMED):
-            with suppress(OSError):  # What is set aside should be whole, but it must make way.
+        if reason is Reason.UNCLAIMED:  # It may be the only copy, so it goes whole or not at all.
+            volume.journal.restore(self.name)
+        elif reason not in (Reason.DELETED, Reason.TRIMMED):
+            with suppress(OSError):  # It must make way for a copy from the leader.
                 volume.journal.restore(self.name)
         try:
             kept = remove(volume, WholeLog(self.path, deleted), reason, detail)
             is_elsewhere = bool(kept)
         except FileNotFoundError:
             is_elsewhere = True  # It was removed by hand, while the broker ran.
+        except OSError:
+            with suppress(OSError):  # Nothing will sync it again, so it would pin the journal.
+                volume.journal.restore(self.name)
+            raise
         volume.partition_names.remove(self.name)
         volume.journal.release(self.name)
         if is_elsewhere:

@@ -108,6 +108,8 @@ async def _fix(
             await held.enter_async_context(broker.replicas.checkpoints.turn)
         if not brokers or list(map(id, brokers)) != list(map(id, running())):
             raise BackupError("A broker is starting or stopping. Try again.")
+        for broker in brokers:
+            _refuse_unfinished_logs(broker)
         # The instant: nothing is awaited here, so no record is appended and no image applied.
         items = pins.take()
         image = max((broker.cluster.image for broker in brokers), key=lambda image: image.index)
@@ -120,7 +122,20 @@ async def _fix(
     def check() -> None:
         for replica, log, generation in logs:
             # A deletion is one step of the generation too, but leaves the pinned bytes alone.
-            if log.generation > generation + replica.deleted:
+            if replica.log is not log or log.generation > generation + replica.deleted:
                 raise BackupError(f"{replica} was cut back or closed during the backup. Try again.")
 
     return Contents(items, as_file(image)), check
+
+
+def _refuse_unfinished_logs(broker: Services) -> None:
+    """Those whose segments are about to be cut, or lack what the journal has yet to write back."""
+    for replica in broker.replicas.all():
+        log = replica.log
+        if log.is_recovering:
+            raise BackupError(f"{replica} is being recovered or cut back. Try again.")
+        if log.offline and log.folder.volume.journal.holds(log.folder.name):
+            raise BackupError(
+                f"{replica} is offline, and some of its records are only in the journal. Stop the "
+                "broker and try again: the backup then includes the journal."
+            )

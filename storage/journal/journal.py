@@ -91,8 +91,13 @@ class Journal:
                 self.restore(name)
         self._end_replay()
 
+    @property
+    def is_left_over(self) -> bool:
+        """Whether an earlier run's is still there. The next start would replay all of it again."""
+        return bool(self._ids) and self._file is None and not self._is_busy
+
     def _end_replay(self) -> None:
-        if self._ids and self._file is None and not (self._unreplayed or self._is_busy):
+        if self.is_left_over and not self._unreplayed:
             self._remove_files()
 
     def _remove_files(self) -> None:

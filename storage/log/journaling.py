@@ -113,9 +113,10 @@ class Journaling:
 
         Raises OSError.
         """
-        folder = self._folder
-        if self._segment is not None and self._segment is not active:  # Closed with no write since.
-            self._old_marks.append((self._segment, self._mark))
+        folder, last = self._folder, self._segment
+        # Closed with no write since. Until it is synced, a batch of it may be waiting for a frame.
+        if last is not None and last is not active and last.end_offset <= synced_offset:
+            self._old_marks.append((last, self._mark))
             self._segment = None
             self._go_round()
         while self._old_marks and self._old_marks[0][0].end_offset <= synced_offset:

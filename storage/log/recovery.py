@@ -108,6 +108,8 @@ class Recovery:
                 self._disk.discard(folder.file(bases[0], suffix))
                 if self._limit != NO_LIMIT:
                     folder.changes += 1
+        if folder.volume.journal.is_left_over:
+            folder.changes += 1  # A mark that came back would let old batches overwrite new ones.
         folder.volume.journal.release(folder.name)
 
     def _sync(self, segment: Segment) -> Steps[None]:

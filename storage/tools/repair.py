@@ -45,7 +45,7 @@ def repair(
     # Leaving as a broker that did not sync would tells the cluster that this one has lost data.
     directory = DataDirectory.open(disk, path, durable=True, random=random, syncs_before_ack=False)
     try:
-        if any(map(directory.journal.holds, logs)):
+        if directory.journal.is_left_over:
             raise DataDirectoryError(f"Cannot replay the journal of {path!r}: is the disk full?")
         directory.unsettle(logs)
         for log in logs.values():

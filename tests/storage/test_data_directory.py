@@ -308,3 +308,20 @@ def test_a_stop_closes_the_files_of_a_sync_that_was_never_finished(disk):
     log.plan_sync().run()
     directory.close()
     assert not disk.open_files
+
+
+@pytest.mark.parametrize("then", ["delete", "restart"])
+def test_a_directory_that_could_not_make_way_is_neither_deleted_nor_served_by_its_heir(disk, then):
+    directory = open_directory(disk)
+    append(open_log(directory), b"the only copy")
+    directory.close()
+    directory = open_directory(disk)
+    disk.fail_once("rename")
+    heir = open_log(directory, topic_id=b"h" * 16)
+    assert heir.offline
+    if then == "delete":
+        directory.remove_log(heir, Reason.DELETED)
+    directory.close()
+    assert contents(open_log(open_directory(disk), topic_id=b"h" * 16)) == {}
+    [aside] = [name for name in disk.list_directory("/data") if name.endswith(".aside")]
+    assert b"the only copy" in disk.read_file(f"/data/{aside}/{0:020}.log")

@@ -239,7 +239,15 @@ def test_no_producer_id_is_handed_out_again_after_a_restore(tmp_path):
     assert min(ids) >= 0
 
 
-@pytest.mark.parametrize(("trouble", "message"), [("cut", "t-0 was cut"), ("links", "cannot pin")])
+@pytest.mark.parametrize(
+    ("trouble", "message"),
+    [
+        ("cut", "t-0 was cut"),
+        ("links", "cannot pin"),
+        ("recovery", "t-0 is being recovered"),
+        ("replay", "only in the journal"),
+    ],
+)
 async def test_a_backup_that_cannot_hold_its_files_fails(tmp_path, monkeypatch, trouble, message):
     def refuse(*paths):
         raise PermissionError("no hard links")
@@ -257,6 +265,11 @@ async def test_a_backup_that_cannot_hold_its_files_fails(tmp_path, monkeypatch, 
         replica.append(memoryview(batch), read_header(batch), 0, True)
         if trouble == "links":
             monkeypatch.setattr(os, "link", refuse)
+        elif trouble == "recovery":
+            replica.log.is_recovering = True
+        elif trouble == "replay":
+            replica.log.close("Its disk has failed.")
+            monkeypatch.setattr(replica.log.folder.volume.journal, "holds", {"t-0"}.__contains__)
         with pytest.raises(BackupError, match=message):
             await trio.to_thread.run_sync(back_up)
         assert os.listdir(tmp_path / access.FOLDER) == ["address"]

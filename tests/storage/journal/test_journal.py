@@ -5,10 +5,12 @@ import json
 from random import Random
 
 import pytest
-from klamm.storage.errors import StorageError
+from klamm.storage.errors import DataDirectoryError, StorageError
+from klamm.storage.removal import Reason
 from klamm.storage.tools.check import check_directory
 from klamm.storage.tools.dump import dump_segment
 from klamm.storage.tools.journaled import JournaledSegments
+from klamm.storage.tools.repair import repair
 from simulation.machine.disk import SimulatedDisk
 from support.logs import (
     NOW,
@@ -18,6 +20,7 @@ from support.logs import (
     open_directory,
     open_journal,
     open_log,
+    rewrite_keeping,
     run,
 )
 
@@ -149,6 +152,82 @@ def test_a_log_that_cannot_take_its_replay_is_offline_until_it_can():
     disk.free_bytes = None
     assert list(contents(directory.reopen(log, NOW)).values()) == numbers(4)
     assert not disk.exists(JOURNAL)
+
+
+def test_a_batch_that_awaits_a_frame_gets_it_though_its_segment_closes_and_the_cleaner_begins():
+    broker = Broker()
+    [log] = broker.logs
+    log.roll(NOW)
+    broker.write()
+    append(log, b"waiting")
+    assert not log.needs_own_sync  # So the syncer leaves it to the journal.
+    log.roll(NOW)
+    assert log.swap(rewrite_keeping(log, log.segments[:1], lambda header: True))
+    run(broker.directory.journal.plan_write())
+    assert log.durable_offset == 3
+
+
+def test_a_deletion_that_fails_pins_nothing():
+    broker = Broker()
+    broker.write(3)
+    broker.disk.fail_once("rename", errno.EACCES)
+    with pytest.raises(StorageError):
+        broker.directory.remove_log(broker.logs[0], Reason.DELETED)
+    assert not broker.directory.journal.holds("events-0")
+    assert values_on(broker.lose_power()) == numbers(4)
+
+
+def test_a_log_is_not_set_aside_without_what_only_the_journal_holds():
+    broker = Broker()
+    broker.write(3)
+    disk = broker.lose_power()
+    disk.free_bytes = 0
+    directory = open_directory(disk)
+    with pytest.raises(StorageError):
+        directory.remove_partition("events", 0, Reason.UNCLAIMED)
+    heir = open_log(directory, topic_id=b"h" * 16)
+    assert heir.offline
+    disk.free_bytes = None
+    assert contents(directory.reopen(heir, NOW)) == {}
+    [aside] = [name for name in disk.list_directory("/data") if name.endswith(".aside")]
+    directory.take_in(f"/data/{aside}", "found", 0, b"f" * 16)
+    assert list(contents(open_log(directory, "found", topic_id=b"f" * 16)).values()) == numbers(4)
+
+
+def refuse_writes_to_the_second_log(call, path):
+    if call == "write" and "events-1" in path:
+        raise OSError(errno.EIO, "the disk has failed")
+
+
+def test_one_that_outlasts_a_start_never_overwrites_what_is_acknowledged_after_it():
+    broker = Broker(logs=2, capacity=1 << 20)
+    log, other = broker.logs
+    run(broker.directory.checkpoint())
+    append(other, b"1")
+    append(log, bytes(200_000))
+    append(log, b"never acknowledged")
+    run(broker.directory.journal.plan_write())
+    disk = broker.lose_power()
+    disk.before_io = refuse_writes_to_the_second_log
+    directory = open_directory(disk)
+    log = open_log(directory, segment_bytes=1 << 20)
+    append(log, bytes(200_000))
+    append(log, b"acknowledged later")
+    make_durable(directory, log)
+    broker.disk = disk
+    assert values_on(broker.lose_power())[2] == b"acknowledged later"
+
+
+def test_nothing_is_repaired_while_a_replay_could_still_write_into_it():
+    broker = Broker(logs=2)
+    run(broker.directory.checkpoint())
+    broker.write(3)
+    disk = broker.lose_power()
+    disk.write_file(SEGMENT, disk.read_file(SEGMENT)[:-2] + b"??")
+    findings = check_directory(disk, "/data")["events-0"]
+    disk.before_io = refuse_writes_to_the_second_log
+    with pytest.raises(DataDirectoryError, match="Cannot replay the journal"):
+        list(repair(disk, "/data", findings, Random(0)))
 
 
 def flip_a_bit(ring):
