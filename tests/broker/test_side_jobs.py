@@ -23,7 +23,7 @@ OFTEN = {
         "storage.log.log:Log.apply_retention",
         "storage.log.log:Log.expire_producers",
         "storage.compaction.cleaner:plan_cleaning",
-        "storage.data_dir:DataDirectory.checkpoint",
+        "storage.data_dir:DataDirectory.plan_checkpoint",
         "broker.replication.maintenance:cleaned_by_others",
         "broker.cluster.cluster:Cluster._remember_index",
         "broker.controller.controller:Controller._sweep",
