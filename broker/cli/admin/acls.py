@@ -1,6 +1,7 @@
 """klamm acls."""
 
 from collections.abc import Sequence
+from ipaddress import ip_network
 from typing import Any
 
 import click
@@ -79,6 +80,8 @@ async def list_acls(
 async def add(client: ClusterClient, as_json: bool, **rule: Any) -> None:
     """Add ACLs, and print them. Options may be repeated, and the name * stands for all."""
     wanted = _acls(**rule)
+    for acl in wanted:
+        _check_can_match(acl)
     await client_acls.add_acls(client, wanted)
     _show(wanted, as_json)
 
@@ -120,6 +123,19 @@ def _acls(
         *client_acls.acls_for(Permission.ALLOW, allow, rights, hosts),
         *client_acls.acls_for(Permission.DENY, deny, rights, hosts),
     ]
+
+
+def _check_can_match(acl: Acl) -> None:
+    """A broker stores these, and then never applies them. A denial would deny nothing."""
+    if acl.principal.endswith(":"):
+        raise click.UsageError("A user's name is empty.")
+    if acl.pattern_type is PatternType.PREFIXED and acl.name.endswith("*"):
+        raise click.UsageError("With --prefixed, * is no wildcard. Give only the names' start.")
+    try:
+        if acl.host != "*":
+            ip_network(acl.host, strict=False)
+    except ValueError:
+        raise click.UsageError(f"--host takes an IP address, and not {acl.host!r}.") from None
 
 
 def _show(found: Sequence[Acl], as_json: bool) -> None:

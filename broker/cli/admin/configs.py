@@ -68,8 +68,10 @@ async def set_configs(client: ClusterClient, changes: list[tuple[str, str]], **w
 async def unset(client: ClusterClient, keys: tuple[str, ...], **whose: Any) -> None:
     """Return settings to what is inherited."""
     owner, title = _owner(**whose)
+    own = {each.name for each in await client_configs.describe_configs(client, owner)}
     await client_configs.change_configs(client, owner, {}, keys)
-    say(f"Changed the settings of {title}.")
+    for key in keys:
+        say(f"Unset {key} on {title}." if key in own else f"{key} was not set on {title}.")
 
 
 def _owner(

@@ -70,8 +70,11 @@ async def set_quotas(client: ClusterClient, limits: list[tuple[str, str]], **who
 async def unset(client: ClusterClient, keys: tuple[str, ...], **who: Any) -> None:
     """Remove quotas."""
     entity = _entity(who)
-    if not any(quota.entity == entity for quota in await client_quotas.list_quotas(client)):
+    quotas = await client_quotas.list_quotas(client)
+    if not (own := [key for quota in quotas if quota.entity == entity for key in quota.limits]):
         raise Refusal(f"There are no quotas for {_described(entity)}.")
+    if not set(keys) & set(own):
+        raise Refusal(f"{_described(entity)} has only {', '.join(own)}.")
     await client_quotas.change_quotas(client, entity, {}, keys)
     say(f"Changed the quotas of {_described(entity)}.")
 

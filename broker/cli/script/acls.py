@@ -61,8 +61,8 @@ async def kafka_acls(client: ClusterClient, action: str, pattern: str, **given: 
     if not resources:
         raise click.UsageError("Give --topic, --group, --transactional-id or --cluster.")
     named = _acls(resources, given)
-    names_rights = given["operation"] or given["producer"] or given["consumer"]
-    if action == "remove" and (named or not names_rights):
+    narrowing = ("operation", "producer", "consumer", "allow_host", "deny_host", "principal")
+    if action == "remove" and (named or not any(given[name] for name in narrowing)):
         await _remove(client, resources, named, given["force"])
     elif not named:
         raise click.UsageError(f"--{action} needs --allow-principal or --deny-principal.")

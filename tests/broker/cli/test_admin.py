@@ -19,6 +19,20 @@ def rules(rows):
     return {" ".join(row.values()) for row in rows}
 
 
+def test_unsetting_a_misspelt_name_is_not_reported_as_a_change(klamm):
+    klamm("configs", "set", "-t", "t", "retention.ms=1000")
+    klamm("quotas", "set", "-u", "ann", "producer_byte_rate=1000")
+
+    settings = klamm("configs", "unset", "-t", "t", "retention.ms", "retention.s")
+    quotas = klamm("quotas", "unset", "-u", "ann", "producer_rate", status=1)
+
+    assert settings.stdout.splitlines() == [
+        "Unset retention.ms on topic t.",
+        "retention.s was not set on topic t.",
+    ]
+    assert "user=ann has only producer_byte_rate" in quotas.stderr
+
+
 def test_a_list_for_a_topic_has_every_rule_that_applies_to_it(reported):
     reported("acls add --allow ann --consumer --topic orders --group billing")
     reported("acls add --deny User:bo -o write --topic ord --prefixed --host 10.0.0.1")
@@ -57,6 +71,9 @@ def test_remove_takes_only_what_add_made_with_those_options(klamm, reported):
         ("quotas set producer_byte_rate=1", 2, "Give --user"),
         ("quotas set -u ann producer_byte_rate=1MB", 1, "must be a number, not '1MB'"),
         ("quotas set -u ann producer_byte_rate=nan", 1, "must be a number"),
+        ("acls add --deny ann -o read -t t --host laptop", 2, "takes an IP address"),
+        ("acls add --deny ann -o read -t shop* --prefixed", 2, "* is no wildcard"),
+        ("acls add --deny User: -o read -t t", 2, "name is empty"),
         ("quotas unset -u ann producer_byte_rate", 1, "no quotas for user=ann"),
         ("configs set -t t -g g a=b", 2, "Give one"),
         ("configs set -t wde retention.ms=1", 1, "Did you mean 'wide'?"),

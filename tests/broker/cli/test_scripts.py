@@ -86,6 +86,8 @@ def test_a_scram_user_logs_in_and_a_wrong_password_is_not_tried_again(script, ka
 def test_removing_acls_asks_first(script):
     script("kafka-acls --add --allow-principal User:a --producer --topic t")
     script("kafka-acls --remove --topic t", input="", status=1)
+    for narrowing in ("--allow-host 10.0.0.1", "--principal User:b"):
+        script(f"kafka-acls --remove --force --topic t {narrowing}", status=2)
     script("kafka-acls --remove --allow-principal User:a --operation write --topic t", input="y\n")
     listed = script("kafka-acls --list").stdout
     assert (listed.count("principal="), "WRITE" in listed) == (2, False)
