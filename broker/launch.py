@@ -82,10 +82,12 @@ class Brokers:
         new_host: Callable[[], Host] = real_host,
         on_start: Callable[[Node], None] | None = None,
         seed: Seeder | None = None,
+        topics: Collection[FirstTopic] = (),
     ) -> None:
         """Without `durable` nothing is synced, and the metadata lives in memory.
 
         `on_start` is given each broker that has started or restarted, before it serves clients.
+        `topics` are created along with those of `create.topics`.
         """
         if count > 1 and settings.zookeeper_connect:
             raise ConfigError(
@@ -99,7 +101,7 @@ class Brokers:
         self.seed = seed
         self._first_topics = [
             NewTopic(each.name, each.partitions, each.replicas, configs=each.configs)
-            for each in settings.first_topics
+            for each in (*settings.first_topics, *topics)
             if not (seed and seed.take_over(each))
         ]
         self._common = settings

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import random
 import re
 import shutil
 import signal
@@ -14,8 +15,12 @@ import trio
 
 from ...storage.disk.temporary import temporary_directory
 from ..config import ConfigError, Settings, data_dir_setting
+from ..console.port import ConsolePort
 from ..host.failures import side_job
 from ..launch import Brokers, with_ports
+from ..monitoring.errors import SentErrors
+from ..sandbox.interception.interceptor import Interceptor
+from ..sandbox.sandbox import Sandbox
 from ..schemas.port import RegistryPort
 from .service import log_to_stderr
 from .starting import (
@@ -34,6 +39,14 @@ from .starting import (
 
 # A shell's exit statuses.
 _NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
+# The command passed, never ran, or was told to stop.
+_UNREPORTED = (
+    0,
+    _NOT_EXECUTABLE,
+    _NOT_FOUND,
+    _SIGNALLED + signal.SIGINT,
+    _SIGNALLED + signal.SIGTERM,
+)
 _REGISTRY_URL = "SCHEMA_REGISTRY_URL"
 _LASTING = ("log.dir", "log.dirs", "zookeeper.connect")
 
@@ -44,6 +57,13 @@ _LASTING = ("log.dir", "log.dirs", "zookeeper.connect")
 @seed_option
 @override_option
 @like_option
+@click.option("--chaos", is_flag=True, help="Do at random what a Kafka in production does.")
+@click.option(
+    "--chaos-seed",
+    type=click.IntRange(0),
+    metavar="SEED",
+    help="Chaos, with an earlier run's seed.",
+)
 @click.argument("command", nargs=-1, required=True)
 def run(
     count: int,
@@ -51,15 +71,20 @@ def run(
     seed_file: str | None,
     overrides: tuple[str, ...],
     like_kafka: str | None,
+    chaos: bool,
+    chaos_seed: int | None,
     command: tuple[str, ...],
 ) -> None:
     """Run COMMAND beside a throwaway broker, and exit with its status.
 
-    The broker's address is in KAFKA_BOOTSTRAP_SERVERS, and its schema registry's in
-    SCHEMA_REGISTRY_URL unless that is set already. It ignores KAFKA_* variables.
+    The broker's address is in KAFKA_BOOTSTRAP_SERVERS, its JSON API's in KLAMM_API_URL, and its
+    schema registry's in SCHEMA_REGISTRY_URL unless that is set already. If COMMAND fails, the
+    broker's report follows. It ignores KAFKA_* variables.
     """
     log_to_stderr(verbose=False)
     unwind_on_signals()
+    if chaos and chaos_seed is None:
+        chaos_seed = random.randrange(10**6)
     with one_line_failures(), temporary_directory() as data_dir:
         seed, given = read_seed(seed_file, given_settings(overrides, like_kafka))
         for name in given.keys() & _LASTING:
@@ -67,9 +92,18 @@ def run(
         settings = with_topics(Settings.parse(given | data_dir_setting(data_dir)), topics)
         if "listeners" not in given:
             settings = with_ports(settings, {settings.client_listeners[0].name: 0})
-        brokers = Brokers(settings, count, durable=False, seed=seed)
-        status = trio.run(_run_beside, brokers, _registry_port(settings), command)
+        console, registry = _console_port(settings), _registry_port(settings)
+        watch = console.traffic.watch if console else None
+        brokers = Brokers(settings, count, durable=False, on_start=watch, seed=seed)
+        status = trio.run(_run_beside, brokers, console, registry, chaos_seed, command)
     sys.exit(status)
+
+
+def _console_port(settings: Settings) -> ConsolePort | None:
+    """None if the listeners allow none."""
+    with suppress(ConfigError):
+        return ConsolePort(settings, "127.0.0.1", 0, (), sandbox=True)
+    return None
 
 
 def _registry_port(settings: Settings) -> RegistryPort | None:
@@ -81,7 +115,11 @@ def _registry_port(settings: Settings) -> RegistryPort | None:
 
 
 async def _run_beside(
-    brokers: Brokers, registry: RegistryPort | None, command: Sequence[str]
+    brokers: Brokers,
+    console: ConsolePort | None,
+    registry: RegistryPort | None,
+    chaos_seed: int | None,
+    command: Sequence[str],
 ) -> int:
     # Signals are for the command, which may need the broker while it shuts down.
     with listening_for_signals() as signals:
@@ -89,10 +127,22 @@ async def _run_beside(
             await nursery.start(brokers.run)
             variables = {"KAFKA_BOOTSTRAP_SERVERS": brokers.bootstrap_servers}
             async with trio.open_nursery() as beside:
+                errors = console.traffic.sent_errors if console else SentErrors()
+                sandbox = Sandbox(brokers, Interceptor(errors, record_errors=not console), beside)
+                if chaos_seed is not None:
+                    click.echo(f"Klamm runs with --chaos-seed {chaos_seed}", err=True)
+                    sandbox.set_chaos(chaos_seed)
+                if console is not None:
+                    variables["KLAMM_API_URL"] = f"{console.url}/api"
+                    serve = console.serve_when_asked
+                    beside.start_soon(side_job, "The console", serve, brokers, sandbox)
                 if registry is not None:
                     variables[_REGISTRY_URL] = registry.url
                     beside.start_soon(side_job, "The schema registry", registry.serve, brokers)
                 status = await _run_command(command, os.environ | variables, signals)
+                if status not in _UNREPORTED:
+                    await sandbox.moves.over()
+                    click.echo(f"\nKlamm's report\n{await sandbox.report()}", err=True)
                 beside.cancel_scope.cancel()
             brokers.stop()
     return status

@@ -15,6 +15,7 @@ from ..host.failures import first_cause
 from ..http import server
 from ..http.access import AccessMiddleware
 from ..launch import Brokers
+from ..sandbox.sandbox import Sandbox
 from . import metrics
 from .console import Console
 from .explanations import explain
@@ -34,11 +35,13 @@ _STATUS_OF = {
 }
 
 
-async def serve(port: ConsolePort, brokers: Brokers) -> None:
+async def serve(port: ConsolePort, brokers: Brokers, sandbox: Sandbox | None) -> None:
     if not brokers.nodes:  # They were stopped while this was loading.
         return
     async with trio.open_nursery() as nursery:
         console = Console(port, brokers, nursery)
+        if sandbox is not None:
+            console.sandbox = sandbox
         nursery.start_soon(trio.to_thread.run_sync, compile_templates)
         await server.serve(
             port, brokers, AccessMiddleware(_application(console), port, console.view)
@@ -50,7 +53,7 @@ def _application(console: Console) -> Starlette:
         *(route for part in _PARTS for route in part.ROUTES),
         Route("/healthz", metrics.healthz),
         Route("/metrics", metrics.metrics),
-        *JsonApi(console).routes(),
+        *JsonApi().routes(),
         Mount("/static", StaticFiles(packages=[(__package__, "static")])),
     ]
     handlers = dict.fromkeys((*_EXPECTED, ExceptionGroup), _refuse)

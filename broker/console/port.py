@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
@@ -12,6 +13,9 @@ from ..http.port import Port
 from ..launch import Brokers
 from ..monitoring.timing import Durations, TimedWorkers
 from ..monitoring.traffic import Traffic
+
+if TYPE_CHECKING:
+    from ..sandbox.sandbox import Sandbox
 
 
 class ConsolePort(Port):
@@ -27,7 +31,15 @@ class ConsolePort(Port):
     def new_host(self) -> Host:
         return replace(real_host(), workers=TimedWorkers(self.syncs))
 
+    async def serve_when_asked(self, brokers: Brokers, sandbox: "Sandbox") -> None:
+        """For brokers that already have a sandbox. Nothing is loaded until somebody connects."""
+        await trio.lowlevel.wait_readable(self.socket)
+        await self._serve(brokers, sandbox)
+
     async def serve(self, brokers: Brokers) -> None:
+        await self._serve(brokers, None)
+
+    async def _serve(self, brokers: Brokers, sandbox: "Sandbox | None") -> None:
         # In a thread, so that clients are served meanwhile.
         app = await trio.to_thread.run_sync(import_module, ".app", __package__)
-        await app.serve(self, brokers)
+        await app.serve(self, brokers, sandbox)

@@ -1,6 +1,6 @@
-"""Finds the topics and the errors in any message, by the names that the declarations give them."""
+"""Finds the topics, groups and errors in any message, by the names of its fields."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,10 @@ from ..metadata.image import Image
 
 _TOPIC_NAMES = ("name", "topic", "topic_name")
 _PARTITION_INDEXES = ("partition_index", "partition", "index", "partition_id")
+_GROUP_LISTS = ("groups", "group_ids", "groups_names", "coordinator_keys")
+_GROUP_KEY_TYPE = 0
+#: Stands for an item that names none, such as one with an unknown topic id.
+_NO_PARTITION = ("", -1)
 
 
 def topics_in(message: Struct, image: Image) -> Iterator[str]:
@@ -28,6 +32,57 @@ def topics_of_item(field: str, item: object, image: Image) -> Iterator[str]:
         yield topic
     elif isinstance(item, Struct):
         yield from topics_in(item, image)
+
+
+def partitions_in(
+    request: Struct, image: Image, topic: str | None = None
+) -> Iterator[tuple[str, int]]:
+    for field in _lists(type(request)):
+        for item in getattr(request, field) or ():
+            if topic is not None:
+                if (index := _index(field, item)) is not None:
+                    yield topic, index
+            elif isinstance(item, Struct):
+                yield from partitions_in(item, image, _topic(field, item, image))
+
+
+def with_partitions(
+    request: Struct, image: Image, kept: Callable[[str, int], bool], topic: str | None = None
+) -> Struct:
+    """A copy with only the partitions that are `kept`, and without the topics left empty."""
+
+    def narrowed(field: str) -> Iterator[object]:
+        for item in getattr(request, field):
+            if topic is not None:
+                if (index := _index(field, item)) is None or kept(topic, index):
+                    yield item
+            elif isinstance(item, Struct):
+                name = _topic(field, item, image)
+                if any(kept(*each) for each in partitions_in(item, image, name)):
+                    yield with_partitions(item, image, kept, name)
+                elif kept(*_NO_PARTITION) and not any(partitions_in(item, image, name)):
+                    yield item
+            else:
+                yield item
+
+    fields = [field for field in _lists(type(request)) if getattr(request, field)]
+    return replace(request, **{field: list(narrowed(field)) for field in fields})
+
+
+def groups_in(request: Any) -> Iterator[str]:
+    if getattr(request, "key_type", _GROUP_KEY_TYPE) != _GROUP_KEY_TYPE:
+        return  # A FindCoordinator for something else.
+    if group := _first(request, ("group_id", "key")):
+        yield group
+    for field in _GROUP_LISTS:
+        for item in getattr(request, field, None) or ():
+            yield from groups_of_item(field, item)
+
+
+def groups_of_item(field: str, item: Any) -> list[str]:
+    if field not in _GROUP_LISTS:
+        return []
+    return [item if isinstance(item, str) else item.group_id]
 
 
 def errors_in(
@@ -81,6 +136,12 @@ def _topic(field: str, item: object, image: Image) -> str | None:
         return known.name
     name: str | None = _first(item, _TOPIC_NAMES) if _is_topic(field, item) else None
     return name
+
+
+def _index(field: str, item: object) -> int | None:
+    if "partition" not in field:
+        return None
+    return item if isinstance(item, int) else _first(item, _PARTITION_INDEXES)
 
 
 def _is_topic(field: str, item: object) -> bool:

@@ -1,5 +1,6 @@
 """Lets time pass for stored records and for chosen timeouts. No clock that others read moves."""
 
+import math
 from collections.abc import Collection
 from operator import methodcaller
 from typing import Literal
@@ -15,6 +16,11 @@ Timeouts = Literal["groups", "transactions"]
 
 TRANSACTIONS: RuntimeOf = methodcaller("transactions")
 _RUNTIMES = {"groups": GROUPS, "transactions": TRANSACTIONS}
+
+
+def milliseconds_past(seconds: float) -> int:
+    """Kafka's limits must be exceeded, and passing exactly one should not depend on luck."""
+    return math.ceil(seconds * 1000) + 1 if seconds > 0 else math.floor(seconds)
 
 
 class Ageing:

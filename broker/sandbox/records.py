@@ -3,7 +3,8 @@
 import heapq
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import trio
 from msgspec import Struct
@@ -20,6 +21,38 @@ if TYPE_CHECKING:
 
 _READ_BYTES = 1024 * 1024
 _LONGEST_SHOWN = 200
+_Header = tuple[str, bytes | None]
+#: How some formats begin.
+_FORMATS = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"Obj\x01": "an Avro file",
+    b"\xac\xed": "a serialized Java object",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"<": "XML",
+    b"{'": "a Python dict that went through str()",
+}
+_SCHEMA_HEADER_BYTES = 5
+
+
+class Headers(list[_Header]):
+    """The pairs of name and value, in order. A name gives the last value of that name."""
+
+    @overload
+    def __getitem__(self, at: str) -> bytes | None: ...
+    @overload
+    def __getitem__(self, at: SupportsIndex) -> _Header: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[_Header]: ...
+    def __getitem__(self, at: Any) -> Any:
+        return dict(self)[at] if isinstance(at, str) else super().__getitem__(at)
+
+    def __contains__(self, wanted: object) -> bool:
+        return wanted in dict(self) if isinstance(wanted, str) else super().__contains__(wanted)
+
+    def get(self, name: str, default: bytes | None = None) -> bytes | None:
+        return dict(self).get(name, default)
 
 
 class Record(Struct, frozen=True, dict=True):
@@ -30,7 +63,7 @@ class Record(Struct, frozen=True, dict=True):
     offset: int
     key: bytes | None
     value: bytes | None
-    headers: list[tuple[str, bytes | None]]
+    headers: Headers
     timestamp: int
 
     def json(self) -> Any:
@@ -41,6 +74,15 @@ class Record(Struct, frozen=True, dict=True):
         """The same for the key."""
         return self._parsed("key")
 
+    def decoded(self) -> dict[str, bytes]:
+        """As JSON text, whichever of "key" and "value" a registered schema decodes."""
+        texts = {}
+        for part in ("key", "value"):
+            if encoded := self._encoded(part):
+                with suppress(ValueError):
+                    texts[part] = encoded.text()
+        return texts
+
     def brief(self) -> str:
         """One line for a report."""
         key, value = self._shown("key"), self._shown("value")
@@ -50,7 +92,14 @@ class Record(Struct, frozen=True, dict=True):
         if encoded := self._encoded(part):
             return encoded.value()
         data = getattr(self, part)
-        return None if data is None else json.loads(data)
+        try:
+            return None if data is None else json.loads(data.decode("utf-8-sig"))
+        except ValueError as error:
+            place = f"The {part} of {self.topic}-{self.partition} at {self.offset}"
+            text = f"{place} is not JSON. It looks like {_looks(data)}: {self._shown(part)}"
+            if isinstance(error, json.JSONDecodeError):
+                raise json.JSONDecodeError(f"{text}. {error.msg}", error.doc, error.pos) from None
+            raise ValueError(text) from None
 
     def _shown(self, part: str) -> str:
         data = getattr(self, part)
@@ -66,6 +115,21 @@ class Record(Struct, frozen=True, dict=True):
     def _encoded(self, part: str) -> "Encoded | None":
         """What `schemas.attach_schemas` left. It is no field, so it does not count in `==`."""
         return vars(self).get(f"_{part}")
+
+
+def _looks(data: bytes) -> str:
+    if data[:1] == b"\0" and len(data) > _SCHEMA_HEADER_BYTES and any(data[1:5]):
+        schema = int.from_bytes(data[1:5])
+        return f"data under schema {schema}, which this cluster's registry does not have"
+    for start, name in _FORMATS.items():
+        if data.startswith(start):
+            return name
+    if not data:
+        return "nothing"
+    with suppress(UnicodeDecodeError):
+        if "".join(data.decode().split()).isprintable():
+            return "text"
+    return "binary data, such as a number, Avro or Protobuf"
 
 
 async def append(writes: Sequence[tuple[Replica, wire.Record]], now: int) -> list[Record]:
@@ -131,5 +195,5 @@ def _batches(
 
 
 def _placed(replica: Replica, record: wire.Record) -> Record:
-    content = record.key, record.value, list(record.headers), record.timestamp
+    content = record.key, record.value, Headers(record.headers), record.timestamp
     return Record(replica.topic, replica.index, record.offset, *content)

@@ -17,8 +17,10 @@ from ..host.failures import contained
 from ..launch import Brokers
 from ..metadata.records import Decision, TopicDeleted
 from . import groups, records
-from .ageing import Ageing
+from .ageing import TRANSACTIONS, Ageing
+from .interception.faults import Fault
 from .interception.interceptor import Injected, Interceptor
+from .moves import Moves
 from .outages import Outages
 from .records import Record
 from .resetting import Resetting
@@ -40,6 +42,8 @@ class Sandbox:
         self.view = View(brokers)
         self.ageing = Ageing(self.view)
         self.outages = Outages(brokers, self.view, interceptor, self._catch_up)
+        self.moves = Moves(self.view, self.outages)
+        interceptor.move = self._move
         self._resetting = Resetting(brokers, self.view)
         self._nursery = nursery
         # Groups that a forced rebalance has left without partitions. They only look settled.
@@ -58,6 +62,10 @@ class Sandbox:
         names = filterfalse(image.is_kept_by_brokers, sorted(image.topics))
         return {name: len(image.topics[name].partitions) for name in names}
 
+    def leader(self, topic: str, index: int) -> int | None:
+        leader = self.view.topic(topic, index).partitions[index].leader
+        return leader if leader >= 0 else None
+
     async def create_topic(self, topic: NewTopic) -> None:
         broker = self.view.any_broker()
         (result,) = await broker.cluster.propose(
@@ -75,9 +83,9 @@ class Sandbox:
         await self.view.agreed()
 
     async def produce(
-        self, topic: str, contents: Sequence[wire.Record], partition: int | None
+        self, topic: str, contents: Sequence[wire.Record], partitions: Sequence[int | None]
     ) -> list[Record]:
-        """Creates the topic if need be. Records without a key take the partitions in turn."""
+        """Creates the topic if need be. Those with no partition or key take all in turn."""
         if self.view.image.is_kept_by_brokers(topic):
             raise KafkaError(ErrorCode.INVALID_TOPIC_EXCEPTION, f"{topic} is an internal topic.")
         view, broker = self.view, self.view.any_broker()
@@ -89,14 +97,16 @@ class Sandbox:
         count = len(view.topic(topic).partitions)
 
         def place(turn: int, key: bytes | None) -> int:
-            if partition is not None:
+            if (partition := partitions[turn]) is not None:
                 return partition
             return turn % count if key is None else partition_of_key(key, count)
 
         places = [place(turn, record.key) for turn, record in enumerate(contents)]
-        leaders = {index: view.leader(topic, index) for index in dict.fromkeys(places)}
-        writes = [(leaders[index], each) for index, each in zip(places, contents, strict=True)]
-        return await self._with_schemas(await records.append(writes, broker.host.clock.now()))
+        async with self.moves.lock:
+            leaders = {index: view.leader(topic, index) for index in dict.fromkeys(places)}
+            writes = [(leaders[index], each) for index, each in zip(places, contents, strict=True)]
+            written = await records.append(writes, broker.host.clock.now())
+        return await self.with_schemas(written)
 
     async def records(
         self, topic: str, partition: int | None = None, *, uncommitted: bool = False
@@ -104,7 +114,7 @@ class Sandbox:
         view = self.view
         leaders = view.leaders(topic) if partition is None else [view.leader(topic, partition)]
         found = [each for one in leaders for each in records.read(one, uncommitted=uncommitted)]
-        return await self._with_schemas(found)
+        return await self.with_schemas(found)
 
     async def encoder(
         self, subject: str, version: int | None, message: str | None
@@ -114,7 +124,7 @@ class Sandbox:
         catalog = catalog_of(self.view.any_broker(), _REGISTRY_SECONDS)
         return await catalog.encoder(subject, version, message)
 
-    async def _with_schemas(self, found: list[Record]) -> list[Record]:
+    async def with_schemas(self, found: list[Record]) -> list[Record]:
         if found and self.view.connected() and self.view.image.has_registry:
             from .schemas import attach_schemas, catalog_of
 
@@ -132,6 +142,15 @@ class Sandbox:
         )
         await self.view.agreed()
         return runtime.topic, runtime.partition_of(key)
+
+    async def coordinated_at(
+        self, group: str | None, transactional_id: str | None
+    ) -> tuple[str, int]:
+        if group is not None and transactional_id is None:
+            return await self.home_of(groups.GROUPS, group)
+        if group is None and transactional_id is not None:
+            return await self.home_of(TRANSACTIONS, transactional_id)
+        raise TypeError("Name either a group or a transactional_id.")
 
     def rebalance(self, group_id: str) -> None:
         shard, _ = groups.find(self.view, group_id)
@@ -152,6 +171,29 @@ class Sandbox:
 
         with contained("A forced rebalance"):
             await wait("a rebalance", revoking, timeout=float("inf"))
+
+    # Faults
+
+    def add_fault(self, fault: Fault) -> Injected:
+        for broker in fault.brokers:
+            self.outages.check_id(broker)
+        return self.interceptor.add(fault)
+
+    def set_chaos(self, seed: int | None) -> None:
+        """None ends it."""
+        from .interception.chaos import Chaos
+
+        self.interceptor.set_chaos(None if seed is None else Chaos(seed, self.moves.are_possible))
+
+    async def _move(self, fault: Fault, partitions: list[tuple[str, int]], ids: list[str]) -> None:
+        with suppress(KafkaError):  # Such as a group that has no members.
+            if fault.action == "rebalance":
+                for group_id in ids:
+                    self.rebalance(group_id)
+                return
+            if fault.action == "move-coordinator":
+                partitions = [await self.home_of(groups.GROUPS, group_id) for group_id in ids]
+            await self.moves.move_leaders(partitions)
 
     # Waits
 
@@ -207,10 +249,15 @@ class Sandbox:
 
     async def reset(self, keep_groups: Collection[str] = ()) -> None:
         """Ports, connections and producers' ids stay, so clients that outlive a test carry on."""
+        chaos = self.interceptor.chaos
+        self.interceptor.set_chaos(None)
         self.interceptor.clear()
-        self._revoking.clear()
-        await self.outages.restore()
-        await self._resetting.reset(keep_groups)
+        async with self.moves.lock:
+            self._revoking.clear()
+            await self.outages.restore()
+            await self._resetting.reset(keep_groups)
+        if chaos:
+            self.set_chaos(chaos.seed)
         self.interceptor.errors.clear()
 
     async def report(self) -> str:
@@ -227,12 +274,14 @@ class Sandbox:
         if view.connected():
             sections["Topics"] = [self._topic_line(*each) for each in self.topics().items()]
             sections["Groups"] = [str(groups.describe(view, id)) for id in groups.group_ids(view)]
-            if latest := await self._with_schemas(self._latest_records()):
+            if latest := await self.with_schemas(self._latest_records()):
                 sections["Latest records"] = [record.brief() for record in latest]
-        if interceptor.record_errors:
+        if interceptor.record_errors or interceptor.errors:
             errors = reversed(interceptor.errors.items())
             sections["Errors sent to clients, latest first"] = [f"{n} x {e}" for e, n in errors]
-        return _as_text(sections)
+        # Whole, since half of the calls would not do it again.
+        chaos = [interceptor.chaos.report()] if interceptor.chaos else []
+        return "\n".join([_as_text(sections), *chaos])
 
     def _latest_records(self) -> list[Record]:
         found = []

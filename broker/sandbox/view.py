@@ -78,10 +78,17 @@ class View:
 
 
 async def wait(
-    goal: str, lacking: Callable[[], str | None], timeout: float = PATIENCE_SECONDS
+    goal: str,
+    lacking: Callable[[], str | None],
+    timeout: float = PATIENCE_SECONDS,
+    since: float | None = None,
 ) -> None:
-    """Wait until nothing is `lacking`. What it says last, or raises, goes in the TimeoutError."""
-    deadline, pause = trio.current_time() + timeout, _FIRST_PAUSE_SECONDS
+    """Wait until nothing is `lacking`. What it says last, or raises, goes in the TimeoutError.
+
+    The timeout runs from now, or `since` that time.
+    """
+    deadline = (trio.current_time() if since is None else since) + timeout
+    pause = _FIRST_PAUSE_SECONDS
     while True:
         began = time.thread_time()
         try:

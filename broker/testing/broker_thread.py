@@ -14,15 +14,19 @@ from msgspec.structs import replace
 
 from ...storage.disk.temporary import remove_temporary
 from ..config import Settings
+from ..config.first_topics import FirstTopic
 from ..host import Host, real_host
 from ..host.failures import first_cause, side_job
 from ..launch import Brokers, Seeder
 from ..monitoring.errors import SentErrors
+from ..node import Node
 from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
+from ..sandbox.searching import UnexpectedRecords
 from .real_time import RealTime
 
 if TYPE_CHECKING:
+    from ..console.port import ConsolePort
     from ..http.port import Port
 
 T = TypeVar("T")
@@ -50,13 +54,23 @@ class BrokerThread:
         durable: bool,
         record_errors: bool,
         seed: Seeder | None,
+        topics: list[FirstTopic],
     ) -> None:
         self.bootstrap_servers = ""
-        self._brokers = Brokers(settings, count, durable=durable, new_host=_new_host, seed=seed)
+        self._brokers = Brokers(
+            settings,
+            count,
+            durable=durable,
+            new_host=_new_host,
+            on_start=self._watch,
+            seed=seed,
+            topics=topics,
+        )
         self._interceptor = Interceptor(SentErrors(), record_errors=record_errors)
         self._scratch = None if durable else settings.data_dir
         self._settings = settings
         self._registry: Port | None = None
+        self._console: ConsolePort | None = None
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._main, name="klamm", daemon=True)
         self._started = threading.Event()
@@ -116,6 +130,10 @@ class BrokerThread:
         """The first call opens the schema registry's port."""
         return self.call(lambda sandbox: self._open_registry())
 
+    def console_url(self) -> str:
+        """The first call opens the console's port."""
+        return self.call(self._open_console)
+
     def _submit(self, work: Callable[[Sandbox], Any]) -> Future[Any]:
         if os.getpid() != self._process:
             raise RuntimeError("The cluster runs in the parent process. Reach it with a client.")
@@ -141,8 +159,8 @@ class BrokerThread:
         except BaseException as error:
             self._failure = first_cause(error)
         finally:
-            if self._registry is not None:
-                self._registry.close()
+            for port in filter(None, (self._registry, self._console)):
+                port.close()
             if self._scratch is not None:
                 remove_temporary(self._scratch)
             self._started.set()
@@ -170,6 +188,25 @@ class BrokerThread:
             self._calls.start_soon(side_job, "The schema registry", port.serve, self._brokers)
         return self._registry.url
 
+    def _open_console(self, sandbox: Sandbox) -> str:
+        from ..console.port import ConsolePort
+
+        if self._console is None:
+            assert self._calls is not None
+            port = self._console = ConsolePort(self._settings, "127.0.0.1", 0, (), sandbox=True)
+            # The console keeps the errors from now on, in the same place.
+            port.traffic.sent_errors = self._interceptor.errors
+            self._interceptor.record_errors = False
+            for node in self._brokers.nodes.values():
+                self._watch(node)
+            serve = port.serve_when_asked
+            self._calls.start_soon(side_job, "The console", serve, self._brokers, sandbox)
+        return self._console.url
+
+    def _watch(self, node: Node) -> None:
+        if self._console is not None:
+            self._console.traffic.watch(node)
+
     def _shut_down(self) -> None:
         if self._calls is not None:
             self._calls.cancel_scope.cancel()
@@ -186,11 +223,12 @@ class BrokerThread:
         with trio.CancelScope() as scope, suppress(InvalidStateError):
             future.add_done_callback(lambda _: _soon(token, scope.cancel))
             try:
+                await self._sandbox.moves.over()
                 result = work(self._sandbox)
                 future.set_result(await result if inspect.isawaitable(result) else result)
             except Exception as error:
                 # The caller's traceback says more than one through the event loop.
-                expected = isinstance(error, TimeoutError)
+                expected = isinstance(error, TimeoutError | UnexpectedRecords)
                 future.set_exception(error.with_traceback(None) if expected else error)
             finally:
                 if not future.done():

@@ -5,8 +5,6 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Self, TypedDict, TypeVar, Unpack
 
 from ...protocol.errors import ErrorCode
-from ..sandbox.ageing import TRANSACTIONS
-from ..sandbox.groups import GROUPS
 from ..sandbox.interception.faults import Action, Fault, Request
 from ..sandbox.interception.interceptor import Injected
 from ..sandbox.sandbox import Sandbox
@@ -14,17 +12,25 @@ from .arguments import check_types
 from .broker_thread import BrokerThread
 
 T = TypeVar("T", str, int)
+B = TypeVar("B")
 
 Names = str | Iterable[str]
+#: What `leader` and `coordinator` return. Their None, for no broker, is refused here.
+BrokerId = int | None
 
 
 class Choice(TypedDict, total=False):
     """Which requests meet a fault. What is left out stands for all."""
 
     topic: Names
+    partition: int | Iterable[int]
+    #: Requests that name this group. A Produce or a Fetch names none.
+    group: Names
     #: By `client.id`.
     client: Names
-    broker: int | Iterable[int]
+    broker: BrokerId | Iterable[int]
+    #: The fault lets this many matching requests pass first.
+    after: int
     #: The fault ends after this many requests.
     times: int
 
@@ -91,10 +97,38 @@ class Faults:
         """Keep the requests, for assertions."""
         return Recording(self._thread, self._add("record", api, choice).injected)
 
+    def reorder_partitions(
+        self, api: Names = ("Fetch", "ShareFetch"), **choice: Unpack[Choice]
+    ) -> ActiveFault:
+        """Answer with the topics and partitions in reverse. Each keeps the order of its records."""
+        return self._add("reorder", api, choice)
+
+    def move_leader_at(self, api: Names, **choice: Unpack[Choice]) -> ActiveFault:
+        """Just before a request is applied, move the leaders of the partitions that it names."""
+        return self._add("move-leader", api, choice)
+
+    def move_coordinator_at(self, api: Names, **choice: Unpack[Choice]) -> ActiveFault:
+        """Just before a request is applied, move the coordinator of the group that it names."""
+        return self._add("move-coordinator", api, choice)
+
+    def rebalance_at(self, api: Names, **choice: Unpack[Choice]) -> ActiveFault:
+        """Just before a request is applied, start a rebalance of the group that it names."""
+        return self._add("rebalance", api, choice)
+
+    def chaos(self, seed: int | None) -> None:
+        """From now on, do at random what a healthy Kafka does in production. None ends it."""
+        check_types(int | None, seed=seed)
+        self._thread.call(lambda sandbox: sandbox.set_chaos(seed))
+
     def _add(self, action: Action, api: Names, choice: Choice, **details: Any) -> ActiveFault:
         if unknown := choice.keys() - Choice.__optional_keys__:
-            raise TypeError(f"Choose by topic, client, broker or times, not by {min(unknown)}.")
+            known = ", ".join(Choice.__annotations__)
+            raise TypeError(f"Choose by {known}, not by {min(unknown)}.")
         check_types(int | None, times=choice.get("times"))
+        check_types(int, after=choice.get("after", 0))
+        partitions, brokers = _several(choice.get("partition", ())), choice.get("broker", ())
+        for index in partitions:
+            check_types(int, partition=index)
         for keyword, chosen in choice.items():
             if chosen in ([], (), set()):  # It would stand for all.
                 raise ValueError(f"{keyword} names nothing; to match all, leave it out.")
@@ -103,42 +137,43 @@ class Faults:
             apis=_several(api),
             topics=_several(choice.get("topic", ())),
             clients=_several(choice.get("client", ())),
-            brokers=_several(choice.get("broker", ())),
+            partitions=partitions,
+            groups=_several(choice.get("group", ())),
+            brokers=_several(_named(brokers)),
+            after=choice.get("after", 0),
             times=choice.get("times"),
             **details,
         )
-
-        def add(sandbox: Sandbox) -> Injected:
-            for broker in fault.brokers:
-                sandbox.outages.check_id(broker)
-            return sandbox.interceptor.add(fault)
-
-        return ActiveFault(self._thread, self._thread.call(add))
+        return ActiveFault(self._thread, self._thread.call(lambda c: c.add_fault(fault)))
 
     # Brokers
 
-    def stop_broker(self, broker: int = 1) -> AbstractContextManager[object]:
+    def stop_broker(self, broker: BrokerId = 1) -> AbstractContextManager[object]:
         """Shut it down cleanly. If this heads a `with` block, it starts again at the end."""
         return self._take_down(broker, kill=False)
 
-    def kill_broker(self, broker: int = 1) -> AbstractContextManager[object]:
+    def kill_broker(self, broker: BrokerId = 1) -> AbstractContextManager[object]:
         """Like `stop_broker`, but it hands nothing over and closes no log."""
         return self._take_down(broker, kill=True)
 
-    def start_broker(self, broker: int = 1) -> None:
+    def start_broker(self, broker: BrokerId = 1) -> None:
         """On its old port, with its data. Returns once it has caught up."""
-        self._thread.call(lambda sandbox: sandbox.outages.start(broker))
+        self._thread.call(lambda sandbox: sandbox.outages.start(_named(broker)))
 
-    def restart_broker(self, broker: int = 1, *, kill: bool = False) -> None:
+    def restart_broker(self, broker: BrokerId = 1, *, kill: bool = False) -> None:
         self._take_down(broker, kill)
         self.start_broker(broker)
 
-    def partition_brokers(self, broker: int, *more: int) -> AbstractContextManager[object]:
+    def partition_brokers(
+        self, broker: BrokerId, *more: BrokerId
+    ) -> AbstractContextManager[object]:
         """Cut these off from the other brokers, which take over. Clients still reach them all.
 
         It lasts until `heal`, or the end of the `with` block that it heads.
         """
-        self._thread.call(lambda sandbox: sandbox.outages.cut((broker, *more)))
+        self._thread.call(
+            lambda sandbox: sandbox.outages.cut([_named(it) for it in (broker, *more)])
+        )
         undo = ExitStack()
         undo.callback(self.heal)
         return undo
@@ -146,8 +181,8 @@ class Faults:
     def heal(self) -> None:
         self._thread.call(lambda sandbox: sandbox.outages.cut(()))
 
-    def _take_down(self, broker: int, kill: bool) -> AbstractContextManager[object]:
-        self._thread.call(lambda sandbox: sandbox.outages.stop(broker, kill=kill))
+    def _take_down(self, broker: BrokerId, kill: bool) -> AbstractContextManager[object]:
+        self._thread.call(lambda sandbox: sandbox.outages.stop(_named(broker), kill=kill))
         undo = ExitStack()
         undo.callback(self.start_broker, broker)
         return undo
@@ -169,7 +204,7 @@ class Faults:
         """Like `move_leader`, for the coordinator of a group or of a transactional producer."""
 
         async def move(sandbox: Sandbox) -> int:
-            topic, index = await home_of(sandbox, group, transactional_id)
+            topic, index = await sandbox.coordinated_at(group, transactional_id)
             return await sandbox.outages.move_leader(topic, index, to)
 
         return self._thread.call(move)
@@ -179,14 +214,10 @@ class Faults:
         self._thread.call(lambda sandbox: sandbox.rebalance(group))
 
 
-async def home_of(
-    sandbox: Sandbox, group: str | None, transactional_id: str | None
-) -> tuple[str, int]:
-    if group is not None and transactional_id is None:
-        return await sandbox.home_of(GROUPS, group)
-    if group is None and transactional_id is not None:
-        return await sandbox.home_of(TRANSACTIONS, transactional_id)
-    raise TypeError("Name either a group or a transactional_id.")
+def _named(broker: B | None) -> B:
+    if broker is None:
+        raise ValueError("None is no broker. `leader` and `coordinator` give it while none leads.")
+    return broker
 
 
 def _several(chosen: T | Iterable[T]) -> tuple[T, ...]:

@@ -1,14 +1,13 @@
 """LocalCluster: real brokers on a thread of the test's own process."""
 
-import math
 import os
 import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from types import NoneType
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from ...protocol import records as wire
 from ..config import ConfigError, Settings, data_dir_setting
@@ -16,20 +15,30 @@ from ..controller.topics import DEFAULT, NewTopic
 from ..launch import Seeder, with_ports
 from ..monitoring.errors import SentError
 from ..sandbox import groups
-from ..sandbox.ageing import Timeouts
+from ..sandbox.ageing import Timeouts, milliseconds_past
 from ..sandbox.groups import GroupInfo
 from ..sandbox.records import Record
 from ..sandbox.sandbox import Sandbox
+from ..sandbox.searching import Predicate
 from .arguments import check_types
 from .broker_thread import BrokerThread
-from .faults import ActiveFault, Faults, home_of
-from .waits import TIMEOUT_SECONDS, AsyncWaits, explained
+from .contents import (
+    Configs,
+    Data,
+    Setting,
+    Topics,
+    as_bytes,
+    as_milliseconds,
+    as_text,
+    read_topics,
+)
+from .faults import ActiveFault, Faults
+from .waits import SILENCE_SECONDS, TIMEOUT_SECONDS, AsyncWaits, explained, search
 
 if TYPE_CHECKING:
     from ..security.throwaway import Throwaway
 
-Data = bytes | str | None
-Configs = Mapping[str, str | int | float | bool | os.PathLike[str]]
+_Client = Literal["librdkafka", "java", "kafka-python"]
 
 _MOST_BROKERS = 100
 _MOST_REPLICAS = 3
@@ -60,12 +69,14 @@ _OWN_ARGUMENTS = {
 class LocalCluster:
     """One or more brokers, numbered from 1, on loopback. Use it in `with` or `async with`.
 
-    `topics` are names, or `NAME:PARTITIONS[:REPLICAS]`, or a mapping from name to partitions.
+    `topics` are names, or `NAME:PARTITIONS[:REPLICAS]`, or a mapping from name to partitions
+    or to a mapping of "partitions", "replicas" and the topic's settings.
     `settings` have Kafka's names. Without `data_dir`, nothing is synced and all data goes at the
     end. `record_errors` is for `errors()`, and costs each request a little. `secure` asks for TLS
     and a login, with a throwaway certificate and password that `client_settings()` gives.
     `like_kafka` is "2.8", "3.9" or "4.x": it takes that release's API versions and defaults, and
     refuses what that release refuses. `seed` is a TOML file of topics, records and more.
+    `chaos` is a number for `faults.chaos`.
 
     Methods may be called from any thread. They take milliseconds, except for the waits, which an
     event loop should take from `aio`.
@@ -75,7 +86,7 @@ class LocalCluster:
         self,
         brokers: int = 1,
         *,
-        topics: str | Iterable[str] | Mapping[str, int] = (),
+        topics: Topics = (),
         settings: Configs | None = None,
         port: int = 0,
         data_dir: str | os.PathLike[str] | None = None,
@@ -83,19 +94,23 @@ class LocalCluster:
         secure: bool = False,
         like_kafka: str | None = None,
         seed: str | os.PathLike[str] | None = None,
+        chaos: int | None = None,
     ) -> None:
         check_types(int, brokers=brokers, port=port)
+        check_types(int | None, chaos=chaos)
         if not 1 <= brokers <= _MOST_BROKERS:
             raise ValueError(f"brokers must be from 1 to {_MOST_BROKERS}, not {brokers}.")
         like = {} if like_kafka is None else {"like.kafka": like_kafka}
-        given = _as_text({**(settings or {}), **like})
+        given = as_text({**(settings or {}), **like})
         self._seed: Seeder | None = None
         if seed is not None:
             from ..seed.local import LocalSeed
 
             self._seed = local = LocalSeed(seed, given)
             given = local.start_settings
-        self._settings = _parse_settings(brokers, topics, given, port)
+        entries, self._topics = read_topics(topics)
+        self._settings = _parse_settings(brokers, entries, given, port)
+        self._chaos = chaos
         self._count = brokers
         self._data_dir = data_dir
         self._record_errors = record_errors
@@ -120,9 +135,13 @@ class LocalCluster:
         durable = self._data_dir is not None
         directory = tempfile.mkdtemp(prefix="klamm-") if self._data_dir is None else self._data_dir
         settings = self._settings.replace(data_dir_setting(os.path.abspath(directory)))
-        thread = BrokerThread(settings, self._count, durable, self._record_errors, self._seed)
+        thread = BrokerThread(
+            settings, self._count, durable, self._record_errors, self._seed, self._topics
+        )
         thread.start()
         self._running = thread
+        if self._chaos is not None:
+            self.faults.chaos(self._chaos)
         return self
 
     def stop(self) -> None:
@@ -166,6 +185,11 @@ class LocalCluster:
         """Where the built-in schema registry is. It starts when this is first read."""
         return self._thread.registry_url()
 
+    @property
+    def console_url(self) -> str:
+        """Where the web console and the JSON API are. They start when this is first read."""
+        return self._thread.console_url()
+
     def schema_registry_settings(self) -> dict[str, str]:
         """For confluent-kafka's SchemaRegistryClient: the URL, and what `secure` calls for."""
         found = {"url": self.schema_registry_url}
@@ -175,12 +199,20 @@ class LocalCluster:
             found["ssl.ca.location"] = given["ssl.ca.location"]
         return found
 
-    def client_settings(
-        self, client: Literal["librdkafka", "java", "kafka-python"] = "librdkafka"
-    ) -> dict[str, str]:
+    @overload
+    def client_settings(self, client: _Client = ...) -> dict[str, str]: ...
+
+    @overload
+    def client_settings(self, client: Literal["aiokafka"]) -> dict[str, Any]: ...
+
+    def client_settings(self, client: str = "librdkafka") -> dict[str, Any]:
         """What that client needs in order to connect, under its own names."""
+        if client == "aiokafka":
+            return _for_aiokafka(self.client_settings("kafka-python"))
         if client not in ("librdkafka", "java", "kafka-python"):
-            raise ValueError(f"client must be librdkafka, java or kafka-python, not {client!r}.")
+            raise ValueError(
+                f"client must be librdkafka, java, kafka-python or aiokafka, not {client!r}."
+            )
         found = {"bootstrap.servers": self.bootstrap_servers}
         if self._throwaway is not None:
             found |= self._throwaway.client_settings(client)
@@ -213,8 +245,22 @@ class LocalCluster:
         """By default it has one partition, and a replica on each broker, up to three."""
         check_types(str, name=name)
         check_types(int, partitions=partitions, replicas=replicas)
-        topic = NewTopic(name, partitions, replicas, configs=_as_text(configs or {}))
+        topic = NewTopic(name, partitions, replicas, configs=as_text(configs or {}))
         self._thread.call(lambda sandbox: sandbox.create_topic(topic))
+
+    def alter_topic(
+        self,
+        name: str,
+        partitions: int | None = None,
+        configs: Mapping[str, Setting | None] | None = None,
+    ) -> None:
+        """Give it more partitions, or other settings. None restores a setting's default."""
+        from ..client.arranging import alter_topic
+
+        check_types(int | None, partitions=partitions)
+        given = as_text({key: it for key, it in (configs or {}).items() if it is not None})
+        settings = {key: given.get(key) for key in configs or {}}
+        self._thread.call(lambda sandbox: alter_topic(sandbox.view, name, partitions, settings))
 
     def delete_topic(self, name: str) -> None:
         self._thread.call(lambda sandbox: sandbox.delete_topic(name))
@@ -230,7 +276,7 @@ class LocalCluster:
         key: object = None,
         headers: Mapping[str, Data] | Iterable[tuple[str, Data]] = (),
         partition: int | None = None,
-        timestamp: int | None = None,
+        timestamp: int | datetime | None = None,
         subject: str | None = None,
         schema_version: int | None = None,
         message: str | None = None,
@@ -239,22 +285,24 @@ class LocalCluster:
         """Write a record for each value, creating the topic if need be. Text becomes UTF-8.
 
         A value that is not bytes, text or None is encoded under the latest schema of the subject
-        `TOPIC-value`, and such a key under that of `TOPIC-key`. If a subject is given, bytes and
-        text are encoded too. `message` names a Protobuf message other than the first.
+        `TOPIC-value`, and such a key under that of `TOPIC-key`. Without that subject, a dict or
+        a list becomes JSON. If a subject is given, bytes and text are encoded too.
+        `message` names a Protobuf message other than the first.
         """
         check_types(str, topic=topic)
-        check_types(int | None, partition=partition, timestamp=timestamp)
-        check_types(int | None, schema_version=schema_version)
+        check_types(int | datetime | None, timestamp=timestamp)
+        check_types(int | None, partition=partition, schema_version=schema_version)
         check_types(str | None, subject=subject, message=message, key_subject=key_subject)
         pairs = headers.items() if isinstance(headers, Mapping) else headers
-        encoded = [(name, _as_bytes(value)) for name, value in pairs]
+        encoded = [(name, as_bytes(value)) for name, value in pairs]
         for name, _ in encoded:
             check_types(str, header=name)
-        time = -1 if timestamp is None else timestamp
+        time = -1 if timestamp is None else as_milliseconds(timestamp)
         (raw_key,) = self._encode([key], key_subject, f"{topic}-key")
         raw_values = self._encode(values, subject, f"{topic}-value", schema_version, message)
         contents = [wire.Record(raw_key, each, encoded, time) for each in raw_values]
-        return self._thread.call(lambda sandbox: sandbox.produce(topic, contents, partition))
+        partitions = [partition] * len(contents)
+        return self._thread.call(lambda sandbox: sandbox.produce(topic, contents, partitions))
 
     def _encode(
         self,
@@ -267,24 +315,35 @@ class LocalCluster:
         plain = Data if given_subject is None else NoneType
         others = [each for each in items if not isinstance(each, plain)]
         if not others:
-            return [_as_bytes(each) for each in items]
+            return [as_bytes(each) for each in items]
         subject = given_subject or usual_subject
         encoder = self._thread.call(lambda sandbox: sandbox.encoder(subject, version, message))
         if encoder is None:
             missing = f"version {version} of {subject}" if version else f"subject {subject}"
-            if given_subject is not None or version:
+            if given_subject is not None or version or message:
                 raise ValueError(f"The schema registry has no {missing}.")
-            raise TypeError(
-                f"A key or value is bytes, str or None, not {type(others[0]).__name__}, "
-                f"while the schema registry has no {missing}."
-            )
-        return [_as_bytes(it) if isinstance(it, plain) else encoder.of_value(it) for it in items]
+            return [as_bytes(each) for each in items]
+        return [as_bytes(it) if isinstance(it, plain) else encoder.of_value(it) for it in items]
 
     def records(
         self, topic: str, partition: int | None = None, *, uncommitted: bool = False
     ) -> list[Record]:
         """By partition and offset. `uncommitted` adds those of open and aborted transactions."""
         return self._thread.call(lambda c: c.records(topic, partition, uncommitted=uncommitted))
+
+    def set_offsets(
+        self, group: str, topic: str, to: int | str | datetime | Mapping[int, int]
+    ) -> dict[int, int]:
+        """Of a group with no members: to "start", "end", a time, an offset or one by partition.
+
+        Returns the new offsets, each of which is the nearest that its partition has.
+        """
+        from ..client.arranging import set_offsets
+
+        check_types(str, group=group, topic=topic)
+        check_types(int | str | datetime | Mapping, to=to)
+        place = to.isoformat() if isinstance(to, datetime) else to
+        return self._thread.call(lambda sandbox: set_offsets(sandbox.view, group, topic, place))
 
     # Looking
 
@@ -296,13 +355,13 @@ class LocalCluster:
 
     def leader(self, topic: str, partition: int = 0) -> int | None:
         """The broker that leads a partition, if one does."""
-        return self._thread.call(lambda sandbox: _leader(sandbox, topic, partition))
+        return self._thread.call(lambda sandbox: sandbox.leader(topic, partition))
 
     def coordinator(
         self, group: str | None = None, *, transactional_id: str | None = None
     ) -> int | None:
         async def find(sandbox: Sandbox) -> int | None:
-            return _leader(sandbox, *await home_of(sandbox, group, transactional_id))
+            return sandbox.leader(*await sandbox.coordinated_at(group, transactional_id))
 
         return self._thread.call(find)
 
@@ -323,6 +382,29 @@ class LocalCluster:
     ) -> list[Record]:
         """Wait until the topic has at least `count` committed records, and return them all."""
         return self._thread.call(explained(lambda c: c.wait_for_records(topic, count, timeout)))
+
+    def wait_for_record(
+        self,
+        topic: str,
+        *,
+        key: object = None,
+        where: Predicate | None = None,
+        timeout: float = TIMEOUT_SECONDS,
+    ) -> Record:
+        """Wait for a committed record that has that key, and for which `where` is true."""
+        return self._thread.call(explained(lambda c: search(c, topic, key, where).first(timeout)))
+
+    def assert_no_records(
+        self,
+        topic: str,
+        *,
+        key: object = None,
+        where: Predicate | None = None,
+        beyond: int = 0,
+        seconds: float = SILENCE_SECONDS,
+    ) -> None:
+        """Fail if the topic has more than `beyond` such records, now or within `seconds`."""
+        self._thread.call(lambda c: search(c, topic, key, where).assert_none(beyond, seconds))
 
     def wait_for_group(
         self, group: str, members: int | None = None, *, timeout: float = TIMEOUT_SECONDS
@@ -349,19 +431,14 @@ class LocalCluster:
         The locks of share groups are among the former.
         """
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-        # Kafka's limits must be exceeded, and passing exactly one should not depend on luck.
-        milliseconds = math.ceil(seconds * 1000) + 1 if seconds > 0 else math.floor(seconds)
+        milliseconds = milliseconds_past(seconds)
         self._thread.call(lambda sandbox: sandbox.ageing.advance(milliseconds, timeouts))
 
 
-def _parse_settings(
-    brokers: int, topics: str | Iterable[str] | Mapping[str, int], given: dict[str, str], port: int
-) -> Settings:
+def _parse_settings(brokers: int, topics: list[str], given: dict[str, str], port: int) -> Settings:
     for name in given.keys() & _OWN_ARGUMENTS:
         raise ConfigError(f"LocalCluster does not take {name}: {_OWN_ARGUMENTS[name]}.")
-    if isinstance(topics, Mapping):
-        topics = [f"{name}:{partitions}" for name, partitions in topics.items()]
-    entries = [given.get("create.topics", ""), *([topics] if isinstance(topics, str) else topics)]
+    entries = [given.get("create.topics", ""), *topics]
     replicas = {"default.replication.factor": str(min(brokers, _MOST_REPLICAS))}
     first_topics = {"create.topics": ",".join(filter(None, entries))}
     quick = {} if given.get("like.kafka") else _UNLIKE_KAFKA
@@ -371,22 +448,12 @@ def _parse_settings(
     return with_ports(settings, {settings.client_listeners[0].name: port})
 
 
-def _leader(sandbox: Sandbox, topic: str, index: int) -> int | None:
-    leader = sandbox.view.topic(topic, index).partitions[index].leader
-    return leader if leader >= 0 else None
+def _for_aiokafka(settings: dict[str, Any]) -> dict[str, Any]:
+    """It has kafka-python's names, but takes a context in place of the files."""
+    if authority := settings.pop("ssl_cafile", None):
+        import ssl
 
-
-def _as_text(configs: Configs) -> dict[str, str]:
-    check_types(str | int | float | os.PathLike, **configs)
-    return {
-        name: str(value).lower() if isinstance(value, bool) else str(value)
-        for name, value in configs.items()
-    }
-
-
-def _as_bytes(data: object) -> bytes | None:
-    if data is None or isinstance(data, bytes):
-        return data
-    if isinstance(data, str):
-        return data.encode()
-    raise TypeError(f"A header is bytes, str or None, not {type(data).__name__}.")
+        context = settings["ssl_context"] = ssl.create_default_context(cafile=authority)
+        if identity := settings.pop("ssl_certfile", None):
+            context.load_cert_chain(identity)
+    return settings

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from . import plugin_options
+
 if TYPE_CHECKING:
     from .local_cluster import LocalCluster
 
@@ -17,6 +19,7 @@ _RUNNING = pytest.StashKey[list["LocalCluster"]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    plugin_options.add_options(parser)
     purpose = (
         "start one cluster before collection, put its address in this environment variable,"
         " and reset it between tests"
@@ -35,9 +38,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     """A conftest.py may import the service, and so may a plugin such as pytest-django."""
     config = early_config
+    plugin_options.choose_chaos_seed(config, args)
     variable = config.known_args_namespace.kafka_env or config.getini("kafka_env")
     if not variable:
         return
@@ -56,7 +60,15 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     config.add_cleanup(patch.undo)
 
 
+def pytest_terminal_summary(
+    terminalreporter: pytest.TerminalReporter, config: pytest.Config
+) -> None:
+    if (seed := config.stash.get(plugin_options.CHAOS_SEED, None)) is not None:
+        terminalreporter.write_line(f"Klamm ran with --kafka-chaos={seed}")
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    plugin_options.check_hold(config)
     config.addinivalue_line(
         "markers", f"{_MARKER}(brokers=1, topics=(), settings=None): arguments of the LocalCluster"
     )
@@ -71,6 +83,7 @@ def _new_cluster(config: pytest.Config, marked: dict[str, Any]) -> "LocalCluster
         "brokers": int(config.getini("kafka_brokers")),
         "topics": config.getini("kafka_topics"),
         "record_errors": True,
+        "chaos": config.stash.get(plugin_options.CHAOS_SEED, None),
         "like_kafka": config.known_args_namespace.like_kafka or config.getini("kafka_like") or None,
     }
     arguments = defaults | marked
@@ -154,3 +167,12 @@ def pytest_runtest_makereport(
                 text = str(error)
             report.sections.append((repr(cluster).strip("<>"), text))
     return report
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_exception_interact(node: pytest.Item | pytest.Collector, report: object) -> None:
+    """Before the test's fixtures end, and after pytest-timeout has stopped its timer."""
+    config = node.config
+    holds = config.getoption("kafka_hold")
+    if holds and isinstance(report, pytest.TestReport) and report.when != "teardown":
+        plugin_options.hold(config, report, config.stash.get(_RUNNING, []))

@@ -1,8 +1,11 @@
 """Real clients of a LocalCluster, quick to retry, that close with the test."""
 
 import contextlib
+import json
 import threading
 import time
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import confluent_kafka
 
@@ -19,6 +22,16 @@ _QUICK = {
 
 def values(records):
     return [record.value for record in records]
+
+
+def http(url, method="GET", body=None):
+    """Returns the status and the body."""
+    parts = urlsplit(url)
+    with contextlib.closing(HTTPConnection(parts.netloc, timeout=PATIENCE)) as connection:
+        sent = None if body is None else json.dumps(body)
+        connection.request(method, f"{parts.path}?{parts.query}", sent)
+        response = connection.getresponse()
+        return response.status, response.read()
 
 
 class Producer(confluent_kafka.Producer):

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ....protocol.api import Api
 from ....protocol.errors import ErrorCode
 from ....protocol.layout import Array, Blob, Composite, Field, Fixed, Shape, Text, layout_of
+from ....protocol.types import NO_UUID
 
 MESSAGE = "A test injected this error."
 
@@ -23,6 +24,7 @@ _ABOUT_THE_WHOLE = ("COORDINATOR", "GROUP", "MEMBER", "SESSION", "CLUSTER", "REB
 # Numbers that are -1 in a failed result, though their default is 0.
 _UNKNOWN = ("offset", "watermark", "node_id", "port")
 _TOPIC_ID = Fixed("16s")
+_IDENTITY = ("name", "topic", "topic_name", "topic_id", "group_id")
 
 _layout: Callable[[type[Struct], int], Composite] = cache(layout_of)
 
@@ -36,8 +38,24 @@ class Refusal(Struct):
 
     def merged(self, answer: Any) -> Any:
         """The response to `rest`, with the refused items added."""
-        getattr(answer, self.results_field).extend(getattr(self.response, self.results_field))
+        _merge(getattr(answer, self.results_field), getattr(self.response, self.results_field))
         return answer
+
+
+def _merge(served: list[Any], refused: list[Any]) -> None:
+    """A topic or group that is partly served and partly refused is listed once."""
+    others = list(served)
+    for item in refused:
+        names = {f: name for f in _IDENTITY if (name := getattr(item, f, "")) not in ("", NO_UUID)}
+        twins = (it for it in others if all(getattr(it, f) == name for f, name in names.items()))
+        if not names or (twin := next(twins, None)) is None:
+            served.append(item)
+        elif getattr(item, "error_code", 0):
+            served[served.index(twin)] = item
+        else:
+            for field in item.__struct_fields__:
+                if isinstance(parts := getattr(item, field), list) and parts:
+                    _merge(getattr(twin, field), parts)
 
 
 def refuse(
@@ -65,7 +83,7 @@ def refuse(
         for field in _lists(asked)
     }
     if not describes_cluster and not any(kept.values()):
-        return Refusal(response)
+        return Refusal(response, None, results.name)
     return Refusal(response, replace(request, **kept), results.name)
 
 

@@ -83,10 +83,8 @@ def test_a_header_can_name_the_schema_by_its_guid(cluster, client):
 
 
 def test_nothing_is_written_if_one_value_does_not_fit(cluster, client):
-    with pytest.raises(
-        TypeError, match="not dict, while the schema registry has no subject t-value"
-    ):
-        cluster.produce("t", {"n": 1})
+    with pytest.raises(TypeError, match=r"Without a schema, .* not int"):
+        cluster.produce("t", {"n": 1}, 2)
     client.register_schema("t-value", Schema(record_of("Order", n="int")))
     with pytest.raises(ValueError, match=r'Order\.n: "2" is not a valid int'):
         cluster.produce("t", {"n": 1}, {"n": "2"})

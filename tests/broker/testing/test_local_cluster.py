@@ -56,7 +56,7 @@ def test_mistakes_are_named(kafka_cluster):
         (lambda: c.create_topic("a b"), "name is invalid"),
         (lambda: c.records("order"), "no topic 'order'"),
         (lambda: c.produce("orders", "v", partition=-1), "no partition -1"),
-        (lambda: c.produce("orders", {"n": 1}), "not dict"),
+        (lambda: c.produce("orders", {1, 2}), "not set"),
         (lambda: c.produce("__consumer_offsets", "v"), "internal"),
         (lambda: c.produce("orders", "v", timestamp=1.5), "timestamp must be int"),
         (lambda: c.produce("orders", "v", headers={b"a": "b"}), "header must be str"),

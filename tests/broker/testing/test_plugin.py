@@ -1,11 +1,13 @@
 """The pytest plugin, in projects of its own."""
 
 import os
+import re
 import subprocess
 import sys
 import textwrap
 
 import pytest
+from support.embedded import http
 
 
 @pytest.fixture
@@ -32,7 +34,8 @@ def test_a_run_that_does_not_use_it_imports_no_broker(project):
         def test_nothing():
             ours = ("klamm", "trio", "msgspec")
             assert {name for name in sys.modules if name.startswith(ours)} == {
-                "klamm", "klamm.broker", "klamm.broker.testing", "klamm.broker.testing.plugin"
+                "klamm", "klamm.broker", "klamm.broker.testing", "klamm.broker.testing.plugin",
+                "klamm.broker.testing.plugin_options",
             }
     """
     assert "1 passed" in project(test_a_py=test)
@@ -114,3 +117,50 @@ def test_every_cluster_of_a_run_can_be_like_a_release(project):
                 kafka_cluster.create_topic("t", configs={"compression.gzip.level": 3})
     """
     assert "1 passed" in project("--like-kafka", "2.8", test_a_py=test)
+
+
+_CHAOTIC = """
+    import pytest
+
+    def test_fails(kafka_cluster):
+        assert False
+
+    @pytest.mark.kafka_cluster(chaos=None)
+    def test_is_spared(kafka_cluster):
+        assert "Chaos" not in kafka_cluster.report()
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "seed"),
+    [
+        (["--kafka-chaos=0"], "0"),
+        (["--kafka-chaos"], r"\d+"),
+        (["-pxdist", "-n1", "--kafka-chaos"], r"\d+"),
+    ],
+)
+def test_a_failure_under_chaos_gives_the_seed(project, options, seed):
+    output = project(
+        *options, "test_a.py", test_a_py=_CHAOTIC, test_b_py="def test_not_named(): 1/0"
+    )
+    assert "1 failed, 1 passed" in output
+    [drawn] = re.findall(f"Klamm ran with --kafka-chaos=({seed})\n", output)
+    assert f"Chaos with seed {drawn} " in output
+
+
+def test_a_failed_tests_cluster_is_held_until_enter(tmp_path):
+    (tmp_path / "test_a.py").write_text(
+        "def test_fails(kafka_cluster):\n    assert not kafka_cluster.produce('orders', 'tea')\n"
+    )
+    plugin = ["-p", "klamm.broker.testing.plugin"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "pytest", *plugin, "--kafka-hold"],
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        cwd=tmp_path,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as run:
+        url = next(line for line in run.stdout if line.startswith("The console of")).split()[-1]
+        assert b"tea" in http(f"{url}/topics/orders/records")[1]
+        assert "1 failed" in run.communicate("\n")[0]

@@ -1,0 +1,1 @@
+"""A sample service with planted bugs, and the proof that chaos finds them."""
