@@ -7,32 +7,31 @@ from functools import partial
 
 import msgspec
 
-from ...protocol.checksum import crc32c
 from ...protocol.errors import ErrorCode, KafkaError
-from ...protocol.records import CRC_FROM, MAGIC, BatchHeader, iter_batches, stamp
+from ...protocol.records import BatchHeader, stamp
 from ..config import LogConfig
 from ..disk import Buffer
 from ..errors import Damage, StorageError
-from ..folder import SNAPSHOT, SUMMARY, SUSPECT, Folder
-from ..removal import Reason, ReplacedSegment, Tail, remove
+from ..folder import SUMMARY, SUSPECT, Folder
+from ..removal import Reason, Tail, remove
 from ..segment.region import Readers, Region
 from ..segment.rewrite import Rewrite
 from ..segment.segment import BASE_OFFSET, IndexMissing, Segment, number_of
-from ..steps import Background, LogBusy, Steps, run_steps
+from ..steps import LogBusy, Steps, run_steps
+from .background import BackgroundWork
 from .entry import Entry
 from .epochs import Epochs
 from .history import History
 from .journaling import Journaling
 from .producers import Producers
 from .recovery import NO_LIMIT, Recovery
+from .replicated import checked_batches, next_write
 from .retention import is_full, may_expire, retained_from
 from .sync import SyncJob
 from .timestamps import find_latest_time, find_time
 from .upkeep import Upkeep, UpkeepJob
 
 logger = logging.getLogger(__name__)
-
-_SLOW_TO_FREE_BYTES = 16 << 20
 
 
 class Log:
@@ -110,7 +109,7 @@ class Log:
         self.is_loaded = False
         self.is_recovering = False
         """Its files are being checked or cut, so nobody may act on its offsets yet."""
-        self._background: dict[Segment | None, Background] | None = None  # None: the whole log's
+        self._background: BackgroundWork | None = None
         self.generation = 0
         """Changes whenever work that was planned on its files must be dropped."""
         self.readers = Readers()
@@ -167,25 +166,9 @@ class Log:
     def append_replicated(self, data: Buffer, now: int) -> None:
         """As a follower: keeps offsets and epochs, and ignores a last batch that is cut short."""
         segment = self._active or self._load()
-        batches, offset = list(iter_batches(data)), self.end_offset
-        for header, batch in batches:
-            if header.magic != MAGIC or crc32c(batch[CRC_FROM:]) != header.crc:
-                raise KafkaError(ErrorCode.CORRUPT_MESSAGE, f"The batch at {offset} is corrupt.")
-            if header.base_offset < offset or header.last_offset_delta < 0:
-                message = f"A batch begins at offset {header.base_offset}, below {offset}."
-                raise KafkaError(ErrorCode.CORRUPT_MESSAGE, message)
-            offset = header.base_offset + header.last_offset_delta + 1
-        rest, config = memoryview(data), self.config
+        batches, rest = checked_batches(data, self.end_offset), memoryview(data)
         while batches:
-            # One write for as many as fit in the segment, or else for one that begins the next.
-            count, size = 1, len(batches[0][1])
-            if segment.size and not is_full(
-                segment, segment.size + size, batches[0][0], config, now
-            ):
-                for header, batch in batches[1:]:
-                    if is_full(segment, segment.size + size + len(batch), header, config, now):
-                        break
-                    count, size = count + 1, size + len(batch)
+            count, size = next_write(segment, batches, self.config, now)
             segment = self._write(segment, batches[0][0], rest[:size], now)
             for header, batch in batches[:count]:
                 self._history.add(segment, header, batch, now)
@@ -334,7 +317,7 @@ class Log:
             self.epochs.truncate_to(end)
             self.end_offset, self.is_recovering = end, True
             self._lower_marks(end)
-            self._start(self._recover(self._recovery(end, Reason.DIVERGED), self.epochs))
+            self._work.start(self._recover(self._recovery(end, Reason.DIVERGED), self.epochs))
         self.epochs.truncate_to(offset)
 
     def restart_at(self, offset: int) -> None:
@@ -405,24 +388,14 @@ class Log:
         if any(segment.file.retired or segment is self._active for segment in old):
             rewrite.abandon()
             return False
-        disk, number = folder.volume.disk, number_of(self.segments, new.base_offset)
+        number = number_of(self.segments, new.base_offset)
         self.readers.keep_open(old[0])
         try:
-            if old[0].size > _SLOW_TO_FREE_BYTES:
-                folder.unlinked.append(disk.open(old[0].path))
-            disk.discard(folder.file(new.base_offset, SUMMARY))
-            # Earlier snapshots can hold a transaction open whose marker is about to go.
-            for segment in self._segments[: number + len(old)]:
-                disk.discard(folder.file(segment.base_offset, SNAPSHOT))
-            remove(folder.volume, ReplacedSegment(new.path, rewrite.path), Reason.COMPACTED)
+            rewrite.commit(self._segments[:number])
         except OSError as error:
             rewrite.abandon()
             raise self.refusal(error) from error
-        folder.changes += 1
         self._upkeep.first_snapshot = b""
-        for segment in self._segments[:number]:
-            segment.history, segment.snapshot = None, b""
-        new.history, new.snapshot = old[-1].history, old[-1].snapshot
         self._segments[number : number + len(old)] = [new]
         self.readers.retire(old)
         self.size += new.size - sum(segment.size for segment in old)
@@ -498,7 +471,7 @@ class Log:
         if self.offline:
             raise StorageError(self.offline)
         if not self.is_busy:
-            self._start(self._recover(self._recovery(), self.epochs))
+            self._work.start(self._recover(self._recovery(), self.epochs))
         if self._active is None:
             raise LogBusy(self.folder.name)
         return self._active
@@ -511,39 +484,19 @@ class Log:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._background)
+        return self._background is not None and bool(self._background.running)
 
-    def _start(self, steps: Steps[None], subject: Segment | None = None) -> None:
-        """Runs them as far as is quick, and the rest in the background."""
-        submit = self.folder.volume.submit
-        if submit is None:
-            run_steps(steps)
-        elif part := next(steps, None):
-            self._background = self._background or {}
-            self._background[subject] = Background(
-                steps, part, submit, partial(self._ended, subject)
-            )
+    @property
+    def _work(self) -> BackgroundWork:
+        if self._background is None:
+            self._background = BackgroundWork(self.folder, self._work_ended)
+        return self._background
 
-    def _ended(self, subject: Segment | None, error: Exception | None) -> None:
-        if self._background:
-            self._background.pop(subject, None)
-        if isinstance(error, StorageError):
+    def _work_ended(self, error: StorageError | None) -> None:
+        if error is not None:
             self.failure = self.fail(error)
-        elif error is not None:
-            logger.error("A bug stopped the work on %s.", self.folder.name, exc_info=error)
-            self.failure = self.fail(StorageError(f"Cannot open {self.folder.path!r}: {error!r}"))
         if self.on_ready:
             self.on_ready()
-
-    def _rebuild_index(self, segment: Segment) -> Steps[None]:
-        try:
-            yield from segment.rebuild_index(is_slow=True)
-        except (OSError, Damage) as error:
-            if segment.file.retired:  # The path may have led to the file that replaced it.
-                return
-            if isinstance(error, Damage):
-                raise
-            raise StorageError(f"Cannot read {segment.path!r}: {error}") from error
 
     def recover(self, limit: int = NO_LIMIT, *, blocking: bool = True) -> None:
         """Opens it now, because its checkpoint entry may be out of date.
@@ -563,7 +516,7 @@ class Log:
             yield from self._recover(self._recovery(limit), None)
             self._lower_marks(min([self.end_offset, *self.folder.truncations]))
 
-        (run_steps if blocking else self._start)(steps())
+        (run_steps if blocking else self._work.start)(steps())
 
     def _lower_marks(self, offset: int) -> None:
         self.cleaned_offset = min(self.cleaned_offset, offset)
@@ -613,8 +566,8 @@ class Log:
         self.readers.retire(self._segments)
         self._segments, self._active = [], None
         self.is_loaded = self.is_recovering = False
-        cancelled, self._background = self._background or {}, None
-        for work in cancelled.values():
+        work, self._background = self._background, None
+        if work is not None:
             work.cancel()
 
     def refusal(self, error: OSError | StorageError) -> KafkaError:
@@ -622,8 +575,7 @@ class Log:
         if isinstance(error, StorageError):
             return self.fail(error)
         if isinstance(error, IndexMissing):
-            if error.segment not in (self._background or ()):
-                self._start(self._rebuild_index(error.segment), error.segment)
+            self._work.rebuild_index(error.segment)
             return LogBusy(self.folder.name)
         refusal = StorageError(f"Cannot use {self.folder.path!r}: {error}")
         if error.errno not in self.folder.volume.reported:

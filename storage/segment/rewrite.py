@@ -9,10 +9,12 @@ from contextlib import suppress
 
 from ...protocol.records import MAGIC, BatchHeader, assemble, read_header
 from ..disk import Buffer, File
-from ..folder import CLEANED, MERGED
+from ..folder import CLEANED, MERGED, SNAPSHOT, SUMMARY
+from ..removal import Reason, ReplacedSegment, remove
 from .segment import Segment, number_of
 
 _BUFFER_BYTES = 256 << 10
+_SLOW_TO_FREE_BYTES = 16 << 20
 
 
 def filler(offset: int, leader_epoch: int) -> bytearray:
@@ -71,6 +73,21 @@ class Rewrite:
             self._disk.write_file(segment.folder.file(segment.base_offset, MERGED), b"")
         # This pass may rely on what earlier ones removed, and on the next segment's name.
         self.new.folder.sync()
+
+    def commit(self, earlier: Sequence[Segment]) -> None:
+        """For `Log.swap`, which gives the segments before the run. Raises OSError."""
+        old, new, folder = self.old, self.new, self.new.folder
+        if old[0].size > _SLOW_TO_FREE_BYTES:
+            folder.unlinked.append(self._disk.open(old[0].path))
+        self._disk.discard(folder.file(new.base_offset, SUMMARY))
+        # Earlier snapshots can hold a transaction open whose marker is about to go.
+        for segment in (*earlier, *old):
+            self._disk.discard(folder.file(segment.base_offset, SNAPSHOT))
+        remove(folder.volume, ReplacedSegment(new.path, self.path), Reason.COMPACTED)
+        folder.changes += 1
+        for segment in earlier:
+            segment.history, segment.snapshot = None, b""
+        new.history, new.snapshot = old[-1].history, old[-1].snapshot
 
     def abandon(self) -> None:
         with suppress(OSError):
