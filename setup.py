@@ -55,7 +55,12 @@ def translate(module):
         [module],
         build_dir="build/c",
         quiet=True,
-        compiler_directives={"binding": False, "show_performance_hints": False},
+        compiler_directives={
+            "auto_pickle": False,
+            "binding": False,
+            "emit_code_comments": False,
+            "show_performance_hints": False,
+        },
         shared_utility_qualified_name=SHARED if shares else None,
     )
     return translated.sources
