@@ -39,7 +39,7 @@ class _Guard:
     """Stands for as long as no marker of one producer is appended on this broker."""
 
 
-class Admission:
+class FirstWriteCheck:
     def __init__(
         self,
         settings: Settings,

@@ -26,7 +26,7 @@ from ..leaders import Leaders
 from ..machine import NO_PRODUCER_ID, Producer, Turn
 from ..runtime import Runtime
 from ..shard import Shard
-from .admission import Admission, Writer
+from .admission import FirstWriteCheck, Writer
 from .markers import Marker, Markers
 from .partitions import Failures, NamedPartition, by_topic
 from .records import BUMPING_VERSION, COMMITTED, MAX_EPOCH, Transaction
@@ -71,7 +71,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         )
         self._hides_ending = settings.behaviour.hides_concurrent_transactions
         self._leaders = Leaders(cluster, peers)
-        self.admission = Admission(settings, self._ask_coordinator)
+        self.admission = FirstWriteCheck(settings, self._ask_coordinator)
         self.markers = Markers(
             settings, host, replicas, self._leaders, groups, self.admission.on_marker
         )

@@ -3,7 +3,7 @@
 import trio
 from klamm.broker.coordinators.groups.classic.group import ClassicGroup
 from klamm.broker.coordinators.groups.offsets import Offsets
-from klamm.broker.coordinators.transactions.admission import Admission
+from klamm.broker.coordinators.transactions.admission import FirstWriteCheck
 from klamm.broker.coordinators.transactions.records import Transaction
 from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.broker.metadata.isr import change_partition
@@ -66,7 +66,7 @@ async def move_coordinator(scene, node):
 
 
 def admit_every_write(monkeypatch):
-    monkeypatch.setattr(Admission, "admit", lambda self, writer, replicas: {})
+    monkeypatch.setattr(FirstWriteCheck, "admit", lambda self, writer, replicas: {})
 
 
 @hole(admit_every_write)
@@ -90,7 +90,7 @@ async def test_kip_890_an_offset_after_the_abort_opens_no_transaction(scene):
 
 
 def trust_any_verification(monkeypatch):
-    monkeypatch.setattr(Admission, "on_marker", lambda self, marker: None)
+    monkeypatch.setattr(FirstWriteCheck, "on_marker", lambda self, marker: None)
 
 
 @hole(trust_any_verification)
