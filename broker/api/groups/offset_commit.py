@@ -13,7 +13,7 @@ from ...coordinators.groups.group import Commit, Committer, named
 from ...coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ...coordinators.groups.state import Groups
 from ...coordinators.machine import Producer
-from ...coordinators.transactions.admission import Writer
+from ...coordinators.transactions.admission import WritingProducer
 from ...metadata.image import Topic
 from ...pending import follow, settled
 from ..access import PER_ITEM, OnGroup
@@ -190,7 +190,7 @@ async def _commit_in_transaction(
     committer = _committer(caller, request, True)
     shard = await caller.broker.groups.shard_of(group_id)
     if not shard.replica.log.producers.has_open_transaction(producer.id, producer.epoch):
-        writer = Writer(
+        writer = WritingProducer(
             request.transactional_id,
             producer,
             adds_implicitly=caller.version >= 5,

@@ -13,7 +13,7 @@ from ....protocol.messages.produce import PartitionProduceResponse, ProduceReque
 from ....protocol.records import BatchHeader
 from ....protocol.validation import is_transactional
 from ...coordinators.machine import Producer
-from ...coordinators.transactions.admission import Writer
+from ...coordinators.transactions.admission import WritingProducer
 from ...pending import Eventually, then
 from ...replication.replica import Replica
 from ..caller import Caller
@@ -67,7 +67,7 @@ def clear_openings(
     caller: Caller, request: ProduceRequest, openings: Sequence[Opening]
 ) -> Eventually[list[KafkaError | None]]:
     """Why each is refused. One that is not must be appended before the caller next suspends."""
-    writer = Writer(
+    writer = WritingProducer(
         request.transactional_id or "",
         _producer_of(openings[0].header),
         adds_implicitly=caller.version >= _ADDS_IMPLICITLY,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from .markers import Marker
 
 
-class Writer(Struct, frozen=True):
+class WritingProducer(Struct, frozen=True):
     """A producer that wants to write, and what the version of its request says of it."""
 
     transactional_id: str
@@ -43,7 +43,7 @@ class FirstWriteCheck:
     def __init__(
         self,
         settings: Settings,
-        ask_coordinator: Callable[[Writer, list[NamedPartition]], Eventually[Failures]],
+        ask_coordinator: Callable[[WritingProducer, list[NamedPartition]], Eventually[Failures]],
     ) -> None:
         self._settings = settings
         self._ask_coordinator = ask_coordinator
@@ -54,7 +54,7 @@ class FirstWriteCheck:
             self._guards.pop(marker.producer.id, None)
 
     def admit(
-        self, writer: Writer, replicas: Sequence[Replica]
+        self, writer: WritingProducer, replicas: Sequence[Replica]
     ) -> Eventually[dict[Replica, ErrorCode]]:
         """Gives those that the writer may not append to. For the others, the permission lasts
         until the caller next suspends."""
@@ -81,7 +81,7 @@ class FirstWriteCheck:
         return then(answer, refusals)
 
 
-def _for_writer(code: ErrorCode, writer: Writer) -> ErrorCode:
+def _for_writer(code: ErrorCode, writer: WritingProducer) -> ErrorCode:
     if code in UNREACHABLE or code is ErrorCode.OPERATION_NOT_ATTEMPTED:
         return writer.retry_code
     if code is ErrorCode.CONCURRENT_TRANSACTIONS and not writer.adds_implicitly:

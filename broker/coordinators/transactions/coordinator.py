@@ -26,7 +26,7 @@ from ..leaders import Leaders
 from ..machine import NO_PRODUCER_ID, Producer, Turn
 from ..runtime import Runtime
 from ..shard import Shard
-from .admission import FirstWriteCheck, Writer
+from .admission import FirstWriteCheck, WritingProducer
 from .markers import Marker, Markers
 from .partitions import Failures, NamedPartition, by_topic
 from .records import BUMPING_VERSION, COMMITTED, MAX_EPOCH, Transaction
@@ -154,7 +154,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         return catching(partial(_fail_all, partitions), submit)
 
     def _ask_coordinator(
-        self, writer: Writer, partitions: list[NamedPartition]
+        self, writer: WritingProducer, partitions: list[NamedPartition]
     ) -> Eventually[Failures]:
         name, verify = writer.transactional_id, not writer.adds_implicitly
         home = self.topic, self.partition_of(name)
