@@ -7,7 +7,7 @@ from ..config.values import INT_MAX, split_list
 from ..security.quotas import CONNECTION_RATE, Quotas
 
 
-class Admission:
+class ConnectionLimits:
     def __init__(self, settings: Settings, quotas: Quotas) -> None:
         self._settings = settings
         self._quotas = quotas

@@ -14,7 +14,7 @@ from ..api.services import Services
 from ..host.failures import side_job
 from ..host.network import Acceptor
 from ..host.transport import Transport
-from .admission import Admission
+from .admission import ConnectionLimits
 from .budget import Budget
 from .buffers import Buffers
 from .connection import Connection
@@ -38,7 +38,7 @@ class Server:
         #: Open connections, oldest first.
         self.connections: dict[Connection, None] = {}
         self.budget = Budget(broker.settings)
-        self._admission = Admission(broker.settings, broker.quotas)
+        self._admission = ConnectionLimits(broker.settings, broker.quotas)
         self._warned_at = -math.inf
         self._broker = broker
         self.guards = dict(guards)
