@@ -21,7 +21,7 @@ _BATCH_BYTES = 1_000_000
 _LAST_VERSION_BY_NAME = 12
 
 
-class Writer:
+class IdempotentWriter:
     def __init__(
         self, client: ClusterClient, topic: str, codec: Codec, partition: int | None
     ) -> None:

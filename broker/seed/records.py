@@ -16,7 +16,7 @@ from ...protocol.records import Codec, Record, build_batch
 from ..client.client import ClusterClient
 from ..client.offsets import LATEST, list_offsets
 from ..client.reader import Reader
-from ..client.writer import Writer
+from ..client.writer import IdempotentWriter
 from ..formats import DataError
 from .mistakes import SeedError
 from .plan import Plan
@@ -155,7 +155,7 @@ async def write(
     """Those from `ends` on."""
     for index, records in enumerate(placed):
         if lacking := records[(end := ends.get(index, 0)) :]:
-            writer = Writer(client, topic, Codec.NONE, index)
+            writer = IdempotentWriter(client, topic, Codec.NONE, index)
             writer.resume(_PRODUCER_ID, end, leaders[index])
             try:
                 await writer.write(lacking)

@@ -13,7 +13,7 @@ import click
 from ....protocol.errors import KafkaError
 from ....protocol.records import Record
 from ...client.client import Refusal
-from ...client.writer import Writer
+from ...client.writer import IdempotentWriter
 
 #: Gives None for a line to skip.
 Parser = Callable[[bytes], Record | None]
@@ -25,7 +25,7 @@ _PROGRESS_FROM_BYTES = 16 * 1024 * 1024
 
 
 async def write_input(
-    writer: Writer, file: BufferedReader, parse: Parser, whole: bool = False
+    writer: IdempotentWriter, file: BufferedReader, parse: Parser, whole: bool = False
 ) -> None:
     """With `whole`, all the input counts as one line. A failure says how far it got."""
     if file.isatty():
@@ -43,7 +43,9 @@ async def write_input(
         raise Refusal(f"{error} Records written so far: {writer.written}.") from error
 
 
-async def _write(writer: Writer, parse: Parser, lines: list[bytes], first_line: int) -> None:
+async def _write(
+    writer: IdempotentWriter, parse: Parser, lines: list[bytes], first_line: int
+) -> None:
     parsed: list[Record | None] = []
     try:
         parsed.extend(map(parse, lines))

@@ -10,7 +10,7 @@ from ....protocol.records import Codec, Record
 from ...client.client import ClusterClient
 from ...client.json_lines import decode_record
 from ...client.topics import auto_create
-from ...client.writer import Writer
+from ...client.writer import IdempotentWriter
 from ..completion import complete_topic
 from ..connecting import on_cluster, pairs
 from ..registry.options import RegistryOptions, registry_options
@@ -80,7 +80,7 @@ async def produce(
         )
     if create:
         await auto_create(client, topic)
-    writer = Writer(client, topic, compression, partition)
+    writer = IdempotentWriter(client, topic, compression, partition)
     await writer.start()
     await write_input(writer, file, parse, whole)
     if sys.stderr.isatty():

@@ -10,7 +10,7 @@ import click
 from ....protocol.records import Codec, Record
 from ...client.client import ClusterClient
 from ...client.topics import auto_create
-from ...client.writer import Writer
+from ...client.writer import IdempotentWriter
 from ..connecting import pairs, with_options
 from ..records.input import Parser, write_input
 from .common import Script, connected, is_true, refuse_others
@@ -54,7 +54,7 @@ async def kafka_console_producer(
     if codec is None:
         codec = click.Choice(Codec, False)(properties.get("compression.type", "none"))
     await auto_create(client, topic)
-    writer = Writer(client, topic, codec, None)
+    writer = IdempotentWriter(client, topic, codec, None)
     await writer.start()
     await write_input(writer, cast(BufferedReader, sys.stdin.buffer), parse)
 

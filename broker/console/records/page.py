@@ -7,7 +7,7 @@ from starlette.routing import Route
 from ....protocol.acl import Operation, ResourceType
 from ....protocol.records import Codec, Record
 from ...client.offsets import EARLIEST, LATEST, Position, list_offsets, parse_position, resolve
-from ...client.writer import Writer
+from ...client.writer import IdempotentWriter
 from ...metadata.image import NO_LEADER
 from ..console import context_of, described_topic
 from ..findings import findings
@@ -79,7 +79,7 @@ async def send_record(request: Request) -> Response:
         if value is not None and "encode_value" in form:
             value = await schemas.encode("value", value, form.get("message"))
     headers = [(header, text.encode()) for header, text in pairs_in(form.get("headers", ""))]
-    writer = Writer(
+    writer = IdempotentWriter(
         console.client.for_visitor(visitor), name, Codec.NONE, number_in(form, "partition", 0)
     )
     await writer.start()
