@@ -18,7 +18,7 @@ MAX_SECONDS = 2.0
 MAX_MESSAGES = 100
 
 
-class Budget:
+class CpuBudget:
     """Ends work that has used MAX_SECONDS of processor time. A busy machine does not use it up."""
 
     def __init__(self, error: type[Exception], work: str) -> None:

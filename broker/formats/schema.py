@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from .errors import DataError, SchemaError
 from .json_text import dump_value, load_value, text_size
-from .limits import MAX_DECODED_SIZE, MAX_MESSAGES, Budget, within_stack
+from .limits import MAX_DECODED_SIZE, MAX_MESSAGES, CpuBudget, within_stack
 
 
 class Incompatibility(NamedTuple):
@@ -56,7 +56,7 @@ class Schema(ABC):
             found = [Incompatibility("SCHEMA_TYPE_CHANGED", "/", reason)]
         else:
             with within_stack(SchemaError):
-                budget = Budget(SchemaError, "Comparing the schemas")
+                budget = CpuBudget(SchemaError, "Comparing the schemas")
                 found = self._compare(writer, budget, lenient)
         reader_word, writer_word = ("new", "old") if reader_is_new else ("old", "new")
         return [
@@ -96,7 +96,7 @@ class Schema(ABC):
         return dump_value(value)
 
     @abstractmethod
-    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]: ...
+    def _compare(self, writer: Self, budget: CpuBudget, lenient: bool) -> list[Incompatibility]: ...
 
     @abstractmethod
     def _encode(self, value: Any, message: str | None) -> bytes: ...

@@ -9,14 +9,14 @@ from fastavro.read import LOGICAL_READERS
 from fastavro.schema import SchemaParseException
 
 from ..errors import DataError
-from ..limits import Budget
+from ..limits import CpuBudget
 from .types import Type
 from .values import from_json, to_json
 
 # Five bytes can say that an array has millions of nulls. So a schema with values that take no bytes
 # is read with marks in it: nulls of a logical type of ours, for which fastavro calls us back.
 _MARK = {"type": "null", "logicalType": "klamm-mark"}
-_BUDGET = ContextVar[Budget]("budget")
+_BUDGET = ContextVar[CpuBudget]("budget")
 LOGICAL_READERS["null-klamm-mark"] = lambda *_: _BUDGET.get().spend()
 
 
@@ -39,7 +39,7 @@ class Codec:
 
     def decode(self, payload: bytes) -> Any:
         source = BytesIO(payload)
-        _BUDGET.set(budget := Budget(DataError, "Decoding the payload"))
+        _BUDGET.set(budget := CpuBudget(DataError, "Decoding the payload"))
         try:
             raw = fastavro.schemaless_reader(
                 source, self._for_reading, None, return_named_type=True

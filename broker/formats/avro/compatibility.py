@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..limits import MAX_MESSAGES, Budget
+from ..limits import MAX_MESSAGES, CpuBudget
 from ..schema import Incompatibility
 from .types import NO_DEFAULT, Type
 
@@ -17,7 +17,7 @@ _PROMOTIONS = {
 
 
 class Comparison:
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: CpuBudget) -> None:
         self._budget = budget
         self._results: dict[tuple[Type, Type], list[Incompatibility]] = {}
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from ..errors import SchemaError
 from ..json_text import brief
-from ..limits import Budget
+from ..limits import CpuBudget
 from .types import INTEGERS, NO_DEFAULT, Type
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
 def check_defaults(types: Iterable[Type]) -> None:
-    budget = Budget(SchemaError, "Checking the defaults")
+    budget = CpuBudget(SchemaError, "Checking the defaults")
     for record in types:
         for field in record.fields.values():
             if field.default is not NO_DEFAULT and not _fits(field.type, field.default, budget):
@@ -27,7 +27,7 @@ def _branches(type: Type) -> list[Type]:
     return type.members if type.kind == "union" else [type]
 
 
-def _fits(type: Type, value: Any, budget: Budget) -> bool:
+def _fits(type: Type, value: Any, budget: CpuBudget) -> bool:
     budget.spend()
     match type.kind, value:
         case "union", _:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from .. import json_text
 from ..errors import SchemaError
-from ..limits import Budget, checked_text, within_stack
+from ..limits import CpuBudget, checked_text, within_stack
 from ..schema import Incompatibility, Schema
 from .compatibility import Comparison
 from .defaults import check_defaults
@@ -50,7 +50,7 @@ class AvroSchema(Schema):
         with within_stack(SchemaError):
             return checked_text(json_text.dump(printer.print(self._root)))
 
-    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]:
+    def _compare(self, writer: Self, budget: CpuBudget, lenient: bool) -> list[Incompatibility]:
         return Comparison(budget).of(self._root, writer._root, self._root.short_name or "value")
 
     def _encode(self, value: Any, message: str | None) -> bytes:

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..errors import DataError
 from ..json_text import brief
-from ..limits import Budget
+from ..limits import CpuBudget
 from . import logical
 from .types import INTEGERS, NO_DEFAULT, Type
 
@@ -29,7 +29,7 @@ _KINDS = {
 }
 
 
-def to_json(type: Type, raw: Any, budget: Budget) -> Any:
+def to_json(type: Type, raw: Any, budget: CpuBudget) -> Any:
     budget.spend()
     match type.kind:
         case "record":
@@ -66,7 +66,7 @@ def from_json(type: Type, value: Any) -> Any:
 
 class _Converter:
     def __init__(self) -> None:
-        self._budget = Budget(DataError, "Encoding the value")
+        self._budget = CpuBudget(DataError, "Encoding the value")
 
     def convert(self, type: Type, value: Any, path: str) -> Any:
         self._budget.spend()

@@ -6,7 +6,7 @@ at `if`, `format`, `contains`, `propertyNames` or the schemas of `patternPropert
 
 from collections.abc import Iterator
 
-from ..limits import MAX_MESSAGES, Budget
+from ..limits import MAX_MESSAGES, CpuBudget
 from ..schema import Incompatibility
 from .constraints import tightened
 from .nodes import COMBINED, Node
@@ -30,7 +30,7 @@ _LENIENTLY_ALLOWED = {
 
 
 class Comparison:
-    def __init__(self, budget: Budget, lenient: bool) -> None:
+    def __init__(self, budget: CpuBudget, lenient: bool) -> None:
         self._budget = budget
         self._allowed = _LENIENTLY_ALLOWED if lenient else set()
         self._results: dict[Pair, list[Incompatibility]] = {}

@@ -10,7 +10,7 @@ from referencing.exceptions import Unresolvable
 
 from ..errors import SchemaError
 from ..json_text import brief
-from ..limits import Budget
+from ..limits import CpuBudget
 from .documents import DRAFTS
 from .patterns import compiled
 
@@ -78,7 +78,7 @@ class Builder:
         self._keywords = _MODERN_KEYWORDS if self._is_modern else _KEYWORDS
         self._nodes: dict[int, Node] = {}  # by the id() of their JSON
         self._unresolved: list[tuple[Node, str, Any]] = []
-        self._budget = Budget(SchemaError, "Parsing the schema")
+        self._budget = CpuBudget(SchemaError, "Parsing the schema")
 
     def build(self, resolver: Any) -> Node:
         root = Node("$ref")

@@ -6,7 +6,7 @@ import msgspec
 
 from .. import json_text
 from ..errors import DataError, SchemaError
-from ..limits import Budget
+from ..limits import CpuBudget
 from ..schema import Incompatibility, Schema
 from .compatibility import Comparison
 from .documents import draft_of, registry_of
@@ -50,7 +50,7 @@ class JsonSchema(Schema):
     def normalized(self) -> str:
         return json_text.dump(self._document, sort_keys=True)
 
-    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]:
+    def _compare(self, writer: Self, budget: CpuBudget, lenient: bool) -> list[Incompatibility]:
         return Comparison(budget, lenient).of_roots(self._root, writer._root)
 
     def _encode(self, value: Any, message: str | None) -> bytes:

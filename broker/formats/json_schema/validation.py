@@ -13,7 +13,7 @@ from referencing.exceptions import Unresolvable
 
 from ..errors import DataError
 from ..json_text import brief
-from ..limits import Budget
+from ..limits import CpuBudget
 from .documents import registry_of
 from .patterns import matches
 
@@ -24,11 +24,11 @@ _VALIDATORS = {
     "draft/2019-09": jsonschema.Draft201909Validator,
     "draft/2020-12": jsonschema.Draft202012Validator,
 }
-_BUDGET = ContextVar[Budget]("budget")
+_BUDGET = ContextVar[CpuBudget]("budget")
 
 
 def validate(value: Any, root: Any, references: Mapping[str, Any], draft: str) -> None:
-    _BUDGET.set(Budget(DataError, "Validating the value"))
+    _BUDGET.set(CpuBudget(DataError, "Validating the value"))
     names = set(_property_names(value))
     prepared = {name: _prepared(document, names) for name, document in references.items()}
     registry, uri = registry_of(_prepared(root, names), prepared, draft)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..limits import MAX_MESSAGES, Budget
+from ..limits import MAX_MESSAGES, CpuBudget
 from ..schema import Incompatibility
 from .linking import Linker, Symbol
 from .tree import SCALAR_NAMES, Field, join, nested_messages, real_oneof, written_label
@@ -19,7 +19,7 @@ _ENCODINGS = {
 
 
 class Comparison:
-    def __init__(self, reader: Linker, writer: Linker, budget: Budget) -> None:
+    def __init__(self, reader: Linker, writer: Linker, budget: CpuBudget) -> None:
         self._reader = reader
         self._writer = writer
         self._budget = budget

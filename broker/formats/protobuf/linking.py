@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from google.protobuf import descriptor_pool
 
 from ..errors import SchemaError
-from ..limits import Budget
+from ..limits import CpuBudget
 from .tree import Field, File, fields, join, scopes
 
 OWN_NAME = "default"  # a registered schema has no file name, and this is what Confluent puts
@@ -37,7 +37,7 @@ class Linker:
     def link(self) -> None:
         """Gives every type that the file names its full name."""
         types = self.messages | self._enums
-        budget = Budget(SchemaError, "Parsing the schema")
+        budget = CpuBudget(SchemaError, "Parsing the schema")
         for scope, field in fields(self.file):
             budget.spend()
             user = join(scope, field.name)

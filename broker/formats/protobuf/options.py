@@ -8,7 +8,7 @@ from google.protobuf import message_factory, text_format
 from google.protobuf.message import DecodeError
 
 from ..errors import SchemaError
-from ..limits import Budget
+from ..limits import CpuBudget
 from .linking import Linker, resolve
 from .option_text import option_name, read_value
 from .tokens import Tokens
@@ -17,7 +17,7 @@ from .tree import File, elements_with_options, fields, json_name, scopes
 
 def interpret(linker: Linker) -> None:
     """An option that no imported file defines stays as text, for Confluent accepts it too."""
-    budget = Budget(SchemaError, "Parsing the schema")
+    budget = CpuBudget(SchemaError, "Parsing the schema")
     # Standard options come first: they shape the pool, which reads the custom ones.
     for custom in (False, True):
         for scope, element in elements_with_options(linker.file):

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, text_encoding
 
 from ..errors import SchemaError
-from ..limits import Budget
+from ..limits import CpuBudget
 from .option_text import read_option, read_value
 from .tokens import Tokens
 from .tree import (
@@ -33,7 +33,7 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._in = Tokens(text)
         self._file = File()
-        self._budget = Budget(SchemaError, "Parsing the schema")
+        self._budget = CpuBudget(SchemaError, "Parsing the schema")
 
     def parse(self) -> Any:
         tokens, file = self._in, self._file

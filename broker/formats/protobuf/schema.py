@@ -6,7 +6,7 @@ from typing import Any, Self
 from google.protobuf.message import DecodeError
 
 from ..errors import SchemaError
-from ..limits import Budget, within_stack
+from ..limits import CpuBudget, within_stack
 from ..schema import Incompatibility, Schema
 from . import codec, options
 from .built_in import BUILT_IN, built_in, used_by
@@ -97,7 +97,7 @@ class ProtobufSchema(Schema):
             del element.options.uninterpreted_option[:]
         return base64.b64encode(file.SerializeToString(deterministic=True)).decode()
 
-    def _compare(self, writer: Self, budget: Budget, lenient: bool) -> list[Incompatibility]:
+    def _compare(self, writer: Self, budget: CpuBudget, lenient: bool) -> list[Incompatibility]:
         return list(Comparison(self._linker, writer._linker, budget).of_files())
 
     def _encode(self, value: Any, message: str | None) -> bytes:
