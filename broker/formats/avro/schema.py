@@ -8,7 +8,7 @@ from ..schema import Incompatibility, Schema
 from .compatibility import Comparison
 from .defaults import check_defaults
 from .printing import Printer
-from .types import Builder, Type
+from .types import Type, TypeBuilder
 
 if TYPE_CHECKING:
     from .codec import Codec
@@ -23,7 +23,7 @@ class AvroSchema(Schema):
         for reference in references.values():
             assert isinstance(reference, AvroSchema)
             self._imported |= reference._defined
-        builder = Builder(self._imported, strict)
+        builder = TypeBuilder(self._imported, strict)
         self._root = builder.build(json_text.load(text, comments=True))
         self._defined: dict[str, Type] = builder.defined
         # Some clients send a schema with its references written out inside it.

@@ -73,7 +73,7 @@ class Field:
     properties: dict[str, Any]
 
 
-class Builder:
+class TypeBuilder:
     """Makes the types of one schema from its JSON."""
 
     def __init__(self, imported: dict[str, Type], strict: bool) -> None:
