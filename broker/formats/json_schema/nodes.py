@@ -71,7 +71,7 @@ class Node:
     dependent_schemas: dict[str, "Node"] = field(default_factory=dict)
 
 
-class Builder:
+class NodeBuilder:
     def __init__(self, draft: str) -> None:
         self._specification = DRAFTS[draft]
         self._is_modern = draft.startswith("draft/")

@@ -10,7 +10,7 @@ from ..limits import CpuBudget
 from ..schema import Incompatibility, Schema
 from .compatibility import Comparison
 from .documents import draft_of, registry_of
-from .nodes import Builder, Node
+from .nodes import Node, NodeBuilder
 
 
 class JsonSchema(Schema):
@@ -36,7 +36,7 @@ class JsonSchema(Schema):
     def _root(self) -> Node:
         try:
             registry, uri = registry_of(self._document, self._documents, self._draft)
-            return Builder(self._draft).build(registry.resolver(uri))
+            return NodeBuilder(self._draft).build(registry.resolver(uri))
         except SchemaError:
             raise
         except (ValueError, TypeError, AttributeError) as error:  # from resolving a URI
