@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from ..limits import MAX_MESSAGES, CpuBudget
 from ..schema import Incompatibility
 from .constraints import tightened
-from .nodes import COMBINED, Node
+from .nodes import COMBINED, SchemaNode
 from .patterns import matches
 
 Found = Iterator[Incompatibility]
-Pair = tuple[Node, Node]
+Pair = tuple[SchemaNode, SchemaNode]
 
 _LENIENTLY_ALLOWED = {
     *(
@@ -37,7 +37,7 @@ class Comparison:
         self._open: set[Pair] = set()
         self._assumed: set[Pair] = set()
 
-    def of_roots(self, reader: Node, writer: Node) -> list[Incompatibility]:
+    def of_roots(self, reader: SchemaNode, writer: SchemaNode) -> list[Incompatibility]:
         """A pair that contains itself is assumed compatible until its comparison ends.
 
         If that proves wrong, what was found compatible meanwhile is compared again.
@@ -49,7 +49,7 @@ class Comparison:
             self._results = {pair: result for pair, result in self._results.items() if result}
             self._assumed.clear()
 
-    def _of(self, reader: Node, writer: Node, path: str) -> list[Incompatibility]:
+    def _of(self, reader: SchemaNode, writer: SchemaNode, path: str) -> list[Incompatibility]:
         self._budget.spend()
         pair = _followed(reader), _followed(writer)
         if pair in self._open:
@@ -62,10 +62,10 @@ class Comparison:
             self._open.remove(pair)
         return [each._replace(path=path + each.path) for each in self._results[pair]]
 
-    def _reads(self, reader: Node, writer: Node) -> bool:
+    def _reads(self, reader: SchemaNode, writer: SchemaNode) -> bool:
         return not self._of(reader, writer, "")
 
-    def _compare(self, reader: Node, writer: Node) -> Found:
+    def _compare(self, reader: SchemaNode, writer: SchemaNode) -> Found:
         """Paths are relative to this pair, so that the result holds wherever the pair is met."""
         if reader.kind in COMBINED and writer.kind in COMBINED:
             yield from self._combined(reader, writer)
@@ -82,7 +82,7 @@ class Comparison:
             if reader.kind in ("object", "array"):
                 yield from self._container(reader, writer)
 
-    def _reads_other_kind(self, reader: Node, writer: Node) -> bool:
+    def _reads_other_kind(self, reader: SchemaNode, writer: SchemaNode) -> bool:
         if reader.kind == "any" or writer.kind == "never":
             return True
         if reader.is_connect_bytes and writer.is_connect_bytes:
@@ -93,7 +93,7 @@ class Comparison:
             return any(self._reads(reader, member) for member in writer.members)
         return False
 
-    def _combined(self, reader: Node, writer: Node) -> Found:
+    def _combined(self, reader: SchemaNode, writer: SchemaNode) -> Found:
         read, written = reader.members, writer.members
         if not (
             reader.kind in (writer.kind, "anyOf")
@@ -128,8 +128,8 @@ class Comparison:
     def _pair(
         self,
         n: int,
-        read: list[Node],
-        written: list[Node],
+        read: list[SchemaNode],
+        written: list[SchemaNode],
         partners: dict[int, int],
         tried: set[int],
     ) -> bool:
@@ -143,7 +143,7 @@ class Comparison:
                     return True
         return False
 
-    def _container(self, reader: Node, writer: Node) -> Found:
+    def _container(self, reader: SchemaNode, writer: SchemaNode) -> Found:
         one, many = ("PROPERTY", "Properties") if reader.kind == "object" else ("ITEM", "Items")
         required = set(reader.keywords.get("required", ()))
         was_required = set(writer.keywords.get("required", ()))
@@ -176,13 +176,17 @@ class Comparison:
             now = False if reader.unevaluated.kind == "never" else reader.unevaluated
             yield from self._rest("unevaluated", many, now, before_rest)
 
-    def _optional(self, kind: str, reader: Node | None, writer: Node | None, path: str) -> Found:
+    def _optional(
+        self, kind: str, reader: SchemaNode | None, writer: SchemaNode | None, path: str
+    ) -> Found:
         if reader and writer:
             yield from self._of(reader, writer, path)
         elif reader:
             yield Incompatibility(kind, path, "only the <reader> schema demands something here")
 
-    def _rest(self, which: str, many: str, reader: Node | bool, writer: Node | bool) -> Found:
+    def _rest(
+        self, which: str, many: str, reader: SchemaNode | bool, writer: SchemaNode | bool
+    ) -> Found:
         kind, path = f"{which}_{many}".upper(), f"/{which}{many}"
         if reader is True or writer is False:
             return
@@ -193,7 +197,9 @@ class Comparison:
             before = None if writer is True else writer
             yield from self._optional(f"{kind}_NARROWED", reader, before, path)
 
-    def _removed(self, one: str, name: str, reader: Node, written: Node, path: str) -> Found:
+    def _removed(
+        self, one: str, name: str, reader: SchemaNode, written: SchemaNode, path: str
+    ) -> Found:
         if _is_open(reader):
             return
         if cover := _cover(reader, name):
@@ -207,7 +213,7 @@ class Comparison:
             yield Incompatibility(f"{one}_REMOVED_FROM_CLOSED_CONTENT_MODEL", path, reason)
 
     def _added(
-        self, one: str, name: str, read: Node, required: bool, writer: Node, path: str
+        self, one: str, name: str, read: SchemaNode, required: bool, writer: SchemaNode, path: str
     ) -> Found:
         if _is_open(writer):
             if read.kind != "any":
@@ -231,7 +237,7 @@ class Comparison:
             yield Incompatibility("REQUIRED_PROPERTY_ADDED_TO_UNOPEN_CONTENT_MODEL", path, reason)
 
 
-def _followed(node: Node) -> Node:
+def _followed(node: SchemaNode) -> SchemaNode:
     seen = set()
     while node.kind == "$ref" and node not in seen:
         seen.add(node)
@@ -239,31 +245,31 @@ def _followed(node: Node) -> Node:
     return node
 
 
-def _label(node: Node) -> str:
+def _label(node: SchemaNode) -> str:
     if node.kind in COMBINED:
         return f"{node.kind}({', '.join(_followed(each).kind for each in node.members[:10])})"
     return "integer" if "integer" in node.keywords else node.kind
 
 
-def _as_rest(unevaluated: Node | None) -> Node | bool:
+def _as_rest(unevaluated: SchemaNode | None) -> SchemaNode | bool:
     if unevaluated is None or unevaluated.kind == "any":
         return True
     return False if unevaluated.kind == "never" else unevaluated
 
 
-def _rest_of(node: Node) -> Node | bool:
+def _rest_of(node: SchemaNode) -> SchemaNode | bool:
     return _as_rest(node.unevaluated) if node.additional is True else node.additional
 
 
-def _is_open(node: Node) -> bool:
+def _is_open(node: SchemaNode) -> bool:
     """Whether it allows any value under a name, or at a position, that it does not list."""
     return _rest_of(node) is True and not node.patterns
 
 
-def _cover(node: Node, name: str) -> Node | None:
+def _cover(node: SchemaNode, name: str) -> SchemaNode | None:
     """The schema that applies to a name which the node does not list."""
     for pattern, schema in node.patterns.items():
         if matches(pattern, name):
             return schema
     rest = _rest_of(node)
-    return rest if isinstance(rest, Node) else None
+    return rest if isinstance(rest, SchemaNode) else None

@@ -8,13 +8,13 @@ from typing import Any
 
 from ..json_text import brief
 from ..schema import Incompatibility
-from .nodes import Node
+from .nodes import SchemaNode
 
 _UPPER = ("maxLength", "maximum", "exclusiveMaximum", "maxItems", "maxContains", "maxProperties")
 _LOWER = ("minLength", "minimum", "exclusiveMinimum", "minItems", "minContains", "minProperties")
 
 
-def tightened(reader: Node, writer: Node, path: str) -> Iterator[Incompatibility]:
+def tightened(reader: SchemaNode, writer: SchemaNode, path: str) -> Iterator[Incompatibility]:
     for keyword, demand in reader.keywords.items():
         before = writer.keywords.get(keyword)
         if change := _change(keyword, demand, before):

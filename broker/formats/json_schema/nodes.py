@@ -55,20 +55,20 @@ _MODERN_KEYWORDS = {
 
 
 @dataclass(eq=False, repr=False)
-class Node:
+class SchemaNode:
     kind: str  # a type, one of COMBINED, or any, never, enum, const, not, if or $ref
     keywords: dict[str, Any] = field(default_factory=dict)
-    members: list["Node"] = field(default_factory=list)  # of COMBINED, not and $ref
+    members: list["SchemaNode"] = field(default_factory=list)  # of COMBINED, not and $ref
     has_default: bool = False
     is_connect_bytes: bool = False
     # An object's properties by name, or the leading items of an array by position.
-    slots: dict[str, "Node"] = field(default_factory=dict)
-    patterns: dict[str, "Node"] = field(default_factory=dict)
-    additional: "Node | bool" = True  # what fits no slot and no pattern
-    unevaluated: "Node | None" = None
-    items: "Node | None" = None  # of an array whose items are all alike
+    slots: dict[str, "SchemaNode"] = field(default_factory=dict)
+    patterns: dict[str, "SchemaNode"] = field(default_factory=dict)
+    additional: "SchemaNode | bool" = True  # what fits no slot and no pattern
+    unevaluated: "SchemaNode | None" = None
+    items: "SchemaNode | None" = None  # of an array whose items are all alike
     dependent_names: dict[str, set[str]] = field(default_factory=dict)
-    dependent_schemas: dict[str, "Node"] = field(default_factory=dict)
+    dependent_schemas: dict[str, "SchemaNode"] = field(default_factory=dict)
 
 
 class NodeBuilder:
@@ -76,12 +76,12 @@ class NodeBuilder:
         self._specification = DRAFTS[draft]
         self._is_modern = draft.startswith("draft/")
         self._keywords = _MODERN_KEYWORDS if self._is_modern else _KEYWORDS
-        self._nodes: dict[int, Node] = {}  # by the id() of their JSON
-        self._unresolved: list[tuple[Node, str, Any]] = []
+        self._nodes: dict[int, SchemaNode] = {}  # by the id() of their JSON
+        self._unresolved: list[tuple[SchemaNode, str, Any]] = []
         self._budget = CpuBudget(SchemaError, "Parsing the schema")
 
-    def build(self, resolver: Any) -> Node:
-        root = Node("$ref")
+    def build(self, resolver: Any) -> SchemaNode:
+        root = SchemaNode("$ref")
         self._unresolved.append((root, "#", resolver))
         # One by one, so that a long chain of definitions does not use up the stack.
         for node, reference, scope in self._unresolved:
@@ -95,61 +95,65 @@ class NodeBuilder:
             node.members = [self._node(found.contents, found.resolver, entered=True)]
         return root
 
-    def _node(self, schema: Any, resolver: Any, entered: bool = False) -> Node:
+    def _node(self, schema: Any, resolver: Any, entered: bool = False) -> SchemaNode:
         self._budget.spend()
         if isinstance(schema, bool):
-            return Node("any" if schema else "never")
+            return SchemaNode("any" if schema else "never")
         if not isinstance(schema, dict):
             raise SchemaError(f"{brief(schema)} is not a schema: use an object, true or false")
         if id(schema) not in self._nodes:
             if not entered and isinstance(schema.get("$id", schema.get("id")), str):
                 resolver = resolver.in_subresource(self._specification.create_resource(schema))
-            parts = self._parts(schema, resolver) or [Node("any")]
-            node = parts[0] if len(parts) == 1 else Node("allOf", members=parts)
+            parts = self._parts(schema, resolver) or [SchemaNode("any")]
+            node = parts[0] if len(parts) == 1 else SchemaNode("allOf", members=parts)
             node.has_default = "default" in schema
             node.is_connect_bytes = schema.get("connect.type") == "bytes"
             self._nodes[id(schema)] = node
         return self._nodes[id(schema)]
 
-    def _parts(self, schema: dict[str, Any], resolver: Any) -> list[Node]:
+    def _parts(self, schema: dict[str, Any], resolver: Any) -> list[SchemaNode]:
         parts = []
         for key in ("$ref", "$dynamicRef", "$recursiveRef") if self._is_modern else ("$ref",):
             if key in schema:
-                parts.append(Node("$ref"))
+                parts.append(SchemaNode("$ref"))
                 self._unresolved.append((parts[-1], _checked(schema, key, (str,)), resolver))
         if parts and not self._is_modern:
             return parts  # up to draft 7, the keywords beside a $ref do not count
         if "enum" in schema:
-            parts.append(Node("enum", {"enum": _checked(schema, "enum", (list,))}))
+            parts.append(SchemaNode("enum", {"enum": _checked(schema, "enum", (list,))}))
         if "const" in schema:
-            parts.append(Node("const", {"enum": [schema["const"]]}))
+            parts.append(SchemaNode("const", {"enum": [schema["const"]]}))
         for key in COMBINED:
             if key in schema:
                 distinct = {repr(each): each for each in _checked(schema, key, (list,))}
                 parts.append(
-                    Node(key, members=[self._node(s, resolver) for s in distinct.values()])
+                    SchemaNode(key, members=[self._node(s, resolver) for s in distinct.values()])
                 )
         if "not" in schema:
-            parts.append(Node("not", members=[self._node(schema["not"], resolver)]))
+            parts.append(SchemaNode("not", members=[self._node(schema["not"], resolver)]))
         declared = _checked(schema, "type", (str, list)) if "type" in schema else []
         names = [declared] if isinstance(declared, str) else declared
         typed = [self._typed(name, schema, resolver) for name in names]
         if typed:
-            parts.append(typed[0] if isinstance(declared, str) else Node("anyOf", members=typed))
+            parts.append(
+                typed[0] if isinstance(declared, str) else SchemaNode("anyOf", members=typed)
+            )
         for name, keywords in self._keywords.items():
             if not keywords.keys().isdisjoint(schema) and all(node.kind != name for node in typed):
                 parts.append(self._typed(name, schema, resolver))
         if conditions := [schema[key] for key in ("if", "then", "else") if key in schema]:
-            parts.append(Node("if", members=[self._node(each, resolver) for each in conditions]))
+            parts.append(
+                SchemaNode("if", members=[self._node(each, resolver) for each in conditions])
+            )
         return parts
 
-    def _typed(self, name: Any, schema: dict[str, Any], resolver: Any) -> Node:
+    def _typed(self, name: Any, schema: dict[str, Any], resolver: Any) -> SchemaNode:
         if name not in _TYPES:
             raise SchemaError(f"The type {brief(name)} is not one of {', '.join(_TYPES)}")
         kind = "number" if name == "integer" else name
         allowed = self._keywords.get(kind, {})
         keywords = {key: _checked(schema, key, allowed[key]) for key in schema if key in allowed}
-        node = Node(kind, keywords)
+        node = SchemaNode(kind, keywords)
         if name == "integer":
             keywords["integer"] = True
         elif "pattern" in keywords:
@@ -167,7 +171,7 @@ class NodeBuilder:
         self._budget.check()
         compiled(pattern)
 
-    def _fill_object(self, node: Node, resolver: Any) -> None:
+    def _fill_object(self, node: SchemaNode, resolver: Any) -> None:
         keywords = node.keywords
         _names(keywords.get("required", []), "required")
         for name, schema in keywords.get("properties", {}).items():
@@ -183,7 +187,7 @@ class NodeBuilder:
                     node.dependent_names[name] = _names(needed, key)
         self._fill_rest(node, "additionalProperties", "unevaluatedProperties", resolver)
 
-    def _fill_array(self, node: Node, resolver: Any) -> None:
+    def _fill_array(self, node: SchemaNode, resolver: Any) -> None:
         keywords = node.keywords
         items = keywords.get("items")
         leading = items if isinstance(items, list) else keywords.get("prefixItems", [])
@@ -198,7 +202,9 @@ class NodeBuilder:
             keywords.setdefault("minContains", 1)
         self._fill_rest(node, rest, "unevaluatedItems", resolver)
 
-    def _fill_rest(self, node: Node, additional: str, unevaluated: str, resolver: Any) -> None:
+    def _fill_rest(
+        self, node: SchemaNode, additional: str, unevaluated: str, resolver: Any
+    ) -> None:
         rest = node.keywords.get(additional, True)
         node.additional = rest if isinstance(rest, bool) else self._node(rest, resolver)
         if unevaluated in node.keywords:

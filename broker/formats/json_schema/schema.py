@@ -10,7 +10,7 @@ from ..limits import CpuBudget
 from ..schema import Incompatibility, Schema
 from .compatibility import Comparison
 from .documents import draft_of, registry_of
-from .nodes import Node, NodeBuilder
+from .nodes import NodeBuilder, SchemaNode
 
 
 class JsonSchema(Schema):
@@ -33,7 +33,7 @@ class JsonSchema(Schema):
             _ = self._root
 
     @cached_property
-    def _root(self) -> Node:
+    def _root(self) -> SchemaNode:
         try:
             registry, uri = registry_of(self._document, self._documents, self._draft)
             return NodeBuilder(self._draft).build(registry.resolver(uri))
