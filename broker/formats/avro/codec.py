@@ -20,7 +20,7 @@ _BUDGET = ContextVar[CpuBudget]("budget")
 LOGICAL_READERS["null-klamm-mark"] = lambda *_: _BUDGET.get().spend()
 
 
-class Codec:
+class AvroCodec:
     def __init__(self, root: Type) -> None:
         self._root = root
         is_metered = any(

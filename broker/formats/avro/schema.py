@@ -11,7 +11,7 @@ from .printing import Printer
 from .types import Type, TypeBuilder
 
 if TYPE_CHECKING:
-    from .codec import Codec
+    from .codec import AvroCodec
 
 
 class AvroSchema(Schema):
@@ -60,7 +60,7 @@ class AvroSchema(Schema):
         return self._codec.decode(payload)
 
     @cached_property
-    def _codec(self) -> "Codec":
-        from .codec import Codec  # a registry that only registers never imports fastavro
+    def _codec(self) -> "AvroCodec":
+        from .codec import AvroCodec  # a registry that only registers never imports fastavro
 
-        return Codec(self._root)
+        return AvroCodec(self._root)
