@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .types import NO_DEFAULT, Field, Type
+from .types import NO_DEFAULT, RecordField, Type
 
 _LOGICAL_FIRST = {"logicalType": 0, "precision": 1, "scale": 2}
 
@@ -47,7 +47,7 @@ class Printer:
         aliases = [_relative(alias, type.namespace) for alias in type.aliases]
         return node | self._properties(type.properties) | self._aliases(aliases)
 
-    def _field(self, field: Field, namespace: str) -> dict[str, Any]:
+    def _field(self, field: RecordField, namespace: str) -> dict[str, Any]:
         node = {"name": field.name, "type": self.print(field.type, namespace)}
         node |= self._doc(field.doc)
         if field.default is not NO_DEFAULT:

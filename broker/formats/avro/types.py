@@ -28,7 +28,7 @@ class Type:
     doc: str | None = None
     aliases: list[str] = field(default_factory=list)
     properties: dict[str, Any] = field(default_factory=dict)
-    fields: dict[str, "Field"] = field(default_factory=dict)
+    fields: dict[str, "RecordField"] = field(default_factory=dict)
     is_error: bool = False  # a record that was declared with "error"
     members: list["Type"] = field(default_factory=list)  # branches, or the one type of items
     symbols: list[str] = field(default_factory=list)
@@ -63,7 +63,7 @@ class Type:
 
 
 @dataclass(eq=False, repr=False)
-class Field:
+class RecordField:
     name: str
     type: Type
     doc: str | None
@@ -162,7 +162,7 @@ class TypeBuilder:
         if type.default_symbol not in (None, *type.symbols):
             raise SchemaError(f"The default of {type.name} is not one of its symbols")
 
-    def _field(self, node: Any, record: Type) -> Field:
+    def _field(self, node: Any, record: Type) -> RecordField:
         if not isinstance(node, dict):
             raise SchemaError(f"{brief(node)} in the record {record.name} is not a field")
         name = _required(node, "name", str)
@@ -170,7 +170,7 @@ class TypeBuilder:
         order = str(node.get("order", "ascending")).lower()
         if order not in ("ascending", "descending", "ignore"):
             raise SchemaError(f"The order of {record.name}.{name} cannot be {order!r}")
-        return Field(
+        return RecordField(
             name,
             self._type(_required(node, "type", object), record.namespace),
             _optional_text(node, "doc"),
