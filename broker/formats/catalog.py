@@ -75,7 +75,7 @@ class Encoded(NamedTuple):
         return self.schema
 
 
-class Encoder(NamedTuple):
+class SubjectEncoder(NamedTuple):
     """Writes under one version of a subject. Its methods raise DataError."""
 
     id: int
@@ -119,11 +119,11 @@ class Catalog:
 
     async def encoder(
         self, subject: str, version: int | None = None, message: str | None = None
-    ) -> Encoder | None:
+    ) -> SubjectEncoder | None:
         """None if there is no such subject or version. Raises SchemaError."""
         if (found := await self._source.version(subject, version)) is None:
             return None
-        return Encoder(found.id, await self._parsed(found, subject, {}), message)
+        return SubjectEncoder(found.id, await self._parsed(found, subject, {}), message)
 
     async def _fetch(self, id: int | str, subject: str) -> Schema | str:
         try:

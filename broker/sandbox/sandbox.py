@@ -27,7 +27,7 @@ from .resetting import Resetting
 from .view import RuntimeOf, View, wait
 
 if TYPE_CHECKING:
-    from ..formats.catalog import Encoder
+    from ..formats.catalog import SubjectEncoder
 
 _LINES_OF_A_KIND = 20
 _RECORDS_OF_A_TOPIC = 3
@@ -118,7 +118,7 @@ class Sandbox:
 
     async def encoder(
         self, subject: str, version: int | None, message: str | None
-    ) -> "Encoder | None":
+    ) -> "SubjectEncoder | None":
         from .schemas import catalog_of
 
         catalog = catalog_of(self.view.any_broker(), _REGISTRY_SECONDS)

@@ -25,12 +25,12 @@ from .settings import policies
 from .topics import Shape
 
 if TYPE_CHECKING:
-    from ..formats.catalog import Encoder
+    from ..formats.catalog import SubjectEncoder
 
 #: The records of each partition.
 Placed = list[list[Record]]
 #: Of a topic's keys and of its values.
-Encoders = tuple["Encoder | None", "Encoder | None"]
+Encoders = tuple["SubjectEncoder | None", "SubjectEncoder | None"]
 
 # Every seed is written as this producer, with offsets for sequence numbers. So when two apply one
 # seed at once, the brokers store each record once. No cluster hands out an id this high.
@@ -63,7 +63,9 @@ def _mistake(seed: Seed, topic: str, record: Record, fault: object) -> SeedError
     return SeedError(f"{path}, line {record.offset}: {fault}")
 
 
-def _encoded(record: Record, of_keys: "Encoder | None", of_values: "Encoder | None") -> Record:
+def _encoded(
+    record: Record, of_keys: "SubjectEncoder | None", of_values: "SubjectEncoder | None"
+) -> Record:
     if of_keys and record.key is not None:
         record = replace(record, key=of_keys.of_text(record.key))
     if of_values and record.value is not None:

@@ -7,7 +7,7 @@ import trio
 
 from ..client.registry import LEVELS, TYPES_BY_SUFFIX, Proposal, RegistryClient
 from ..formats import Schema
-from ..formats.catalog import Catalog, Encoder, Reference, Registered
+from ..formats.catalog import Catalog, Reference, Registered, SubjectEncoder
 from ..formats.recent import parse_once
 from . import tables
 from .mistakes import SeedError, at, key_of
@@ -59,11 +59,13 @@ class Schemas:
         of_keys = await self._encoder(topic.key_subject)
         return of_keys, await self._encoder(topic.subject, topic.message)
 
-    async def _encoder(self, subject: str | None, message: str | None = None) -> Encoder | None:
+    async def _encoder(
+        self, subject: str | None, message: str | None = None
+    ) -> SubjectEncoder | None:
         if subject is None:
             return None
         entry = await self._target(subject)
-        return Encoder(entry.found.id if entry.found else 0, entry.schema, message)
+        return SubjectEncoder(entry.found.id if entry.found else 0, entry.schema, message)
 
     def _plan_level(self, place: str, subject: str | None, old: str | None, given: str) -> None:
         if (level := given.upper()) not in LEVELS:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from ....protocol.records import Record
 from ...client.client import Refusal
 from ...formats import DataError
-from ...formats.catalog import Catalog, Encoder
+from ...formats.catalog import Catalog, SubjectEncoder
 from ...formats.framing import PARTS, Part, unframe
 from ..output import printable
 from .options import RegistryOptions
@@ -109,7 +109,7 @@ async def encoding(
 
 async def _encoder(
     catalog: Catalog, subject: str, version: int | None, message: str | None
-) -> Encoder:
+) -> SubjectEncoder:
     if (encoder := await catalog.encoder(subject, version, message)) is None:
         missing = f"version {version} of {subject}" if version else f"subject {subject}"
         raise Refusal(f"The registry has no {missing}.")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ....protocol.records import Record
 from ...coordinators.schemas.calls import User
 from ...formats import DataError, SchemaError
-from ...formats.catalog import Encoder
+from ...formats.catalog import SubjectEncoder
 from ...formats.framing import PARTS, Part
 from ...host import Pool
 from ...http.access import Visitor
@@ -58,7 +58,7 @@ class RecordSchemas:
                 break
         return done
 
-    async def encoders(self) -> dict[Part, Encoder]:
+    async def encoders(self) -> dict[Part, SubjectEncoder]:
         """Those of the topic's own subjects, for the form that sends a record."""
         found = {}
         for part in PARTS:
