@@ -32,7 +32,7 @@ class Registered(msgspec.Struct, rename="camel"):
     version: int = 0
 
 
-class Source(Protocol):
+class SchemaSource(Protocol):
     """Both give None for what the registry lacks. A SchemaError leaves one record undecoded."""
 
     async def by_id(self, id: int | str, subject: str) -> Registered | None:
@@ -93,7 +93,7 @@ class Catalog:
     """`load` fetches what some records need, after which `find` does not wait."""
 
     def __init__(
-        self, source: Source, in_thread: Callable[[Callable[[], Schema]], Awaitable[Schema]]
+        self, source: SchemaSource, in_thread: Callable[[Callable[[], Schema]], Awaitable[Schema]]
     ) -> None:
         self._source = source
         self._in_thread = in_thread
