@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..limits import checked_text
-from .tokens import Tokens, quoted
+from .tokens import Tokenizer, quoted
 
 
-def read_option(tokens: Tokens, options: Any) -> None:
+def read_option(tokens: Tokenizer, options: Any) -> None:
     option = options.uninterpreted_option.add()
     while not option.name or tokens.accept("."):
         if tokens.accept("("):
@@ -19,7 +19,7 @@ def read_option(tokens: Tokens, options: Any) -> None:
     option.aggregate_value = read_value(tokens)
 
 
-def read_value(tokens: Tokens) -> str:
+def read_value(tokens: Tokenizer) -> str:
     if tokens.kind == "string":
         return quoted(tokens.binary())
     if tokens.text in ("{", "<", "["):
@@ -31,7 +31,7 @@ def read_value(tokens: Tokens) -> str:
     return sign.strip("+") + (tokens.take() if tokens.kind == "number" else tokens.dotted_name())
 
 
-def _read_group(tokens: Tokens) -> str:
+def _read_group(tokens: Tokenizer) -> str:
     closing = {"{": "}", "<": ">", "[": "]"}[tokens.take()]
     items = []
     while not tokens.accept(closing):
@@ -42,7 +42,7 @@ def _read_group(tokens: Tokens) -> str:
     return listed("[]" if closing == "]" else "{}", items)
 
 
-def _read_key(tokens: Tokens) -> str:
+def _read_key(tokens: Tokenizer) -> str:
     if tokens.accept("["):
         name = tokens.dotted_name()
         while tokens.accept("/"):

@@ -11,7 +11,7 @@ from ..errors import SchemaError
 from ..limits import CpuBudget
 from .linking import Linker, resolve
 from .option_text import option_name, read_value
-from .tokens import Tokens
+from .tokens import Tokenizer
 from .tree import File, elements_with_options, fields, json_name, scopes
 
 
@@ -108,7 +108,7 @@ def _assignments(options: Any) -> Iterator[tuple[dict[str, Any], str]]:
             text = StringIO()
             text_format.PrintFieldValue(field, item, text, as_utf8=True)
             part = {"name_part": name, "is_extension": field.is_extension}
-            yield part, read_value(Tokens(text.getvalue()))
+            yield part, read_value(Tokenizer(text.getvalue()))
 
 
 def without_extensions(source: Any) -> Any:

@@ -8,7 +8,7 @@ from google.protobuf import descriptor_pb2, text_encoding
 from ..errors import SchemaError
 from ..limits import CpuBudget
 from .option_text import read_option, read_value
-from .tokens import Tokens
+from .tokens import Tokenizer
 from .tree import (
     MAX_ENUM_NUMBER,
     MAX_FIELD_NUMBER,
@@ -31,7 +31,7 @@ def parse_source(text: str) -> Any:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self._in = Tokens(text)
+        self._in = Tokenizer(text)
         self._file = File()
         self._budget = CpuBudget(SchemaError, "Parsing the schema")
 

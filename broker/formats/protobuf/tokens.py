@@ -25,7 +25,7 @@ _ESCAPED |= {ord(character): f"\\{letter}" for letter, character in _CONTROLS.it
 _ESCAPED |= {0xDC00 + code: f"\\{code:03o}" for code in range(128, 256)}
 
 
-class Tokens:
+class Tokenizer:
     def __init__(self, source: str) -> None:
         self._source = source
         self._end = 0
