@@ -16,7 +16,7 @@ import msgspec
 from ...storage.disk.real import RealDisk
 from ..cluster.local_store import FILE_NAME as METADATA_FILE
 from . import BackupError
-from .contents import Contents
+from .contents import BackupContents
 
 #: Is told of each number of bytes that has been copied.
 Progress = Callable[[int], object]
@@ -73,7 +73,7 @@ def create(path: Path, mode: int) -> IO[bytes]:
     return open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))
 
 
-def write(target: IO[bytes], root: Path, contents: Contents, progress: Progress) -> None:
+def write(target: IO[bytes], root: Path, contents: BackupContents, progress: Progress) -> None:
     checksums, now = {}, int(time.time())
 
     def add(name: str, file: IO[bytes], size: int, mode: int = PRIVATE) -> str:

@@ -48,7 +48,7 @@ class Item(msgspec.Struct, array_like=True):
         return self.name.endswith(_REBUILT)
 
 
-class Contents(msgspec.Struct):
+class BackupContents(msgspec.Struct):
     items: list[Item]
     metadata: bytes
     """All of `cluster.metadata`."""

@@ -3,8 +3,8 @@
 Each file gets a second name, a hard link, that keeps its bytes through retention, compaction and
 deletion. The command copies from those *pins*, so the copying costs the broker nothing.
 
-The exchange: the broker sends a line with the `Contents`, the command sends a byte when it has
-copied them, and a last line says whether they held still. Each line is an `Answer`.
+The exchange: the broker sends a line with the `BackupContents`, and the command sends a byte when
+it has copied them. A last line says whether they stayed unchanged. Each line is an `Answer`.
 """
 
 import os
@@ -20,12 +20,12 @@ from ..api.services import Services
 from ..cluster.rescue import as_file
 from . import BackupError
 from .access import FOLDER, receive
-from .contents import Contents, Item, walk
+from .contents import BackupContents, Item, walk
 
 
 class Answer(msgspec.Struct):
     error: str = ""
-    contents: Contents | None = None
+    contents: BackupContents | None = None
 
 
 class Pins:
@@ -99,7 +99,7 @@ async def serve(
 
 async def _fix(
     pins: Pins, running: Callable[[], Collection[Services]]
-) -> tuple[Contents, Callable[[], None]]:
+) -> tuple[BackupContents, Callable[[], None]]:
     """The contents, and a check that raises if a pinned log has been cut back since."""
     await trio.to_thread.run_sync(pins.take_early)
     async with AsyncExitStack() as held:
@@ -125,7 +125,7 @@ async def _fix(
             if replica.log is not log or log.generation > generation + replica.deleted:
                 raise BackupError(f"{replica} was cut back or closed during the backup. Try again.")
 
-    return Contents(items, as_file(image)), check
+    return BackupContents(items, as_file(image)), check
 
 
 def _refuse_unfinished_logs(broker: Services) -> None:

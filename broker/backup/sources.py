@@ -21,14 +21,14 @@ from ..cluster.store import Unavailable
 from ..config import Settings
 from ..host import real_host
 from . import BackupError, access
-from .contents import Contents, walk
+from .contents import BackupContents, walk
 from .pinning import Answer
 
 _STOP_ALL = "A cluster is backed up stopped: stop all its brokers first."
 
 
 @contextmanager
-def held_still(root: str, settings: Settings) -> Iterator[Contents]:
+def held_still(root: str, settings: Settings) -> Iterator[BackupContents]:
     """The contents may be copied within the block. Its end raises if the copy is not to be used."""
     disk, metadata_file = RealDisk(), os.path.join(root, METADATA_FILE)
     identity, is_alone = read_identity(disk, root), os.path.exists(metadata_file)
@@ -47,12 +47,12 @@ def held_still(root: str, settings: Settings) -> Iterator[Contents]:
             else:
                 assert identity is not None
                 metadata = trio.run(_metadata_from_zookeeper, root, identity, settings)
-            contents = Contents(list(walk(root, running=False)), metadata)
+            contents = BackupContents(list(walk(root, running=False)), metadata)
         yield contents
 
 
 @contextmanager
-def _pinned_by_broker(root: str) -> Iterator[Contents]:
+def _pinned_by_broker(root: str) -> Iterator[BackupContents]:
     try:
         connection = access.connect(root)
     except OSError as error:
