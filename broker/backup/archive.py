@@ -28,7 +28,7 @@ PRIVATE = 0o600
 DIRECTORY = "directory"  # in place of a checksum
 
 
-class Header(msgspec.Struct):
+class ArchiveHeader(msgspec.Struct):
     version: int
     made_at: int
     """In seconds since the Unix epoch."""
@@ -86,7 +86,7 @@ def write(target: IO[bytes], root: Path, contents: BackupContents, progress: Pro
         return add(name, io.BytesIO(data), len(data), mode)
 
     with tarfile.TarFile(fileobj=target, mode="w", copybufsize=CHUNK_BYTES) as archive:
-        add_bytes(HEADER, msgspec.json.encode(Header(VERSION, now)))
+        add_bytes(HEADER, msgspec.json.encode(ArchiveHeader(VERSION, now)))
         checksums[DATA + METADATA_FILE] = add_bytes(DATA + METADATA_FILE, contents.metadata)
         for item in contents.items:
             name = DATA + item.name

@@ -21,7 +21,7 @@ from .archive import (
     HEADER,
     PRIVATE,
     VERSION,
-    Header,
+    ArchiveHeader,
     Progress,
     Summed,
     create,
@@ -30,7 +30,7 @@ from .archive import (
 _MAY_BE_THERE = {".lock", "lost+found"}
 
 
-def restore(path: Path, root: Path, progress: Progress) -> Header:
+def restore(path: Path, root: Path, progress: Progress) -> ArchiveHeader:
     """Into a new or empty directory. After a failure that is empty again."""
     disk, mark = RealDisk(), root / RESTORING_MARK
     _refuse_used(root)  # Before the lock file is made there.
@@ -71,7 +71,7 @@ def _empty(root: Path) -> None:
     (root / RESTORING_MARK).unlink()
 
 
-def _extract(source: IO[bytes], root: Path, progress: Progress) -> Header:
+def _extract(source: IO[bytes], root: Path, progress: Progress) -> ArchiveHeader:
     """Raises TarError for whatever is not as `archive.write` left it."""
     disk, found, folders = RealDisk(), {}, [root]
     header = expected = None
@@ -103,10 +103,10 @@ def _extract(source: IO[bytes], root: Path, progress: Progress) -> Header:
     return header
 
 
-def _read_header(name: str, file: IO[bytes] | None) -> Header:
+def _read_header(name: str, file: IO[bytes] | None) -> ArchiveHeader:
     if name != HEADER or file is None:
         raise tarfile.TarError(f"it does not begin with {HEADER}")
-    header = msgspec.json.decode(file.read(), type=Header)
+    header = msgspec.json.decode(file.read(), type=ArchiveHeader)
     if header.version != VERSION:
         raise BackupError(f"The archive has version {header.version}: upgrade Klamm.")
     return header
