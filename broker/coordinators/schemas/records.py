@@ -103,7 +103,7 @@ class SubjectDeleted(Json, frozen=True):
     version: Int
 
 
-class Context(Json, frozen=True):
+class SchemaContext(Json, frozen=True):
     tenant: str
     context: str
 
@@ -137,7 +137,7 @@ _VALUES: dict[str, msgspec.json.Decoder[Any]] = {
     SCHEMA: msgspec.json.Decoder(Version),
     CONFIG: msgspec.json.Decoder(Config),
     MODE: msgspec.json.Decoder(Mode),
-    CONTEXT: msgspec.json.Decoder(Context),
+    CONTEXT: msgspec.json.Decoder(SchemaContext),
     DELETE_SUBJECT: msgspec.json.Decoder(SubjectDeleted),
     CLEAR_SUBJECT: msgspec.json.Decoder(dict),
     HIGHEST_ID: msgspec.json.Decoder(HighestId),

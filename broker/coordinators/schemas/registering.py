@@ -27,7 +27,18 @@ from .contracts import (
 )
 from .deleting import has_content_of, key_of
 from .errors import Code, RegistryError
-from .records import CONTEXT, MAX_INT, Config, Context, Int, Key, Place, Reference, Version, guid_of
+from .records import (
+    CONTEXT,
+    MAX_INT,
+    Config,
+    Int,
+    Key,
+    Place,
+    Reference,
+    SchemaContext,
+    Version,
+    guid_of,
+)
 from .rights import Rights
 from .state import IMPORT, LATEST, READWRITE, Schemas
 from .subjects import context_name, context_of, within
@@ -234,7 +245,7 @@ def store(
         if not state.referrers(each.place, deleted=True)
     )
     if context and context not in state.contexts:
-        entries.append((Key(CONTEXT, context), Context("default", context_name(context))))
+        entries.append((Key(CONTEXT, context), SchemaContext("default", context_name(context))))
     turn.write([*entries, (key_of(new), new)])
     return new
 
