@@ -12,7 +12,7 @@ from .checks import LEVELS
 from .contracts import check_rules
 from .deleting import check_unreferenced, key_of
 from .errors import Code, RegistryError, subject_not_found
-from .records import CONFIG, MODE, Config, Key, Mode
+from .records import CONFIG, MODE, Config, Mode, RegistryKey
 from .rights import Rights
 from .state import DEFAULT_LEVEL, IMPORT, READ_ONLY_MODES, READWRITE, Schemas
 from .subjects import GLOBAL, check_scope, covers, split
@@ -58,7 +58,7 @@ def set_config(state: Schemas, turn: Turn, call: Call, rights: Rights) -> dict[s
     check_rules(new.default_rule_set)
     check_rules(new.override_rule_set)
     state.check_writable(call.subject)
-    turn.write([(Key(CONFIG, call.subject), new)])
+    turn.write([(RegistryKey(CONFIG, call.subject), new)])
     reply: dict[str, Any] = msgspec.to_builtins(replace(new, compatibility_level=None))
     return reply | ({"compatibility": new.compatibility_level} if new.compatibility_level else {})
 
@@ -68,7 +68,7 @@ def delete_config(state: Schemas, turn: Turn, call: Call, rights: Rights) -> Con
         raise subject_not_found(call.subject)
     state.check_writable(call.subject)
     old = state.configs.get(call.subject, Config())
-    turn.write(state.tombstones([Key(CONFIG, call.subject)]))
+    turn.write(state.tombstones([RegistryKey(CONFIG, call.subject)]))
     return replace(old, compatibility_level=old.compatibility_level or DEFAULT_LEVEL)
 
 
@@ -85,7 +85,7 @@ def set_mode(state: Schemas, turn: Turn, call: Call, rights: Rights) -> dict[str
     check_scope(scope)
     new = _one_of(call.read(dict[str, Any]).get("mode"), _MODES, Code.INVALID_MODE)
     if new is None:
-        turn.write(state.tombstones([Key(MODE, scope)]))
+        turn.write(state.tombstones([RegistryKey(MODE, scope)]))
         return {}
     leftovers = []
     if new == IMPORT:  # Ids belong to a whole context, and an import chooses them.
@@ -96,7 +96,7 @@ def set_mode(state: Schemas, turn: Turn, call: Call, rights: Rights) -> dict[str
             text = "Cannot import since found existing subjects. Delete them, or use force=true."
             raise RegistryError(Code.NOT_PERMITTED, text)
         check_unreferenced(state, leftovers, permanent=True)
-    turn.write([*state.tombstones(map(key_of, leftovers)), (Key(MODE, scope), Mode(new))])
+    turn.write([*state.tombstones(map(key_of, leftovers)), (RegistryKey(MODE, scope), Mode(new))])
     return {"mode": new}
 
 
@@ -107,7 +107,7 @@ def delete_mode(state: Schemas, turn: Turn, call: Call, rights: Rights) -> Mode:
         raise subject_not_found(scope)
     old = state.modes.get(scope, READWRITE)
     scopes = [each for each in state.modes if each == scope or (recursive and covers(scope, each))]
-    turn.write(state.tombstones(Key(MODE, each) for each in scopes))
+    turn.write(state.tombstones(RegistryKey(MODE, each) for each in scopes))
     return Mode(old)
 
 

@@ -8,14 +8,14 @@ from ..machine import Turn
 from . import records as r
 from .calls import Call
 from .errors import Code, RegistryError, subject_not_found
-from .records import Key, Reference, SubjectDeleted, Version
+from .records import Reference, RegistryKey, SubjectDeleted, Version
 from .rights import Rights
 from .state import LATEST, Schemas
 from .subjects import GLOBAL, KEPT, check_scope, context_of
 
 
-def key_of(version: Version) -> Key:
-    return Key(r.SCHEMA, *version.place)
+def key_of(version: Version) -> RegistryKey:
+    return RegistryKey(r.SCHEMA, *version.place)
 
 
 def check_unreferenced(state: Schemas, going: Sequence[Version], permanent: bool) -> None:
@@ -35,7 +35,7 @@ def _purge(state: Schemas, turn: Turn, subject: str, going: Sequence[Version]) -
     keys = list(map(key_of, going))
     if len(going) == len(state.subjects[subject]):
         settings = ((r.CONFIG, state.configs), (r.MODE, state.modes))
-        keys += [Key(kind, subject) for kind, scopes in settings if subject in scopes]
+        keys += [RegistryKey(kind, subject) for kind, scopes in settings if subject in scopes]
     turn.write(state.tombstones(keys))
 
 
@@ -70,7 +70,9 @@ def delete_subject(state: Schemas, turn: Turn, call: Call, rights: Rights) -> li
         _purge(state, turn, subject, going)
     else:
         # Up to the very last, since compaction drops the record of any earlier deletion.
-        turn.write([(Key(r.DELETE_SUBJECT, subject), SubjectDeleted(subject, known[-1].version))])
+        turn.write(
+            [(RegistryKey(r.DELETE_SUBJECT, subject), SubjectDeleted(subject, known[-1].version))]
+        )
     return [each.version for each in going]
 
 
@@ -86,7 +88,7 @@ def _check_order(name: str, versions: Sequence[Version], permanent: bool, twice:
 def delete_context(state: Schemas, turn: Turn, call: Call, rights: Rights) -> None:
     if any(state.under(call.subject)):
         raise RegistryError(Code.CONTEXT_NOT_EMPTY, f"The context '{call.subject}' is not empty.")
-    turn.write(state.tombstones([Key(r.CONTEXT, call.subject)]))
+    turn.write(state.tombstones([RegistryKey(r.CONTEXT, call.subject)]))
 
 
 def reset(state: Schemas, turn: Turn, call: Call, rights: Rights) -> None:
@@ -106,7 +108,7 @@ def reset(state: Schemas, turn: Turn, call: Call, rights: Rights) -> None:
                 [(key_of(kept), replace(kept, kept_from=(*kept.kept_from, version.subject)))]
             )
     scopes = {r.CONFIG: [*state.configs], r.MODE: [*state.modes], r.CONTEXT: [*state.contexts]}
-    keys = [Key(kind, scope) for kind, table in scopes.items() for scope in table]
+    keys = [RegistryKey(kind, scope) for kind, table in scopes.items() for scope in table]
     turn.write(state.tombstones([*map(key_of, going), *keys]))
 
 

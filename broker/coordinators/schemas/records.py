@@ -114,7 +114,7 @@ class HighestId(Json, frozen=True):
     id: Int
 
 
-class Key(NamedTuple):
+class RegistryKey(NamedTuple):
     kind: str
     scope: str
     version: int = 0
@@ -144,7 +144,7 @@ _VALUES: dict[str, msgspec.json.Decoder[Any]] = {
 }
 
 
-def _spell(key: Key) -> bytes:
+def _spell(key: RegistryKey) -> bytes:
     if key.kind == CONTEXT:
         stored = _StoredKey(CONTEXT, "default", context_name(key.scope), magic=0)
     elif key.kind == HIGHEST_ID:
@@ -156,7 +156,7 @@ def _spell(key: Key) -> bytes:
 
 
 class JsonFormat:
-    def encode(self, key: Key, value: Json | None) -> Record:
+    def encode(self, key: RegistryKey, value: Json | None) -> Record:
         encoded = None if value is None else msgspec.json.encode(value)
         return Record(key.spelling or _spell(key), encoded)
 
@@ -174,7 +174,7 @@ class JsonFormat:
         if kind not in _VALUES:
             return None
         scope = context_named(stored.context) if stored.context else stored.subject or ""
-        key = Key(kind, scope, stored.version)
+        key = RegistryKey(kind, scope, stored.version)
         if record.key and _spell(key) != record.key:
             key = key._replace(spelling=record.key)
         if not record.value:

@@ -32,9 +32,9 @@ from .records import (
     MAX_INT,
     Config,
     Int,
-    Key,
     Place,
     Reference,
+    RegistryKey,
     SchemaContext,
     Version,
     guid_of,
@@ -245,7 +245,9 @@ def store(
         if not state.referrers(each.place, deleted=True)
     )
     if context and context not in state.contexts:
-        entries.append((Key(CONTEXT, context), SchemaContext("default", context_name(context))))
+        entries.append(
+            (RegistryKey(CONTEXT, context), SchemaContext("default", context_name(context)))
+        )
     turn.write([*entries, (key_of(new), new)])
     return new
 

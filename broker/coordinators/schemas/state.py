@@ -10,7 +10,7 @@ from ..machine import NO_PRODUCER_ID, Machine, Turn
 from ..record_format import Entry
 from . import records as r
 from .errors import Code, RegistryError, subject_not_found
-from .records import Config, HighestId, Key, Place, Version
+from .records import Config, HighestId, Place, RegistryKey, Version
 from .subjects import GLOBAL, context_of, covers, is_kept, split, within
 
 log = logging.getLogger(__name__)
@@ -39,13 +39,13 @@ class Schemas(Machine):
         self._by_id: dict[tuple[str, int], dict[Place, Version]] = {}
         self._by_guid: dict[str, dict[Place, Version]] = {}
         self._by_target: dict[Place, dict[Place, Version]] = {}
-        self._spellings: dict[Key, dict[Key, None]] = {}
+        self._spellings: dict[RegistryKey, dict[RegistryKey, None]] = {}
         # A mirror may have filled the topic in transactions.
         self._uncommitted: dict[int, list[Entry]] = {}
 
     # Records
 
-    def apply(self, key: Key, value: Any, producer_id: int) -> None:
+    def apply(self, key: RegistryKey, value: Any, producer_id: int) -> None:
         if producer_id != NO_PRODUCER_ID:
             self._uncommitted.setdefault(producer_id, []).append((key, value))
             return
@@ -116,7 +116,7 @@ class Schemas(Machine):
     def _note_id(self, context: str, id: int) -> None:
         self.highest_ids[context] = max(self.highest_ids.get(context, 0), id)
 
-    def tombstones(self, keys: Iterable[Key]) -> list[Entry]:
+    def tombstones(self, keys: Iterable[RegistryKey]) -> list[Entry]:
         """The records that remove these keys for good, and keep their ids from coming back."""
         keys = list(keys)
         contexts = {context_of(key.scope): None for key in keys if key.kind == r.SCHEMA}
@@ -125,7 +125,7 @@ class Schemas(Machine):
 
     def _statements(self, contexts: Iterable[str]) -> list[Entry]:
         return [
-            (Key(r.HIGHEST_ID, context), HighestId(self.highest_ids[context]))
+            (RegistryKey(r.HIGHEST_ID, context), HighestId(self.highest_ids[context]))
             for context in contexts
             if self._stated_ids.get(context) != self.highest_ids[context]
         ]
