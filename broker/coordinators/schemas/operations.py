@@ -138,7 +138,7 @@ def _showing(find: Command[Version]) -> Steps:
     return steps
 
 
-class Operation(NamedTuple):
+class RegistryOperation(NamedTuple):
     steps: Steps
     #: On the call's subject. With None, the steps check each thing that they show.
     right: Right | None
@@ -150,30 +150,36 @@ class Operation(NamedTuple):
 _SEE, _DELETE, _CONFIGURE = Right.DESCRIBE, Right.DELETE, Right.ALTER_CONFIGS
 
 OPERATIONS = {
-    "subjects": Operation(_at_once(reading.subjects), None),
-    "schemas": Operation(_at_once(reading.schemas), None),
-    "contexts": Operation(_at_once(reading.contexts), _SEE),
-    "versions": Operation(_at_once(reading.versions), _SEE),
-    "version": Operation(_showing(reading.version), _SEE),
-    "latest_with_metadata": Operation(_showing(reading.latest_with_metadata), _SEE),
-    "referenced_by": Operation(_at_once(reading.referenced_by), _SEE),
-    "by_id": Operation(_showing(reading.by_id), None),
-    "by_guid": Operation(_showing(reading.by_guid), None),
-    "versions_of_id": Operation(_at_once(reading.versions_of_id), None),
-    "subjects_of_id": Operation(_at_once(reading.subjects_of_id), None),
-    "ids_of_guid": Operation(_at_once(reading.ids_of_guid), None),
-    "is_registered": Operation(_at_once(reading.is_registered), _SEE),
-    "look_up": Operation(Leader.look_up, _SEE),
-    "test": Operation(Leader.test, _SEE),
-    "register": Operation(Leader.register, Right.WRITE),
-    "delete_version": Operation(_at_once(deleting.delete_version), _DELETE, repeatable=False),
-    "delete_subject": Operation(_at_once(deleting.delete_subject), _DELETE, repeatable=False),
-    "delete_context": Operation(_at_once(deleting.delete_context), _DELETE),
-    "reset": Operation(_at_once(deleting.reset), _DELETE),
-    "config": Operation(_at_once(configuring.config), _SEE, False),
-    "set_config": Operation(_at_once(configuring.set_config), _CONFIGURE, False),
-    "delete_config": Operation(_at_once(configuring.delete_config), _CONFIGURE, False, False),
-    "mode": Operation(_at_once(configuring.mode), _SEE, False),
-    "set_mode": Operation(_at_once(configuring.set_mode), _CONFIGURE, False),
-    "delete_mode": Operation(_at_once(configuring.delete_mode), _CONFIGURE, False, False),
+    "subjects": RegistryOperation(_at_once(reading.subjects), None),
+    "schemas": RegistryOperation(_at_once(reading.schemas), None),
+    "contexts": RegistryOperation(_at_once(reading.contexts), _SEE),
+    "versions": RegistryOperation(_at_once(reading.versions), _SEE),
+    "version": RegistryOperation(_showing(reading.version), _SEE),
+    "latest_with_metadata": RegistryOperation(_showing(reading.latest_with_metadata), _SEE),
+    "referenced_by": RegistryOperation(_at_once(reading.referenced_by), _SEE),
+    "by_id": RegistryOperation(_showing(reading.by_id), None),
+    "by_guid": RegistryOperation(_showing(reading.by_guid), None),
+    "versions_of_id": RegistryOperation(_at_once(reading.versions_of_id), None),
+    "subjects_of_id": RegistryOperation(_at_once(reading.subjects_of_id), None),
+    "ids_of_guid": RegistryOperation(_at_once(reading.ids_of_guid), None),
+    "is_registered": RegistryOperation(_at_once(reading.is_registered), _SEE),
+    "look_up": RegistryOperation(Leader.look_up, _SEE),
+    "test": RegistryOperation(Leader.test, _SEE),
+    "register": RegistryOperation(Leader.register, Right.WRITE),
+    "delete_version": RegistryOperation(
+        _at_once(deleting.delete_version), _DELETE, repeatable=False
+    ),
+    "delete_subject": RegistryOperation(
+        _at_once(deleting.delete_subject), _DELETE, repeatable=False
+    ),
+    "delete_context": RegistryOperation(_at_once(deleting.delete_context), _DELETE),
+    "reset": RegistryOperation(_at_once(deleting.reset), _DELETE),
+    "config": RegistryOperation(_at_once(configuring.config), _SEE, False),
+    "set_config": RegistryOperation(_at_once(configuring.set_config), _CONFIGURE, False),
+    "delete_config": RegistryOperation(
+        _at_once(configuring.delete_config), _CONFIGURE, False, False
+    ),
+    "mode": RegistryOperation(_at_once(configuring.mode), _SEE, False),
+    "set_mode": RegistryOperation(_at_once(configuring.set_mode), _CONFIGURE, False),
+    "delete_mode": RegistryOperation(_at_once(configuring.delete_mode), _CONFIGURE, False, False),
 }
