@@ -141,7 +141,7 @@ def _settled(
 # In a thread
 
 
-class Verdict(Struct, frozen=True):
+class CheckedSchema(Struct, frozen=True):
     #: With its canonical text.
     draft: Version
     #: The version that it is the same as.
@@ -187,7 +187,7 @@ def test(basis: Basis, call: Call) -> list[str]:
         return checker.incompatibilities(draft, earlier, basis.config)
 
 
-def judge(basis: Basis, call: Call) -> Verdict:
+def judge(basis: Basis, call: Call) -> CheckedSchema:
     checker, asked, live = Checker(basis.reached), basis.asked, basis.live
     among = [
         each
@@ -202,18 +202,18 @@ def judge(basis: Basis, call: Call) -> Verdict:
             # A producer still starts if its schema got in under laxer rules.
             draft = _canonical(checker, basis, call, strict=False)
             if same := _same(checker, basis, draft, among):
-                return Verdict(draft, same)
+                return CheckedSchema(draft, same)
             raise
         if (same := _same(checker, basis, draft, among)) or basis.mode != READWRITE:
-            return Verdict(draft, same)
-        return Verdict(draft, None, checker.incompatibilities(draft, live, basis.config))
+            return CheckedSchema(draft, same)
+        return CheckedSchema(draft, None, checker.incompatibilities(draft, live, basis.config))
 
 
 # On the event loop again
 
 
 def store(
-    state: Schemas, turn: Turn, asked: Version, rights: Rights, basis: Basis, verdict: Verdict
+    state: Schemas, turn: Turn, asked: Version, rights: Rights, basis: Basis, verdict: CheckedSchema
 ) -> Version | None:
     """None if the verdict is out of date."""
     if basis_of(state, turn, asked, rights, False) != basis:
