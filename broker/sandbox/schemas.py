@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from ..api.services import Services
-from ..coordinators.schemas.calls import Call, Options, User
+from ..coordinators.schemas.calls import Call, CallingUser, Options
 from ..coordinators.schemas.errors import Code, RegistryError
 from ..formats import SchemaError
 from ..formats.catalog import Catalog, Registered
@@ -18,7 +18,7 @@ from .records import Record
 _NOT_FOUND = (Code.SUBJECT_NOT_FOUND, Code.VERSION_NOT_FOUND, Code.SCHEMA_NOT_FOUND)
 
 
-def catalog_of(broker: Services, patience: float, user: User | None = None) -> Catalog:
+def catalog_of(broker: Services, patience: float, user: CallingUser | None = None) -> Catalog:
     """For one look. It gives up on a registry that is silent for `patience` seconds.
 
     With a `user`, it has only what that user's ACLs allow.
@@ -35,7 +35,7 @@ async def attach_schemas(catalog: Catalog, records: Sequence[Record]) -> None:
 
 
 class _Source:
-    def __init__(self, broker: Services, patience: float, user: User | None) -> None:
+    def __init__(self, broker: Services, patience: float, user: CallingUser | None) -> None:
         self._broker = broker
         self._patience = patience
         self._user = user

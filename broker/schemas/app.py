@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from .. import formats
-from ..coordinators.schemas.calls import Call, User
+from ..coordinators.schemas.calls import Call, CallingUser
 from ..coordinators.schemas.errors import Code, RegistryError
 from ..http import server
 from ..http.access import AccessMiddleware, Visitor
@@ -49,7 +49,7 @@ async def _respond(request: Request) -> Response:
             scope["raw_path"].decode("latin-1"),
             scope["query_string"].decode("latin-1"),
             await body_of(request),
-            User(visitor.principal, visitor.client_host),
+            CallingUser(visitor.principal, visitor.client_host),
         )
         result = await _answer(visitor, call)
     except BodyTooLarge as error:

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote
 
 import msgspec
 
-from ..coordinators.schemas.calls import Call, Options, User
+from ..coordinators.schemas.calls import Call, CallingUser, Options
 from ..coordinators.schemas.errors import Code, RegistryError
 from ..coordinators.schemas.records import MAX_INT
 from ..coordinators.schemas.state import LATEST
@@ -52,7 +52,7 @@ _OPTIONS = {each.encode_name: each.default for each in msgspec.structs.fields(Op
 
 
 def call_of(
-    method: str, path: str, query: str, body: bytes, user: User | None
+    method: str, path: str, query: str, body: bytes, user: CallingUser | None
 ) -> tuple[Call, bool]:
     """Also whether only the schema's text is wanted. The path is still escaped."""
     path, context = path.strip("/"), ""
@@ -74,7 +74,7 @@ def _call(
     query: list[tuple[str, str]],
     context: str,
     body: bytes,
-    user: User | None,
+    user: CallingUser | None,
 ) -> Call:
     subject, id = parts.get("subject", ""), 0
     if "context" in parts:

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ...coordinators.schemas.calls import Call, Options, User
+from ...coordinators.schemas.calls import Call, CallingUser, Options
 from ...coordinators.schemas.errors import RegistryError
 from ...coordinators.schemas.subjects import topic_of
 from ..console import context_of
@@ -29,7 +29,7 @@ async def _ask(request: Request, call: Call) -> Any:
     _, visitor = context_of(request)
     if not visitor.broker.cluster.image.has_registry:
         raise HTTPException(404, _NOT_IN_USE)
-    call = msgspec.structs.replace(call, user=User(visitor.principal, visitor.client_host))
+    call = msgspec.structs.replace(call, user=CallingUser(visitor.principal, visitor.client_host))
     with trio.move_on_after(_PATIENCE_SECONDS):
         try:
             return msgspec.to_builtins(await visitor.broker.schemas().ask(call))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ....protocol.records import Record
-from ...coordinators.schemas.calls import User
+from ...coordinators.schemas.calls import CallingUser
 from ...formats import DataError, SchemaError
 from ...formats.catalog import SubjectEncoder
 from ...formats.framing import PARTS, Part
@@ -32,7 +32,7 @@ class RecordSchemas:
     """For one request about one topic. It knows the schemas that the visitor's ACLs allow."""
 
     def __init__(self, visitor: Visitor, topic: str) -> None:
-        user = User(visitor.principal, visitor.client_host)
+        user = CallingUser(visitor.principal, visitor.client_host)
         self._catalog = catalog_of(visitor.broker, _PATIENCE_SECONDS, user)
         self._in_thread = partial(visitor.broker.host.workers.run, Pool.CPU)
         self._topic = topic

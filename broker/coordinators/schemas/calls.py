@@ -40,7 +40,7 @@ class Options(Struct, frozen=True, rename="camel", omit_defaults=True):
     value: tuple[str, ...] = ()
 
 
-class User(Struct, frozen=True):
+class CallingUser(Struct, frozen=True):
     principal: str
     host: str
 
@@ -58,7 +58,7 @@ class Call(Struct, frozen=True, omit_defaults=True):
     #: JSON.
     body: bytes = b""
     #: Whose ACLs apply. The broker's own calls have none, and may do everything.
-    user: User | None = None
+    user: CallingUser | None = None
 
     def read(self, kind: type[T]) -> T:
         try:

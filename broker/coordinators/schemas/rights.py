@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ....protocol.acl import CLUSTER_NAME, Operation, ResourceType
-from .calls import User
+from .calls import CallingUser
 from .errors import Code, RegistryError
 from .records import Version
 from .subjects import topic_of
@@ -15,7 +15,7 @@ Allows = Callable[[str, str, Operation, ResourceType, str], bool]
 
 
 class Rights(Struct, frozen=True):
-    user: User | None
+    user: CallingUser | None
     allows: Allows | None
 
     def has(self, operation: Operation, scope: str) -> bool:
