@@ -20,7 +20,7 @@ class Json(Struct, frozen=True, rename="camel", omit_defaults=True):
     """As Confluent writes it. Clients send null for what is absent, so most fields allow that."""
 
 
-class Metadata(Json, frozen=True):
+class SchemaMetadata(Json, frozen=True):
     tags: dict[str, tuple[str, ...]] | None = None
     properties: dict[str, str] | None = None
     sensitive: tuple[str, ...] | None = None
@@ -73,7 +73,7 @@ class RuleSet(Json, frozen=True):
         yield self.enable_at or ""
 
 
-def merged_metadata(*layers: Metadata | None) -> Metadata | None:
+def merged_metadata(*layers: SchemaMetadata | None) -> SchemaMetadata | None:
     """Later layers win. The result has one spelling, so that `==` compares meanings."""
     given = [each for each in layers if each is not None]
     if not given:
@@ -83,7 +83,7 @@ def merged_metadata(*layers: Metadata | None) -> Metadata | None:
     }
     properties = {key: text for each in given for key, text in (each.properties or {}).items()}
     sensitive = tuple(key for each in given for key in each.sensitive or ())
-    return Metadata(_by_key(tags), _by_key(properties), _ordered(sensitive))
+    return SchemaMetadata(_by_key(tags), _by_key(properties), _ordered(sensitive))
 
 
 def merged_rules(*layers: RuleSet | None) -> RuleSet | None:
@@ -140,19 +140,19 @@ def check_rules(rule_set: RuleSet | None) -> None:
         raise RegistryError(Code.INVALID_RULE_SET, f"The rule {rule.name or at + 1!r} {fault}.")
 
 
-def property_of(metadata: Metadata | None, key: str) -> str | None:
+def property_of(metadata: SchemaMetadata | None, key: str) -> str | None:
     return (metadata.properties or {}).get(key) if metadata else None
 
 
-def numbered(metadata: Metadata | None, version: int, always: bool) -> Metadata | None:
+def numbered(metadata: SchemaMetadata | None, version: int, always: bool) -> SchemaMetadata | None:
     """With the version's number among its properties, if one is there already or `always`."""
     if always or property_of(metadata, _VERSION) is not None:
-        return merged_metadata(metadata, Metadata(properties={_VERSION: str(version)}))
+        return merged_metadata(metadata, SchemaMetadata(properties={_VERSION: str(version)}))
     return metadata
 
 
-def is_same_metadata(asked: Metadata | None, stored: Metadata | None) -> bool:
+def is_same_metadata(asked: SchemaMetadata | None, stored: SchemaMetadata | None) -> bool:
     """A version's number counts only if both sides give one."""
     if (number := property_of(stored, _VERSION)) is not None:
-        asked = merged_metadata(Metadata(properties={_VERSION: number}), asked)
-    return merged_metadata(Metadata(), asked) == merged_metadata(Metadata(), stored)
+        asked = merged_metadata(SchemaMetadata(properties={_VERSION: number}), asked)
+    return merged_metadata(SchemaMetadata(), asked) == merged_metadata(SchemaMetadata(), stored)

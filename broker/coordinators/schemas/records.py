@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ....protocol.records import Record
 from ..record_format import Entry
-from .contracts import Json, Metadata, RuleSet, merged_metadata, merged_rules
+from .contracts import Json, RuleSet, SchemaMetadata, merged_metadata, merged_rules
 from .subjects import context_name, context_named, context_of, within
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ class Version(Json, frozen=True, kw_only=True):
     guid: str = ""
     schema_type: str = "AVRO"
     references: tuple[Reference, ...] | None = None
-    metadata: Metadata | None = None
+    metadata: SchemaMetadata | None = None
     rule_set: RuleSet | None = None
     schema: str
     ts: int | None = None
@@ -86,8 +86,8 @@ class Config(Json, frozen=True):
     compatibility_level: str | None = None
     compatibility_policy: str | None = None
     compatibility_group: str | None = None
-    default_metadata: Metadata | None = None
-    override_metadata: Metadata | None = None
+    default_metadata: SchemaMetadata | None = None
+    override_metadata: SchemaMetadata | None = None
     default_rule_set: RuleSet | None = None
     override_rule_set: RuleSet | None = None
 

@@ -17,8 +17,8 @@ from .calls import Call
 from .checks import Checker, schema_faults
 from .contracts import (
     Json,
-    Metadata,
     RuleSet,
+    SchemaMetadata,
     check_rules,
     is_same_metadata,
     merged_metadata,
@@ -50,7 +50,7 @@ class Submitted(Json, frozen=True):
     schema: str | None = None
     schema_type: str | None = None
     references: tuple[Reference, ...] | None = None
-    metadata: Metadata | None = None
+    metadata: SchemaMetadata | None = None
     rule_set: RuleSet | None = None
     id: Int | None = None
     version: Int | None = None
