@@ -29,7 +29,7 @@ _CAUSE_LENGTH = 400
 Commit = tuple[OffsetCommitKey, OffsetCommitValue]
 
 
-class Caller(Protocol):
+class Requester(Protocol):
     """Who sent a request, and in which version."""
 
     @property
@@ -82,7 +82,7 @@ class Rebalance(Struct):
     finished: int | None = None
 
 
-def host_of(caller: Caller) -> str:
+def host_of(caller: Requester) -> str:
     """As Java prints an address, which is what Kafka's tools show."""
     return f"/{caller.client_host}"
 
@@ -170,7 +170,7 @@ class Group:
     # The classic protocol
 
     def join(
-        self, turn: Turn, request: JoinGroupRequest, caller: Caller
+        self, turn: Turn, request: JoinGroupRequest, caller: Requester
     ) -> JoinGroupResponse | Parked[JoinGroupResponse]:
         raise KafkaError(ErrorCode.INCONSISTENT_GROUP_PROTOCOL)
 

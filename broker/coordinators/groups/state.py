@@ -24,7 +24,7 @@ from ..record_format import RecordFormat
 from .assigned.group import JOIN_EPOCH
 from .classic.group import ClassicGroup
 from .consumer.migration import MixedGroup, upgrade
-from .group import Caller, Commit, Committer, Context, Group, Metadata, group_not_found
+from .group import Commit, Committer, Context, Group, Metadata, Requester, group_not_found
 from .offsets import Offsets
 from .partitions import IdPartition
 from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
@@ -143,7 +143,7 @@ class Groups(Machine):
     # Membership
 
     def join(
-        self, turn: Turn, request: JoinGroupRequest, caller: Caller
+        self, turn: Turn, request: JoinGroupRequest, caller: Requester
     ) -> JoinGroupResponse | Parked[JoinGroupResponse]:
         group = self.groups.get(request.group_id)
         if isinstance(group, MixedGroup):
@@ -177,7 +177,7 @@ class Groups(Machine):
         self,
         turn: Turn,
         request: ConsumerGroupHeartbeatRequest,
-        caller: Caller,
+        caller: Requester,
         may_describe: Callable[[str], bool],
     ) -> ConsumerGroupHeartbeatResponse:
         if request.member_epoch == JOIN_EPOCH:

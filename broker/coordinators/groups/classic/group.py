@@ -8,7 +8,7 @@ from .....protocol.messages.join_group import JoinGroupRequest, JoinGroupRespons
 from .....protocol.messages.leave_group import MemberIdentity
 from .....protocol.messages.sync_group import SyncGroupRequest, SyncGroupResponse
 from ...machine import Parked, Turn
-from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer
+from ..group import CONSUMER_PROTOCOL, Commit, Committer, Requester
 from ..records import OffsetCommitValue
 from .generations import COMPLETING, PREPARING, STABLE, Generations
 from .joining import (
@@ -30,7 +30,7 @@ class ClassicGroup(Generations):
     # Joining
 
     def join(
-        self, turn: Turn, request: JoinGroupRequest, caller: Caller
+        self, turn: Turn, request: JoinGroupRequest, caller: Requester
     ) -> JoinGroupResponse | Parked[JoinGroupResponse]:
         protocols = offered_protocols(request)
         self._check_room(request)
@@ -85,7 +85,7 @@ class ClassicGroup(Generations):
         return self._await_join(turn, member, with_reason(cause, request.reason))
 
     def _replace(
-        self, turn: Turn, old: ClassicMember, new: ClassicMember, caller: Caller
+        self, turn: Turn, old: ClassicMember, new: ClassicMember, caller: Requester
     ) -> JoinGroupResponse | Parked[JoinGroupResponse]:
         """KIP-345: a static member that restarts takes its old place, under a new id."""
         old_leader = self.leader

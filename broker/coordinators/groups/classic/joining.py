@@ -4,7 +4,7 @@ import uuid
 
 from .....protocol.errors import ErrorCode
 from .....protocol.messages.join_group import JoinGroupRequest, JoinGroupResponse
-from ..group import Caller, Context, host_of
+from ..group import Context, Requester, host_of
 from .roster import ClassicMember
 
 # With its suffix, a member id must still fit a string of the protocol.
@@ -21,12 +21,12 @@ def rebalance_timeout(request: JoinGroupRequest) -> int:
     return request.session_timeout_ms if timeout < 0 else timeout
 
 
-def needs_member_id(request: JoinGroupRequest, caller: Caller) -> bool:
+def needs_member_id(request: JoinGroupRequest, caller: Requester) -> bool:
     """KIP-394: a newcomer first learns its id, so that its retries do not add members."""
     return not request.member_id and request.group_instance_id is None and caller.version >= 4
 
 
-def new_member_id(context: Context, request: JoinGroupRequest, caller: Caller) -> str:
+def new_member_id(context: Context, request: JoinGroupRequest, caller: Requester) -> str:
     prefix = caller.client_id if request.group_instance_id is None else request.group_instance_id
     suffix = uuid.UUID(bytes=context.random.randbytes(16), version=4)
     return f"{prefix[:_ID_PREFIX_LENGTH]}-{suffix}"
@@ -37,7 +37,7 @@ def with_reason(cause: str, reason: str | None) -> str:
     return f"{cause}: {reason}" if reason else cause
 
 
-def new_member(member_id: str, request: JoinGroupRequest, caller: Caller) -> ClassicMember:
+def new_member(member_id: str, request: JoinGroupRequest, caller: Requester) -> ClassicMember:
     return ClassicMember(
         id=member_id,
         instance_id=request.group_instance_id,

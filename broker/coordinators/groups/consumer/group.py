@@ -13,7 +13,7 @@ from ...machine import Turn
 from ...record_format import Entry
 from ..assigned.assignors import ASSIGNORS, Subscriber
 from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, AssignedGroup, Subscription
-from ..group import CONSUMER_PROTOCOL, Caller, Commit, Committer, Context, unknown_member
+from ..group import CONSUMER_PROTOCOL, Commit, Committer, Context, Requester, unknown_member
 from ..partitions import IdPartition, Partitions, flatten, nested
 from ..tally import Tally
 from . import records
@@ -165,7 +165,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         self,
         turn: Turn,
         request: wire.ConsumerGroupHeartbeatRequest,
-        caller: Caller,
+        caller: Requester,
         may_describe: Callable[[str], bool],
     ) -> wire.ConsumerGroupHeartbeatResponse:
         epoch = request.member_epoch

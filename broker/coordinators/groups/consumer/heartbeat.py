@@ -6,7 +6,7 @@ from .....protocol.errors import ErrorCode, KafkaError
 from .....protocol.messages.consumer_group_heartbeat import ConsumerGroupHeartbeatRequest
 from ....config import Settings
 from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
-from ..group import Caller, host_of
+from ..group import Requester, host_of
 from .patterns import topic_pattern
 from .records import Profile
 
@@ -66,7 +66,7 @@ def has_subscription(request: ConsumerGroupHeartbeatRequest) -> bool:
 
 
 def updated_profile(
-    profile: Profile, request: ConsumerGroupHeartbeatRequest, caller: Caller
+    profile: Profile, request: ConsumerGroupHeartbeatRequest, caller: Requester
 ) -> Profile:
     """A heartbeat leaves out what has not changed."""
     names, timeout = request.subscribed_topic_names, request.rebalance_timeout_ms

@@ -27,7 +27,7 @@ from ..classic.joining import (
     with_reason,
 )
 from ..classic.roster import ClassicMember, choose_protocol
-from ..group import CONSUMER_PROTOCOL, Caller, Context, unknown_member
+from ..group import CONSUMER_PROTOCOL, Context, Requester, unknown_member
 from ..partitions import IdPartition, Partitions, by_topic
 from ..records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
 from .group import Consumer, ConsumerGroup
@@ -153,7 +153,7 @@ class MixedGroup(ConsumerGroup):
         if old and not request.member_id and self._turns_back_without([old.id]):
             self.remove(turn, [old.id], f"{request.group_instance_id} restarted")
 
-    def join(self, turn: Turn, request: JoinGroupRequest, caller: Caller) -> JoinGroupResponse:
+    def join(self, turn: Turn, request: JoinGroupRequest, caller: Requester) -> JoinGroupResponse:
         protocols, instance_id = offered_protocols(request), request.group_instance_id
         self._check_protocols(request.protocol_type, protocols)
         member_id = request.member_id or new_member_id(self.context, request, caller)

@@ -6,7 +6,7 @@ from .....protocol.errors import ErrorCode, KafkaError
 from .....protocol.messages import share_group_heartbeat as wire
 from ...machine import Turn
 from ..assigned.group import JOIN_EPOCH, LEAVE_EPOCH, check_subscription
-from ..group import Caller, host_of
+from ..group import Requester, host_of
 from ..partitions import IdPartition
 from ..state import Groups
 from .group import ShareGroup
@@ -37,7 +37,7 @@ def _get_or_create(groups: Groups, turn: Turn, group_id: str) -> ShareGroup:
 
 
 def heartbeat(
-    groups: Groups, turn: Turn, request: wire.ShareGroupHeartbeatRequest, caller: Caller
+    groups: Groups, turn: Turn, request: wire.ShareGroupHeartbeatRequest, caller: Requester
 ) -> tuple[wire.ShareGroupHeartbeatResponse, list[IdPartition]]:
     """Also returns those of the member's partitions that may have no stored state yet."""
     member_id, epoch, names = (
