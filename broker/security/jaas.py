@@ -30,7 +30,7 @@ _MODULES = {
 Options = Mapping[str, str]
 
 
-class Entry(msgspec.Struct, frozen=True):
+class JaasEntry(msgspec.Struct, frozen=True):
     module: str
     options: Options
 
@@ -57,7 +57,7 @@ def zookeeper_login(settings: Settings) -> tuple[str, str] | None:
     return None
 
 
-def _file_section(keys: SaslKeys, names: Sequence[str]) -> list[Entry]:
+def _file_section(keys: SaslKeys, names: Sequence[str]) -> list[JaasEntry]:
     path = keys.java_security_auth_login_config
     if not path:
         return []
@@ -72,7 +72,7 @@ def _file_section(keys: SaslKeys, names: Sequence[str]) -> list[Entry]:
     return entries
 
 
-def _options(entries: list[Entry], mechanism: str) -> Options | None:
+def _options(entries: list[JaasEntry], mechanism: str) -> Options | None:
     fitting = (each for each in entries if each.module.endswith(f".{_MODULES[mechanism]}"))
     return next((each.options for each in fitting), None)
 
@@ -81,15 +81,15 @@ def users_in(options: Options) -> dict[str, str]:
     return {name[5:]: text for name, text in options.items() if name.startswith("user_")}
 
 
-def read_entries(text: str) -> list[Entry]:
+def read_entries(text: str) -> list[JaasEntry]:
     reader, entries = _Reader(text, "sasl.jaas.config"), []
     while reader.tokens:
         entries.append(reader.entry())
     return entries
 
 
-def read_sections(text: str, source: str) -> dict[str, list[Entry]]:
-    reader, sections = _Reader(text, source), dict[str, list[Entry]]()
+def read_sections(text: str, source: str) -> dict[str, list[JaasEntry]]:
+    reader, sections = _Reader(text, source), dict[str, list[JaasEntry]]()
     while reader.tokens:
         entries = sections.setdefault(reader.text("a section's name"), [])
         reader.expect("{")
@@ -116,7 +116,7 @@ class _Reader:
                 self.tokens.append((value, kind == "mark"))
             position = token.end()
 
-    def entry(self) -> Entry:
+    def entry(self) -> JaasEntry:
         module, options = self.text("a login module"), {}
         if self.text("the word 'required'").lower() not in _FLAGS:
             raise self._lacks("the word 'required'")
@@ -124,7 +124,7 @@ class _Reader:
             name = self.text("';'")
             self.expect("=")
             options[name] = self.text("a value")
-        return Entry(module, options)
+        return JaasEntry(module, options)
 
     def text(self, wanted: str) -> str:
         if not self.tokens or self.tokens[0][1]:
