@@ -16,13 +16,13 @@ _DIGEST_SIZE = 20
 _SALT_WORDS = b"Mighty Aphrodite"
 
 
-class Entry(msgspec.Struct, frozen=True):
+class KeyStoreEntry(msgspec.Struct, frozen=True):
     certificates: list[bytes]
     """In DER. For a key, its own comes before those of its issuers."""
     locked_key: bytes | None = None
 
 
-def read_entries(data: bytes, password: bytes | None) -> list[Entry]:
+def read_entries(data: bytes, password: bytes | None) -> list[KeyStoreEntry]:
     """Raises ValueError. As in Java, without a password the store is read unchecked."""
     content, digest = data[:-_DIGEST_SIZE], data[-_DIGEST_SIZE:]
     if password is not None:
@@ -48,9 +48,9 @@ def read_entries(data: bytes, password: bytes | None) -> list[Entry]:
         take(number(2) + 8)  # The entry's name and date.
         if kind == _KEY_ENTRY:
             key = take(number(4))
-            entries.append(Entry([certificate() for _ in range(number(4))], key))
+            entries.append(KeyStoreEntry([certificate() for _ in range(number(4))], key))
         elif kind == _CERTIFICATE_ENTRY:
-            entries.append(Entry([certificate()]))
+            entries.append(KeyStoreEntry([certificate()]))
         else:
             raise ValueError("an entry is of no known kind")
     return entries

@@ -77,7 +77,7 @@ def read_authorities(keys: LinkKeys) -> list[x509.Certificate] | None:
 
 
 def _first_key(
-    entries: list[jks.Entry], password: bytes
+    entries: list[jks.KeyStoreEntry], password: bytes
 ) -> tuple[PrivateKeyTypes | None, list[x509.Certificate]]:
     for entry in entries:
         if entry.locked_key:
