@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from .errors import StorageError
 from .folder import DELETED_NAME, split_name
-from .log.entry import Entry
+from .log.entry import CheckpointEntry
 from .log.upkeep import UpkeepJob
 from .removal import DeletedLog, Reason, remove
 from .sealed import seal, unseal
@@ -18,11 +18,11 @@ logger = logging.getLogger(__name__)
 CHECKPOINT_FILE = "klamm-checkpoint"
 
 
-def read_checkpoint(volume: Volume) -> dict[str, Entry] | None:
+def read_checkpoint(volume: Volume) -> dict[str, CheckpointEntry] | None:
     """By the name of the log's directory. None if the file is missing or damaged."""
     path = os.path.join(volume.path, CHECKPOINT_FILE)
     try:
-        entries = unseal(volume.disk.read_file(path), dict[str, Entry])
+        entries = unseal(volume.disk.read_file(path), dict[str, CheckpointEntry])
     except FileNotFoundError:
         return None
     if entries is None:
@@ -31,8 +31,8 @@ def read_checkpoint(volume: Volume) -> dict[str, Entry] | None:
 
 
 def take_stock(
-    volume: Volume, names: list[str], written: dict[str, Entry]
-) -> tuple[dict[str, Entry], list[str]]:
+    volume: Volume, names: list[str], written: dict[str, CheckpointEntry]
+) -> tuple[dict[str, CheckpointEntry], list[str]]:
     """Tells `volume` which of the `names` in it are logs, and which are deleted ones.
 
     Returns the `written` entries that still hold, and the names of logs that had records and
@@ -56,7 +56,7 @@ def take_stock(
     return entries, vanished
 
 
-def write_checkpoint(volume: Volume, entries: dict[str, Entry]) -> None:
+def write_checkpoint(volume: Volume, entries: dict[str, CheckpointEntry]) -> None:
     path = os.path.join(volume.path, CHECKPOINT_FILE)
     volume.disk.replace_file(path, seal(entries), durable=volume.durable)
 
@@ -67,7 +67,7 @@ class CheckpointJob:
     def __init__(
         self,
         volume: Volume,
-        entries: dict[str, Entry] | None,
+        entries: dict[str, CheckpointEntry] | None,
         upkeep: list[UpkeepJob],
         cleaned: list[str],
         deleted: list[str],

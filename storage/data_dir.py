@@ -18,7 +18,7 @@ from .errors import Damage, DataDirectoryError, DataDirectoryLocked, StorageErro
 from .folder import LOG, REPAIRED, START, TRUNCATED, Folder, read_topic_id, repair_mark, split_name
 from .identity import FORMAT_VERSION, Identity, read_identity, write_identity
 from .journal.journal import JournalJob
-from .log.entry import Entry
+from .log.entry import CheckpointEntry
 from .log.log import Log
 from .log.recovery import NO_LIMIT
 from .removal import Reason
@@ -245,7 +245,7 @@ class DataDirectory:
         except OSError as error:
             current, trouble = False, StorageError(f"Cannot open {folder.path!r}: {error}")
         folder.is_new = entry is None or not entry.recovery_point
-        log = self._logs[folder.name] = Log(folder, config, entry or Entry(topic_id), now)
+        log = self._logs[folder.name] = Log(folder, config, entry or CheckpointEntry(topic_id), now)
         if trouble:
             log.fail(trouble)
         elif not current:
@@ -274,7 +274,7 @@ class DataDirectory:
                 other.delete(Reason.DAMAGED, "it has no topic id")
             self._unopened.pop(folder.name, None)
 
-    def _is_current(self, folder: Folder, entry: Entry) -> bool:
+    def _is_current(self, folder: Folder, entry: CheckpointEntry) -> bool:
         """Whether the entry can answer for the log until that is used."""
         if self.journal.holds(folder.name):
             return False

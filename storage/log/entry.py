@@ -3,7 +3,7 @@
 import msgspec
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class CheckpointEntry(msgspec.Struct, array_like=True, gc=False):
     topic_id: bytes
     start_offset: int = 0
     recovery_point: int = 0

@@ -19,7 +19,7 @@ from ..segment.rewrite import Rewrite
 from ..segment.segment import BASE_OFFSET, IndexMissing, Segment, number_of
 from ..steps import LogBusy, Steps, run_steps
 from .background import BackgroundWork
-from .entry import Entry
+from .entry import CheckpointEntry
 from .epochs import Epochs
 from .history import History
 from .journaling import Journaling
@@ -78,7 +78,7 @@ class Log:
     _history: History
     _upkeep: Upkeep
 
-    def __init__(self, folder: Folder, config: LogConfig, entry: Entry, now: int) -> None:
+    def __init__(self, folder: Folder, config: LogConfig, entry: CheckpointEntry, now: int) -> None:
         self.folder = folder
         self.config = config
         self.start_offset = entry.start_offset
@@ -329,7 +329,7 @@ class Log:
         self._unload(stale_from=0)
         self.start_offset = self.end_offset = self.synced_offset = self.high_watermark = offset
         self.durable_offset = offset
-        self.cleaned_offset, self.purged_offset, self._entry = 0, 0, Entry(old.topic_id)
+        self.cleaned_offset, self.purged_offset, self._entry = 0, 0, CheckpointEntry(old.topic_id)
         try:
             old.delete(Reason.DIVERGED if cuts_records else Reason.TRIMMED)
             self.folder = Folder(old.volume, old.topic, old.index, old.topic_id)
@@ -613,7 +613,7 @@ class Log:
 
     # For the checkpoint
 
-    def entry(self) -> Entry:
+    def entry(self) -> CheckpointEntry:
         active = self._active
         if active is None:
             settled = self._entry.settled and not (self.offline or self.is_recovering)
@@ -628,7 +628,7 @@ class Log:
                 settled=settled,
             )
         settled = self.first_unstable_offset is None and self.synced_offset == self.end_offset
-        return Entry(
+        return CheckpointEntry(
             self.folder.topic_id,
             self.start_offset,
             self.synced_offset,

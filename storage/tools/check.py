@@ -18,7 +18,7 @@ from ..disk import Disk, File
 from ..errors import DataDirectoryError
 from ..folder import LOG, START, TRUNCATED, Folder, read_topic_id
 from ..identity import read_identity
-from ..log.entry import Entry
+from ..log.entry import CheckpointEntry
 from ..log.recovery_point import RecoveryPoint, read_summaries
 from ..segment.segment import MAX_RELATIVE_OFFSET
 from ..segment.summary import Summary
@@ -115,10 +115,12 @@ def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
 
 
 def _check_log(
-    folder: Folder, entry: Entry | None, segments: JournaledSegments
+    folder: Folder, entry: CheckpointEntry | None, segments: JournaledSegments
 ) -> Iterator[Finding]:
     if not entry or read_topic_id(folder.volume.disk, folder.path) not in (None, entry.topic_id):
-        entry = Entry(NO_UUID)  # If there is one, it is about an earlier topic of this name.
+        entry = CheckpointEntry(
+            NO_UUID
+        )  # If there is one, it is about an earlier topic of this name.
     listing = folder.listing()
     start = max([entry.start_offset, *listing[START]])
     bases = listing[LOG]
