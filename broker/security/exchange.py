@@ -20,7 +20,7 @@ class BadCredentials(LoginFailed):
     """The client learns no more than that. The message is for the log."""
 
 
-class Identity(msgspec.Struct, frozen=True):
+class AuthenticatedUser(msgspec.Struct, frozen=True):
     user: str
     #: When the credential runs out, on the wall clock.
     expires_at: int | None = None
@@ -29,7 +29,7 @@ class Identity(msgspec.Struct, frozen=True):
 class Exchange(Protocol):
     """The broker's side of one login."""
 
-    async def step(self, token: bytes) -> tuple[bytes, Identity | None]:
+    async def step(self, token: bytes) -> tuple[bytes, AuthenticatedUser | None]:
         """The reply, and the client's identity once that is proved. Raises LoginFailed."""
 
 

@@ -12,7 +12,7 @@ from ...protocol.messages.sasl_authenticate import SASL_AUTHENTICATE
 from ...protocol.messages.sasl_handshake import SASL_HANDSHAKE
 from ..config.keys.security import SaslKeys
 from ..host.clock import Clock
-from .exchange import BadCredentials, Exchange, Identity, LoginFailed
+from .exchange import AuthenticatedUser, BadCredentials, Exchange, LoginFailed
 
 Mechanisms = Mapping[str, Callable[[], Exchange]]
 
@@ -109,7 +109,7 @@ class Login:
             raise await self._fail(ErrorCode.SASL_AUTHENTICATION_FAILED, cause, told) from None
         return reply
 
-    def _let_in(self, identity: Identity) -> None:
+    def _let_in(self, identity: AuthenticatedUser) -> None:
         if self.user not in ("", identity.user):
             raise LoginFailed("Cannot change principals during re-authentication")
         longest = self._keys.connections_max_reauth_ms

@@ -16,7 +16,7 @@ import trio
 from ..config import ConfigError
 from ..config.keys.security import SaslKeys
 from ..host.clock import Clock
-from .exchange import Ask, BadCredentials, Identity, LoginFailed, text_of, unescape_name
+from .exchange import Ask, AuthenticatedUser, BadCredentials, LoginFailed, text_of, unescape_name
 from .files import is_file, read_url
 from .jaas import Options
 from .tokens import identity_in, reading_token
@@ -68,7 +68,7 @@ class Tokens:
             raise ConfigError("sasl.oauthbearer.jwks.endpoint.url holds no public signing key.")
         self._keys, self._read_at = found, self._tried_at
 
-    async def verify(self, token: str) -> Identity:
+    async def verify(self, token: str) -> AuthenticatedUser:
         """Raises BadCredentials."""
         with reading_token(token):
             key_id = jwt.get_unverified_header(token).get("kid")
@@ -100,7 +100,7 @@ class Tokens:
                     )
         raise BadCredentials("no known key has signed the token")
 
-    def _identity(self, claims: dict[str, Any]) -> Identity:
+    def _identity(self, claims: dict[str, Any]) -> AuthenticatedUser:
         now, skew = self._clock.now() / 1000, self._settings.sasl_oauthbearer_clock_skew_seconds
         end = claims.get("exp", 0)
         if not claims.get("nbf", 0) <= now + skew or not now - skew < end:
@@ -116,7 +116,7 @@ class OAuthExchange:
         self._tokens = tokens
         self._failure: BadCredentials | None = None
 
-    async def step(self, token: bytes) -> tuple[bytes, Identity | None]:
+    async def step(self, token: bytes) -> tuple[bytes, AuthenticatedUser | None]:
         if self._failure is not None:
             raise LoginFailed(_INVALID) from self._failure
         first = _FIRST.fullmatch(text_of(token))

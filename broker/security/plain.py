@@ -3,14 +3,14 @@
 import hmac
 from collections.abc import Mapping
 
-from .exchange import Ask, Identity, LoginFailed, check_authorization_id, text_of
+from .exchange import Ask, AuthenticatedUser, LoginFailed, check_authorization_id, text_of
 
 
 class PlainExchange:
     def __init__(self, passwords: Mapping[str, str]) -> None:
         self._passwords = passwords
 
-    async def step(self, token: bytes) -> tuple[bytes, Identity | None]:
+    async def step(self, token: bytes) -> tuple[bytes, AuthenticatedUser | None]:
         parts = text_of(token).split("\0", 3)
         if len(parts) != 3:
             raise LoginFailed(f"Invalid SASL/PLAIN response: expected 3 tokens, got {len(parts)}")
@@ -21,7 +21,7 @@ class PlainExchange:
         if not hmac.compare_digest(self._passwords.get(user, "").encode(), password.encode()):
             raise LoginFailed("Authentication failed: Invalid username or password")
         check_authorization_id(asked, user)
-        return b"", Identity(user)
+        return b"", AuthenticatedUser(user)
 
 
 async def prove(user: str, password: str, ask: Ask) -> None:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable
 from ..metadata.security import ScramCredential
 from .exchange import (
     Ask,
+    AuthenticatedUser,
     BadCredentials,
-    Identity,
     LoginFailed,
     check_authorization_id,
     escape_name,
@@ -67,10 +67,10 @@ class ScramExchange:
         self._decoy_key = next((each.server_key for each in stored), _PROCESS_KEY)
         self._transcript = ""
 
-    async def step(self, token: bytes) -> tuple[bytes, Identity | None]:
+    async def step(self, token: bytes) -> tuple[bytes, AuthenticatedUser | None]:
         if not self._transcript:
             return self._challenge(text_of(token)), None
-        return self._verify(text_of(token)), Identity(self._user)
+        return self._verify(text_of(token)), AuthenticatedUser(self._user)
 
     def _challenge(self, message: str) -> bytes:
         first = _CLIENT_FIRST.fullmatch(message)

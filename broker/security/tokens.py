@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import jwt
 
-from .exchange import BadCredentials, Identity
+from .exchange import AuthenticatedUser, BadCredentials
 
 _LONGEST_TOKEN = 64 * 1024
 _LAST_SECOND = 2**40
@@ -23,8 +23,10 @@ def reading_token(token: str) -> Iterator[None]:
         raise BadCredentials(f"the token fails with {type(error).__name__}") from None
 
 
-def identity_in(claims: Mapping[str, object], user_claim: str, last_second: float) -> Identity:
+def identity_in(
+    claims: Mapping[str, object], user_claim: str, last_second: float
+) -> AuthenticatedUser:
     user = claims.get(user_claim)
     if not isinstance(user, str) or not user.strip():
         raise BadCredentials("the token names no user")
-    return Identity(user, int(min(last_second, _LAST_SECOND) * 1000))
+    return AuthenticatedUser(user, int(min(last_second, _LAST_SECOND) * 1000))

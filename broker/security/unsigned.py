@@ -10,7 +10,7 @@ from ..config import ConfigError
 from ..config.keys.security import LinkKeys
 from ..config.protection import UNSIGNED_VALIDATOR
 from ..host.clock import Clock
-from .exchange import BadCredentials, Identity
+from .exchange import AuthenticatedUser, BadCredentials
 from .jaas import Options
 from .tokens import identity_in, reading_token
 
@@ -49,12 +49,12 @@ class UnsignedTokens:
             listener,
         )
 
-    async def verify(self, token: str) -> Identity:
+    async def verify(self, token: str) -> AuthenticatedUser:
         """Raises BadCredentials."""
         with reading_token(token):
             return self._identity(jwt.decode_complete(token, options={"verify_signature": False}))
 
-    def _identity(self, found: dict[str, Any]) -> Identity:
+    def _identity(self, found: dict[str, Any]) -> AuthenticatedUser:
         if found["header"].get("alg") != "none" or found["signature"]:
             raise BadCredentials("the token is signed, and this listener cannot verify it")
         claims, now = found["payload"], self._clock.now() / 1000
