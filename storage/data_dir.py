@@ -16,7 +16,7 @@ from .config import LogConfig
 from .disk import Disk
 from .errors import Damage, DataDirectoryError, DataDirectoryLocked, StorageError
 from .folder import LOG, REPAIRED, START, TRUNCATED, Folder, read_topic_id, repair_mark, split_name
-from .identity import FORMAT_VERSION, Identity, read_identity, write_identity
+from .identity import FORMAT_VERSION, DirectoryIdentity, read_identity, write_identity
 from .journal.journal import JournalJob
 from .log.entry import CheckpointEntry
 from .log.log import Log
@@ -106,7 +106,7 @@ class DataDirectory:
         self._unlock: Callable[[], None] | None = unlock
         self._logs: dict[str, Log] = {}
         identity = read_identity(self.disk, self.path)
-        self._identity = identity or Identity(volume.random.randbytes(16))
+        self._identity = identity or DirectoryIdentity(volume.random.randbytes(16))
         if identity is None:
             write_identity(volume, self._identity)
         elif identity.format_version < FORMAT_VERSION:

@@ -17,14 +17,14 @@ _FORMAT_KEY = "klamm.format.version"
 _ONLY_KAFKA_WRITES = ("recovery-point-offset-checkpoint", "__cluster_metadata-0")
 
 
-class Identity(msgspec.Struct, frozen=True):
+class DirectoryIdentity(msgspec.Struct, frozen=True):
     directory_id: bytes
     cluster_id: str | None = None
     node_id: int | None = None
     format_version: int = FORMAT_VERSION
 
 
-def read_identity(disk: Disk, directory: str) -> Identity | None:
+def read_identity(disk: Disk, directory: str) -> DirectoryIdentity | None:
     """None for a new directory. Raises DataDirectoryError for one that Klamm must leave alone."""
     path = os.path.join(directory, IDENTITY_FILE)
     if not disk.exists(path):
@@ -42,12 +42,14 @@ def read_identity(disk: Disk, directory: str) -> Identity | None:
                 f"reads only versions 1 to {FORMAT_VERSION}: upgrade Klamm."
             )
         node_id = int(keys["node.id"]) if "node.id" in keys else None
-        return Identity(parse_uuid(keys["directory.id"]), keys.get("cluster.id"), node_id, version)
+        return DirectoryIdentity(
+            parse_uuid(keys["directory.id"]), keys.get("cluster.id"), node_id, version
+        )
     except (KeyError, ValueError) as error:
         raise DataDirectoryError(f"{path!r} is damaged: {error!r}.") from error
 
 
-def write_identity(volume: Volume, identity: Identity) -> None:
+def write_identity(volume: Volume, identity: DirectoryIdentity) -> None:
     if identity.cluster_id and not identity.cluster_id.isprintable():
         raise DataDirectoryError(f"The cluster id {identity.cluster_id!r} is not one line of text.")
     keys = {

@@ -12,7 +12,7 @@ import trio
 from ...storage.data_dir import lock_directory
 from ...storage.disk.real import RealDisk
 from ...storage.errors import DataDirectoryLocked
-from ...storage.identity import IDENTITY_FILE, Identity, read_identity
+from ...storage.identity import IDENTITY_FILE, DirectoryIdentity, read_identity
 from ..cluster.furthest_index import FurthestIndex
 from ..cluster.local_store import FILE_NAME as METADATA_FILE
 from ..cluster.moving_in import read_image
@@ -87,7 +87,9 @@ def _read_answer(answers: BinaryIO) -> Answer:
     return answer
 
 
-async def _metadata_from_zookeeper(root: str, identity: Identity, settings: Settings) -> bytes:
+async def _metadata_from_zookeeper(
+    root: str, identity: DirectoryIdentity, settings: Settings
+) -> bytes:
     if not settings.zookeeper_connect:
         raise BackupError(
             f"The metadata of {root!r} is in ZooKeeper. Name the broker's settings with --config, "
