@@ -9,7 +9,7 @@ import click
 
 from ...protocol.errors import KafkaError, MalformedMessage
 from ...storage.disk.real import RealDisk
-from ...storage.tools.check import Finding, check_directory
+from ...storage.tools.check import SegmentFinding, check_directory
 from ...storage.tools.dump import dump_segment
 from ...storage.tools.journaled import JournaledSegments
 from ...storage.tools.listing import segment_paths
@@ -29,7 +29,7 @@ def log() -> None:
     logging.basicConfig(format="Warning: %(message)s")
 
 
-def _find_damage(data_dir: str) -> list[Finding]:
+def _find_damage(data_dir: str) -> list[SegmentFinding]:
     partitions = check_directory(RealDisk(), data_dir)
     findings = [finding for each in partitions.values() for finding in each]
     for finding in findings:

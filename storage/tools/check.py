@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 _BASE_OFFSET_BYTES = 8
 
 
-class Finding(msgspec.Struct):
+class SegmentFinding(msgspec.Struct):
     """What is wrong with one segment."""
 
     folder: Folder
@@ -88,7 +88,7 @@ def _offsets(offsets: range) -> str:
     return f"offset {first} is" if first == last else f"offsets {first} to {last} are"
 
 
-def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
+def check_directory(disk: Disk, path: str) -> dict[str, list[SegmentFinding]]:
     """The findings of each partition. Raises DataDirectoryError, also while a broker runs."""
     path = os.path.abspath(path)
     if read_identity(disk, path) is None:
@@ -116,7 +116,7 @@ def check_directory(disk: Disk, path: str) -> dict[str, list[Finding]]:
 
 def _check_log(
     folder: Folder, entry: CheckpointEntry | None, segments: JournaledSegments
-) -> Iterator[Finding]:
+) -> Iterator[SegmentFinding]:
     if not entry or read_topic_id(folder.volume.disk, folder.path) not in (None, entry.topic_id):
         entry = CheckpointEntry(
             NO_UUID
@@ -132,7 +132,7 @@ def _check_log(
     synced = point.offset
     first = bases[0] if bases else synced
     if start < first <= synced:
-        yield Finding(folder, start, [], range(start, first))
+        yield SegmentFinding(folder, start, [], range(start, first))
     while bases:
         base, *bases = bases
         path = folder.file(base, LOG)
@@ -152,7 +152,9 @@ def _check_log(
         if damaged or missing or torn:
             first_torn = next(iter(torn), None)
             batch_end = 0 if bases else point.batch_end
-            yield Finding(folder, base, damaged, missing, survey.last_epoch, first_torn, batch_end)
+            yield SegmentFinding(
+                folder, base, damaged, missing, survey.last_epoch, first_torn, batch_end
+            )
 
 
 def _describes(summary: Summary, file: File) -> bool:

@@ -17,7 +17,7 @@ from ..folder import CLEANED, SUMMARY, SUSPECT, read_topic_id, repair_mark
 from ..removal import Reason, ReplacedSegment, remove
 from ..segment.rewrite import filler
 from ..segment.scan import read_batches
-from .check import Finding
+from .check import SegmentFinding
 from .journaled import JournaledSegments
 from .transactions import LostMarkers, Outcome, UnknownOutcomes
 
@@ -25,7 +25,7 @@ from .transactions import LostMarkers, Outcome, UnknownOutcomes
 def repair(
     disk: Disk,
     path: str,
-    findings: Sequence[Finding],
+    findings: Sequence[SegmentFinding],
     random: Random,
     outcomes: Mapping[str, Outcome] = {},
     report: Callable[[str], None] = print,
@@ -57,7 +57,7 @@ def repair(
         directory.abandon()
 
 
-def _mend(disk: Disk, finding: Finding, markers: Mapping[int, Buffer]) -> list[str]:
+def _mend(disk: Disk, finding: SegmentFinding, markers: Mapping[int, Buffer]) -> list[str]:
     folder, path, base = finding.folder, finding.path, finding.base_offset
     mended_path = folder.file(base, CLEANED)
     if topic_id := read_topic_id(disk, folder.path):
@@ -81,7 +81,7 @@ class _MendedSegment:
     """The sound batches, and those of the log's lost `markers` that belong among them."""
 
     def __init__(
-        self, finding: Finding, source: File, target: File, markers: Mapping[int, Buffer]
+        self, finding: SegmentFinding, source: File, target: File, markers: Mapping[int, Buffer]
     ) -> None:
         self._finding, self._source, self._target = finding, source, target
         self._markers = sorted(

@@ -22,7 +22,7 @@ from ..log.producers import Producer, Producers
 from ..log.recovery_point import read_summaries
 from ..segment.aborted import Aborted, decode_aborted, encode_aborted
 from ..segment.scan import read_batches
-from .check import Finding
+from .check import SegmentFinding
 from .journaled import JournaledSegments
 
 _NEVER = sys.maxsize
@@ -58,7 +58,10 @@ class LostMarkers:
     """
 
     def __init__(
-        self, findings: Sequence[Finding], given: Mapping[str, Outcome], segments: JournaledSegments
+        self,
+        findings: Sequence[SegmentFinding],
+        given: Mapping[str, Outcome],
+        segments: JournaledSegments,
     ) -> None:
         self._segments = segments
         self.markers: dict[int, bytearray] = {}
@@ -92,7 +95,7 @@ class LostMarkers:
                 producers.add(*step)
 
     def _transactional_batches(
-        self, bases: list[int], findings: Mapping[int, Finding]
+        self, bases: list[int], findings: Mapping[int, SegmentFinding]
     ) -> Iterator[tuple[BatchHeader, bytes]]:
         """The header of each sound one, with its bytes if it is a marker."""
         end_offset = 0
