@@ -25,7 +25,7 @@ from ..segment.summary import Summary
 from ..volume import Volume
 from .journaled import JournaledSegments
 from .listing import partition_directories
-from .survey import Stretch, Survey
+from .survey import SegmentSurvey, Stretch
 
 logger = logging.getLogger(__name__)
 
@@ -171,12 +171,12 @@ def _survey(
     later: list[int],
     summary: Summary | None,
     point: RecoveryPoint,
-) -> Survey:
+) -> SegmentSurvey:
     if summary and _describes(summary, file):
         limit = summary.end_offset
     else:
         limit = later[-1] if later else base + MAX_RELATIVE_OFFSET + 1
-    survey = Survey(file, path, base, limit, None if later else point)
+    survey = SegmentSurvey(file, path, base, limit, None if later else point)
     if later and survey.end_offset > later[0] and survey.end_offset not in later:
-        survey = Survey(file, path, base, later[0])
+        survey = SegmentSurvey(file, path, base, later[0])
     return survey

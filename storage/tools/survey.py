@@ -32,7 +32,7 @@ class Stretch(msgspec.Struct):
     to_offset: int | None = None
 
 
-class Survey:
+class SegmentSurvey:
     """Reads a whole segment, whose batches must lie from `base_offset` up to `limit`."""
 
     def __init__(
