@@ -14,7 +14,7 @@ from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.view import View
 from .port import ConsolePort
-from .survey import Survey
+from .survey import ClusterSurvey
 
 
 class Console:
@@ -23,7 +23,7 @@ class Console:
         self.view = View(brokers)
         self.client = InProcessClient(self.view)
         self.traffic = port.traffic
-        self.survey = Survey(self.view, self.client)
+        self.survey = ClusterSurvey(self.view, self.client)
         self._nursery = nursery
         self._brokers = brokers
         nursery.start_soon(self.survey.run)

@@ -68,7 +68,7 @@ def lag_of(group: GroupDetail) -> int:
     return sum(each.lag or 0 for each in group.offsets)
 
 
-class Survey:
+class ClusterSurvey:
     def __init__(self, view: View, client: ClusterClient) -> None:
         #: When each point was taken, in seconds since the Unix epoch.
         self.times: deque[float] = deque(maxlen=_POINTS)
