@@ -44,7 +44,7 @@ class GroupSummary(Struct):
     state: str
 
 
-class Member(Struct):
+class MemberSummary(Struct):
     member_id: str
     client_id: str
     host: str
@@ -61,7 +61,7 @@ class Progress(Struct):
 
 
 class GroupDetail(GroupSummary):
-    members: list[Member]
+    members: list[MemberSummary]
     offsets: list[Progress]
 
 
@@ -100,7 +100,7 @@ async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
     return detail_of(group, members, committed, ends)
 
 
-def _owners(members: list[Member]) -> dict[_Key, str]:
+def _owners(members: list[MemberSummary]) -> dict[_Key, str]:
     return {
         (topic, index): member.client_id
         for member in members
@@ -111,7 +111,7 @@ def _owners(members: list[Member]) -> dict[_Key, str]:
 
 def detail_of(
     group: GroupSummary,
-    members: list[Member],
+    members: list[MemberSummary],
     committed: Mapping[_Key, int],
     ends: Mapping[_Key, int],
 ) -> GroupDetail:
@@ -130,7 +130,7 @@ def detail_of(
     return GroupDetail(group.name, group.type, group.state, members, offsets)
 
 
-async def members_of(client: ClusterClient, group: GroupSummary) -> list[Member]:
+async def members_of(client: ClusterClient, group: GroupSummary) -> list[MemberSummary]:
     return await client.retry(lambda: _members(client, group))
 
 
@@ -155,7 +155,7 @@ async def _description(client: ClusterClient, group: GroupSummary) -> Any:
     return described
 
 
-async def _members(client: ClusterClient, group: GroupSummary) -> list[Member]:
+async def _members(client: ClusterClient, group: GroupSummary) -> list[MemberSummary]:
     described = await _description(client, group)
     members = []
     for each in described.members:
@@ -166,7 +166,9 @@ async def _members(client: ClusterClient, group: GroupSummary) -> list[Member]:
             with suppress(MalformedMessage):  # The group's leader may store any bytes, or none.
                 assigned = read_assignment(each.member_assignment).assigned_partitions
                 owned = {it.topic: it.partitions for it in assigned}
-        members.append(Member(each.member_id, each.client_id, each.client_host.lstrip("/"), owned))
+        members.append(
+            MemberSummary(each.member_id, each.client_id, each.client_host.lstrip("/"), owned)
+        )
     return sorted(members, key=lambda member: member.member_id)
 
 

@@ -117,7 +117,7 @@ class ClusterSurvey:
             if not topic.internal:
                 led[partition.leader].append((topic.name, index))
         # Offsets that groups have committed come first, so that no lag is below zero.
-        found: list[tuple[groups.GroupSummary, list[groups.Member], dict[Key, int]]] = []
+        found: list[tuple[groups.GroupSummary, list[groups.MemberSummary], dict[Key, int]]] = []
 
         async def of_groups() -> None:
             for group in await groups.list_groups(self._client):
