@@ -51,12 +51,12 @@ class Subscription(NamedTuple):
     pattern: str = ""
 
 
-class Member(Protocol):
+class AssignedMember(Protocol):
     @property
     def id(self) -> str: ...
 
 
-M = TypeVar("M", bound=Member)
+M = TypeVar("M", bound=AssignedMember)
 
 
 class AssignedGroup(Group, Generic[M]):
