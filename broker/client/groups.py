@@ -51,7 +51,7 @@ class MemberSummary(Struct):
     partitions: dict[str, list[int]]
 
 
-class Progress(Struct):
+class PartitionProgress(Struct):
     topic: str
     partition: int
     committed_offset: int | None
@@ -62,7 +62,7 @@ class Progress(Struct):
 
 class GroupDetail(GroupSummary):
     members: list[MemberSummary]
-    offsets: list[Progress]
+    offsets: list[PartitionProgress]
 
 
 class Move(Struct):
@@ -118,7 +118,7 @@ def detail_of(
     owners = _owners(members)
     keys = sorted(committed.keys() | owners.keys())
     offsets = [
-        Progress(
+        PartitionProgress(
             *key,
             committed.get(key),
             ends.get(key),
