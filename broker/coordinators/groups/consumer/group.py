@@ -19,7 +19,7 @@ from ..tally import Tally
 from . import records
 from .heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
 from .patterns import Search
-from .reconciliation import Holding, Progress, reconcile, unsubscribe
+from .reconciliation import Holding, MemberState, reconcile, unsubscribe
 from .records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
 
 _LONGEST_WAITING_HEARTBEAT_MS = 1000
@@ -128,7 +128,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
     def _count(self, member: Consumer, step: int) -> None:
         self._votes.add(member.profile.server_assignor, step)
         self._pattern_users.add(member.profile.subscribed_topic_regex, step)
-        if member.held.progress == Progress.STABLE:
+        if member.held.progress == MemberState.STABLE:
             self.settled_at.add(member.held.epoch, step)
 
     def _hold(self, member: Consumer, held: Holding) -> None:
@@ -190,7 +190,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         self.step(turn, member, reported, resubscribed)
         longest = self.settings.consumer_heartbeat_interval_ms
         if (
-            member.held.progress != Progress.STABLE
+            member.held.progress != MemberState.STABLE
             and self.context.settings.behaviour.quickens_heartbeats
         ):
             longest = min(longest, _LONGEST_WAITING_HEARTBEAT_MS)

@@ -31,7 +31,7 @@ from ..group import CONSUMER_PROTOCOL, Context, Requester, unknown_member
 from ..partitions import IdPartition, Partitions, by_topic
 from ..records import GroupMetadataKey, GroupMetadataValue, MemberMetadata
 from .group import Consumer, ConsumerGroup
-from .reconciliation import Holding, Progress
+from .reconciliation import Holding, MemberState
 from .records import ClassicProfile, ClassicProtocol, Profile
 
 
@@ -134,7 +134,7 @@ def _as_consumers(classic: ClassicGroup) -> list[Consumer]:
         # A cooperative member may not have let go yet of what the last assignment took from it.
         revoking = dict.fromkeys(owned.difference(owners), epoch)
         owners.update(dict.fromkeys(revoking, member.id))
-        progress = Progress.REVOKING if revoking else Progress.STABLE
+        progress = MemberState.REVOKING if revoking else MemberState.STABLE
         held = Holding(epoch, epoch, progress, dict.fromkeys(assigned[member.id], epoch), revoking)
         consumers.append(Consumer(member.id, profile, held))
     return consumers
@@ -227,8 +227,8 @@ class MixedGroup(ConsumerGroup):
         held = member.held
         missing = self.target(member).difference(held.assigned)
         # It joins once for all of them, since an eager member stops consuming to do so.
-        blocked = held.progress == Progress.WAITING and any(map(self.owners.get, missing))
-        if held.epoch == self.target_epoch and (held.progress == Progress.STABLE or blocked):
+        blocked = held.progress == MemberState.WAITING and any(map(self.owners.get, missing))
+        if held.epoch == self.target_epoch and (held.progress == MemberState.STABLE or blocked):
             return ErrorCode.NONE
         if not self.context.timers.is_set(self.overdue, member.id):
             self.set_deadline(turn, member)

@@ -13,7 +13,7 @@ from ..partitions import IdPartition, Partitions, by_topic
 from .records import CurrentValue, HeldPartitions
 
 
-class Progress(IntEnum):
+class MemberState(IntEnum):
     STABLE = 0
     REVOKING = 1  # It must confirm that it has let go of some partitions.
     WAITING = 2  # Others still hold some of its target.
@@ -24,7 +24,7 @@ class Holding(Struct, frozen=True):
 
     epoch: int = 0
     previous_epoch: int = -1
-    progress: Progress = Progress.STABLE
+    progress: MemberState = MemberState.STABLE
     assigned: Mapping[IdPartition, int] = {}
     revoking: Mapping[IdPartition, int] = {}
 
@@ -33,7 +33,7 @@ class Holding(Struct, frozen=True):
         return [*self.assigned, *self.revoking]
 
     def has_reached(self, target_epoch: int) -> bool:
-        return self.progress == Progress.STABLE and self.epoch == target_epoch
+        return self.progress == MemberState.STABLE and self.epoch == target_epoch
 
     def to_record(self) -> CurrentValue:
         return CurrentValue(
@@ -50,7 +50,7 @@ class Holding(Struct, frozen=True):
         return cls(
             epoch,
             value.previous_member_epoch,
-            Progress(value.state),
+            MemberState(value.state),
             _from_topics(value.assigned_partitions, epoch),
             _from_topics(value.partitions_pending_revocation, epoch),
         )
@@ -86,7 +86,7 @@ def unsubscribe(held: Holding, topic_ids: Container[bytes], reported: Partitions
         return held
     lost = {each: epoch for each, epoch in held.assigned.items() if each not in kept}
     if _still_has(revoking := {**held.revoking, **lost}, reported):
-        return Holding(held.epoch, held.epoch, Progress.REVOKING, kept, revoking)
+        return Holding(held.epoch, held.epoch, MemberState.REVOKING, kept, revoking)
     return Holding(held.epoch, held.epoch, held.progress, kept, held.revoking)
 
 
@@ -107,11 +107,11 @@ def reconcile(
     kept = {each: epoch for each, epoch in held.assigned.items() if each in target}
     lost = {each: epoch for each, epoch in held.assigned.items() if each not in target}
     if _still_has(lost, reported):
-        return Holding(held.epoch, held.epoch, Progress.REVOKING, kept, lost)
+        return Holding(held.epoch, held.epoch, MemberState.REVOKING, kept, lost)
     for partition in target.difference(kept):
         if partition not in owners or partition in held.revoking:
             kept[partition] = target_epoch
-    progress = Progress.STABLE if len(kept) == len(target) else Progress.WAITING
+    progress = MemberState.STABLE if len(kept) == len(target) else MemberState.WAITING
     if (target_epoch, progress, kept) == (held.epoch, held.progress, held.assigned):
         return held
     return Holding(target_epoch, held.epoch, progress, kept)
