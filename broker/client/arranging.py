@@ -20,7 +20,9 @@ async def alter_topic(
     if settings:
         given = {key: text for key, text in settings.items() if text is not None}
         unset = [key for key in settings if key not in given]
-        await configs.change_configs(client, configs.Owner(ConfigKind.TOPIC, name), given, unset)
+        await configs.change_configs(
+            client, configs.SettingsOwner(ConfigKind.TOPIC, name), given, unset
+        )
     if partitions is not None and partitions > present:
         await topics.add_partitions(client, name, partitions)
     await view.agreed()

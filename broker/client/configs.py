@@ -33,7 +33,7 @@ _OWN_SOURCE: dict[int, str] = {
 }
 
 
-class Owner(NamedTuple):
+class SettingsOwner(NamedTuple):
     """What has settings. A broker's name is its id."""
 
     kind: int
@@ -50,7 +50,7 @@ class Setting(Struct):
 
 
 async def describe_configs(
-    client: ClusterClient, owner: Owner, *, defaults: bool = False
+    client: ClusterClient, owner: SettingsOwner, *, defaults: bool = False
 ) -> list[Setting]:
     """Those that were set on `owner` itself, and with `defaults` those that it inherits too."""
     resource = describe.DescribeConfigsResource(
@@ -76,7 +76,7 @@ async def describe_configs(
 
 async def change_configs(
     client: ClusterClient,
-    owner: Owner,
+    owner: SettingsOwner,
     configs: Mapping[str, str],
     unset: Sequence[str] = (),
     dry_run: bool = False,
@@ -95,7 +95,7 @@ async def change_configs(
     check((await client.request(node, alter.INCREMENTAL_ALTER_CONFIGS, request)).responses[0])
 
 
-async def _broker_for(client: ClusterClient, owner: Owner) -> int | None:
+async def _broker_for(client: ClusterClient, owner: SettingsOwner) -> int | None:
     """Only a broker itself answers for its settings. Refuses an owner that does not exist."""
     if owner.kind == ConfigKind.TOPIC:
         await client.topic(owner.name)

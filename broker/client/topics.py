@@ -26,7 +26,7 @@ from ...protocol.messages.delete_records import (
 from ...protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest, DeleteTopicState
 from ..metadata.image import NO_LEADER, ConfigKind
 from .client import ClusterClient, Refusal, check
-from .configs import Owner, describe_configs
+from .configs import SettingsOwner, describe_configs
 from .offsets import EARLIEST, LATEST, Position, leaders_of, list_offsets, resolve
 
 
@@ -77,7 +77,9 @@ async def describe_topic(
     led = [each.partition_index for each in partitions if each.leader_id != NO_LEADER]
     starts = await list_offsets(client, name, led, EARLIEST)
     ends = await list_offsets(client, name, led, LATEST)
-    settings = await describe_configs(client, Owner(ConfigKind.TOPIC, name), defaults=defaults)
+    settings = await describe_configs(
+        client, SettingsOwner(ConfigKind.TOPIC, name), defaults=defaults
+    )
     return TopicDetail(
         name,
         {each.name: each.value for each in settings},

@@ -16,7 +16,7 @@ from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.records import Record
 from ..client import acls, groups, quotas, users
 from ..client.client import ClusterClient, Refusal
-from ..client.configs import ALL_BROKERS, Owner, describe_configs
+from ..client.configs import ALL_BROKERS, SettingsOwner, describe_configs
 from ..client.json_lines import encode_record
 from ..client.offsets import EARLIEST, LATEST, list_offsets
 from ..client.reader import Reader
@@ -98,7 +98,7 @@ class Export:
 
     async def _config_of(self, place: str, kind: ConfigKind, name: str) -> dict[str, str]:
         found = {}
-        for each in await describe_configs(self._client, Owner(kind, name)):
+        for each in await describe_configs(self._client, SettingsOwner(kind, name)):
             if each.value is None:
                 self.notes.append(Note(place, f"{each.name} is left out, since it is a secret"))
             elif not _THROTTLED.fullmatch(each.name):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from functools import partial
 
 from ..client import groups
-from ..client.configs import Owner
+from ..client.configs import SettingsOwner
 from ..metadata.image import ConfigKind
 from .mistakes import SeedError, at, key_of
 from .plan import Plan
@@ -23,7 +23,7 @@ async def plan_groups(
     existing = {each.name: each for each in await groups.list_groups(client)}
     for name, group in wanted.items():
         with at(place := key_of("groups", name)):
-            await plan_settings(plan, place, Owner(ConfigKind.GROUP, name), group.config)
+            await plan_settings(plan, place, SettingsOwner(ConfigKind.GROUP, name), group.config)
             started: set[str] = set()
             obstacle = ""
             if old := existing.get(name):

@@ -15,7 +15,7 @@ from ...protocol.api import Api
 from ..api.caller import Caller
 from ..api.registry import Answer, peer_of
 from ..api.router import Route
-from ..client.configs import ALL_BROKERS, Owner, change_configs
+from ..client.configs import ALL_BROKERS, SettingsOwner, change_configs
 from ..client.in_process import InProcessClient
 from ..config import Settings
 from ..config.first_topics import FirstTopic
@@ -121,7 +121,9 @@ class LocalSeed:
         client = InProcessClient(view, PATIENCE_SECONDS)
         await view.any_broker().cluster.propose(partial(_access_as_in, self._seeded))
         if self._dynamic:
-            await change_configs(client, Owner(ConfigKind.BROKER, ALL_BROKERS), self._dynamic)
+            await change_configs(
+                client, SettingsOwner(ConfigKind.BROKER, ALL_BROKERS), self._dynamic
+            )
         await view.agreed()
         schemas = await plan_schemas(plan := Plan(seed, client), partial(_registry, view))
         await plan.carry_out()

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 
-from ..client.configs import ALL_BROKERS, Owner, change_configs, describe_configs
+from ..client.configs import ALL_BROKERS, SettingsOwner, change_configs, describe_configs
 from ..client.offsets import LATEST, list_offsets
 from ..client.topics import list_topics
 from ..config import ConfigError, Settings
@@ -34,7 +34,7 @@ async def plan_broker_settings(plan: Plan, wanted: Mapping[str, str]) -> None:
     if not wanted:
         return
     client = plan.client
-    one = Owner(ConfigKind.BROKER, str((await client.broker_ids())[0]))
+    one = SettingsOwner(ConfigKind.BROKER, str((await client.broker_ids())[0]))
     in_force = {it.name: it.value for it in await describe_configs(client, one, defaults=True)}
     changeable = {}
     for name, text in wanted.items():
@@ -52,14 +52,14 @@ async def plan_broker_settings(plan: Plan, wanted: Mapping[str, str]) -> None:
                 return True
         return False
 
-    everyone = Owner(ConfigKind.BROKER, ALL_BROKERS)
+    everyone = SettingsOwner(ConfigKind.BROKER, ALL_BROKERS)
     await plan_settings(plan, "settings", everyone, changeable, in_force, has_records)
 
 
 async def plan_settings(
     plan: Plan,
     place: str,
-    owner: Owner,
+    owner: SettingsOwner,
     wanted: Mapping[str, str],
     in_force: Mapping[str, str | None] = {},
     has_records: Callable[[], Awaitable[bool]] | None = None,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...protocol.errors import ErrorCode, KafkaError
 from ..client.client import ClusterClient
-from ..client.configs import Owner, describe_configs
+from ..client.configs import SettingsOwner, describe_configs
 from ..client.offsets import LATEST, list_offsets
 from ..client.topics import (
     TopicSummary,
@@ -86,7 +86,7 @@ async def _plan_creation(
 
 
 async def _plan_changes(plan: Plan, place: str, topic: tables.Topic, old: TopicSummary) -> Shape:
-    client, owner = plan.client, Owner(ConfigKind.TOPIC, old.name)
+    client, owner = plan.client, SettingsOwner(ConfigKind.TOPIC, old.name)
     in_force = {it.name: it.value for it in await describe_configs(client, owner, defaults=True)}
 
     async def has_records() -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ...client import configs as client_configs
 from ...client.client import ClusterClient
-from ...client.configs import Owner
+from ...client.configs import SettingsOwner
 from ...metadata.image import ConfigKind
 from ..completion import complete_group, complete_topic
 from ..connecting import on_cluster, pairs, with_options
@@ -76,7 +76,7 @@ async def unset(client: ClusterClient, keys: tuple[str, ...], **whose: Any) -> N
 
 def _owner(
     topic: str | None, group: str | None, broker: int | None, all_brokers: bool, loggers: int | None
-) -> tuple[Owner, str]:
+) -> tuple[SettingsOwner, str]:
     """And what to call it."""
     choices = (
         (ConfigKind.TOPIC, topic, f"topic {topic}"),
@@ -85,7 +85,9 @@ def _owner(
         (ConfigKind.BROKER, client_configs.ALL_BROKERS if all_brokers else None, "all brokers"),
         (client_configs.LOGGERS, loggers, f"the loggers of broker {loggers}"),
     )
-    given = [(Owner(kind, str(name)), title) for kind, name, title in choices if name is not None]
+    given = [
+        (SettingsOwner(kind, str(name)), title) for kind, name, title in choices if name is not None
+    ]
     if len(given) != 1:
         raise click.UsageError("Give one: --topic, --group, --broker, --all-brokers or --loggers.")
     return given[0]

@@ -7,7 +7,7 @@ import click
 from ....protocol.errors import ErrorCode, KafkaError
 from ...client import topics as client_topics
 from ...client.client import ClusterClient
-from ...client.configs import Owner, change_configs
+from ...client.configs import SettingsOwner, change_configs
 from ...client.offsets import Position
 from ...metadata.image import ConfigKind
 from ..completion import complete_topic
@@ -114,7 +114,7 @@ async def alter(
     if not (partitions or configs or unset):
         raise click.UsageError("Give --partitions, --config or --unset.")
     if configs or unset:
-        await change_configs(client, Owner(ConfigKind.TOPIC, topic), dict(configs), unset)
+        await change_configs(client, SettingsOwner(ConfigKind.TOPIC, topic), dict(configs), unset)
         say(f"Changed the settings of {topic}.")
     if partitions:
         await client_topics.add_partitions(client, topic, partitions)

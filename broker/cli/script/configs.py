@@ -9,7 +9,7 @@ import click
 from ...client import configs as client_configs
 from ...client import quotas, users
 from ...client.client import ClusterClient
-from ...client.configs import Owner
+from ...client.configs import SettingsOwner
 from ...client.groups import list_groups
 from ...config.properties import read_properties
 from ...metadata.image import ConfigKind
@@ -92,7 +92,9 @@ async def kafka_configs(
     if name is None or None in entities.values() or not (changes or unset):
         raise click.UsageError("--alter needs each entity's name, and a config to add or delete.")
     if kind in _KINDS:
-        await client_configs.change_configs(client, Owner(_KINDS[kind], name), changes, unset)
+        await client_configs.change_configs(
+            client, SettingsOwner(_KINDS[kind], name), changes, unset
+        )
     else:
         await _alter_clients(client, entities, changes, unset)
     if name == _DEFAULT:
@@ -163,7 +165,7 @@ async def _describe_settings(
         names += [_DEFAULT] if kind == "brokers" else []
     for each in names:
         settings = await client_configs.describe_configs(
-            client, Owner(_KINDS[kind], each), defaults=inherited
+            client, SettingsOwner(_KINDS[kind], each), defaults=inherited
         )
         if each == _DEFAULT:
             say(f"Default configs for {kind} in the cluster are:")

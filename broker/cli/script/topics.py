@@ -6,7 +6,7 @@ from ....protocol.messages.metadata import MetadataResponsePartition
 from ....protocol.types import uuid_text
 from ...client import topics as client_topics
 from ...client.client import ClusterClient, Refusal
-from ...client.configs import Owner, change_configs, describe_configs
+from ...client.configs import SettingsOwner, change_configs, describe_configs
 from ...client.offsets import EARLIEST, LATEST, list_offsets
 from ...metadata.image import MIN_ISR, NO_LEADER, ConfigKind
 from ..admin.topics import create_each
@@ -63,7 +63,7 @@ async def kafka_topics(
             await client_topics.delete_topic(client, name)
         else:
             if settings or unset:
-                await change_configs(client, Owner(ConfigKind.TOPIC, name), settings, unset)
+                await change_configs(client, SettingsOwner(ConfigKind.TOPIC, name), settings, unset)
             if partitions:
                 await client_topics.add_partitions(client, name, partitions)
 
@@ -73,7 +73,7 @@ async def _describe(
 ) -> None:
     """With `troubles`, only the partitions that have one of them."""
     topic = await client.topic(name)
-    settings = await describe_configs(client, Owner(ConfigKind.TOPIC, name), defaults=True)
+    settings = await describe_configs(client, SettingsOwner(ConfigKind.TOPIC, name), defaults=True)
     changed = ",".join(f"{it.name}={it.value}" for it in settings if it.source != "default")
     min_isr = next(int(it.value or 1) for it in settings if it.name == MIN_ISR)
     if not troubles and (changed or not only_overrides):
