@@ -31,7 +31,7 @@ class TransactionDetail(TransactionSummary):
     partitions: dict[str, list[int]]
 
 
-class Producer(Struct):
+class ProducerSummary(Struct):
     partition: int
     producer_id: int
     producer_epoch: int
@@ -98,11 +98,11 @@ async def abort_transaction(client: ClusterClient, name: str) -> None:
 
 async def list_producers(
     client: ClusterClient, topic: str, indexes: Sequence[int] = ()
-) -> list[Producer]:
+) -> list[ProducerSummary]:
     """Those that the partitions remember. With no indexes, of all partitions."""
     wanted = await client.partitions(topic, indexes)
 
-    async def attempt() -> list[Producer]:
+    async def attempt() -> list[ProducerSummary]:
         found = []
         for leader, led in (await leaders_of(client, topic, wanted)).items():
             asked = producers.TopicRequest(name=topic, partition_indexes=led)
@@ -111,7 +111,7 @@ async def list_producers(
             for result in response.topics[0].partitions:
                 check(result)
                 found += [
-                    Producer(
+                    ProducerSummary(
                         result.partition_index,
                         it.producer_id,
                         it.producer_epoch,
