@@ -23,7 +23,7 @@ Args = TypeVarTuple("Args")
 NO_PRODUCER_ID = -1
 
 
-class Producer(Struct, frozen=True):
+class TransactionOwner(Struct, frozen=True):
     """The owner of the transaction that a write belongs to."""
 
     id: int
@@ -44,7 +44,7 @@ class Turn(Protocol):
     def epoch(self) -> int:
         """The coordinator epoch: the leader epoch of the state's partition."""
 
-    def write(self, entries: Sequence[Entry], producer: Producer | None = None) -> None:
+    def write(self, entries: Sequence[Entry], producer: TransactionOwner | None = None) -> None:
         """Append one batch and apply it, or raise KafkaError having done neither.
 
         A command may write several times. Each batch must leave a valid state, since a crash

@@ -19,7 +19,7 @@ from ..host.workers import Workers
 from ..pending import NOT_YET, Eventually, NotYet, Pending, Wake, settled, then
 from ..replication.replica import Replica
 from .alarm import Alarm
-from .machine import NO_PRODUCER_ID, Machine, Parked, Producer, Turn
+from .machine import NO_PRODUCER_ID, Machine, Parked, TransactionOwner, Turn
 from .reading import read_region
 from .record_format import Entry
 
@@ -190,7 +190,7 @@ class Shard(Generic[State]):
             raise KafkaError(ErrorCode.NOT_COORDINATOR)
         return self.once_committed(parked.reply)
 
-    def write(self, entries: Sequence[Entry], producer: Producer | None = None) -> None:
+    def write(self, entries: Sequence[Entry], producer: TransactionOwner | None = None) -> None:
         if not entries:
             return
         encode, records, size = self.state.format.encode, [], 0
@@ -220,7 +220,9 @@ class Shard(Generic[State]):
         for key, value in entries:
             apply(key, value, producer_id)
 
-    def write_marker(self, producer: Producer, commit: bool, coordinator_epoch: int) -> None:
+    def write_marker(
+        self, producer: TransactionOwner, commit: bool, coordinator_epoch: int
+    ) -> None:
         self._append(build_marker(producer.id, producer.epoch, commit, coordinator_epoch, self.now))
         self.state.end_transaction(producer.id, commit)
 

@@ -12,7 +12,7 @@ from ....protocol.messages import txn_offset_commit as txn
 from ...coordinators.groups.group import Commit, Committer, named
 from ...coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from ...coordinators.groups.state import Groups
-from ...coordinators.machine import Producer
+from ...coordinators.machine import TransactionOwner
 from ...coordinators.transactions.admission import WritingProducer
 from ...metadata.image import Topic
 from ...pending import follow, settled
@@ -186,7 +186,7 @@ async def _commit_in_transaction(
     group_id = named(request.group_id)
     if request.producer_id < 0:
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
-    producer = Producer(request.producer_id, request.producer_epoch)
+    producer = TransactionOwner(request.producer_id, request.producer_epoch)
     committer = _committer(caller, request, True)
     shard = await caller.broker.groups.shard_of(group_id)
     if not shard.replica.log.producers.has_open_transaction(producer.id, producer.epoch):

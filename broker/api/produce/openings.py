@@ -12,7 +12,7 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages.produce import PartitionProduceResponse, ProduceRequest
 from ....protocol.records import BatchHeader
 from ....protocol.validation import is_transactional
-from ...coordinators.machine import Producer
+from ...coordinators.machine import TransactionOwner
 from ...coordinators.transactions.admission import WritingProducer
 from ...pending import Eventually, then
 from ...replication.replica import Replica
@@ -89,5 +89,5 @@ def _refusal(opening: Opening, code: ErrorCode | None) -> KafkaError | None:
     return KafkaError(code, "The partition could not join the transaction.")
 
 
-def _producer_of(header: BatchHeader) -> Producer:
-    return Producer(header.producer_id, header.producer_epoch)
+def _producer_of(header: BatchHeader) -> TransactionOwner:
+    return TransactionOwner(header.producer_id, header.producer_epoch)

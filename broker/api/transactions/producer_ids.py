@@ -7,7 +7,7 @@ from ....protocol.messages.init_producer_id import (
     InitProducerIdRequest,
     InitProducerIdResponse,
 )
-from ...coordinators.machine import Producer
+from ...coordinators.machine import TransactionOwner
 from ...coordinators.transactions.state import Transactions
 from ...pending import settled
 from ..access import PER_ITEM
@@ -38,7 +38,7 @@ async def init_producer_id(
         return InitProducerIdResponse(producer_id=await _unused_id(caller), producer_epoch=0)
     if not 0 < timeout_ms <= caller.broker.settings.transaction_max_timeout_ms:
         raise KafkaError(ErrorCode.INVALID_TRANSACTION_TIMEOUT)
-    held = Producer(request.producer_id, request.producer_epoch)
+    held = TransactionOwner(request.producer_id, request.producer_epoch)
     result = caller.broker.transactions().submit_patiently(
         name,
         Transactions.init,

@@ -7,7 +7,7 @@ from ....protocol.messages import add_partitions_to_txn as add
 from ....protocol.messages import end_txn as end
 from ....protocol.messages import write_txn_markers as markers
 from ...controller.ensure import ensure_internal_topic
-from ...coordinators.machine import Producer
+from ...coordinators.machine import TransactionOwner
 from ...coordinators.transactions.markers import Marker
 from ...coordinators.transactions.partitions import Failures, NamedPartition
 from ...coordinators.transactions.records import BUMPING_VERSION
@@ -35,7 +35,9 @@ def add_partitions_to_txn(
     if caller.version >= _FIRST_BROKER_VERSION:
         return _add_for_broker(caller, request)
     name, topics = request.v3_and_below_transactional_id, request.v3_and_below_topics
-    producer = Producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch)
+    producer = TransactionOwner(
+        request.v3_and_below_producer_id, request.v3_and_below_producer_epoch
+    )
     partitions = _listed(topics)
     if not partitions and not caller.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name):
         # No partition can carry the denial, and adding none would still open a transaction.
@@ -55,7 +57,10 @@ async def _add_for_broker(
     caller.check_on_cluster(Operation.CLUSTER_ACTION)
     response, enlist = add.AddPartitionsToTxnResponse(), caller.broker.transactions().enlist
     for asked in request.transactions:
-        name, producer = asked.transactional_id, Producer(asked.producer_id, asked.producer_epoch)
+        name, producer = (
+            asked.transactional_id,
+            TransactionOwner(asked.producer_id, asked.producer_epoch),
+        )
         failures = await settled(
             enlist(name, producer, _listed(asked.topics), BUMPING_VERSION, asked.verify_only)
         )
@@ -118,7 +123,7 @@ async def add_offsets_to_txn(
         except KafkaError as error:
             raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE) from error
     partition = groups.topic, groups.partition_of(request.group_id)
-    producer = Producer(request.producer_id, request.producer_epoch)
+    producer = TransactionOwner(request.producer_id, request.producer_epoch)
     name = request.transactional_id
     failures = await settled(broker.transactions().enlist(name, producer, [partition], 0))
     code = fenced_for(failures.get(partition, _NONE), caller.version)
@@ -136,7 +141,7 @@ def end_txn(caller: Caller, request: end.EndTxnRequest) -> Answer[end.EndTxnResp
     result = caller.broker.transactions().submit_patiently(
         request.transactional_id,
         Transactions.end,
-        Producer(request.producer_id, request.producer_epoch),
+        TransactionOwner(request.producer_id, request.producer_epoch),
         request.committed,
         caller.version >= 5,
     )
@@ -182,7 +187,7 @@ async def _write_marker(caller: Caller, asked: markers.WritableTxnMarker) -> Fai
     if asked.producer_id < 0 or asked.producer_epoch < 0 or asked.transaction_version == -1:
         return dict.fromkeys(partitions, ErrorCode.INVALID_REQUEST)
     marker = Marker(
-        Producer(asked.producer_id, asked.producer_epoch),
+        TransactionOwner(asked.producer_id, asked.producer_epoch),
         asked.transaction_result,
         asked.coordinator_epoch,
         asked.transaction_version >= BUMPING_VERSION,

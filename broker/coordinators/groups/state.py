@@ -19,7 +19,7 @@ from ....protocol.types import NO_UUID
 from ...config import Settings
 from ...host.events import log_event
 from ...metadata.image import Topic
-from ..machine import Machine, Parked, Producer, Turn
+from ..machine import Machine, Parked, TransactionOwner, Turn
 from ..record_format import RecordFormat
 from .assigned.group import JOIN_EPOCH
 from .classic.group import ClassicGroup
@@ -197,7 +197,7 @@ class Groups(Machine):
         group_id: str,
         committer: Committer,
         commits: Sequence[Commit],
-        producer: Producer | None = None,
+        producer: TransactionOwner | None = None,
         retention_ms: int = -1,
     ) -> None:
         """With a producer, the offsets take effect when its transaction commits."""

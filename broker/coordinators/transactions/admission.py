@@ -15,7 +15,7 @@ from ...config import Settings
 from ...pending import Eventually, is_at_hand, then
 from ...replication.replica import Replica
 from ..leaders import UNREACHABLE
-from ..machine import Producer
+from ..machine import TransactionOwner
 from .partitions import Failures, NamedPartition
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class WritingProducer(Struct, frozen=True):
     """A producer that wants to write, and what the version of its request says of it."""
 
     transactional_id: str
-    producer: Producer
+    producer: TransactionOwner
     #: It leaves adding partitions to their leaders.
     adds_implicitly: bool
     #: It understands TRANSACTION_ABORTABLE.

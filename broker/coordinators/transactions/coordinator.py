@@ -23,7 +23,7 @@ from ...pending import Eventually, catching, settled
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
 from ..leaders import Leaders
-from ..machine import NO_PRODUCER_ID, Producer, Turn
+from ..machine import NO_PRODUCER_ID, TransactionOwner, Turn
 from ..runtime import Runtime
 from ..shard import Shard
 from .admission import FirstWriteCheck, WritingProducer
@@ -133,7 +133,7 @@ class TransactionCoordinator(Runtime[Transactions]):
     def enlist(
         self,
         name: str,
-        producer: Producer,
+        producer: TransactionOwner,
         partitions: Sequence[NamedPartition],
         version: int,
         verify_only: bool = False,
@@ -167,7 +167,7 @@ class TransactionCoordinator(Runtime[Transactions]):
         self,
         home: NamedPartition,
         name: str,
-        producer: Producer,
+        producer: TransactionOwner,
         partitions: list[NamedPartition],
         verify: bool,
     ) -> Failures:

@@ -19,7 +19,7 @@ from ...replication.replica import Replica
 from ...replication.replicas import Replicas
 from ..groups.coordinator import GroupCoordinator
 from ..leaders import UNREACHABLE, Leaders
-from ..machine import Producer
+from ..machine import TransactionOwner
 from .partitions import Failures, NamedPartition, by_topic
 from .records import BUMPING_VERSION
 
@@ -27,7 +27,7 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.01, 0.5
 
 
 class Marker(Struct, frozen=True):
-    producer: Producer
+    producer: TransactionOwner
     commit: bool
     coordinator_epoch: int
     #: Whether its epoch is one above that of the transaction's records.

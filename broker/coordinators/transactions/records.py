@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Struct
 
 from ....protocol.types import Int8, Int16, Int32, Int64, Since, Tag
-from ..machine import NO_PRODUCER_ID, Producer
+from ..machine import NO_PRODUCER_ID, TransactionOwner
 from ..record_format import RecordFormat, RecordType
 from .partitions import NamedPartition
 
@@ -60,14 +60,14 @@ class Transaction(Struct, frozen=True):
     previous_epoch: Annotated[Int16, Since(1), Tag(100)] = NO_EPOCH
 
     @property
-    def producer(self) -> Producer:
-        return Producer(self.producer_id, self.producer_epoch)
+    def producer(self) -> TransactionOwner:
+        return TransactionOwner(self.producer_id, self.producer_epoch)
 
     @property
     def partitions(self) -> list[NamedPartition]:
         return [(each.topic, index) for each in self.topics or () for index in each.partition_ids]
 
-    def succeeds(self, producer: Producer) -> bool:
+    def succeeds(self, producer: TransactionOwner) -> bool:
         """Whether the present epoch was made for that producer, which has yet to learn of it."""
         earlier_id = self.producer_id if self.producer_epoch else self.previous_producer_id
         return producer.id == earlier_id and producer.epoch == self.previous_epoch != NO_EPOCH

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ....protocol.errors import ErrorCode, KafkaError
 from ...config import Settings
-from ..machine import NO_PRODUCER_ID, Machine, Producer, Turn
+from ..machine import NO_PRODUCER_ID, Machine, TransactionOwner, Turn
 from .partitions import Failures, NamedPartition, by_topic
 from .records import (
     BUMPING_VERSION,
@@ -101,8 +101,8 @@ class Transactions(Machine):
     # Producers
 
     def init(
-        self, turn: Turn, name: str, timeout_ms: int, held: Producer | None, unused_id: int
-    ) -> Producer:
+        self, turn: Turn, name: str, timeout_ms: int, held: TransactionOwner | None, unused_id: int
+    ) -> TransactionOwner:
         """Fence every earlier producer. One that names what it `held` is recovering (KIP-360)."""
         old = self.get(name)
         new = Transaction(unused_id, 0, timeout_ms, updated_at=turn.now)
@@ -142,7 +142,7 @@ class Transactions(Machine):
         self,
         turn: Turn,
         name: str,
-        producer: Producer,
+        producer: TransactionOwner,
         partitions: Sequence[NamedPartition],
         version: int,
     ) -> Failures:
@@ -169,14 +169,20 @@ class Transactions(Machine):
         return {}
 
     def verify(
-        self, turn: Turn, name: str, producer: Producer, partitions: Sequence[NamedPartition]
+        self,
+        turn: Turn,
+        name: str,
+        producer: TransactionOwner,
+        partitions: Sequence[NamedPartition],
     ) -> Failures:
         transaction = self._owned(name, producer)
         _check_settled(transaction)
         added = set(transaction.partitions)
         return {each: ErrorCode.TRANSACTION_ABORTABLE for each in partitions if each not in added}
 
-    def end(self, turn: Turn, name: str, producer: Producer, commit: bool, bump: bool) -> Producer:
+    def end(
+        self, turn: Turn, name: str, producer: TransactionOwner, commit: bool, bump: bool
+    ) -> TransactionOwner:
         """Returns who the producer is from now on, which changes only with `bump` (KIP-890)."""
         old = self.get(name)
         if bump and old and old.status not in (_ONGOING, Status.Empty) and old.succeeds(producer):
@@ -195,7 +201,7 @@ class Transactions(Machine):
             raise AskAgain(as_kafka=False)  # Completion brings a new producer id.
         return new.producer
 
-    def _owned(self, name: str, producer: Producer) -> Transaction:
+    def _owned(self, name: str, producer: TransactionOwner) -> Transaction:
         transaction = self.get(name)
         if transaction is None or transaction.producer_id != producer.id:
             raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
@@ -296,7 +302,7 @@ def _check_settled(transaction: Transaction) -> None:
         raise KafkaError(ErrorCode.CONCURRENT_TRANSACTIONS)
 
 
-def _repeat(transaction: Transaction, commit: bool) -> Producer:
+def _repeat(transaction: Transaction, commit: bool) -> TransactionOwner:
     """The answer to an EndTxn whose transaction has been decided already."""
     if transaction.status == Status.Empty or commit != (transaction.status in COMMITTED):
         raise KafkaError(ErrorCode.INVALID_TXN_STATE)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from klamm.broker.coordinators.groups.group import Committer
 from klamm.broker.coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from klamm.broker.coordinators.groups.state import FORMAT, Groups
-from klamm.broker.coordinators.machine import Producer
+from klamm.broker.coordinators.machine import TransactionOwner
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.errors import KafkaError
 from support import group_requests as build
@@ -22,7 +22,7 @@ def commit(coordinator, offset, topic="orders", producer=None, member=("", -1), 
     value = OffsetCommitValue(offset, topic_id=coordinator.image.topics[topic].id)
     committer = Committer(member[0], None, member[1], 9, producer is not None)
     commits = [(OffsetCommitKey("g", topic, 0), value)]
-    owner = None if producer is None else Producer(producer, 0)
+    owner = None if producer is None else TransactionOwner(producer, 0)
     coordinator.run(Groups.commit, "g", committer, commits, owner, retention_ms)
 
 

@@ -5,7 +5,7 @@ import trio
 from klamm.broker.coordinators.groups.group import Committer
 from klamm.broker.coordinators.groups.records import OffsetCommitKey, OffsetCommitValue
 from klamm.broker.coordinators.groups.state import Groups
-from klamm.broker.coordinators.machine import Producer
+from klamm.broker.coordinators.machine import TransactionOwner
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.errors import KafkaError
 from klamm.protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest
@@ -126,14 +126,14 @@ async def test_offsets_in_a_transaction_wait_for_its_marker_across_a_restart(clu
         shard = await broker.services.groups.shard_of("g")
         await shard.run(lambda state, turn: shard.write_marker(producer, commit, 0))
 
-    await commit_in_transaction(2, Producer(7, 0))
+    await commit_in_transaction(2, TransactionOwner(7, 0))
     await broker.restart()
     assert (await fetch(broker), await fetch(broker, stable=True)) == (1, E.UNSTABLE_OFFSET_COMMIT)
-    await end(Producer(7, 0), True)
-    await commit_in_transaction(3, Producer(7, 0))
-    await end(Producer(7, 1), False)
+    await end(TransactionOwner(7, 0), True)
+    await commit_in_transaction(3, TransactionOwner(7, 0))
+    await end(TransactionOwner(7, 1), False)
     with pytest.raises(KafkaError, match="INVALID_PRODUCER_EPOCH"):
-        await commit_in_transaction(4, Producer(7, 0))
+        await commit_in_transaction(4, TransactionOwner(7, 0))
     assert await fetch(broker, stable=True) == 2
     check_shards(cluster)
 

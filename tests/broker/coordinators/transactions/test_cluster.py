@@ -3,7 +3,7 @@
 import pytest
 import trio
 from klamm.broker.coordinators.groups.consumer import patterns
-from klamm.broker.coordinators.machine import Producer
+from klamm.broker.coordinators.machine import TransactionOwner
 from klamm.broker.coordinators.transactions.records import MAX_EPOCH, Transaction, TransactionKey
 from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.broker.pending import settled
@@ -68,7 +68,7 @@ async def test_without_syncs_a_transaction_is_complete_when_its_end_is_answered(
     producer, broker = await start(cluster, protocol), cluster.brokers[1]
     await write_everywhere(producer, b"0", 0)
     shard = await broker.services.transactions().shard_of(producer.name)
-    held = Producer(producer.id, producer.epoch)
+    held = TransactionOwner(producer.id, producer.epoch)
     shard.execute(Transactions.end, producer.name, held, True, protocol == 2)
     assert broker.replica("t").last_stable_offset == 2
     await broker.crash()  # Its Complete record is not written yet.
@@ -205,7 +205,9 @@ async def test_the_end_of_a_term_frees_those_who_wait_for_a_transaction_to_end(c
     coordinator, name = broker.services.transactions(), producer.name
     shard = await coordinator.shard_of(name)
     shard.follow_up = lambda job: None  # As while the decision waits for its commit.
-    await shard.run(Transactions.end, name, Producer(producer.id, producer.epoch), True, True)
+    await shard.run(
+        Transactions.end, name, TransactionOwner(producer.id, producer.epoch), True, True
+    )
 
     async def end_the_term():
         await trio.sleep(0.1)

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 from klamm.broker.config import Settings
-from klamm.broker.coordinators.machine import NO_PRODUCER_ID, Producer
+from klamm.broker.coordinators.machine import NO_PRODUCER_ID, TransactionOwner
 from klamm.broker.coordinators.transactions.records import (
     ENDING,
     FORMAT,
@@ -89,7 +89,7 @@ class Coordinator:
 
     def at_last_epoch(self):
         self.write([(TransactionKey("t"), Transaction(7, MAX_EPOCH - 1, TIMEOUT))])
-        return Producer(7, MAX_EPOCH - 1)
+        return TransactionOwner(7, MAX_EPOCH - 1)
 
 
 @pytest.fixture
