@@ -11,7 +11,7 @@ import click
 import msgspec
 
 from ..client.client import Refusal
-from ..client.registry import LEVELS, TYPES_BY_SUFFIX, Proposal, RegistryClient
+from ..client.registry import LEVELS, TYPES_BY_SUFFIX, RegistryClient, SchemaProposal
 from ..formats import TYPES
 from ..formats.catalog import Reference
 from .connecting import pairs, run_or_explain
@@ -74,7 +74,7 @@ def _with_proposal(command: Command) -> Command:
         if type is None:
             raise click.UsageError("The file's name does not tell its format, so give --type.")
         resolved = [await _reference(client, *each) for each in references]
-        await command(client, schema=Proposal(_text_of(file), type, resolved), **arguments)
+        await command(client, schema=SchemaProposal(_text_of(file), type, resolved), **arguments)
 
     return run
 
@@ -154,7 +154,7 @@ async def show_schema(
 @_on_registry
 @_with_proposal
 async def register(
-    client: RegistryClient, subject: str, schema: Proposal, normalize: bool, as_json: bool
+    client: RegistryClient, subject: str, schema: SchemaProposal, normalize: bool, as_json: bool
 ) -> None:
     """Register the schema in FILE under SUBJECT. If it is there already, nothing changes."""
     found = await client.register(subject, schema, normalize)
@@ -169,7 +169,7 @@ async def register(
 @_on_registry
 @_with_proposal
 async def check(
-    client: RegistryClient, subject: str, schema: Proposal, normalize: bool, as_json: bool
+    client: RegistryClient, subject: str, schema: SchemaProposal, normalize: bool, as_json: bool
 ) -> None:
     """Exit with 1 unless the schema in FILE is compatible with SUBJECT. It registers nothing."""
     reasons = await client.check(subject, schema, normalize)

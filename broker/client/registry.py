@@ -55,7 +55,7 @@ class _Mode(msgspec.Struct):
     mode: str
 
 
-class Proposal(msgspec.Struct, rename="camel", omit_defaults=True):
+class SchemaProposal(msgspec.Struct, rename="camel", omit_defaults=True):
     """A schema to register or check. Only in the mode IMPORT may it choose its id."""
 
     schema: str
@@ -108,17 +108,17 @@ class RegistryClient:
             return await self._find(f"/schemas/guids/{id}")
         return await self._find(f"/schemas/ids/{id}", subject=subject) if id < 2**31 else None
 
-    async def register(self, subject: str, schema: Proposal, normalize: bool) -> Registered:
+    async def register(self, subject: str, schema: SchemaProposal, normalize: bool) -> Registered:
         path = _path(subject, "versions")
         await self._call(_Id, "POST", path, schema, normalize=normalize)
         # Only newer registries say in their reply which version it became.
         return await self._call(Registered, "POST", _path(subject), schema, normalize=normalize)
 
-    async def look_up(self, subject: str, schema: Proposal) -> Registered | None:
+    async def look_up(self, subject: str, schema: SchemaProposal) -> Registered | None:
         """The version that is this schema, even if it is soft-deleted."""
         return await self._find(_path(subject), schema, deleted=True)
 
-    async def check(self, subject: str, schema: Proposal, normalize: bool) -> list[str]:
+    async def check(self, subject: str, schema: SchemaProposal, normalize: bool) -> list[str]:
         """Why the subject would refuse the schema. Empty if it would not."""
         path = "/compatibility" + _path(subject, "versions")
         query = {"verbose": True, "normalize": normalize}
@@ -177,7 +177,7 @@ class RegistryClient:
             await self._call(object, "PUT", path, _Mode(mode), force=True)
 
     async def _find(
-        self, path: str, body: Proposal | None = None, **query: str | bool
+        self, path: str, body: SchemaProposal | None = None, **query: str | bool
     ) -> Registered | None:
         try:
             return await self._call(Registered, "POST" if body else "GET", path, body, **query)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import trio
 
-from ..client.registry import LEVELS, TYPES_BY_SUFFIX, Proposal, RegistryClient
+from ..client.registry import LEVELS, TYPES_BY_SUFFIX, RegistryClient, SchemaProposal
 from ..formats import Schema
 from ..formats.catalog import Catalog, Reference, Registered, SubjectEncoder
 from ..formats.recent import parse_once
@@ -119,13 +119,13 @@ class Schemas:
         # One with an id comes from a registry, which may have been less strict.
         entry = _Entry(subject, parse_once(kind, text, schemas, not version.id))
 
-        def proposal() -> Proposal:
+        def proposal() -> SchemaProposal:
             references = [
                 Reference(name, each.subject, each.found.version)
                 for name, each in targets.items()
                 if each.found
             ]
-            return Proposal(text, kind, references)
+            return SchemaProposal(text, kind, references)
 
         async def register() -> None:
             entry.found = await self._register(subject, proposal(), version)
@@ -179,7 +179,9 @@ class Schemas:
             if reasons:
                 raise SeedError(f"It is not {level} compatible with an older one: {reasons[0]}")
 
-    async def _register(self, subject: str, schema: Proposal, given: tables.Version) -> Registered:
+    async def _register(
+        self, subject: str, schema: SchemaProposal, given: tables.Version
+    ) -> Registered:
         registry = self._registry
         schema.id, schema.version = given.id, given.version
         if not given.id or await registry.mode(subject) == "IMPORT":
