@@ -42,7 +42,7 @@ class Follower(Struct, gc=False):
         return image.is_live(node) and image.brokers[node].epoch == self.broker_epoch
 
 
-class Proposal(Struct, frozen=True):
+class IsrProposal(Struct, frozen=True):
     """An ISR that the metadata log may or may not have accepted yet."""
 
     leader_epoch: int
@@ -53,7 +53,7 @@ class Proposal(Struct, frozen=True):
 class Followers:
     def __init__(self, state: Partition) -> None:
         self.by_id: dict[int, Follower] = {}
-        self.proposal: Proposal | None = None
+        self.proposal: IsrProposal | None = None
         self.awaited: list[Follower] = []
         """Those that the high watermark waits for."""
         self._state = state
@@ -131,7 +131,7 @@ class Followers:
         self._choose_awaited()
         return False
 
-    def settle(self, proposal: Proposal) -> None:
+    def settle(self, proposal: IsrProposal) -> None:
         """The proposal's outcome is known, and the state already shows it."""
         if self.proposal is proposal:
             self.proposal = None
@@ -141,7 +141,7 @@ class Followers:
         members = dict.fromkeys(staying, UNKNOWN)
         if newcomer:
             members[newcomer.node_id] = newcomer.broker_epoch
-        self.proposal = Proposal(self._state.leader_epoch, self._state.partition_epoch, members)
+        self.proposal = IsrProposal(self._state.leader_epoch, self._state.partition_epoch, members)
         self._choose_awaited()
 
     def _choose_awaited(self) -> None:

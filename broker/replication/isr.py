@@ -8,7 +8,7 @@ from ...protocol.errors import KafkaError
 from ..metadata.image import Image
 from ..metadata.isr import change_isr
 from ..metadata.records import Decision, Record
-from .followers import Proposal
+from .followers import IsrProposal
 from .replica import Replica, Shared
 
 _CHANGES_PER_ENTRY = 500
@@ -36,7 +36,7 @@ async def propose_isr_changes(shared: Shared) -> None:
                 replica.proposal_settled(proposal)
 
 
-def _decide(leader: int, proposals: dict[Replica, Proposal], image: Image) -> Decision[None]:
+def _decide(leader: int, proposals: dict[Replica, IsrProposal], image: Image) -> Decision[None]:
     records: list[Record] = []
     for replica, proposal in proposals.items():
         try:

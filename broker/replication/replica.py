@@ -14,7 +14,7 @@ from ..cluster.cluster import Cluster
 from ..config import TopicSettings
 from ..metadata.image import Partition
 from .backlog import Backlog
-from .followers import Followers, Proposal
+from .followers import Followers, IsrProposal
 from .throttles import Throttle
 
 Watcher = Callable[[], object]
@@ -357,7 +357,7 @@ class Replica:
             if self._commit():
                 self.notify()
 
-    def proposal_settled(self, proposal: Proposal) -> None:
+    def proposal_settled(self, proposal: IsrProposal) -> None:
         if self.followers:
             self.followers.settle(proposal)
             if self._commit():
