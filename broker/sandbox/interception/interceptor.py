@@ -22,7 +22,7 @@ from ...monitoring.errors import SentError, SentErrors
 from ...pending import settled, then
 from .faults import MOVES, Fault, Request
 from .partitions import refuse_partitions, reverse_partitions
-from .refusal import Refusal, refuse
+from .refusal import RefusedItems, refuse
 
 if TYPE_CHECKING:
     from .chaos import Chaos
@@ -137,7 +137,7 @@ class _Exchange:
         self._moves: list[Callable[[], Awaitable[None]]] = []
         self._reorders = False
         self._ending = ""  # The action of the first fault that decides the outcome.
-        self._refusal: Refusal | None = None
+        self._refusal: RefusedItems | None = None
         self._recorded: Request | None = None
 
     def answer(self, request: Any, faults: list[Injected], chaos: "Chaos | None") -> Answer[Any]:
@@ -219,7 +219,7 @@ class _Exchange:
             self._ending = fault.action
         return True
 
-    def _refuse(self, fault: Fault, request: Any) -> Refusal | None:
+    def _refuse(self, fault: Fault, request: Any) -> RefusedItems | None:
         api, version, image = self._api, self._caller.version, self._cluster.image
         code = ErrorCode[fault.error]
         if fault.partitions:

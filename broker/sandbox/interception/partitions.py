@@ -7,7 +7,7 @@ from ....protocol.api import Api
 from ....protocol.errors import ErrorCode
 from ...metadata.image import Image
 from ...monitoring.contents import partitions_in, with_partitions
-from .refusal import Refusal, refuse
+from .refusal import RefusedItems, refuse
 
 
 def refuse_partitions(
@@ -17,7 +17,7 @@ def refuse_partitions(
     code: ErrorCode,
     image: Image,
     chosen: Callable[[str, int], bool],
-) -> Refusal | None:
+) -> RefusedItems | None:
     """Like `refuse`, for the partitions that are `chosen` by topic and index."""
     refusal = refuse(api, version, with_partitions(request, image, chosen), code)
     if refusal is not None and refusal.results_field:

@@ -29,7 +29,7 @@ _IDENTITY = ("name", "topic", "topic_name", "topic_id", "group_id")
 _layout: Callable[[type[Struct], int], Composite] = cache(layout_of)
 
 
-class Refusal(Struct):
+class RefusedItems(Struct):
     """`rest` is what remains of the request, if only some of its items were refused."""
 
     response: Any
@@ -64,7 +64,7 @@ def refuse(
     request: Any,
     code: ErrorCode,
     chosen: Callable[[str, Any], bool] = lambda field, item: True,
-) -> Refusal | None:
+) -> RefusedItems | None:
     """Fails the items of the request's lists that are `chosen`. None if nothing can carry it."""
     asked, answer = _layout(api.request, version), _layout(api.response, version)
     # DescribeLogDirs asks by topic and answers by directory.
@@ -75,7 +75,7 @@ def refuse(
     describes_cluster = api.name == "Metadata"
     if results is None or not getattr(response, results.name):
         has_room = _error_field(answer) and (outermost or not describes_cluster)
-        return Refusal(response) if has_room else None
+        return RefusedItems(response) if has_room else None
     kept = {
         field.name: [
             item for item in getattr(request, field.name) or () if not chosen(field.name, item)
@@ -83,8 +83,8 @@ def refuse(
         for field in _lists(asked)
     }
     if not describes_cluster and not any(kept.values()):
-        return Refusal(response, None, results.name)
-    return Refusal(response, replace(request, **kept), results.name)
+        return RefusedItems(response, None, results.name)
+    return RefusedItems(response, replace(request, **kept), results.name)
 
 
 def _failed(

@@ -13,7 +13,7 @@ from ....protocol.messages.share_fetch import (
 from ...api.caller import Caller
 from ...coordinators.groups.partitions import IdPartition, by_topic
 from ...coordinators.shares.sessions import CLOSING_EPOCH, ShareSession
-from .refusal import Refusal
+from .refusal import RefusedItems
 
 
 def _session(caller: Caller, request: Any) -> ShareSession | None:
@@ -39,7 +39,7 @@ def name_partitions(caller: Caller, request: ShareFetchRequest) -> None:
         ]
 
 
-class _FetchRefusal(Refusal, kw_only=True):
+class _FetchRefusal(RefusedItems, kw_only=True):
     """The refused partitions are out of the session while the rest of the request is served."""
 
     caller: Caller
@@ -51,13 +51,13 @@ class _FetchRefusal(Refusal, kw_only=True):
         return super().merged(answer)
 
 
-def within_session(caller: Caller, request: Any, refusal: Refusal) -> Refusal:
+def within_session(caller: Caller, request: Any, refusal: RefusedItems) -> RefusedItems:
     """An error for partitions must still count as one request of the session."""
     if refusal.response.error_code:
         return refusal
     rest = refusal.rest or replace(request, topics=[])
     if not isinstance(request, ShareFetchRequest) or request.share_session_epoch == CLOSING_EPOCH:
-        return Refusal(refusal.response, rest, "responses")
+        return RefusedItems(refusal.response, rest, "responses")
     refused = _partitions(request.topics) - _partitions(rest.topics) - _forgotten(request)
     aside = [ForgottenTopic(topic_id=id, partitions=own) for id, own in by_topic(refused).items()]
     rest.forgotten_topics_data = [*request.forgotten_topics_data, *aside]
