@@ -9,7 +9,7 @@ import click
 import trio
 
 from ...protocol.errors import KafkaError
-from ..client.client import ClusterClient, Refusal
+from ..client.client import ClusterClient, CommandError
 from ..client.offsets import POSITIONS, Position, parse_position
 from ..config import ConfigError
 from ..config.listeners import read_addresses
@@ -91,7 +91,7 @@ def run_or_explain(main: Callable[[], Awaitable[None]]) -> None:
             # Not quoted, since it may be a password.
             raise click.ClickException("An argument is not UTF-8.") from None
         # A ValueError is an argument that the protocol, or a socket, cannot carry.
-        if isinstance(cause, Refusal | KafkaError | ConfigError | OSError | ValueError):
+        if isinstance(cause, CommandError | KafkaError | ConfigError | OSError | ValueError):
             raise click.ClickException(printable(str(cause))) from None
         raise cause from None
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 import msgspec
 
-from ..client.client import Refusal
+from ..client.client import CommandError
 from ..client.registry import LEVELS, TYPES_BY_SUFFIX, RegistryClient, SchemaProposal
 from ..formats import TYPES
 from ..formats.catalog import Reference
@@ -82,15 +82,15 @@ def _with_proposal(command: Command) -> Command:
 def _text_of(file: BufferedReader) -> str:
     raw = file.read(_LARGEST_FILE + 1)
     if len(raw) > _LARGEST_FILE:
-        raise Refusal(f"The schema is larger than {_LARGEST_FILE >> 20} MiB.")
+        raise CommandError(f"The schema is larger than {_LARGEST_FILE >> 20} MiB.")
     try:
         text = raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise Refusal(
+        raise CommandError(
             f"The schema is not UTF-8, at byte {error.start}. Save it as UTF-8."
         ) from None
     if not text.strip():  # A registry would take it to mean the subject's latest schema.
-        raise Refusal("The schema is empty.")
+        raise CommandError("The schema is empty.")
     return text
 
 
@@ -99,7 +99,9 @@ async def _reference(client: RegistryClient, name: str, target: str) -> Referenc
     if at and version.isdecimal():
         return Reference(name, subject, int(version))
     if (latest := await client.version(target)) is None:
-        raise Refusal(f"The reference {name} names the subject {target}, which does not exist.")
+        raise CommandError(
+            f"The reference {name} names the subject {target}, which does not exist."
+        )
     return Reference(name, target, latest.version)
 
 
@@ -140,7 +142,7 @@ async def show_schema(
         found = await client.version(subject or "", version)
         missing = f"version {version} of {subject}" if version else f"subject {subject}"
     if found is None:
-        raise Refusal(f"The registry has no {missing}.")
+        raise CommandError(f"The registry has no {missing}.")
     if as_json:
         print_json(msgspec.structs.replace(found, id=found.id or id))
         return

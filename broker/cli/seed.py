@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ..client.client import ClusterClient, Refusal
+from ..client.client import ClusterClient, CommandError
 from ..seed.applying import Application
 from ..seed.mistakes import SeedError
 from ..seed.plan import Note, Step
@@ -45,7 +45,9 @@ async def apply(
         try:
             await application.apply(_print_step)
         except (SeedError, OSError) as error:
-            raise Refusal(f"{error} The changes above stay. Apply it again to go on.") from error
+            raise CommandError(
+                f"{error} The changes above stay. Apply it again to go on."
+            ) from error
 
 
 @seed.command()
@@ -83,11 +85,11 @@ async def export(
 
     for pattern, count in records:
         if not (count.isdecimal() and len(count) < 10):
-            raise Refusal(f"--records takes a number of records, as in {pattern}=100.")
+            raise CommandError(f"--records takes a number of records, as in {pattern}=100.")
     result = Export(client, file)
     for path in (file, result.folder):
         if path.exists() and not force:
-            raise Refusal(f"{path} exists. To write over it, give --force.")
+            raise CommandError(f"{path} exists. To write over it, give --force.")
     counts = {pattern: int(count) for pattern, count in records}
     await result.gather(topics, counts, registry.client() if registry.url else None)
     result.write()

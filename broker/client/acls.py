@@ -17,7 +17,7 @@ from ...protocol.messages.create_acls import CREATE_ACLS, AclCreation, CreateAcl
 from ...protocol.messages.delete_acls import DELETE_ACLS, DeleteAclsFilter, DeleteAclsRequest
 from ...protocol.messages.describe_acls import DESCRIBE_ACLS, DescribeAclsRequest
 from ..metadata.security import Acl
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 
 
 class Resource(NamedTuple):
@@ -78,22 +78,22 @@ def rights_on(
     """Each operation on each resource, and what a producer or a consumer needs of them."""
     types = {resource.type for resource in resources}
     if (producer or consumer) and ResourceType.TOPIC not in types:
-        raise Refusal("The rights of a producer or a consumer need a topic.")
+        raise CommandError("The rights of a producer or a consumer need a topic.")
     if consumer and ResourceType.GROUP not in types:
-        raise Refusal("The rights of a consumer need a group.")
+        raise CommandError("The rights of a consumer need a group.")
     rights: list[Right] = []
     for resource in resources:
         kind = resource.type.name.lower().replace("_", " ")
         for operation in operations:
             if operation not in (Operation.ALL, *OPERATIONS_ON[resource.type]):
-                raise Refusal(f"A {kind} has no operation {operation.name.lower()}.")
+                raise CommandError(f"A {kind} has no operation {operation.name.lower()}.")
         needed = [
             *operations,
             *(_OF_PRODUCERS.get(resource.type, ()) if producer else ()),
             *(_OF_CONSUMERS.get(resource.type, ()) if consumer else ()),
         ]
         if not needed:
-            raise Refusal(f"No operation is given for the {kind} {resource.name!r}.")
+            raise CommandError(f"No operation is given for the {kind} {resource.name!r}.")
         rights += [(resource, operation) for operation in dict.fromkeys(needed)]
     return rights
 

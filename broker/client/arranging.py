@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ..metadata.image import ConfigKind
 from ..sandbox.view import PATIENCE_SECONDS, View
 from . import configs, groups, topics
-from .client import Refusal
+from .client import CommandError
 from .in_process import InProcessClient
 from .offsets import Position, parse_position
 
@@ -49,6 +49,6 @@ async def set_offsets(
         for indexes, position in wanted:
             moves = await groups.reset_offsets(client, group, position, [topic], indexes)
             offsets |= {move.partition: move.new_offset for move in moves}
-    except Refusal as refusal:
+    except CommandError as refusal:
         raise ValueError(str(refusal)) from None
     return offsets

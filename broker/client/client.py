@@ -31,11 +31,11 @@ _CONNECT_SECONDS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 
 
-class Refusal(Exception):
+class CommandError(Exception):
     """Why a command cannot be carried out, and what to do about it. It is not retried."""
 
 
-class Unreachable(Refusal):
+class Unreachable(CommandError):
     """Nothing answers at the first address. It may be wrong, or not up yet."""
 
 
@@ -109,7 +109,7 @@ class ClusterClient:
             names = [each.name or "" for each in (await self.metadata(None)).topics]
             alike = get_close_matches(name, names, 1)
             advice = f"Did you mean {alike[0]!r}?" if alike else "`klamm topics list` names all."
-            raise Refusal(f"There is no topic {name!r}. {advice}")
+            raise CommandError(f"There is no topic {name!r}. {advice}")
         check(topic)
         topic.partitions.sort(key=lambda partition: partition.partition_index)
         return topic
@@ -159,7 +159,7 @@ class ClusterClient:
 
     async def _open(self, host: str, port: int) -> BrokerConnection:
         cause = "it does not answer"
-        refusal: type[Refusal] = Unreachable
+        refusal: type[CommandError] = Unreachable
         with trio.move_on_after(min(self.timeout, _CONNECT_SECONDS)):
             try:
                 return await BrokerConnection.connect(
@@ -170,7 +170,7 @@ class ClusterClient:
             except OSError as error:
                 cause = (error.strerror or str(error)).rstrip(".")
                 if isinstance(error, PermissionError):  # A refused login
-                    refusal = Refusal
+                    refusal = CommandError
         if (host, port) not in self._bootstrap:
             raise ConnectionError(
                 f"Cannot reach {host}:{port}, which a broker gave as its address: {cause}. "

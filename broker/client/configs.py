@@ -8,7 +8,7 @@ from msgspec import Struct
 from ...protocol.messages import describe_configs as describe
 from ...protocol.messages import incremental_alter_configs as alter
 from ..metadata.image import ConfigKind
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 
 #: A kind beside those of `ConfigKind`: one broker's log levels.
 LOGGERS = 8
@@ -102,7 +102,7 @@ async def _broker_for(client: ClusterClient, owner: SettingsOwner) -> int | None
     elif owner.kind != ConfigKind.GROUP and owner.name != ALL_BROKERS:
         live = [str(node) for node in await client.broker_ids()]
         if owner.name not in live:
-            raise Refusal(f"No broker {owner.name} is running. These are: {', '.join(live)}.")
+            raise CommandError(f"No broker {owner.name} is running. These are: {', '.join(live)}.")
         return int(owner.name)
     return None
 

@@ -28,7 +28,7 @@ from ...protocol.messages.share_group_describe import (
     SHARE_GROUP_DESCRIBE,
     ShareGroupDescribeRequest,
 )
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 from .offsets import LATEST, Position, list_offsets, resolve
 
 #: As a position's time in `reset_offsets`: where the group is now.
@@ -93,7 +93,7 @@ async def find_group(client: ClusterClient, name: str) -> GroupSummary | None:
 async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
     group = await find_group(client, name)
     if group is None:
-        raise Refusal(f"There is no group {name!r}. `klamm groups list` names all.")
+        raise CommandError(f"There is no group {name!r}. `klamm groups list` names all.")
     members = await members_of(client, group)
     committed = await committed_offsets(client, group)
     ends = await _end_offsets(client, committed.keys() | _owners(members).keys())
@@ -230,7 +230,7 @@ async def reset_offsets(
     found = await find_group(client, group)
     old = await committed_offsets(client, found) if found else {}
     if not topics and not old:
-        raise Refusal(f"There is no group {group!r} with offsets. To make one, give --topic.")
+        raise CommandError(f"There is no group {group!r} with offsets. To make one, give --topic.")
     planned = {}
     for topic in topics or sorted({name for name, _ in old}):
         wanted = await client.partitions(topic, indexes)
@@ -240,7 +240,7 @@ async def reset_offsets(
         planned[topic] = {}
         for index in wanted:
             if (topic, index) not in old:
-                raise Refusal(f"{group!r} has no offset in {topic}-{index} to move from.")
+                raise CommandError(f"{group!r} has no offset in {topic}-{index} to move from.")
             shifted = Position(offset=old[topic, index], shift=position.shift)
             planned[topic] |= await resolve(client, topic, [index], shifted)
     moves = []
@@ -325,9 +325,9 @@ async def delete_group(client: ClusterClient, group: str) -> None:
         if error.code is ErrorCode.NON_EMPTY_GROUP:
             raise _in_use(group) from None
         if error.code is ErrorCode.GROUP_ID_NOT_FOUND:
-            raise Refusal(f"There is no group {group!r}.") from None
+            raise CommandError(f"There is no group {group!r}.") from None
         raise
 
 
-def _in_use(group: str) -> Refusal:
-    return Refusal(f"The group {group!r} has members. Stop its consumers first.")
+def _in_use(group: str) -> CommandError:
+    return CommandError(f"The group {group!r} has members. Stop its consumers first.")

@@ -13,7 +13,7 @@ from ...protocol.messages.list_offsets import (
     ListOffsetsRequest,
     ListOffsetsTopic,
 )
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 
 LATEST, EARLIEST = -1, -2
 POSITIONS = (
@@ -59,7 +59,7 @@ async def leaders_of(
     for index in indexes:
         if index >= len(partitions):
             last = len(partitions) - 1
-            raise Refusal(f"{topic!r} has partitions 0 to {last}, and no partition {index}.")
+            raise CommandError(f"{topic!r} has partitions 0 to {last}, and no partition {index}.")
         leaders.setdefault(partitions[index].leader_id, []).append(index)
     return leaders
 

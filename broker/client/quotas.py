@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ...protocol.messages import alter_client_quotas as alter
 from ...protocol.messages import describe_client_quotas as describe
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 
 #: Whom a quota is for: a name under "user", "client-id" or both, or under "ip".
 #: None in place of a name stands for each that has no quota of its own.
@@ -58,4 +58,4 @@ def _number(key: str, value: float | str) -> float:
             return number
     except ValueError:
         pass
-    raise Refusal(f"{key} must be a number, not {value!r}.")
+    raise CommandError(f"{key} must be a number, not {value!r}.")

@@ -24,7 +24,7 @@ from ...protocol.records import (
     read_records,
 )
 from ...protocol.walk import Walk
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 from .offsets import Position, leaders_of, resolve
 
 _WAIT_MS = 500
@@ -141,7 +141,9 @@ class Reader:
                 was = self._offsets[index]
                 nearest = await resolve(self._client, self._topic, [index], Position(offset=was))
                 if nearest[index] < was:
-                    raise Refusal(f"{self._topic}-{index} was cut back while it was being read.")
+                    raise CommandError(
+                        f"{self._topic}-{index} was cut back while it was being read."
+                    )
                 if gone := range(was, min(nearest[index], self._ends[index])):
                     self._missed(index, gone)
                 self._offsets[index] = nearest[index]
@@ -159,7 +161,9 @@ class Reader:
         for header, batch in iter_batches(cast(memoryview, result.records or b"")):
             if not crc_matches(batch):
                 place = f"offset {header.base_offset} of {self._topic}-{index}"
-                raise Refusal(f"The batch at {place} is damaged, or of a format before Kafka 0.11.")
+                raise CommandError(
+                    f"The batch at {place} is damaged, or of a format before Kafka 0.11."
+                )
             if visible.passes(header):
                 data = await _expanded(header, batch)
                 walk = Walk(data, None, header.count, header.base_timestamp)

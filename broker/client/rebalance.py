@@ -20,7 +20,7 @@ from ...protocol.messages.list_partition_reassignments import (
 from ..controller.balance import Key, TooFewBrokers, plan_moves
 from ..controller.placement import Replicas
 from ..metadata.image import NO_LEADER
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 
 _POLL_SECONDS = 0.2
 
@@ -39,16 +39,16 @@ async def plan(
     live = {broker.node_id: broker.rack for broker in metadata.brokers}
     holders = {node for replicas in current.values() for node in replicas}
     if unknown := sorted(set(drain) - holders - set(live)):
-        raise Refusal(f"There is no broker {unknown[0]}.")
+        raise CommandError(f"There is no broker {unknown[0]}.")
     if down := sorted(holders - set(live) - set(drain)):
-        raise Refusal(
+        raise CommandError(
             f"Broker {down[0]} is down. Start it, or move its replicas away with --drain {down[0]}."
         )
     staying = {node: rack for node, rack in live.items() if node not in drain}
     try:
         moves = plan_moves(current, staying)
     except TooFewBrokers as error:
-        raise Refusal(str(error)) from None
+        raise CommandError(str(error)) from None
     leaderless = (
         f"{topic.name}-{partition.partition_index}"
         for topic in metadata.topics
@@ -56,7 +56,7 @@ async def plan(
         if partition.leader_id == NO_LEADER and (topic.name, partition.partition_index) in moves
     )
     if stuck := next(leaderless, None):
-        raise Refusal(f"{stuck} has no leader to copy from.")
+        raise CommandError(f"{stuck} has no leader to copy from.")
     return current, moves
 
 

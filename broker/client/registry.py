@@ -12,7 +12,7 @@ import msgspec
 import trio
 
 from ..formats.catalog import Reference, Registered
-from .client import Refusal
+from .client import CommandError
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ _LARGEST_REPLY = 64 * 1024 * 1024
 _NO_SUBJECT, _NO_VERSION, _ALREADY_DELETED = 40401, 40402, (40404, 40406)
 
 
-class RegistryError(Refusal):
+class RegistryError(CommandError):
     def __init__(self, status: int, code: int, message: str) -> None:
         super().__init__(f"{message} (registry error {code})")
         self.status = status
@@ -203,7 +203,7 @@ class RegistryClient:
                 failures.append(f"{server[0]}: {getattr(error, 'reason', error)}")
                 self._servers.sort(key=server.__eq__)  # to the end
         else:
-            raise Refusal(f"Cannot reach the schema registry at {', or at '.join(failures)}.")
+            raise CommandError(f"Cannot reach the schema registry at {', or at '.join(failures)}.")
         try:
             if status < 300:
                 return msgspec.json.decode(answer, type=reply)
@@ -233,7 +233,7 @@ def _server(url: str, login: str | None, token: str | None) -> tuple[str, str]:
     parts = urlsplit(url if "://" in url else f"http://{url}")
     in_url, _, address = parts.netloc.rpartition("@")
     if parts.scheme not in ("http", "https") or not address:
-        raise Refusal("A registry's URL is http://HOST:PORT or https://HOST:PORT.")
+        raise CommandError("A registry's URL is http://HOST:PORT or https://HOST:PORT.")
     login = login or unquote(in_url)
     authorization = f"Basic {b64encode(login.encode()).decode()}" if login else ""
     base = f"{parts.scheme}://{address}{parts.path.rstrip('/')}"
@@ -242,7 +242,7 @@ def _server(url: str, login: str | None, token: str | None) -> tuple[str, str]:
 
 def _path(subject: str, *rest: str | int) -> str:
     if not subject:
-        raise Refusal("The subject is empty.")
+        raise CommandError("The subject is empty.")
     return "/".join(["/subjects", quote(subject, safe=""), *map(str, rest)])
 
 

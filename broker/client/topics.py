@@ -25,7 +25,7 @@ from ...protocol.messages.delete_records import (
 )
 from ...protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest, DeleteTopicState
 from ..metadata.image import NO_LEADER, ConfigKind
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 from .configs import SettingsOwner, describe_configs
 from .offsets import EARLIEST, LATEST, Position, leaders_of, list_offsets, resolve
 
@@ -170,7 +170,9 @@ async def truncate_topic(
             response = await client.request(leader, DELETE_RECORDS, request)
             for result in response.topics[0].partitions:
                 if result.error_code is ErrorCode.POLICY_VIOLATION:
-                    raise Refusal(f"{name!r} cannot be truncated: its cleanup.policy lacks delete.")
+                    raise CommandError(
+                        f"{name!r} cannot be truncated: its cleanup.policy lacks delete."
+                    )
                 check(result)
 
     if not dry_run:

@@ -11,7 +11,7 @@ from ...protocol.messages import describe_transactions as describe
 from ...protocol.messages import write_txn_markers as markers
 from ...protocol.messages.init_producer_id import INIT_PRODUCER_ID, InitProducerIdRequest
 from ...protocol.messages.list_transactions import LIST_TRANSACTIONS, ListTransactionsRequest
-from .client import OF_TRANSACTION, ClusterClient, Refusal, check
+from .client import OF_TRANSACTION, ClusterClient, CommandError, check
 from .offsets import leaders_of
 
 OPEN = "Ongoing"
@@ -63,7 +63,7 @@ async def describe_transaction(client: ClusterClient, name: str) -> TransactionD
         response = await client.request(node, describe.DESCRIBE_TRANSACTIONS, request)
         (found,) = response.transaction_states
         if found.error_code is ErrorCode.TRANSACTIONAL_ID_NOT_FOUND:
-            raise Refusal(
+            raise CommandError(
                 f"There is no transactional id {name!r}. `klamm transactions list` names all."
             )
         check(found)
@@ -86,7 +86,7 @@ async def abort_transaction(client: ClusterClient, name: str) -> None:
     """As a new producer with this id would. The old producer can write no more."""
     found = await describe_transaction(client, name)
     if found.state != OPEN:
-        raise Refusal(f"{name!r} has no open transaction: its state is {found.state}.")
+        raise CommandError(f"{name!r} has no open transaction: its state is {found.state}.")
     request = InitProducerIdRequest(transactional_id=name, transaction_timeout_ms=found.timeout_ms)
 
     async def attempt() -> None:
@@ -131,7 +131,7 @@ async def abort_hanging(client: ClusterClient, topic: str, index: int, offset: i
     known = await list_producers(client, topic, [index])
     producer = next((each for each in known if each.open_from == offset), None)
     if producer is None:
-        raise Refusal(
+        raise CommandError(
             f"No open transaction starts at offset {offset} of {topic}-{index}. "
             "`klamm transactions producers` shows those that are open."
         )
@@ -140,7 +140,7 @@ async def abort_hanging(client: ClusterClient, topic: str, index: int, offset: i
             detail = await describe_transaction(client, each.transactional_id)
             # Its producer could still commit the rest, and would believe that all was committed.
             if index in detail.partitions.get(topic, ()):
-                raise Refusal(
+                raise CommandError(
                     f"That transaction does not hang: it is {each.transactional_id!r}. "
                     "Abort it by that id, so that it ends in all of its partitions."
                 )

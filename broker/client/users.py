@@ -8,7 +8,7 @@ from msgspec import Struct
 from ...protocol.messages import alter_user_scram_credentials as alter
 from ...protocol.messages import describe_user_scram_credentials as describe
 from ..security.scram import ITERATIONS, salted_password
-from .client import ClusterClient, Refusal, check
+from .client import ClusterClient, CommandError, check
 
 MECHANISMS = tuple(alter.MECHANISM_NUMBERS)
 
@@ -42,9 +42,9 @@ async def set_password(
 ) -> None:
     """Creates the user if need be. Only a salted hash is sent."""
     if not password:
-        raise Refusal("The password is empty.")
+        raise CommandError("The password is empty.")
     if iterations not in ITERATIONS:
-        raise Refusal(f"Iterations must be from {ITERATIONS[0]} to {ITERATIONS[-1]}.")
+        raise CommandError(f"Iterations must be from {ITERATIONS[0]} to {ITERATIONS[-1]}.")
     for mechanism in mechanisms:  # A request may name a user only once.
         salt = secrets.token_bytes(24)
         change = alter.ScramCredentialUpsertion(
@@ -64,7 +64,9 @@ async def delete_user(
     held = next((user.iterations for user in await list_users(client) if user.name == name), {})
     doomed = [mechanism for mechanism in held if mechanism in mechanisms]
     if not doomed:
-        raise Refusal(f"There is no user {name!r} with a password for {' or '.join(mechanisms)}.")
+        raise CommandError(
+            f"There is no user {name!r} with a password for {' or '.join(mechanisms)}."
+        )
     for mechanism in doomed:
         number = alter.MECHANISM_NUMBERS[mechanism]
         change = alter.ScramCredentialDeletion(name=name, mechanism=number)

@@ -10,7 +10,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ...protocol.errors import ErrorCode, KafkaError
-from ..client.client import Refusal
+from ..client.client import CommandError
 from ..host.failures import first_cause
 from ..http import server
 from ..http.access import AccessMiddleware
@@ -27,7 +27,7 @@ from .records import page as records
 from .rendering import compile_templates, render
 
 _PARTS = (overview, topics, records, groups, subjects, brokers_page, clients)
-_EXPECTED = (HTTPException, KafkaError, Refusal, ValueError, msgspec.DecodeError, OSError)
+_EXPECTED = (HTTPException, KafkaError, CommandError, ValueError, msgspec.DecodeError, OSError)
 _STATUS_OF = {
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: 404,
     ErrorCode.GROUP_ID_NOT_FOUND: 404,

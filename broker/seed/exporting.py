@@ -15,7 +15,7 @@ from ...protocol.acl import WILDCARD, PatternType, Permission, ResourceType
 from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.records import Record
 from ..client import acls, groups, quotas, users
-from ..client.client import ClusterClient, Refusal
+from ..client.client import ClusterClient, CommandError
 from ..client.configs import ALL_BROKERS, SettingsOwner, describe_configs
 from ..client.json_lines import encode_record
 from ..client.offsets import EARLIEST, LATEST, list_offsets
@@ -114,7 +114,7 @@ class Export:
         names = [name for name in found if any(_matches(name, it) for it in patterns or ["*"])]
         for pattern in (*patterns, *counts):
             if pattern != "*" and not any(_matches(name, pattern) for name in names):
-                raise Refusal(f"No topic of the export matches {pattern!r}.")
+                raise CommandError(f"No topic of the export matches {pattern!r}.")
         for name in names:
             topic = self.document.topics[name] = tables.Topic(
                 partitions=found[name].partitions,
@@ -129,7 +129,9 @@ class Export:
             if content := b"".join(line + b"\n" for line in lines):
                 if len(content) > LARGEST_FILE:
                     limit = f"{LARGEST_FILE >> 20} MiB"
-                    raise Refusal(f"The records of {name} are more than {limit}. Ask for fewer.")
+                    raise CommandError(
+                        f"The records of {name} are more than {limit}. Ask for fewer."
+                    )
                 topic.records = self._add_file(f"topic-{name}", ".jsonl", content)
 
     async def _gather_schemas(self, registry: RegistryClient) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...protocol.errors import KafkaError
-from ..client.client import Refusal
+from ..client.client import CommandError
 from ..config import ConfigError
 from ..formats import SchemaError
 
@@ -31,7 +31,7 @@ def at(place: str) -> Iterator[None]:
         yield
     except KafkaError as error:
         raise SeedError(f"{place}: {error.message or error.code.name}") from error
-    except (ConfigError, Refusal, SchemaError, ValueError) as error:
+    except (ConfigError, CommandError, SchemaError, ValueError) as error:
         raise SeedError(f"{place}: {error}") from error
 
 

@@ -15,7 +15,7 @@ from ....protocol.acl import (
 )
 from ...client import acls as client_acls
 from ...client.acls import OPERATIONS, resources_named
-from ...client.client import ClusterClient, Refusal
+from ...client.client import ClusterClient, CommandError
 from ...metadata.security import Acl
 from ..completion import complete_group, complete_topic
 from ..connecting import on_cluster, with_options
@@ -95,7 +95,7 @@ async def remove(client: ClusterClient, if_exists: bool, as_json: bool, **rule: 
     """Remove the ACLs that `add` makes with the same options, and print them."""
     removed = await client_acls.remove_acls(client, _acls(**rule))
     if not removed and not if_exists:
-        raise Refusal("There is no such ACL. `klamm acls list` shows all.")
+        raise CommandError("There is no such ACL. `klamm acls list` shows all.")
     _show(removed, as_json)
 
 

@@ -6,7 +6,7 @@ import click
 from msgspec import Struct
 
 from ....protocol.messages.unregister_broker import UNREGISTER_BROKER, UnregisterBrokerRequest
-from ...client.client import ClusterClient, Refusal, check
+from ...client.client import ClusterClient, CommandError, check
 from ...client.rebalance import carry_out, plan
 from ...controller.balance import MOVES_AT_ONCE
 from ...controller.placement import Replicas
@@ -110,7 +110,7 @@ async def rebalance(
 async def unregister(client: ClusterClient, broker: int) -> None:
     """Make the cluster forget a broker that is gone for good."""
     if broker in await client.broker_ids():
-        raise Refusal(f"Broker {broker} is running. Drain it and stop it first.")
+        raise CommandError(f"Broker {broker} is running. Drain it and stop it first.")
     check(await client.request(None, UNREGISTER_BROKER, UnregisterBrokerRequest(broker_id=broker)))
     say(f"Broker {broker} is no longer registered.")
 

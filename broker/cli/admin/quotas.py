@@ -6,7 +6,7 @@ import click
 from msgspec import Struct
 
 from ...client import quotas as client_quotas
-from ...client.client import ClusterClient, Refusal
+from ...client.client import ClusterClient, CommandError
 from ..connecting import on_cluster, pairs, with_options
 from ..output import json_option, print_json, say, show
 
@@ -72,9 +72,9 @@ async def unset(client: ClusterClient, keys: tuple[str, ...], **who: Any) -> Non
     entity = _entity(who)
     quotas = await client_quotas.list_quotas(client)
     if not (own := [key for quota in quotas if quota.entity == entity for key in quota.limits]):
-        raise Refusal(f"There are no quotas for {_described(entity)}.")
+        raise CommandError(f"There are no quotas for {_described(entity)}.")
     if not set(keys) & set(own):
-        raise Refusal(f"{_described(entity)} has only {', '.join(own)}.")
+        raise CommandError(f"{_described(entity)} has only {', '.join(own)}.")
     await client_quotas.change_quotas(client, entity, {}, keys)
     say(f"Changed the quotas of {_described(entity)}.")
 

@@ -12,7 +12,7 @@ import click
 
 from ....protocol.errors import KafkaError
 from ....protocol.records import Record
-from ...client.client import Refusal
+from ...client.client import CommandError
 from ...client.writer import IdempotentWriter
 
 #: Gives None for a line to skip.
@@ -39,8 +39,8 @@ async def write_input(
                 await _write(writer, parse, values, first_line)
                 first_line += len(values)
                 advance()
-    except (KafkaError, OSError, Refusal) as error:
-        raise Refusal(f"{error} Records written so far: {writer.written}.") from error
+    except (KafkaError, OSError, CommandError) as error:
+        raise CommandError(f"{error} Records written so far: {writer.written}.") from error
 
 
 async def _write(
@@ -53,14 +53,14 @@ async def _write(
         # So that the input can be resumed at the line that is named.
         await writer.write(list(filter(None, parsed)))
         reason = str(error).removesuffix(".")
-        raise Refusal(f"Line {first_line + len(parsed)} is not a record: {reason}.") from error
+        raise CommandError(f"Line {first_line + len(parsed)} is not a record: {reason}.") from error
     await writer.write(list(filter(None, parsed)))
 
 
 def _without_mark(line: bytes) -> bytes:
     """Windows starts a text file with a byte order mark, which is no part of its first line."""
     if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise Refusal("The input is UTF-16. Save it as UTF-8.")
+        raise CommandError("The input is UTF-16. Save it as UTF-8.")
     return line.removeprefix(codecs.BOM_UTF8)
 
 
@@ -82,14 +82,14 @@ def _lines(file: BufferedReader) -> Iterator[list[bytes]]:
         begun += rest
         _check_size(len(begun))
     if not has_lf and b"\r" in begun[:-1]:
-        raise Refusal("The input's lines end in CR alone. Save it with LF, or give --whole.")
+        raise CommandError("The input's lines end in CR alone. Save it with LF, or give --whole.")
     if begun:
         yield [bytes(begun)]
 
 
 def _check_size(size: int) -> None:
     if size > _LARGEST_RECORD:
-        raise Refusal(f"A record is larger than {_LARGEST_RECORD >> 20} MiB.")
+        raise CommandError(f"A record is larger than {_LARGEST_RECORD >> 20} MiB.")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import trio
 from msgspec.structs import replace
 
 from ....protocol.records import Record
-from ...client.client import Refusal
+from ...client.client import CommandError
 from ...formats import DataError
 from ...formats.catalog import Catalog, SubjectEncoder
 from ...formats.framing import PARTS, Part, unframe
@@ -55,7 +55,7 @@ class Decoding:
             if await self._registry.client().has_subject(f"{self._topic}-{part}"):
                 self._parts.add(part)
             self._ask_at[part] = trio.current_time() + _ASK_AGAIN_SECONDS
-        except (Refusal, OSError, ValueError) as error:
+        except (CommandError, OSError, ValueError) as error:
             self._ask_at = dict.fromkeys(PARTS, math.inf)
             click.echo(printable(f"SCHEMA_REGISTRY_URL is not used to decode. {error}"), err=True)
 
@@ -112,5 +112,5 @@ async def _encoder(
 ) -> SubjectEncoder:
     if (encoder := await catalog.encoder(subject, version, message)) is None:
         missing = f"version {version} of {subject}" if version else f"subject {subject}"
-        raise Refusal(f"The registry has no {missing}.")
+        raise CommandError(f"The registry has no {missing}.")
     return encoder

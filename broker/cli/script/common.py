@@ -9,7 +9,7 @@ import click
 import trio
 
 from ....protocol.errors import KafkaError
-from ...client.client import ClusterClient, Refusal, Unreachable
+from ...client.client import ClusterClient, CommandError, Unreachable
 from ..connecting import client_properties, new_client, pairs, run_or_explain, with_options
 from ..output import printable, write
 
@@ -115,7 +115,7 @@ def connected(role: str = "") -> Callable[[Callable[..., Awaitable[None]]], Call
 
 async def keep_trying(attempt: Callable[[], Awaitable[Any]], seconds: float) -> Any:
     """Repeat `attempt` while what it needs is not up. After `seconds`, raise its last failure."""
-    failure: Exception = Refusal(f"There was no answer within {seconds:g} s.")
+    failure: Exception = CommandError(f"There was no answer within {seconds:g} s.")
     with trio.move_on_after(seconds):
         while True:
             try:
@@ -158,7 +158,7 @@ async def topics_matching(client: ClusterClient, pattern: str | None, internal: 
     try:
         wanted = re.compile(pattern.replace(",", "|").replace(" ", "").strip("\"'"))
     except re.error as error:
-        raise Refusal(f"{pattern!r} is not a regular expression: {error}.") from None
+        raise CommandError(f"{pattern!r} is not a regular expression: {error}.") from None
     return list(filter(wanted.fullmatch, names))
 
 

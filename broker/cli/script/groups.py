@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from ...client import groups as client_groups
-from ...client.client import ClusterClient, Refusal
+from ...client.client import ClusterClient, CommandError
 from ...client.groups import GroupDetail, GroupSummary
 from ...client.offsets import EARLIEST, LATEST, Position
 from ..output import say
@@ -140,7 +140,7 @@ def _position(given: dict[str, Any]) -> Position:
         found.append(Position(max(0, round(seconds * 1000))))
     if given["by_duration"]:
         if not (parts := re.fullmatch(_DURATION, given["by_duration"].upper())):
-            raise Refusal("--by-duration takes PnDTnHnMnS, such as PT1H30M.")
+            raise CommandError("--by-duration takes PnDTnHnMnS, such as PT1H30M.")
         units = zip(parts.groups("0"), (86400, 3600, 60, 1), strict=True)
         seconds = time.time() - sum(int(count) * unit for count, unit in units)
         found.append(Position(max(0, round(seconds * 1000))))

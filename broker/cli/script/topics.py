@@ -5,7 +5,7 @@ import click
 from ....protocol.messages.metadata import MetadataResponsePartition
 from ....protocol.types import uuid_text
 from ...client import topics as client_topics
-from ...client.client import ClusterClient, Refusal
+from ...client.client import ClusterClient, CommandError
 from ...client.configs import SettingsOwner, change_configs, describe_configs
 from ...client.offsets import EARLIEST, LATEST, list_offsets
 from ...metadata.image import MIN_ISR, NO_LEADER, ConfigKind
@@ -52,7 +52,7 @@ async def kafka_topics(
         raise click.UsageError("--alter needs --partitions or --config.")
     names = await topics_matching(client, topic, only_reads and not exclude_internal)
     if topic is not None and not names and action != "list" and not if_exists:
-        raise Refusal(f"Topic '{topic}' does not exist as expected")
+        raise CommandError(f"Topic '{topic}' does not exist as expected")
     for name in names:
         if action == "list":
             say(name)
@@ -122,7 +122,7 @@ async def kafka_get_offsets(
     moment = named.get(time) or click.IntRange(EARLIEST)(time)
     names = await topics_matching(client, topic, not exclude_internal_topics)
     if not names:
-        raise Refusal("Could not match any topic-partitions with the specified filters")
+        raise CommandError("Could not match any topic-partitions with the specified filters")
     for name in names:
         found = await list_offsets(client, name, await client.partitions(name), moment)
         for index, offset in found.items():

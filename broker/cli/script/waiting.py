@@ -5,7 +5,7 @@ import socket
 import click
 import trio
 
-from ...client.client import Refusal, Unreachable
+from ...client.client import CommandError, Unreachable
 from ..connecting import client_properties, new_client, run_or_explain
 from .common import keep_trying, servers_in, wait_for_brokers
 
@@ -67,7 +67,7 @@ def sr_ready(host: str, port: int, timeout: float) -> None:
     async def attempt() -> None:
         try:
             await RegistryClient(f"http://{host}:{port}", timeout=timeout).compatibility(None)
-        except Refusal as error:
+        except CommandError as error:
             raise Unreachable(str(error)) from None
 
     run_or_explain(lambda: keep_trying(attempt, timeout))

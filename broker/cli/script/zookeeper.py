@@ -9,7 +9,7 @@ from kazoo.client import KazooClient
 from kazoo.exceptions import KazooException
 from kazoo.handlers.threading import KazooTimeoutError
 
-from ...client.client import Refusal, Unreachable
+from ...client.client import CommandError, Unreachable
 from ...cluster.zookeeper.kafka_layout import BROKER_IDS
 
 _CONNECT_SECONDS = 3
@@ -49,7 +49,7 @@ def plain_listener(address: str) -> str:
         listener, _, place = endpoint.partition("://")
         if broker["listener_security_protocol_map"][listener] == "PLAINTEXT":
             return str(place)
-    raise Refusal(
+    raise CommandError(
         "--zookeeper needs a broker with a PLAINTEXT listener. "
         "Give --bootstrap-server and --command-config instead."
     )
