@@ -26,7 +26,7 @@ _LARGEST_REPLY = 64 * 1024 * 1024
 _NO_SUBJECT, _NO_VERSION, _ALREADY_DELETED = 40401, 40402, (40404, 40406)
 
 
-class RegistryError(CommandError):
+class RegistryReplyError(CommandError):
     def __init__(self, status: int, code: int, message: str) -> None:
         super().__init__(f"{message} (registry error {code})")
         self.status = status
@@ -93,7 +93,7 @@ class RegistryClient:
         """A soft-deleted one counts, since its records can still be read."""
         try:
             return bool(await self.versions(subject, deleted=True))
-        except RegistryError as error:
+        except RegistryReplyError as error:
             if error.code == _NO_SUBJECT:
                 return False
             raise
@@ -124,13 +124,13 @@ class RegistryClient:
         query = {"verbose": True, "normalize": normalize}
         try:
             verdict = await self._call(_Verdict, "POST", path, schema, **query)
-        except RegistryError as error:
+        except RegistryReplyError as error:
             if error.status not in (404, 405):
                 raise
             # Some registries check only against a given version.
             try:
                 verdict = await self._call(_Verdict, "POST", f"{path}/latest", schema, **query)
-            except RegistryError as error:
+            except RegistryReplyError as error:
                 if error.code in (_NO_SUBJECT, _NO_VERSION):
                     return []
                 raise
@@ -141,7 +141,7 @@ class RegistryClient:
         path = _path(subject, "versions", version) if version else _path(subject)
         try:
             deleted = await self._call(object, "DELETE", path)
-        except RegistryError as error:
+        except RegistryReplyError as error:
             if not (permanent and error.code in _ALREADY_DELETED):
                 raise
         if permanent:  # which must follow a soft deletion
@@ -159,7 +159,7 @@ class RegistryClient:
         """None if the subject follows the registry's default."""
         try:
             return (await self._call(_Config, "GET", _config_path(subject))).compatibility_level
-        except RegistryError as error:
+        except RegistryReplyError as error:
             if error.status == 404:
                 return None
             raise
@@ -181,7 +181,7 @@ class RegistryClient:
     ) -> Registered | None:
         try:
             return await self._call(Registered, "POST" if body else "GET", path, body, **query)
-        except RegistryError as error:
+        except RegistryReplyError as error:
             if error.code // 100 == 404:  # A plain 404 means that the URL is wrong.
                 return None
             raise
@@ -211,7 +211,7 @@ class RegistryClient:
         except (msgspec.DecodeError, ValueError):
             reason = f"{server[0]} does not answer as a schema registry does: {answer[:100]!r}"
             refusal = _Error(status, "The registry wants a login" if status == 401 else reason)
-        raise RegistryError(status, refusal.error_code, refusal.message)
+        raise RegistryReplyError(status, refusal.error_code, refusal.message)
 
     def _exchange(
         self, url: str, authorization: str, method: str, path: str, data: bytes | None
