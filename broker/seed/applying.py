@@ -16,7 +16,7 @@ from .topics import Shape, plan_topics
 
 if TYPE_CHECKING:
     from ..client.registry import RegistryClient
-    from .schemas import Schemas
+    from .schemas import SchemaSeeder
 
 #: Called only for a seed that has to do with schemas.
 Registry = Callable[[], "RegistryClient"]
@@ -36,7 +36,7 @@ class Application:
         self._settings = settings
         self._structure = Plan(seed, client)
         self._access = Plan(seed, client)
-        self._schemas: Schemas | None = None
+        self._schemas: SchemaSeeder | None = None
 
     async def check(self) -> tuple[list[Step], list[Note]]:
         structure, rights = self._structure, self._access
@@ -96,17 +96,17 @@ class Application:
         await records.write(self._client, topic, placed, ends, leaders)
 
 
-async def plan_schemas(plan: Plan, registry: Registry) -> "Schemas | None":
+async def plan_schemas(plan: Plan, registry: Registry) -> "SchemaSeeder | None":
     document = plan.seed.document
     encodes = any(each.subject or each.key_subject for each in document.topics.values())
     if not (document.schemas or document.registry or encodes):
         return None
-    from .schemas import Schemas
+    from .schemas import SchemaSeeder
 
-    schemas = Schemas(plan, registry())
+    schemas = SchemaSeeder(plan, registry())
     await schemas.plan()
     return schemas
 
 
-async def encoders_of(schemas: "Schemas | None", topic: tables.Topic) -> Encoders:
+async def encoders_of(schemas: "SchemaSeeder | None", topic: tables.Topic) -> Encoders:
     return await schemas.encoders(topic) if schemas else (None, None)

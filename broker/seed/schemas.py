@@ -25,7 +25,7 @@ class _Entry:
         self.found = found
 
 
-class Schemas:
+class SchemaSeeder:
     def __init__(self, plan: Plan, registry: RegistryClient) -> None:
         self._plan = plan
         self._registry = registry
