@@ -20,7 +20,7 @@ from ..metadata.security import Acl
 from . import tables
 from .mistakes import SeedError, at, key_of, read_text
 
-T = TypeVar("T", bound=tables.Table)
+T = TypeVar("T", bound=tables.SeedTable)
 #: A partition, if the line names one, and a record. Its `offset` holds the number of the line.
 Line = tuple[int | None, Record]
 

@@ -14,11 +14,11 @@ Names = Name | list[Name]
 Config = dict[str, Any]
 
 
-class Table(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class SeedTable(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
 
-class Topic(Table):
+class Topic(SeedTable):
     partitions: Positive | None = None
     replicas: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None
     config: Config = {}
@@ -28,7 +28,7 @@ class Topic(Table):
     message: Name | None = None
 
 
-class Version(Table):
+class Version(SeedTable):
     file: Name | None = None
     type: str | None = None
     #: From the name in the schema to SUBJECT or SUBJECT@VERSION.
@@ -44,25 +44,25 @@ class Subject(Version):
     versions: list[Version] = []
 
 
-class Registry(Table):
+class Registry(SeedTable):
     compatibility: str | None = None
 
 
-class Group(Table):
+class Group(SeedTable):
     type: Literal["consumer", "share"] = "consumer"
     config: Config = {}
     #: By topic: for all its partitions, or by index.
     offsets: dict[str, Literal["start", "end"] | dict[str, Annotated[int, Meta(ge=0)]]] = {}
 
 
-class User(Table):
+class User(SeedTable):
     password: Name | None = None
     password_env: Name | None = None
     mechanisms: list[Literal["SCRAM-SHA-256", "SCRAM-SHA-512"]] | None = None
     iterations: Annotated[int, Meta(ge=4096, le=16384)] = 4096
 
 
-class Rule(Table):
+class Rule(SeedTable):
     """The options of `klamm acls add`."""
 
     allow: Names = []
@@ -78,7 +78,7 @@ class Rule(Table):
     hosts: Names = []
 
 
-class Quota(Table):
+class Quota(SeedTable):
     user: Name | None = None
     client_id: Name | None = None
     ip: Name | None = None
@@ -90,7 +90,7 @@ class Quota(Table):
         return {kind: None if it == DEFAULT_ENTITY else it for kind, it in names.items() if it}
 
 
-class Document(Table):
+class Document(SeedTable):
     settings: Config = {}
     topics: dict[str, Topic] = {}
     registry: Registry | None = None
