@@ -163,7 +163,7 @@ class Export:
                     before = bisect_left(self._offsets[topic].get(index, []), offset)
                     offsets.setdefault(topic, {})[str(index)] = before
             if offsets and group.name:
-                self.document.groups[group.name] = tables.Group(
+                self.document.groups[group.name] = tables.SeedGroup(
                     type="share" if group.type == "share" else "consumer",
                     config=await self._group_config(group.name),
                     offsets={**offsets},

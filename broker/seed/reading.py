@@ -106,8 +106,8 @@ class Seed:
             self.texts[version.file] = read_text(self.file(version.file))
         return subject
 
-    def _read_group(self, name: str, entry: object) -> tables.Group:
-        group = _convert(entry, tables.Group)
+    def _read_group(self, name: str, entry: object) -> tables.SeedGroup:
+        group = _convert(entry, tables.SeedGroup)
         group.config = _as_text(group.config)
         for topic, offsets in group.offsets.items():
             if topic not in self.document.topics:

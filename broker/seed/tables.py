@@ -48,7 +48,7 @@ class Registry(SeedTable):
     compatibility: str | None = None
 
 
-class Group(SeedTable):
+class SeedGroup(SeedTable):
     type: Literal["consumer", "share"] = "consumer"
     config: Config = {}
     #: By topic: for all its partitions, or by index.
@@ -95,7 +95,7 @@ class Document(SeedTable):
     topics: dict[str, Topic] = {}
     registry: Registry | None = None
     schemas: dict[str, Subject] = {}
-    groups: dict[str, Group] = {}
+    groups: dict[str, SeedGroup] = {}
     users: dict[str, User] = {}
     acls: list[Rule] = []
     quotas: list[Quota] = []
