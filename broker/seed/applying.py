@@ -108,5 +108,5 @@ async def plan_schemas(plan: Plan, registry: Registry) -> "SchemaSeeder | None":
     return schemas
 
 
-async def encoders_of(schemas: "SchemaSeeder | None", topic: tables.Topic) -> Encoders:
+async def encoders_of(schemas: "SchemaSeeder | None", topic: tables.SeedTopic) -> Encoders:
     return await schemas.encoders(topic) if schemas else (None, None)

@@ -116,7 +116,7 @@ class Export:
             if pattern != "*" and not any(_matches(name, pattern) for name in names):
                 raise CommandError(f"No topic of the export matches {pattern!r}.")
         for name in names:
-            topic = self.document.topics[name] = tables.Topic(
+            topic = self.document.topics[name] = tables.SeedTopic(
                 partitions=found[name].partitions,
                 replicas=found[name].replicas,
                 config=await self._config_of(key_of("topics", name), ConfigKind.TOPIC, name),

@@ -81,11 +81,11 @@ class Seed:
                 if not (quota.entity and quota.limits):
                     raise SeedError("Give limits, and a user, a client_id or an ip.")
 
-    def _read_topic(self, name: str, entry: object) -> tables.Topic:
+    def _read_topic(self, name: str, entry: object) -> tables.SeedTopic:
         check_topic_name(name)
         if name in (*INTERNAL_TOPICS, SCHEMAS_TOPIC):
             raise SeedError("The brokers keep that topic themselves.")
-        topic = _convert(entry, tables.Topic)
+        topic = _convert(entry, tables.SeedTopic)
         topic.config = _as_text(topic.config)
         if topic.message and not topic.subject:
             raise SeedError("A message needs a subject.")

@@ -54,7 +54,7 @@ class SchemaSeeder:
                     if bool(version.id) == has_id:
                         await self._entry(name, position)
 
-    async def encoders(self, topic: tables.Topic) -> Encoders:
+    async def encoders(self, topic: tables.SeedTopic) -> Encoders:
         """Until a schema is registered its id is 0, which serves to check records."""
         of_keys = await self._encoder(topic.key_subject)
         return of_keys, await self._encoder(topic.subject, topic.message)

@@ -18,7 +18,7 @@ class SeedTable(Struct, kw_only=True, forbid_unknown_fields=True, omit_defaults=
     pass
 
 
-class Topic(SeedTable):
+class SeedTopic(SeedTable):
     partitions: Positive | None = None
     replicas: Annotated[int, Meta(ge=1, le=2**15 - 1)] | None = None
     config: Config = {}
@@ -92,7 +92,7 @@ class Quota(SeedTable):
 
 class Document(SeedTable):
     settings: Config = {}
-    topics: dict[str, Topic] = {}
+    topics: dict[str, SeedTopic] = {}
     registry: Registry | None = None
     schemas: dict[str, Subject] = {}
     groups: dict[str, SeedGroup] = {}

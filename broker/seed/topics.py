@@ -61,13 +61,13 @@ async def _unless_made_meanwhile(client: ClusterClient, name: str) -> AsyncItera
         await wait_until_known(client, name)
 
 
-def replicas_of(topic: tables.Topic, brokers: int) -> int | None:
+def replicas_of(topic: tables.SeedTopic, brokers: int) -> int | None:
     """A seed from a large cluster also serves a small one."""
     return topic.replicas and min(topic.replicas, brokers)
 
 
 async def _plan_creation(
-    plan: Plan, place: str, topic: tables.Topic, name: str, brokers: int
+    plan: Plan, place: str, topic: tables.SeedTopic, name: str, brokers: int
 ) -> Shape:
     replicas = replicas_of(topic, brokers)
     if replicas != topic.replicas:
@@ -85,7 +85,9 @@ async def _plan_creation(
     return Shape(partitions, {it.name: it.value for it in trial.configs or ()} | topic.config)
 
 
-async def _plan_changes(plan: Plan, place: str, topic: tables.Topic, old: TopicSummary) -> Shape:
+async def _plan_changes(
+    plan: Plan, place: str, topic: tables.SeedTopic, old: TopicSummary
+) -> Shape:
     client, owner = plan.client, SettingsOwner(ConfigKind.TOPIC, old.name)
     in_force = {it.name: it.value for it in await describe_configs(client, owner, defaults=True)}
 
