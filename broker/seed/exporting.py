@@ -212,7 +212,7 @@ class Export:
                 for kind, name in quota.entity.items()
             }
             entry["limits"] = {k: int(n) if n.is_integer() else n for k, n in quota.limits.items()}
-            self.document.quotas.append(msgspec.convert(entry, tables.Quota))
+            self.document.quotas.append(msgspec.convert(entry, tables.SeedQuota))
 
 
 def _matches(name: str, pattern: str) -> bool:

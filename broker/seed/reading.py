@@ -77,7 +77,7 @@ class Seed:
                 self.acls += _acls_of(_convert(entry, tables.Rule))
         for place, entry in _numbered(given, "quotas"):
             with at(place):
-                document.quotas.append(quota := _convert(entry, tables.Quota))
+                document.quotas.append(quota := _convert(entry, tables.SeedQuota))
                 if not (quota.entity and quota.limits):
                     raise SeedError("Give limits, and a user, a client_id or an ip.")
 

@@ -78,7 +78,7 @@ class Rule(SeedTable):
     hosts: Names = []
 
 
-class Quota(SeedTable):
+class SeedQuota(SeedTable):
     user: Name | None = None
     client_id: Name | None = None
     ip: Name | None = None
@@ -98,4 +98,4 @@ class Document(SeedTable):
     groups: dict[str, SeedGroup] = {}
     users: dict[str, User] = {}
     acls: list[Rule] = []
-    quotas: list[Quota] = []
+    quotas: list[SeedQuota] = []
