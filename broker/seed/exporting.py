@@ -203,7 +203,7 @@ class Export:
                 "operations": operations,
                 "hosts": [] if host == WILDCARD else host,
             }
-            self.document.acls.append(msgspec.convert(entry, tables.Rule))
+            self.document.acls.append(msgspec.convert(entry, tables.SeedAcl))
 
     async def _gather_quotas(self) -> None:
         for quota in await quotas.list_quotas(self._client):

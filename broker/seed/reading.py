@@ -74,7 +74,7 @@ class Seed:
                     getattr(document, table)[name] = read(name, entry)
         for place, entry in _numbered(given, "acls"):
             with at(place):
-                self.acls += _acls_of(_convert(entry, tables.Rule))
+                self.acls += _acls_of(_convert(entry, tables.SeedAcl))
         for place, entry in _numbered(given, "quotas"):
             with at(place):
                 document.quotas.append(quota := _convert(entry, tables.SeedQuota))
@@ -142,7 +142,7 @@ def _lines_of(path: Path) -> Iterator[Line]:
             yield partition, record
 
 
-def _acls_of(rule: tables.Rule) -> list[Acl]:
+def _acls_of(rule: tables.SeedAcl) -> list[Acl]:
     def listed(names: str | list[str]) -> list[str]:
         return [names] if isinstance(names, str) else names
 

@@ -62,7 +62,7 @@ class User(SeedTable):
     iterations: Annotated[int, Meta(ge=4096, le=16384)] = 4096
 
 
-class Rule(SeedTable):
+class SeedAcl(SeedTable):
     """The options of `klamm acls add`."""
 
     allow: Names = []
@@ -97,5 +97,5 @@ class Document(SeedTable):
     schemas: dict[str, Subject] = {}
     groups: dict[str, SeedGroup] = {}
     users: dict[str, User] = {}
-    acls: list[Rule] = []
+    acls: list[SeedAcl] = []
     quotas: list[SeedQuota] = []
