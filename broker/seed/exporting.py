@@ -181,7 +181,7 @@ class Export:
         for user in await users.list_users(self._client):
             own = None if list(user.iterations) == _MECHANISMS else list(user.iterations)
             entry = {"mechanisms": own, "iterations": max(user.iterations.values())}
-            self.document.users[user.name] = msgspec.convert(entry, tables.User)
+            self.document.users[user.name] = msgspec.convert(entry, tables.SeedUser)
         if self.document.users:
             self.notes.append(Note("users", "no broker tells passwords, so add them to the file"))
 

@@ -117,8 +117,8 @@ class Seed:
                 raise SeedError(f"The offsets of {topic!r} go by partition, as in {{ 0 = 12 }}.")
         return group
 
-    def _read_user(self, name: str, entry: object) -> tables.User:
-        user = _convert(entry, tables.User)
+    def _read_user(self, name: str, entry: object) -> tables.SeedUser:
+        user = _convert(entry, tables.SeedUser)
         if user.password_env:
             if user.password:
                 raise SeedError("Give password or password_env, and not both.")

@@ -55,7 +55,7 @@ class SeedGroup(SeedTable):
     offsets: dict[str, Literal["start", "end"] | dict[str, Annotated[int, Meta(ge=0)]]] = {}
 
 
-class User(SeedTable):
+class SeedUser(SeedTable):
     password: Name | None = None
     password_env: Name | None = None
     mechanisms: list[Literal["SCRAM-SHA-256", "SCRAM-SHA-512"]] | None = None
@@ -96,6 +96,6 @@ class Document(SeedTable):
     registry: Registry | None = None
     schemas: dict[str, Subject] = {}
     groups: dict[str, SeedGroup] = {}
-    users: dict[str, User] = {}
+    users: dict[str, SeedUser] = {}
     acls: list[SeedAcl] = []
     quotas: list[SeedQuota] = []
