@@ -142,7 +142,7 @@ class Export:
             for number in sorted(await registry.versions(name)):
                 if found := await registry.version(name, number):
                     suffix, text = _SUFFIXES[found.schema_type], found.schema.encode()
-                    version = tables.Version(
+                    version = tables.SeedVersion(
                         file=self._add_file(f"schema-{name}-{number}", suffix, text),
                         references={
                             it.name: f"{it.subject}@{it.version}" for it in found.references or ()

@@ -94,8 +94,10 @@ class Seed:
 
     def _read_subject(self, name: str, entry: object) -> tables.Subject:
         subject = _convert(entry, tables.Subject)
-        own = tables.Version(**{k: getattr(subject, k) for k in tables.Version.__struct_fields__})
-        if subject.versions and own != tables.Version():
+        own = tables.SeedVersion(
+            **{k: getattr(subject, k) for k in tables.SeedVersion.__struct_fields__}
+        )
+        if subject.versions and own != tables.SeedVersion():
             raise SeedError("With versions, each of them has its own file and what goes with it.")
         subject.versions = subject.versions or [own]
         for version in subject.versions:

@@ -107,7 +107,7 @@ class SchemaSeeder:
         return entry
 
     async def _plan_one(
-        self, subject: str, version: tables.Version, earlier: list[_Entry]
+        self, subject: str, version: tables.SeedVersion, earlier: list[_Entry]
     ) -> _Entry:
         file = version.file or ""
         kind = (version.type or TYPES_BY_SUFFIX.get(PurePath(file).suffix.lower(), "")).upper()
@@ -180,7 +180,7 @@ class SchemaSeeder:
                 raise SeedError(f"It is not {level} compatible with an older one: {reasons[0]}")
 
     async def _register(
-        self, subject: str, schema: SchemaProposal, given: tables.Version
+        self, subject: str, schema: SchemaProposal, given: tables.SeedVersion
     ) -> Registered:
         registry = self._registry
         schema.id, schema.version = given.id, given.version

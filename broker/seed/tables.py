@@ -28,7 +28,7 @@ class SeedTopic(SeedTable):
     message: Name | None = None
 
 
-class Version(SeedTable):
+class SeedVersion(SeedTable):
     file: Name | None = None
     type: str | None = None
     #: From the name in the schema to SUBJECT or SUBJECT@VERSION.
@@ -37,11 +37,11 @@ class Version(SeedTable):
     version: Positive | None = None
 
 
-class Subject(Version):
+class Subject(SeedVersion):
     """It is its own only version, or it lists them."""
 
     compatibility: str | None = None
-    versions: list[Version] = []
+    versions: list[SeedVersion] = []
 
 
 class Registry(SeedTable):
