@@ -18,7 +18,7 @@ from ..partitions import IdPartition, Partitions, flatten, nested
 from ..tally import Tally
 from . import records
 from .heartbeat import PAUSE_EPOCH, check_pattern, has_subscription, updated_profile
-from .patterns import Search
+from .patterns import PatternSearch
 from .reconciliation import Holding, MemberState, reconcile, unsubscribe
 from .records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
 
@@ -47,7 +47,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         self.by_instance: dict[str, Consumer] = {}
         self.owners: dict[IdPartition, str] = {}
         self.patterns: dict[str, list[str]] = {}  # The topics that each was found to match.
-        self._searches: dict[str, Search] = {}
+        self._searches: dict[str, PatternSearch] = {}
         self._searched_at = 0
         self._pattern_users: Tally[str | None] = Tally()
         self._votes: Tally[str | None] = Tally()  # For each assignor.
@@ -290,7 +290,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             return None
         is_new = pattern not in self._searches
         if is_new:
-            self._searches[pattern] = Search(pattern, self.context.metadata)
+            self._searches[pattern] = PatternSearch(pattern, self.context.metadata)
         # Kafka searches in the background, and at most this often.
         if not self.context.settings.behaviour.matches_patterns_at_once and (
             is_new or (self.patterns and turn.now <= self._searched_at + _KAFKAS_SEARCH_INTERVAL_MS)

@@ -105,7 +105,7 @@ class _Matches:
 _shared: WeakValueDictionary[tuple[int, str], _Matches] = WeakValueDictionary()
 
 
-class Search:
+class PatternSearch:
     """One group's search for the topics of one pattern. It is soft state."""
 
     def __init__(self, text: str, metadata: Metadata) -> None:
