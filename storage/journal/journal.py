@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 _CHUNK_BYTES = 1 << 20
 
 
-class Source(Protocol):
+class JournaledLog(Protocol):
     """A log that has batches for the next frame."""
 
     def take(self) -> Piece | None: ...
@@ -64,7 +64,7 @@ class Journal:
         self._oldest_pin: int | None = None
         self._needed_from = 0
         """As the newest stored frame says. A start would miss any frame from here on."""
-        self._sources: dict[Source, None] = {}
+        self._sources: dict[JournaledLog, None] = {}
         self._reserved = 0
 
     # What an earlier run left
@@ -192,7 +192,7 @@ class Journal:
 
     # Writing
 
-    def reserve(self, source: Source, size: int) -> bool:
+    def reserve(self, source: JournaledLog, size: int) -> bool:
         """Asks for room in the next frame."""
         # One more frame, an empty one, must always fit: only a frame can say that room is free.
         reserved = self._reserved + size
@@ -229,7 +229,7 @@ class Journal:
         write_frame(self._file, self._capacity, position, frame)
         self._file.sync()
 
-    def _stored(self, needed_from: int, sources: list[Source], error: OSError | None) -> None:
+    def _stored(self, needed_from: int, sources: list[JournaledLog], error: OSError | None) -> None:
         self._is_busy = False
         if error is None:
             self._needed_from = needed_from
