@@ -40,7 +40,7 @@ class Readers:
             segment.retire()
 
 
-class Source(Protocol):
+class RegionSource(Protocol):
     """What a region needs of the log that it was read from."""
 
     end_offset: int
@@ -66,7 +66,7 @@ class Region:
         "unchecked",
     )
 
-    def __init__(self, log: Source, segment: Segment, start: int, end: int, next_offset: int):
+    def __init__(self, log: RegionSource, segment: Segment, start: int, end: int, next_offset: int):
         self.next_offset = next_offset
         self.segment = segment
         self.stale = False
