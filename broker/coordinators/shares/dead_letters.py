@@ -19,7 +19,7 @@ from ...replication.replicas import Replicas
 from ..leaders import Leaders
 from ..reading import read_region
 from .partition import SharePartition
-from .ranges import Span, Status
+from .ranges import DeliveryStatus, Span
 
 _log = logging.getLogger(__name__)
 
@@ -187,7 +187,7 @@ def _pick(data: bytes, offsets: frozenset[int], room: int) -> tuple[dict[int, Re
 
 
 def _headers(
-    source: SharePartition, offset: int, status: Status, rules: GroupSettings
+    source: SharePartition, offset: int, status: DeliveryStatus, rules: GroupSettings
 ) -> list[tuple[str, bytes | None]]:
     # Stored state does not say why, so after a restart only the count tells.
     rejected = status.rejected or status.deliveries < rules.share_delivery_count_limit

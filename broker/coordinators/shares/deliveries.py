@@ -19,7 +19,7 @@ from ..groups.partitions import IdPartition
 from .coordinator import READ, WRITE
 from .dead_letters import DeadLetters
 from .partition import SharePartition
-from .ranges import Status
+from .ranges import DeliveryStatus
 from .store import StateStore
 
 T = TypeVar("T")
@@ -218,7 +218,7 @@ class Deliveries:
     # Locks
 
     def release(
-        self, partitions: Sequence[SharePartition], is_lost: Callable[[Status], bool]
+        self, partitions: Sequence[SharePartition], is_lost: Callable[[DeliveryStatus], bool]
     ) -> None:
         for partition in partitions:
             if not partition.is_current:

@@ -17,7 +17,7 @@ _STOP = itemgetter(1)
 T = TypeVar("T")
 
 
-class Status(NamedTuple):
+class DeliveryStatus(NamedTuple):
     state: int
     deliveries: int = 0  # Not kept once the record is done, so that such spans join.
     owner: str = ""
@@ -29,12 +29,12 @@ class Status(NamedTuple):
         return self.state in (ACKNOWLEDGED, ARCHIVED)
 
 
-FRESH = Status(AVAILABLE)
-ACCEPTED = Status(ACKNOWLEDGED)
-GIVEN_UP = Status(ARCHIVED)
+FRESH = DeliveryStatus(AVAILABLE)
+ACCEPTED = DeliveryStatus(ACKNOWLEDGED)
+GIVEN_UP = DeliveryStatus(ARCHIVED)
 
 #: The first offset, the one after the last, and their status.
-Span = tuple[int, int, Status]
+Span = tuple[int, int, DeliveryStatus]
 
 
 def pieces(spans: Sequence[Span], first: int, stop: int) -> Iterator[Span]:
@@ -56,7 +56,7 @@ def repaint(
     spans: Sequence[Span],
     start: int,
     strokes: Iterable[tuple[int, int, T]],
-    paint: Callable[[Status, T], Status],
+    paint: Callable[[DeliveryStatus, T], DeliveryStatus],
 ) -> list[Span]:
     """The spans from `start` on, with `paint` applied under each stroke.
 

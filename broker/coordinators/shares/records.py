@@ -12,7 +12,7 @@ from msgspec import Struct
 from ....protocol.messages.write_share_group_state import StateBatch
 from ....protocol.types import NO_UUID, Int32, Int64, Tag, Uuid
 from ..record_format import RecordFormat, RecordType
-from .ranges import Span, Status
+from .ranges import DeliveryStatus, Span
 
 NO_OFFSET = -1
 NO_LEADER_EPOCH = -1
@@ -43,7 +43,11 @@ FORMAT = RecordFormat([RecordType(0, SnapshotKey, Snapshot)])
 def to_spans(batches: Iterable[Any]) -> list[Span]:
     """From the `StateBatch` of any message."""
     return [
-        (each.first_offset, each.last_offset + 1, Status(each.delivery_state, each.delivery_count))
+        (
+            each.first_offset,
+            each.last_offset + 1,
+            DeliveryStatus(each.delivery_state, each.delivery_count),
+        )
         for each in batches
     ]
 

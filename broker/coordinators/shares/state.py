@@ -19,8 +19,8 @@ from .ranges import (
     ARCHIVED,
     ARCHIVING,
     AVAILABLE,
+    DeliveryStatus,
     Span,
-    Status,
     count_done,
     repaint,
     skip_done,
@@ -167,5 +167,5 @@ def _checked(data: writing.PartitionData) -> list[Span]:
     return spans
 
 
-def _further(old: Status, new: Status) -> Status:
+def _further(old: DeliveryStatus, new: DeliveryStatus) -> DeliveryStatus:
     return old if old.is_done else max(old, new)

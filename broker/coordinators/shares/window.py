@@ -12,8 +12,8 @@ from .ranges import (
     AVAILABLE,
     FRESH,
     GIVEN_UP,
+    DeliveryStatus,
     Span,
-    Status,
     pieces,
     repaint,
     skip_done,
@@ -99,7 +99,7 @@ class Window:
                 if taken and _is_suspect(status, rules):
                     break
                 taken.append(
-                    (begin, end, Status(ACQUIRED, status.deliveries + 1, member, deadline))
+                    (begin, end, DeliveryStatus(ACQUIRED, status.deliveries + 1, member, deadline))
                 )
         self._repaint(taken, lambda _, status: status)
         return taken
@@ -115,7 +115,7 @@ class Window:
     ) -> None:
         """All take effect, or none. Offsets below the start are done, and so are let pass."""
 
-        def judge(status: Status, verdict: int) -> Status:
+        def judge(status: DeliveryStatus, verdict: int) -> DeliveryStatus:
             if status.owner != member:
                 raise KafkaError(
                     ErrorCode.INVALID_RECORD_STATE, "The member does not hold the record's lock."
@@ -125,7 +125,7 @@ class Window:
             if verdict == Verdict.RELEASE:
                 return _released(status, rules)
             if verdict == Verdict.REJECT and rules.errors_deadletterqueue_topic_name:
-                return Status(ARCHIVING, status.deliveries, rejected=True)
+                return DeliveryStatus(ARCHIVING, status.deliveries, rejected=True)
             if verdict != Verdict.RENEW:
                 return GIVEN_UP
             if not rules.share_renew_acknowledge_enable:
@@ -139,7 +139,7 @@ class Window:
             raise KafkaError(ErrorCode.INVALID_REQUEST, "An offset is past the acquired records.")
         self._repaint(acknowledgements, judge)
 
-    def release(self, is_lost: Callable[[Status], bool], rules: Rules) -> bool:
+    def release(self, is_lost: Callable[[DeliveryStatus], bool], rules: Rules) -> bool:
         """End the locks that are lost to their owners. True if there were any."""
         lost = [span for span in self.spans if span[2].state == ACQUIRED and is_lost(span[2])]
         if lost:
@@ -165,21 +165,23 @@ class Window:
         self.archive(())
 
     def _repaint(
-        self, strokes: Iterable[tuple[int, int, T]], paint: Callable[[Status, T], Status]
+        self,
+        strokes: Iterable[tuple[int, int, T]],
+        paint: Callable[[DeliveryStatus, T], DeliveryStatus],
     ) -> None:
         self.spans = repaint(self.spans, self.start, strokes, paint)
         self.start = skip_done(self.spans, self.start)
 
 
-def _released(status: Status, rules: Rules) -> Status:
+def _released(status: DeliveryStatus, rules: Rules) -> DeliveryStatus:
     if status.deliveries >= rules.share_delivery_count_limit:
         if rules.errors_deadletterqueue_topic_name:
-            return Status(ARCHIVING, status.deliveries)
+            return DeliveryStatus(ARCHIVING, status.deliveries)
         return GIVEN_UP
-    return Status(AVAILABLE, status.deliveries)
+    return DeliveryStatus(AVAILABLE, status.deliveries)
 
 
-def _before_delivery(status: Status) -> Status:
+def _before_delivery(status: DeliveryStatus) -> DeliveryStatus:
     return FRESH._replace(deliveries=status.deliveries - 1) if status.state == ACQUIRED else status
 
 
@@ -191,11 +193,11 @@ def _first_suspect_count(rules: Rules) -> int:
     return max(2, (rules.share_delivery_count_limit + 1) // 2)
 
 
-def _is_suspect(status: Status, rules: Rules) -> bool:
+def _is_suspect(status: DeliveryStatus, rules: Rules) -> bool:
     return status.deliveries >= 2 and status.deliveries >= _first_suspect_count(rules)
 
 
-def _suspects_at_once(length: int, status: Status, rules: Rules) -> int:
+def _suspects_at_once(length: int, status: DeliveryStatus, rules: Rules) -> int:
     if status.deliveries + 1 >= rules.share_delivery_count_limit:
         return 1
     return max(1, length >> (status.deliveries - _first_suspect_count(rules) + 1))

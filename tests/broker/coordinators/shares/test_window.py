@@ -12,7 +12,7 @@ from klamm.broker.coordinators.shares.ranges import (
     AVAILABLE,
     FRESH,
     GIVEN_UP,
-    Status,
+    DeliveryStatus,
     pieces,
     repaint,
 )
@@ -53,7 +53,7 @@ def strokes(draw):
 @given(st.lists(st.tuples(st.integers(0, 8), strokes()), max_size=4))
 def test_painting_ranges_is_painting_each_offset(layers):
     def paint(old, step):
-        return Status(AVAILABLE, (old.deliveries + step) % 3)
+        return DeliveryStatus(AVAILABLE, (old.deliveries + step) % 3)
 
     spans, model = [], {}
     for start, layer in layers:
@@ -77,7 +77,7 @@ class Model:
 
     def released(self, status):
         at_limit = status.deliveries >= self.rules.share_delivery_count_limit
-        return GIVEN_UP if at_limit else Status(AVAILABLE, status.deliveries)
+        return GIVEN_UP if at_limit else DeliveryStatus(AVAILABLE, status.deliveries)
 
     def acquire(self):
         member, most, window = self.random.choice("ab"), self.random.randint(1, 9), self.window
@@ -94,7 +94,9 @@ class Model:
                 return
             for offset in locks:
                 deliveries = self.status(offset).deliveries + 1
-                self.records[offset] = Status(ACQUIRED, deliveries, member, self.now + LOCK_MS)
+                self.records[offset] = DeliveryStatus(
+                    ACQUIRED, deliveries, member, self.now + LOCK_MS
+                )
 
     def acknowledge(self):
         member = self.random.choice("ab")
@@ -131,7 +133,7 @@ class Model:
         self.window = Window(self.window.start, self.window.durable_spans())
         for offset, status in self.records.items():
             if status.state == ACQUIRED:
-                self.records[offset] = Status(AVAILABLE, status.deliveries - 1)
+                self.records[offset] = DeliveryStatus(AVAILABLE, status.deliveries - 1)
 
     def check(self):
         start = next(offset for offset in range(10**6) if not self.status(offset).is_done)
