@@ -47,7 +47,7 @@ ASIDE_SUFFIXES = {
 """How the name of what is set aside for good ends."""
 
 
-class Tail(NamedTuple):
+class SegmentTail(NamedTuple):
     """What an open segment holds from a position on."""
 
     path: str
@@ -82,7 +82,7 @@ class DeletedLog(NamedTuple):
     files_only: bool
 
 
-Target = Tail | WholeSegment | ReplacedSegment | WholeLog | DeletedLog
+Target = SegmentTail | WholeSegment | ReplacedSegment | WholeLog | DeletedLog
 
 
 def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> list[str]:
@@ -93,10 +93,10 @@ def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> 
     disk, suffix = volume.disk, ASIDE_SUFFIXES.get(reason)
     kept = []
 
-    if reason is Reason.DIVERGED and isinstance(target, Tail | WholeSegment | WholeLog):
+    if reason is Reason.DIVERGED and isinstance(target, SegmentTail | WholeSegment | WholeLog):
         try:
             aside = volume.diverged.next_path(_origin(volume, target))
-            if not isinstance(target, Tail):
+            if not isinstance(target, SegmentTail):
                 disk.rename(target.path, aside)
                 kept.append(aside)
                 volume.sync_directory(os.path.dirname(target.path))
@@ -127,7 +127,7 @@ def remove(volume: Volume, target: Target, reason: Reason, detail: str = "") -> 
             )
 
     match target:
-        case Tail(_, file, position):
+        case SegmentTail(_, file, position):
             if suffix:
                 keep(position, file.size())
             file.truncate(position)

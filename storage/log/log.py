@@ -13,7 +13,7 @@ from ..config import LogConfig
 from ..disk import Buffer
 from ..errors import Damage, StorageError
 from ..folder import SUMMARY, SUSPECT, Folder
-from ..removal import Reason, Tail, remove
+from ..removal import Reason, SegmentTail, remove
 from ..segment.region import Readers, Region
 from ..segment.rewrite import Rewrite
 from ..segment.segment import BASE_OFFSET, IndexMissing, Segment, number_of
@@ -193,7 +193,7 @@ class Log:
             try:
                 remove(
                     self.folder.volume,
-                    Tail(segment.path, file, segment.size),
+                    SegmentTail(segment.path, file, segment.size),
                     Reason.UNACKNOWLEDGED,
                 )
             except OSError:

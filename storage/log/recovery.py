@@ -25,7 +25,7 @@ from ..folder import (
     read_metadata_file,
 )
 from ..journal.replay import MARK_SUFFIX
-from ..removal import Reason, Tail, remove
+from ..removal import Reason, SegmentTail, remove
 from ..segment.segment import Segment
 from ..segment.summary import Summary
 from ..steps import Steps, run_steps
@@ -130,7 +130,7 @@ class Recovery:
         start = segment.boundary_at(max(self.recovery_point, segment.base_offset))[1]
         file = segment.file.open()
         file.copy_to(file, start, segment.size, at=start)
-        remove(self._folder.volume, Tail(segment.path, file, segment.size), self._cut_reason)
+        remove(self._folder.volume, SegmentTail(segment.path, file, segment.size), self._cut_reason)
 
     def run_and_close(self) -> None:
         run_steps(self.run())
@@ -322,7 +322,7 @@ class Recovery:
 
     def _cut(self, segment: Segment, fault: Damage) -> Steps[None]:
         def cut(file: File) -> None:
-            tail = Tail(segment.path, file, segment.size)
+            tail = SegmentTail(segment.path, file, segment.size)
             remove(self._folder.volume, tail, self._cut_reason, fault.reason)
 
         def cut_in_thread() -> None:
