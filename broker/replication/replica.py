@@ -15,7 +15,7 @@ from ..config import TopicSettings
 from ..metadata.image import Partition
 from .backlog import Backlog
 from .followers import Followers, IsrProposal
-from .throttles import Throttle
+from .throttles import ReplicationThrottle
 
 Watcher = Callable[[], object]
 
@@ -31,8 +31,8 @@ class Shared(Struct, kw_only=True):
     flush_before_ack: bool
     checkpoint_soon: Callable[[], None]
     review_role: Callable[["Replica"], None]
-    leader_throttle: Throttle
-    follower_throttle: Throttle
+    leader_throttle: ReplicationThrottle
+    follower_throttle: ReplicationThrottle
     #: Is told the topic, the records and the bytes of each batch that a leader appends.
     count_append: Callable[[str, int, int], None] | None = None
     to_sync: "Backlog[Replica]" = field(default_factory=Backlog)

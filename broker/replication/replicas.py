@@ -28,7 +28,7 @@ from .maintenance import Maintenance
 from .mending import Mender, recovered
 from .replica import Replica, Shared
 from .syncer import Syncer
-from .throttles import Throttle
+from .throttles import ReplicationThrottle
 from .vetting import Vetting
 
 logger = logging.getLogger(__name__)
@@ -59,8 +59,8 @@ class Replicas:
             flush_before_ack=settings.log_flush_before_ack,
             review_role=self._review_role,
             checkpoint_soon=self.checkpoints.write_soon,
-            leader_throttle=Throttle.for_leaders(settings),
-            follower_throttle=Throttle.for_followers(settings),
+            leader_throttle=ReplicationThrottle.for_leaders(settings),
+            follower_throttle=ReplicationThrottle.for_followers(settings),
         )
         self._maintenance = Maintenance(
             settings, host, self._shared, peers, self.checkpoints, self.all

@@ -19,7 +19,7 @@ _LONGEST_PAUSE_SECONDS = 0.5
 _LEADING_ZEROS = re.compile(r"\b0+(?=[0-9])")
 
 
-class Throttle:
+class ReplicationThrottle:
     """One broker's budget for one direction."""
 
     def __init__(
@@ -36,7 +36,7 @@ class Throttle:
         self._settled_at = 0.0
 
     @classmethod
-    def for_leaders(cls, settings: Settings) -> "Throttle":
+    def for_leaders(cls, settings: Settings) -> "ReplicationThrottle":
         return cls(
             settings.node_id,
             lambda: settings.leader_replication_throttled_rate,
@@ -44,7 +44,7 @@ class Throttle:
         )
 
     @classmethod
-    def for_followers(cls, settings: Settings) -> "Throttle":
+    def for_followers(cls, settings: Settings) -> "ReplicationThrottle":
         return cls(
             settings.node_id,
             lambda: settings.follower_replication_throttled_rate,
