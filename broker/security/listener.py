@@ -20,7 +20,7 @@ from .plain import PlainExchange
 from .scram import ScramExchange, new_credential
 
 if TYPE_CHECKING:
-    from .oauth import Tokens
+    from .oauth import TokenVerifier
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Guard:
         self._settings = settings
         self._name = listener.name
         self._clock = clock
-        self._tokens: Tokens | None = None
+        self._tokens: TokenVerifier | None = None
         #: The SCRAM users that its settings name, each with its mechanism.
         self.jaas_users: set[tuple[str, str]] = set()
         self._uses_sasl = listener.security_protocol.startswith("SASL")
@@ -100,12 +100,12 @@ class Guard:
         keys = self._keys_of(mechanism)
         options = options_for(keys, mechanism, jaas_sections(self._name))
         if mechanism == "OAUTHBEARER":
-            from .oauth import OAuthExchange, Tokens
+            from .oauth import OAuthExchange, TokenVerifier
             from .unsigned import UnsignedTokens, asks_for_unsigned
 
             if asks_for_unsigned(keys, options):
                 return partial(OAuthExchange, UnsignedTokens(options, self._clock, self._name))
-            self._tokens = Tokens(keys, self._clock, self._name)
+            self._tokens = TokenVerifier(keys, self._clock, self._name)
             return partial(OAuthExchange, self._tokens)
         passwords = {user: text for user, text in users_in(options).items() if text}
         if mechanism == "PLAIN":

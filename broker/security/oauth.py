@@ -34,7 +34,7 @@ _INVALID = '{"status":"invalid_token"}'
 _SECONDS_BETWEEN_READS = 10
 
 
-class Tokens:
+class TokenVerifier:
     """Verifies tokens. Reads the key set again when it is old or lacks a token's key."""
 
     def __init__(self, keys: SaslKeys, clock: Clock, listener: str) -> None:
@@ -112,7 +112,7 @@ class Tokens:
 
 
 class OAuthExchange:
-    def __init__(self, tokens: Tokens | UnsignedTokens) -> None:
+    def __init__(self, tokens: TokenVerifier | UnsignedTokens) -> None:
         self._tokens = tokens
         self._failure: BadCredentials | None = None
 

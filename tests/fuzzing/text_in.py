@@ -13,7 +13,7 @@ from klamm.broker.config.keys.security import LinkKeys
 from klamm.broker.config.values import write_value
 from klamm.broker.security import jaas, plain, scram
 from klamm.broker.security.exchange import LoginFailed
-from klamm.broker.security.oauth import OAuthExchange, Tokens
+from klamm.broker.security.oauth import OAuthExchange, TokenVerifier
 from klamm.broker.security.subjects import SubjectRules
 from support import security
 
@@ -46,7 +46,7 @@ def _secrets():
     path = Path(_folder().name, "keys.json")
     path.write_text(security.key_set("first"))
     given = {"sasl.oauthbearer.jwks.endpoint.url": path.as_uri()}
-    tokens = Tokens(LinkKeys([given]), SimpleNamespace(now=lambda: _NOW * 1000), "A")
+    tokens = TokenVerifier(LinkKeys([given]), SimpleNamespace(now=lambda: _NOW * 1000), "A")
     trio.run(tokens.read_keys)
     return tokens, security.token("alice", _NOW, aud=None), scram.new_credential(_SCRAM, "pw")
 

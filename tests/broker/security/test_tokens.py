@@ -11,7 +11,7 @@ import trio
 from klamm.broker.config import ConfigError
 from klamm.broker.config.keys.security import LinkKeys
 from klamm.broker.security.exchange import LoginFailed
-from klamm.broker.security.oauth import OAuthExchange, Tokens, TokenSource
+from klamm.broker.security.oauth import OAuthExchange, TokenSource, TokenVerifier
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from support.security import jaas, key_set, protected, token
 from support.simulated import simulated
@@ -29,7 +29,7 @@ def settings_for(url):
 
 
 async def verifier(url):
-    tokens = Tokens(LinkKeys([settings_for(url)]), CLOCK, "A")
+    tokens = TokenVerifier(LinkKeys([settings_for(url)]), CLOCK, "A")
     await tokens.read_keys()
     return tokens
 
