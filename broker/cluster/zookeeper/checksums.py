@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct, msgpack
 
-from .session import Create, Put, Session
+from .session import Create, Put, ZooKeeperSession
 
 _PATH = "/klamm/checksums"
 # 250 KB, well within what one znode holds.
@@ -21,7 +21,7 @@ class _Checksums(Struct):
     values: list[int] = []
 
 
-async def trimmed_checksum(session: Session, index: int) -> int | None:
+async def trimmed_checksum(session: ZooKeeperSession, index: int) -> int | None:
     """None if the entry is too old, or a release that kept no checksums has trimmed it."""
     if (found := await session.get(_PATH)) is None:
         return None
@@ -30,7 +30,7 @@ async def trimmed_checksum(session: Session, index: int) -> int | None:
     return kept.values[place] if 0 <= place < len(kept.values) else None
 
 
-async def keep_checksums(session: Session, entries: Mapping[int, bytes]) -> bool:
+async def keep_checksums(session: ZooKeeperSession, entries: Mapping[int, bytes]) -> bool:
     """Takes entries by index, before they are trimmed. False if another broker was quicker."""
     found = await session.get(_PATH)
     kept = msgpack.decode(found.data, type=_Checksums) if found else _Checksums()

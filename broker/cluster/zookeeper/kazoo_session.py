@@ -19,7 +19,7 @@ from ...config import Settings
 from ...config.keys.security import LinkKeys, under
 from ...security.jaas import zookeeper_login
 from ..store import ClusterError, Unavailable
-from .session import Create, Delete, Operation, Put, Session, Znode
+from .session import Create, Delete, Operation, Put, Znode, ZooKeeperSession
 
 # kazoo wakes its thread through a socket that blocks when a few hundred calls are waiting.
 _CALLS_AT_ONCE = 32
@@ -82,7 +82,7 @@ def _tls_context(settings: Settings) -> ssl.SSLContext | None:
     return client_context(LinkKeys([under("zookeeper.", settings.given)]))
 
 
-class KazooSession(Session):
+class KazooSession(ZooKeeperSession):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.address = settings.zookeeper_connect or ""

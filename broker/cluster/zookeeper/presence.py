@@ -9,7 +9,7 @@ from ...metadata.records import BrokerRegistered
 from ..store import ClusterError, Members
 from . import kafka_layout
 from .kafka_layout import BROKER_IDS, CONTROLLER
-from .session import Create, Delete, Session
+from .session import Create, Delete, ZooKeeperSession
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _EXPIRY_MARGIN_SECONDS = 6
 
 
 class Presence:
-    def __init__(self, session: Session, settings: Settings) -> None:
+    def __init__(self, session: ZooKeeperSession, settings: Settings) -> None:
         self._session = session
         self._settings = settings
         self._node_id: int | None = None

@@ -34,7 +34,7 @@ class Delete(Struct, frozen=True):
 Operation = Create | Put | Delete
 
 
-class Session(ABC):
+class ZooKeeperSession(ABC):
     """A client that keeps reconnecting, on a new session if the last has expired.
 
     Calls raise `Unavailable` at once while it is disconnected, and when the connection breaks; a

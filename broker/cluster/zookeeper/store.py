@@ -32,7 +32,7 @@ from ..store import (
 from . import kafka_layout
 from .checksums import keep_checksums, trimmed_checksum
 from .presence import Presence
-from .session import Create, Delete, Put, Session
+from .session import Create, Delete, Put, ZooKeeperSession
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class _Snapshot(Struct):
 
 
 class ZooKeeperStore(Store):
-    def __init__(self, session: Session, settings: Settings) -> None:
+    def __init__(self, session: ZooKeeperSession, settings: Settings) -> None:
         self.location = f"ZooKeeper at {session.address}"
         self.changed = Signal()
         self.session = session
@@ -59,7 +59,7 @@ class ZooKeeperStore(Store):
         session.listeners.append(self._on_event)
 
     @classmethod
-    async def open(cls, session: Session, settings: Settings) -> Self:
+    async def open(cls, session: ZooKeeperSession, settings: Settings) -> Self:
         store = cls(session, settings)
         seconds = settings.zookeeper_connection_timeout_ms / 1000
         try:

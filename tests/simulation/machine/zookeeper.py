@@ -18,8 +18,8 @@ from klamm.broker.cluster.zookeeper.session import (
     Create,
     Operation,
     Put,
-    Session,
     Znode,
+    ZooKeeperSession,
 )
 from klamm.broker.config import Settings
 
@@ -159,7 +159,7 @@ class SimulatedZooKeeper:
             session.review(expiring=self._up)
 
 
-class SimulatedSession(Session):
+class SimulatedSession(ZooKeeperSession):
     def __init__(self, zookeeper: SimulatedZooKeeper, name: str, settings: Settings) -> None:
         super().__init__()
         self.name = name
