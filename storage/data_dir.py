@@ -135,7 +135,8 @@ class DataDirectory:
         self.may_have_lost_data = self._marks.unreported_loss or identity is None
         """Whether anything that an earlier run acknowledged may be missing."""
         if not self._written.keys() <= volume.partition_names:
-            # Or after a crash, the entry of a directory that is gone would be applied to its heir.
+            # Drop the entries of missing directories now. After a crash, they could be applied to
+            # new directories with the same names.
             with suppress(OSError):  # A full disk must not stop a start.
                 self._write_unopened()
 
@@ -261,7 +262,8 @@ class DataDirectory:
         if not folder.exists:
             return
         entry = self._unopened.get(folder.name)
-        # An entry without records may be that of a log for which the directory never made way.
+        # An entry proves whose directory this is only if it has records. Otherwise the directory
+        # may still be that of an earlier topic of the same name.
         is_proof = entry and entry.topic_id == folder.topic_id and entry.recovery_point
         if not is_proof and self._drop_stale_entry(folder):
             entry = None
@@ -395,7 +397,8 @@ class DataDirectory:
     def plan_checkpoint(self) -> Steps[CheckpointJob]:
         """It yields only to let the event loop run, and logs may change meanwhile."""
         self._volume.reported.clear()
-        # A log that is deleted from here on keeps its entry, and the directory that voids it.
+        # A log that is deleted after this line keeps its entry in this checkpoint. It also keeps
+        # its `.deleted` directory, which tells a start to ignore that entry.
         deleted, entries = self._volume.deleted[:], dict(self._unopened)
         upkeep, truncated, cleaned = [], [], []
         changed = any(entry != self._written.get(name) for name, entry in entries.items())
@@ -460,11 +463,13 @@ class DataDirectory:
             if job := log.plan_upkeep(save_all=True):
                 job.run()
                 job.finish()
-        if self._marks.crashed:  # The next start will not know to doubt their entries.
+        # This run began after a crash, and the next start will not know that. Mark the entries of
+        # logs that were never opened as still needing a check.
+        if self._marks.crashed:
             self._unsettle(self._unopened)
         names = self._volume.partition_names
         if names and not (self._written or self._unopened or names & self._logs.keys()):
-            write_checkpoint(self._volume, {})  # Or the next start would report it lost.
+            write_checkpoint(self._volume, {})  # Without one, the next start would report it lost.
         checkpoint = self.checkpoint()
         checkpoint.run()
         checkpoint.finish()

@@ -177,7 +177,8 @@ class Folder:
             try:
                 self.volume.disk.sync_file(self.named(METADATA_FILE))
             except OSError:
-                # Or the next sync would succeed and store nothing.
+                # A failed sync may drop the file's pages, and the next would then succeed without
+                # storing them. So write the file again.
                 with suppress(OSError):
                     self.write_topic_id()
                 raise

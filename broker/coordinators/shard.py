@@ -29,7 +29,7 @@ Args = TypeVarTuple("Args")
 
 # Loading yields to other requests after each read of this size.
 _LOAD_BYTES = 64 * 1024
-# A batch that no reply between brokers can carry would stop its partition's followers for good.
+# A batch too large for a fetch between brokers would stop its partition's followers for good.
 _MAX_VALUE_BYTES = 128 * 1024 * 1024
 
 _NONE = ErrorCode.NONE
@@ -137,7 +137,8 @@ class Shard(Generic[State]):
     def execute(self, command: Callable[[State, Turn, *Args], R], *args: *Args) -> R:
         """Run a command without waiting for its commit. The result must not reach a client."""
         owner, state = self._owner, self.state
-        if self._end != self.replica.log.end_offset:  # The log was changed behind the state.
+        # Something else has changed the log, so the state no longer matches it.
+        if self._end != self.replica.log.end_offset:
             owner.reload(self)
         if self.closed:
             raise KafkaError(ErrorCode.NOT_COORDINATOR)

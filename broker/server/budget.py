@@ -10,7 +10,7 @@ import trio
 
 from ..config import Settings
 
-# One read takes this much, which stays in the processor's cache, or else one larger frame.
+# The most that one read takes, unless a single frame is larger. It fits the processor's cache.
 READ_SIZE = 256 * 1024
 #: A request up to this size is read whatever the budget. Moving this much counts as progress.
 SMALL = 16 * 1024
@@ -86,7 +86,8 @@ class Budget:
             await trio.sleep(_TICK_MS / 1000)
             for account in self._accounts:
                 self._inspect(account)
-            # A turn is only for reading. And the one that was woken may have been closed instead.
+            # Pass the turn on if its holder has stopped reading, or if the connection that was
+            # woken to take it has closed.
             if self._favoured is None or not self._favoured.reading:
                 self._favoured = None
                 self._waiting.unpark()

@@ -32,7 +32,7 @@ class Buffers:
         if self._large is not None and len(self._large) > held:
             buffer, self._large = self._large, None
             return buffer
-        # Growing by steps makes memory follow the bytes, not the declared length.
+        # Grow in steps, so that a client cannot reserve memory just by declaring a large frame.
         return _allocate(max(USUAL_SIZE, min(wanted, 4 * held)))
 
     def give_back(self, buffer: memoryview) -> None:

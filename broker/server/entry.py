@@ -32,7 +32,7 @@ async def enter(guard: "Guard", transport: Transport, caller: Caller) -> Transpo
             if user is not None:
                 caller.principal = f"User:{user}"
     except OSError as error:
-        # A health check that only opens the port is no news.
+        # Health checks open the port and close it again, which is not worth a warning.
         level = logging.DEBUG if isinstance(error, ConnectionError) else logging.WARNING
         _log.log(level, "The TLS handshake with %s failed: %s", caller.client_host, error)
     except Exception:

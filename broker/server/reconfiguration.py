@@ -90,7 +90,8 @@ class Reconfiguration:
             try:
                 await self._follow()
             except ConfigError as error:
-                # The settings file may trust what a change has since shut out.
+                # Starting from the settings file alone could let in clients that a stored change
+                # has shut out.
                 raise ConfigError(
                     "Klamm will not start without the changes that the admin API made to its"
                     f" listeners: {str(error).rstrip('.')}. Mend that, or start once with"

@@ -63,17 +63,20 @@ class _Meter:
             self._bytes = self._time = None
         if self._bytes is None:
             pass
-        elif self._key == PRODUCE.key:  # Now, since with acks=0 there is no reply.
+        elif self._key == PRODUCE.key:
+            # Charge before handling it, since with acks=0 there is no reply.
             self._hold(self._bytes.spend(self._size, trio.current_time()))
         elif self._key == _SHARE_FETCH and self._bytes.spend(0, trio.current_time()):
-            request.max_bytes = 0  # Records that were acquired and withheld would stay locked.
+            # Over quota, so acquire no records: withholding them later would leave them locked.
+            request.max_bytes = 0
         else:
             request.max_bytes = min(request.max_bytes, int(self._bytes.burst))
         return request
 
     def answer(self, caller: Caller, request: Any) -> Any:
         reply = self._timed(self._route.answer, caller, request)
-        if self._key == PRODUCE.key and request.acks:  # The next one does not wait for its reply.
+        # Charge now, since the next Produce is handled without waiting for this one's reply.
+        if self._key == PRODUCE.key and request.acks:
             self._hold(self._spend_time())
         if self._time and isinstance(reply, Pending):  # A Fetch does its work again at each look.
             return _TimedPolls(reply, self._timed)
@@ -99,7 +102,8 @@ class _Meter:
         if self._time is None:
             return 0
         percent, self._seconds = self._seconds * 100, 0.0
-        # Pauses are cut short, so a debt could grow for ever. Kafka forgets it with its windows.
+        # Pauses have a maximum, so unpaid time could add up for ever. Cap it, as Kafka does by
+        # forgetting old windows.
         pause = self._time.spend(percent, trio.current_time(), most_debt=self._time.burst)
         return min(pause, self._longest_pause)
 

@@ -49,7 +49,8 @@ class Sieve:
         self._last_batches = sorted(last_batches)
         self._marker_epochs = marker_epochs
         self._awaiting_marker: set[int] = set()
-        # The time and the `delete_below` at which all that stayed for its horizon can go.
+        # When all that was kept only for its delete horizon can go: the time, and the
+        # `delete_below` that it takes.
         self.revisit: tuple[int, int] | None = None
 
     def sift(self, chunk: Chunk) -> Iterator[Buffer]:

@@ -107,7 +107,7 @@ async def _alter(caller: Caller, change: Change, validate_only: bool, replace_al
         return
     listeners = caller.broker.listeners()
     edits = listeners.sealed(edits)
-    decide(cluster.image)  # The plainer refusals come first.
+    decide(cluster.image)  # Check the edits themselves before trying them on the listeners.
     await listeners.check(edited(kept, edits, Settings.KEYS))
     if not validate_only:
         await cluster.propose(decide)

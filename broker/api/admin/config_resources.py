@@ -5,7 +5,7 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ...metadata.image import ConfigKind
 from ..caller import Caller
 
-# Resource types that are not in the metadata. Of the second we have none.
+# Resource types that are not in the metadata. Klamm never has a CLIENT_METRICS resource.
 BROKER_LOGGER, CLIENT_METRICS = 8, 16
 
 

@@ -28,8 +28,8 @@ from ..repeats import Repeats
 from .config_resources import BROKER_LOGGER, CLIENT_METRICS, authorized_kind
 from .loggers import logger_levels
 
-_OF_LOGGER = 6  # as the source of a value
-# Any name has a group's settings, so what exists does not bound the reply.
+_OF_LOGGER = 6  # Kafka's number for "this value is a logger's level"
+# Every group name has settings, even if no such group exists, so the reply needs a limit.
 _MOST_GROUPS = 10_000
 
 
@@ -49,7 +49,7 @@ def describe_configs(caller: Caller, request: DescribeConfigsRequest) -> Describ
         result = DescribeConfigsResult(resource_type=resource.resource_type, resource_name=name)
         results.append(result)
         try:
-            if unknown:  # As in Kafka, that refuses the others too.
+            if unknown:  # As in Kafka, one unknown type fails every resource in the request.
                 raise KafkaError(ErrorCode.INVALID_REQUEST, f"Unknown resource type {min(unknown)}")
             if resource.resource_type == BROKER_LOGGER:
                 result.configs = _describe_loggers(caller, name, wanted)

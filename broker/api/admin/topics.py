@@ -64,7 +64,7 @@ async def create(caller: Caller, request: CreateTopicsRequest) -> CreateTopicsRe
             continue
         result = CreatableTopicResult(name=topic.name, topic_id=outcome.id, error_message=None)
         results.append(result)
-        if caller.version < 5:  # Its reply has no room for the rest.
+        if caller.version < 5:  # Older replies have no fields for the topic's details.
             continue
         if caller.may(Operation.DESCRIBE_CONFIGS, ResourceType.TOPIC, topic.name):
             result.num_partitions = outcome.partitions
@@ -230,7 +230,7 @@ def _describe_configs(
     return [
         CreatableTopicConfigs(
             name=each.name,
-            value=overrides.get(each.name, each.value),  # As it was spelt.
+            value=overrides.get(each.name, each.value),  # As the client spelt it.
             read_only=each.read_only,
             config_source=each.source,
             is_sensitive=each.sensitive,

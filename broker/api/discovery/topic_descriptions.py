@@ -8,7 +8,7 @@ from ...cluster.cluster import Cluster
 from ...metadata.image import NO_LEADER, Image, Partition
 from ..caller import Caller
 
-# The versions of Metadata in which the description of an outage changes.
+# The versions of Metadata from which an outage is described differently.
 _ERAS = (6, 1, 0)
 
 

@@ -46,7 +46,7 @@ class _Counter:
         self._replica = replica
         self._committed_only = committed_only
         self._count = 0
-        # The lowest mark first. One that has been removed stays until it is in the way.
+        # The lowest mark first. A removed entry is dropped only when it reaches the top.
         self._heap: list[tuple[int, int, Wake]] = []
         self._pushes = 0
         self._state, self._high_watermark, self._end = self._look()

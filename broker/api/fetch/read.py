@@ -32,8 +32,8 @@ READ_COMMITTED = 1
 # A follower learns of a new high watermark with the next records, or else after this long.
 # Where consumers are sent to followers, it learns at once.
 _HIGH_WATERMARK_DELAY_SECONDS = 0.05
-# A session of so few partitions, that waits for many bytes, does not let its cursors rest: the
-# first write would wake every one that rests on its partition.
+# A fetch that waits for many bytes keeps checking its cursors, if it has no more than this many.
+# Letting them rest would make the first write to a partition wake every such fetch.
 _FEW_CURSORS = 32
 _MOVED = (ErrorCode.NOT_LEADER_OR_FOLLOWER, ErrorCode.FENCED_LEADER_EPOCH)
 #: Refusals that Kafka makes before it turns to its logs. They do not cut a consumer's wait short.
@@ -121,7 +121,8 @@ class Read:
         """Call back when another look might find more than the last."""
         self._session.on_wake = on_change
         if self._counts_bytes:
-            # There is not enough before some partition has had its share.
+            # The missing bytes cannot all have arrived until at least one partition has gained its
+            # equal share of them, so sleep until then.
             arrivals = self._caller.broker.fetch_sessions.arrivals
             share = self._missing // max(len(self._replicas), 1)
             for replica in self._replicas:
@@ -209,7 +210,8 @@ class Read:
                     region = log.read(offset, room, below, oversize)
                     if region is not None and region.next_offset < below and self._follower < 0:
                         region = past_empty_batches(log, region, room, below, oversize)
-                except LogBusy as busy:  # Told only if the wait ends before the log is ready.
+                except LogBusy as busy:
+                    # The client gets this only if the wait ends before the log is ready.
                     self._replicas.append(replica)
                     return cursor, self._refusal(cursor, busy.code), None
                 if (offset if region is None else region.next_offset) < below:
@@ -295,7 +297,8 @@ class Read:
         else:
             try:
                 name = cursor.name = caller.topic(_READ, cursor.topic).name
-            except KafkaError:  # The refusal can depend on the name that the session knew.
+            except KafkaError:
+                # For a topic that is gone, check the rights on the name that the session knew.
                 name = self._name(cursor)
                 caller.check(_READ, _TOPIC, name)
         or_follower = self._follower < 0 and caller.version >= 11
@@ -319,7 +322,8 @@ class Read:
 
     def _refusal(self, cursor: Cursor, code: ErrorCode) -> PartitionData:
         if code is ErrorCode.KAFKA_STORAGE_ERROR and self._caller.version < 6:
-            code = ErrorCode.NOT_LEADER_OR_FOLLOWER  # These clients lack the code.
+            # Clients this old do not know KAFKA_STORAGE_ERROR.
+            code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         return PartitionData(
             partition_index=cursor.wanted.partition,
             error_code=code,

@@ -46,7 +46,8 @@ class Cursor:
         self.turn = turn
         self.wanted = wanted
         self.high_watermark = self.log_start_offset = -1
-        # Only now does it refer to its session, so that one with no id makes no garbage cycle.
+        # Set only while the cursor rests. A lasting reference to the session would be a cycle, left
+        # to the garbage collector after every fetch that has no session id.
         self._resting: tuple[FetchSession, Replica] | None = None
 
     def rest(self, session: "FetchSession", replica: Replica, follows: bool) -> None:
@@ -191,7 +192,8 @@ class FetchSessions:
             raise KafkaError(ErrorCode.FETCH_SESSION_ID_NOT_FOUND)
         session.epoch = session.epoch % _LARGEST + 1
         session.incremental = True
-        if not session.cursors:  # That ends it, and the request stands alone.
+        # Removing the last partition ends the session. Serve the request without one.
+        if not session.cursors:
             session = FetchSession(by_id)
             session.update(request)
         return session

@@ -51,7 +51,8 @@ async def sync_group(caller: Caller, request: SyncGroupRequest) -> SyncGroupResp
 def _refuse_heartbeat(
     caller: Caller, request: HeartbeatRequest, error: KafkaError
 ) -> HeartbeatResponse:
-    # Clients take this one as fatal here. Their sessions start afresh after the load.
+    # Clients treat COORDINATOR_LOAD_IN_PROGRESS as fatal in a heartbeat. Answering with no error is
+    # safe, since sessions start afresh after the load.
     loading = error.code is ErrorCode.COORDINATOR_LOAD_IN_PROGRESS
     return HeartbeatResponse(error_code=ErrorCode.NONE if loading else error.code)
 

@@ -23,7 +23,7 @@ from .offset_fetch import means_zookeeper
 
 _UNKNOWN = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
 _READ, _GROUP = Operation.READ, ResourceType.GROUP
-# About what an offset's record takes beside its names and its note.
+# The approximate size of an offset's record, without its names and metadata text.
 _RECORD_BYTES = 56
 
 
@@ -200,7 +200,7 @@ async def _commit_in_transaction(
         admit = caller.broker.transactions().admission.admit
         if refused := await settled(admit(writer, [shard.replica])):
             raise KafkaError(refused[shard.replica])
-    if producer.epoch < 0:  # Only where writes are not verified.
+    if producer.epoch < 0:  # Reached only if transactional writes are not verified.
         raise KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH)
     await shard.run(Groups.commit, group_id, committer, commits, producer)
 

@@ -41,7 +41,8 @@ async def offset_fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFet
         group_id=request.group_id, topics=None if request.topics is None else topics
     )
     group = await _answer(caller, _with_few_repeats([asked])[0], request.require_stable)
-    if group.error_code and caller.version < 2:  # It has no field for the group's error.
+    # Before version 2 the reply has no field for the group's error.
+    if group.error_code and caller.version < 2:
         group.topics = [_refused(topic, group.error_code) for topic in topics]
     return OffsetFetchResponse(
         error_code=group.error_code,

@@ -53,7 +53,8 @@ class SequenceGaps:
         if earlier is None or not _follows(header, earlier):
             self.refused.pop(key, None)
         elif not replica.log.producers.knows(header.producer_id):
-            self._tries[key] = max(self._tries[key], 1)  # This gap is always excused.
+            # Make sure that `excuse` asks for a retry of this batch.
+            self._tries[key] = max(self._tries[key], 1)
             raise KafkaError(ErrorCode.OUT_OF_ORDER_SEQUENCE_NUMBER)
 
     def excuse(self, replica: Replica) -> bool:

@@ -26,9 +26,9 @@ from ..caller import Caller
 from ..registry import Hangup, handles
 
 MOST_ACLS = 100_000
-# Each filter is held against every ACL.
+# Each filter is compared with every ACL, so their product is limited.
 _MOST_COMPARISONS = 2_000_000
-_ANY = 1  # in each of the four enumerations
+_ANY = 1  # the number of ANY in each of the four ACL enums
 
 Filter = describe.DescribeAclsRequest | delete.DeleteAclsFilter
 
@@ -75,7 +75,7 @@ async def create_acls(
     _need_authorizer(caller)
     for creation in request.creations:
         if _ANY in _elements(creation) or creation.resource_pattern_type == PatternType.MATCH:
-            raise _invalid("Only a filter can have ANY or MATCH")  # As on Kafka, none is made.
+            raise _invalid("Only a filter can have ANY or MATCH")  # As on Kafka, no ACL is created.
     # Kafka 3.9, the last to serve version 0, stores an ACL with no host, which matches nobody.
     needs_host = (
         caller.version > 0 and not caller.broker.settings.behaviour.stores_acls_without_host

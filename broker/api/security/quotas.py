@@ -70,7 +70,7 @@ async def alter_quotas(
         named = _named(entity)
         try:
             records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entity, operations)))
-            if counts[entity] > 1:  # As on Kafka, the first is not ignored.
+            if counts[entity] > 1:  # As on Kafka, the first entry still takes effect.
                 raise _invalid("Ignoring duplicate entity")
             response.entries.append(alter.ResponseEntryData(error_message=None, entity=named))
         except KafkaError as error:

@@ -49,7 +49,8 @@ async def alter_credentials(
         for user, change in {each.name: each for each in reversed(_changes(request))}.items():
             try:
                 _refuse_idle_deletion(caller, change)
-                mechanism = _checked_mechanism(image, change)  # As in Kafka, before repeats.
+                # As in Kafka, this is checked before looking for repeated users.
+                mechanism = _checked_mechanism(image, change)
                 if counts[user] > 1:
                     raise KafkaError(
                         ErrorCode.DUPLICATE_RESOURCE,

@@ -90,7 +90,8 @@ class Acknowledgements:
                 self.outcomes[key] = None
                 self._unconfirmed.append(partition)
                 partition.changed()
-        if is_any_tried:  # Only then does Kafka answer for partitions with nothing to acknowledge.
+        # Kafka lists partitions with nothing to acknowledge only if another had something.
+        if is_any_tried:
             self.outcomes.update(dict.fromkeys(idle))
         if request.is_renew_ack:  # The lock duration may have been lowered.
             deliveries.alarm.wake_at(now + rules.share_record_lock_duration_ms)

@@ -18,9 +18,9 @@ from ..registry import handles
 from .acknowledge import Acknowledgements, hint_leader, identify, readable_leader
 
 _BATCH_OPTIMIZED, _RECORD_LIMIT = 0, 1
-# As in Kafka, these do not cut short the wait for other partitions.
-# A fetch that has waited this long makes sure, as often, that its client is still there.
+# A waiting fetch checks this often that its client is still connected.
 _LONG_WAIT_S = 2.0
+# As in Kafka, these errors do not cut short the wait for other partitions.
 _NOT_URGENT = (
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
     ErrorCode.UNKNOWN_TOPIC_ID,
@@ -105,7 +105,7 @@ class _Fetch:
                     await self._hand_over(taken)
                     return
                 has_checked = False
-                await trio.lowlevel.checkpoint()  # It passed over aborted records. More may follow.
+                await trio.lowlevel.checkpoint()  # It skipped aborted records, and more may follow.
             elif has_saved:
                 await self._wait_for_news(min(deadline, trio.current_time() + _LONG_WAIT_S))
                 if trio.current_time() - began >= _LONG_WAIT_S and self._caller.has_left():
@@ -118,13 +118,14 @@ class _Fetch:
         """Whether to answer now."""
         caller, request, session = self._caller, self._request, self._session
         self._offers, self._errors, self._looked_at = [], {}, []
-        # Any other byte limit yields to the first batch. None at all asks for no records.
+        # A byte limit of 0 asks for no records. Any other lets at least the first batch through.
         wanted = request.max_records if request.max_bytes else 0
         exactly = request.share_acquire_mode == _RECORD_LIMIT
         limit = min(request.max_bytes, caller.broker.settings.fetch_max_bytes)
         size, is_ready, has_news = 0, False, False
         keys = list(session.partitions)
-        turn = session.epoch % len(keys) if keys else 0  # So that a busy one starves no other.
+        # Rotate the order, so that a busy partition cannot starve the others.
+        turn = session.epoch % len(keys) if keys else 0
         for key in keys[turn:] + keys[:turn]:
             if wanted <= 0 and key not in session.new and key not in session.failing:
                 continue
@@ -147,7 +148,8 @@ class _Fetch:
                     is_ready |= offer.is_full
             except KafkaError as error:
                 self._errors[key] = error
-                if key not in session.failing:  # Old news must not make the client spin.
+                # Only a new error ends the wait, or the client would fetch in a tight loop.
+                if key not in session.failing:
                     has_news = True
                     is_ready |= error.code not in _NOT_URGENT
         is_ready |= has_news and not self._looked_at
@@ -218,10 +220,11 @@ class _Fetch:
             ]
         session, request = self._session, self._request
         if request.max_records and request.max_bytes:
-            for key in session.new | session.failing:  # Their state is news, even with no records.
+            # New and failing partitions are listed even if they have no records.
+            for key in session.new | session.failing:
                 self._answer(key)
             session.new, session.failing = set(), set(self._errors)
-        else:  # It asks for nothing, and hears only of errors. Other news waits for the next.
+        else:  # A request for no records gets only errors. The rest waits for the next fetch.
             session.failing.update(self._errors)
             if request.share_session_epoch == OPENING_EPOCH:
                 session.new = set()

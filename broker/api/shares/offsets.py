@@ -132,7 +132,7 @@ async def alter_share_group_offsets(
                 accepted.append(((topic.id, index), result))
     if all(answer.topic_id == NO_UUID for answer in response.responses):
         exists = await caller.broker.groups.ask(group_id, _has_group, group_id)
-        if not exists:  # Kafka makes no group for nothing.
+        if not exists:  # As in Kafka, naming no known topic does not create the group.
             return response
     epoch = await caller.broker.groups.ask(group_id, commands.begin_reset, group_id, offsets)
     outcomes = await caller.broker.shares().initialize(group_id, offsets, epoch)

@@ -37,7 +37,8 @@ def _serve(kind: StateCall[Any, Any]) -> None:
     async def answer(caller: Caller, request: Any) -> Any:
         coordinator = caller.broker.shares().coordinator
         results: dict[IdPartition, Any] = {}
-        # As in Kafka, one topic without partitions voids any request but an initialization.
+        # As in Kafka, a topic with no partitions makes the whole request do nothing, except when it
+        # initializes state.
         is_whole = kind is INITIALIZE or all(topic.partitions for topic in request.topics)
         if request.group_id and is_whole:
             for items in _without_repeats(request.topics):

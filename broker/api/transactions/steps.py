@@ -40,7 +40,8 @@ def add_partitions_to_txn(
     )
     partitions = _listed(topics)
     if not partitions and not caller.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name):
-        # No partition can carry the denial, and adding none would still open a transaction.
+        # The reply has no partition to put the error on. Going on would open a transaction, so
+        # answer with nothing.
         return add.AddPartitionsToTxnResponse()
     enlist = caller.broker.transactions().enlist
     return then(

@@ -118,7 +118,7 @@ class Group:
     def __init__(self, id: str, context: Context) -> None:
         self.id = id
         self.context = context
-        # Recent rebalances, oldest first. Soft state: a new coordinator starts afresh.
+        # Recent rebalances, oldest first. Not stored: a new coordinator starts afresh.
         self.history: list[Rebalance] = []
 
     @property

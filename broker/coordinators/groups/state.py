@@ -286,7 +286,8 @@ class Groups(Machine):
                 self._orphans.add(turn, list(group_ids))
         if self.groups and self.context.settings.behaviour.drops_idle_groups_at_once:
             self._orphans.add(turn, list(self.groups))
-        # One with no topic id cannot wait its turn, or it could pass to a new topic of that name.
+        # Delete offsets that have no topic id at once. Left to the sweep, they could be taken for
+        # those of a new topic with the same name.
         self._delete_orphans(
             turn, [key for topic in topics for key in self.offsets.keys_lacking_id(topic.name)]
         )
@@ -310,7 +311,9 @@ class Groups(Machine):
         self.timers.set(turn.now + interval, self._expire_offsets)
 
     def _expire_offsets(self, turn: Turn) -> None:
-        self._expiry_is_late = self._expiry.is_running  # What that has passed may be due by now.
+        # If the last sweep is still running, start another when it ends: offsets that it has passed
+        # may have expired since.
+        self._expiry_is_late = self._expiry.is_running
         if self._expiry_is_late:
             self.timers.set(turn.now + 1, self._expire_offsets)
             return

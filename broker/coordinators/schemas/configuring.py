@@ -48,7 +48,7 @@ def set_config(state: Schemas, turn: Turn, call: Call, rights: Rights) -> dict[s
         changes["compatibilityPolicy"] = _one_of(policy, ("STRICT", "LENIENT"), Code.INVALID_LEVEL)
     if changes.get("validateFields") is True:
         raise RegistryError(Code.BAD_REQUEST, "This registry cannot check reserved fields.")
-    if changes.get("alias"):  # It lends this subject's rights to another.
+    if changes.get("alias"):  # An alias gives this subject's users access to the other subject.
         rights.check(Operation.ALTER, "")
     old = msgspec.to_builtins(state.configs.get(call.subject, Config()))
     try:

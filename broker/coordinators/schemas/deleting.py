@@ -69,7 +69,8 @@ def delete_subject(state: Schemas, turn: Turn, call: Call, rights: Rights) -> li
     if permanent:
         _purge(state, turn, subject, going)
     else:
-        # Up to the very last, since compaction drops the record of any earlier deletion.
+        # Name the highest version, even if it is deleted already: compaction drops the record of
+        # any earlier deletion of this subject.
         turn.write(
             [(RegistryKey(r.DELETE_SUBJECT, subject), SubjectDeleted(subject, known[-1].version))]
         )

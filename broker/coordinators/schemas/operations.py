@@ -39,7 +39,8 @@ class Leader:
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._checking = trio.Semaphore(_CHECKS_AT_ONCE)
-        # Registrations under one subject take turns, or each would outdate the others' verdicts.
+        # Registrations under one subject take turns, or each would force the others to be checked
+        # again.
         self._turns: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     async def answer(self, shard: Shard[Schemas], call: Call, rights: Rights) -> Any:

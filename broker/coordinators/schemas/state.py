@@ -92,7 +92,7 @@ class Schemas(Machine):
         context = context_of(version.subject)
         holder = next(iter(self._by_id.get((context, version.id), {}).values()), version)
         if holder.schema != version.schema and holder.place != version.place:
-            # Two of another registry's leaders raced. It too keeps the first.
+            # Two leaders of another registry gave out the same id. Keep the first, as it does.
             log.warning("Skipping %s: the id %d is taken", version.place, version.id)
             return
         self._remove(version.place)

@@ -89,7 +89,8 @@ class Validator:
         """Raises INVALID_RECORD, or an error that producers retry if the registry is away."""
         claims = await self._workers.run(Pool.CPU, partial(_claims_in, batch, topic, config))
         for claim, index in self._unconfirmed(claims).items():
-            if not self._has_registry():  # To ask would take the topic from another registry.
+            # Asking would make this broker take `_schemas` over from another registry.
+            if not self._has_registry():
                 raise _invalid(index, "The built-in schema registry has no schemas.")
             subject, name = claim
             if isinstance(name, int):

@@ -206,7 +206,7 @@ class Deliveries:
         group_id = partition.group_id
         while partition.is_current and (spans := partition.window.dead_letters()):
             if await self.save(group_id, [partition]):
-                break  # The write that succeeds begins this again.
+                break  # The save failed. A later one that succeeds starts this task again.
             below = await self._dead_letters.send(partition, spans, partial(self.rules, group_id))
             partition.window.bury(spans, below)
             partition.changed()

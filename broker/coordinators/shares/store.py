@@ -79,7 +79,7 @@ class StateStore:
             index = self._coordinator.index_of(group_id, partition)
             node = self._leaders.of((STATE_TOPIC, index))
             by_node.setdefault(node, (index, {}))[1][partition] = data
-        if len(by_node) == 1:  # Usual, and worth no task.
+        if len(by_node) == 1:  # The usual case, which needs no extra task.
             await ask_node(node, *by_node[node])
             return
         async with trio.open_nursery() as nursery:

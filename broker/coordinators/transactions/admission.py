@@ -50,7 +50,8 @@ class FirstWriteCheck:
         self._guards: WeakValueDictionary[int, _Guard] = WeakValueDictionary()
 
     def on_marker(self, marker: "Marker") -> None:
-        if not marker.bumped:  # Or else the log itself refuses the epoch before it.
+        # After an epoch bump there is no need: the log itself refuses the older epoch.
+        if not marker.bumped:
             self._guards.pop(marker.producer.id, None)
 
     def admit(

@@ -69,7 +69,7 @@ class Markers:
         """Return once each partition has committed the marker, or has been deleted."""
         pause = _FIRST_PAUSE_S
         while failures := await self._send(marker, partitions):
-            # A partition that has seen a later epoch had this marker before it.
+            # A partition that has seen a later epoch must already have this marker.
             over = ErrorCode.INVALID_PRODUCER_EPOCH
             partitions = [partition for partition, code in failures.items() if code is not over]
             if partitions:

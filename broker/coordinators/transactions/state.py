@@ -54,7 +54,8 @@ class Transactions(Machine):
         self.logged: dict[str, Transaction] = {}
         self._ongoing: dict[str, Transaction] = {}
         self._completed: dict[str, Transaction] = {}
-        # When each ongoing one began, on the clock `awake`. Soft: a load has only `started_at`.
+        # When each ongoing one began, on the clock `awake`. Not stored: a load has only
+        # `started_at`.
         self._began: dict[str, int] = {}
 
     def apply(self, key: TransactionKey, value: Transaction | None, producer_id: int) -> None:

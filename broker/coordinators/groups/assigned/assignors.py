@@ -21,7 +21,8 @@ Assignor = Callable[[Sequence[Subscriber], Mapping[bytes, int]], dict[str, Parti
 
 def _audiences(members: Sequence[Subscriber]) -> Iterator[tuple[list[int], list[bytes]]]:
     """The numbers of some members, and the topics that exactly those subscribe to."""
-    # Members that subscribe alike share one tuple, which may be too long to hash for each.
+    # Members with the same subscription share one tuple. Group them by its identity, since hashing
+    # a long tuple for each member is slow.
     alike: dict[int, list[int]] = {}
     for number, member in enumerate(members):
         alike.setdefault(id(member.topics), []).append(number)

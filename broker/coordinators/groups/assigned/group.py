@@ -29,8 +29,8 @@ JOIN_EPOCH = 0
 LEAVE_EPOCH = -1
 
 _QUICKEST_HEARTBEAT_MS = 50
-# Between two assignments lies 1 ms for each member, as between a member's heartbeats, and 1 ms for
-# so many partitions. A group that is due less than the shortest pause makes none.
+# The pause between two assignments is 1 ms for each member, plus 1 ms for this many partitions. If
+# that comes to less than the shortest pause, there is none.
 _PARTITIONS_PER_MS = 8
 _SHORTEST_PAUSE_MS = 20
 _LONGEST_PAUSE_MS = 1000  # Kafka's default.
@@ -73,11 +73,13 @@ class AssignedGroup(Group, Generic[M]):
         self.emptied_at = 0
         self.targets: dict[str, Partitions] = {}
         self.members: dict[str, M] = {}
-        self.changed_at = 0  # Soft: when the epoch or a member's assignment last moved.
-        self.topics = SubscribedTopics()  # The kind of group keeps its names up to date,
-        self.settled_at: Tally[int] = Tally()  # and this: by epoch, who has all of its target.
-        self._partition_count = 0  # Soft: in the last assignment.
-        # Soft: whether the topics changed after the epoch began. None: it began before the load.
+        self.changed_at = 0  # Not stored: when the epoch or a member's assignment last changed.
+        self.topics = SubscribedTopics()  # Subclasses keep its names up to date.
+        # For each epoch, how many members hold their whole target. Subclasses update it.
+        self.settled_at: Tally[int] = Tally()
+        self._partition_count = 0  # Not stored: the partitions in the last assignment.
+        # Not stored: whether the topics changed after the epoch began. None if the epoch began
+        # before this coordinator loaded the group.
         self._topics_changed: bool | None = None
 
     # What differs by kind
@@ -276,7 +278,8 @@ class AssignedGroup(Group, Generic[M]):
 
     def remove(self, turn: Turn, member_ids: Sequence[str], cause: str) -> None:
         entries = self.member_tombstones(member_ids)
-        if len(member_ids) == len(self.members):  # No heartbeat will come to assign nothing.
+        # The group is now empty, so no heartbeat will write its empty assignment. Do it here.
+        if len(member_ids) == len(self.members):
             keeps = self.context.settings.behaviour.keeps_offsets_after_last_member
             emptied_at = turn.now if keeps else 0
             entries.append(self.target_epoch_entry(self.epoch + 1, self.assigned_at, emptied_at))

@@ -39,7 +39,7 @@ class Generations(Group):
 
     def __init__(self, id: str, context: Context) -> None:
         super().__init__(id, context)
-        self.stored: GroupMetadataValue | None = None  # All the rest is soft.
+        self.stored: GroupMetadataValue | None = None  # Only this is stored.
         self.protocol_type = ""  # Stays empty in a group that only keeps offsets.
         self.protocol: str | None = None
         self.generation = 0
@@ -128,7 +128,8 @@ class Generations(Group):
         """Start a rebalance unless one is open, and end its join phase if nobody is missing."""
         if self._state != PREPARING:
             first = self.is_empty
-            if self._state == COMPLETING:  # Theirs are two generations old.
+            # The assignments that members hold are two generations old.
+            if self._state == COMPLETING:
                 for member in self.members.by_id.values():
                     member.assignment = b""
             self._state, self._since = PREPARING, turn.now
@@ -180,7 +181,7 @@ class Generations(Group):
         self.generation += 1
         self.protocol = self.leader = None
         self._topics = _NO_TOPICS
-        # It may stay for days, and a table that has been emptied keeps its room.
+        # An empty group may stay for days. Use new tables, since an emptied one keeps its memory.
         self.members, self._joins, self._syncs, self._unsynced = Roster(), {}, {}, {}
         self.note_settled(turn.now)
         # Should the write be refused, the timer tries it again.

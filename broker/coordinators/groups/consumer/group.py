@@ -199,7 +199,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
             member_epoch=member.held.epoch,
             heartbeat_interval_ms=self.heartbeat_interval_ms(turn.now, longest),
         )
-        # A client that may have missed a response says everything again.
+        # A client that may have missed a response sends all its fields again.
         is_full = (
             reported is not None
             and request.rebalance_timeout_ms != -1
@@ -300,7 +300,7 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         waits = is_new and profile.subscribed_topic_names
         topics = None if waits else self._searches[pattern].find(may_describe)
         if topics is None:
-            self.changed_at = turn.now  # The member is to come back soon.
+            self.changed_at = turn.now  # Shortens the heartbeat interval.
             return None
         if topics is (known := self.patterns.get(pattern)) or topics == known:
             self.patterns[pattern] = topics  # The next heartbeat then need not compare them.
@@ -342,7 +342,8 @@ class ConsumerGroup(AssignedGroup[Consumer]):
         if epoch == LEAVE_EPOCH:
             self.remove(turn, [member.id], f"{member.id} left")
             return
-        # Its successor starts at epoch 0, and may commit for all of these.
+        # The static member that replaces it starts at epoch 0, and may commit for all these
+        # partitions.
         held = Holding(epoch, member.held.epoch, assigned=dict.fromkeys(member.held.assigned, 0))
         turn.write([(CurrentKey(self.id, member.id), held.to_record())])
         self._watch_revocation(turn, member)

@@ -226,7 +226,8 @@ class MixedGroup(ConsumerGroup):
             self.update_target(turn)  # Otherwise a heartbeat of the new protocol does, as in Kafka.
         held = member.held
         missing = self.target(member).difference(held.assigned)
-        # It joins once for all of them, since an eager member stops consuming to do so.
+        # Have it rejoin only once all its missing partitions are free, since an eager member stops
+        # consuming each time that it joins.
         blocked = held.progress == MemberState.WAITING and any(map(self.owners.get, missing))
         if held.epoch == self.target_epoch and (held.progress == MemberState.STABLE or blocked):
             return ErrorCode.NONE

@@ -11,8 +11,9 @@ from ....metadata.table import Table
 from ..group import Metadata
 
 _MAX_LENGTH = 16_384
-# Linear can still be milliseconds a name, and nothing else runs meanwhile. What a pattern costs
-# cannot be told from its size, so the processor's time is measured. A step takes up to about 5 ns.
+# Matching takes linear time, but that can be milliseconds for one name, and it blocks the event
+# loop. A pattern's size does not predict its cost, so work in slices of measured processor time.
+# One step of the matcher takes up to about 5 ns.
 _SLICE_S = 0.01
 _MANY_MATCHES = 1000
 _STEPS_OF_A_CALL = 1000

@@ -79,7 +79,7 @@ def heartbeat(
     if not group.stateful.issuperset(unready):
         group.set_stateful(turn, group.stateful.union(unready, *group.targets.values()))
     if unready:
-        group.changed_at = turn.now  # The member is to come back soon.
+        group.changed_at = turn.now  # Shortens the heartbeat interval.
     response.member_epoch = member.current.member_epoch
     response.heartbeat_interval_ms = group.heartbeat_interval_ms(
         turn.now, group.settings.share_heartbeat_interval_ms

@@ -36,7 +36,7 @@ class ShareGroup(AssignedGroup[Sharer]):
         super().__init__(id, context)
         #: Those that may have stored state. One is listed before its state is made.
         self.stateful: set[IdPartition] = set()
-        #: Soft: those whose stored state this coordinator has seen to exist.
+        #: In memory only: those whose stored state this coordinator has seen to exist.
         self.ready: set[IdPartition] = set()
 
     @property
