@@ -58,6 +58,21 @@ def make_the_controller_write_a_snapshot(cluster):
     return topic
 
 
+def test_the_first_release_refuses_a_directory_of_version_2_untouched(first_release):
+    def files():
+        return {path: path.read_bytes() for path in node.data_dir.rglob("*") if path.is_file()}
+
+    with Cluster(KLAMM, 1) as cluster:
+        [node] = cluster.nodes
+        create_topic(cluster)
+        node.kill()
+        before = files()
+        install(node, first_release)
+        refused = run(*node.command(), check=False)
+        assert refused.returncode and "format version 2" in refused.stderr
+        assert files() == before
+
+
 @pytest.mark.timeout(900)
 def test_a_rolling_upgrade_under_load_fails_no_send(first_release, start_load):
     cluster = Cluster(KLAMM, 3)

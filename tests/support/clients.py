@@ -83,6 +83,24 @@ def _compression(target):
     return None if target.codec == "none" else target.codec
 
 
+def read_committed(broker, topic, partitions):
+    """All the values of each partition."""
+    settings = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True}
+    settings |= {"bootstrap.servers": broker.bootstrap_servers, "fetch.wait.max.ms": 10}
+    values, unfinished = [[] for _ in range(partitions)], set(range(partitions))
+    start = confluent_kafka.OFFSET_BEGINNING
+    with confluent_kafka.Consumer(settings) as consumer:
+        consumer.assign([confluent_kafka.TopicPartition(topic, each, start) for each in unfinished])
+        while unfinished:
+            message = consumer.poll(PATIENCE)
+            if message.error():
+                assert message.error().code() == confluent_kafka.KafkaError._PARTITION_EOF
+                unfinished.discard(message.partition())
+            else:
+                values[message.partition()].append(message.value())
+    return values
+
+
 class Confluent:
     def write(self, bootstrap, targets, messages):
         errors = []

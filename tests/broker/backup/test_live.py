@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 import trio
 from click.testing import CliRunner
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from klamm.broker.backup import BackupError, access, archive
 from klamm.broker.backup.sources import held_still
@@ -20,6 +20,7 @@ from klamm.broker.host import real_host
 from klamm.broker.launch import Brokers
 from klamm.protocol.messages.init_producer_id import INIT_PRODUCER_ID, InitProducerIdRequest
 from klamm.protocol.records import Record, build_batch, read_header
+from support.clients import read_committed
 from support.process import ServeProcess
 
 PATIENCE = 60
@@ -51,22 +52,6 @@ def keep_pytests_signals(monkeypatch):
 def client(broker, **settings):
     named = {key.replace("_", "."): value for key, value in settings.items()}
     return {"bootstrap.servers": broker.bootstrap_servers, **named}
-
-
-def read_committed(broker, topic, partitions):
-    """The values of each partition."""
-    settings = client(broker, group_id="reader", enable_partition_eof=True, fetch_wait_max_ms=10)
-    values, unfinished = [[] for _ in range(partitions)], set(range(partitions))
-    with closing(Consumer(settings | {"enable.auto.commit": False})) as consumer:
-        consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in unfinished])
-        while unfinished:
-            message = consumer.poll(PATIENCE)
-            if message.error():
-                assert message.error().code() == KafkaError._PARTITION_EOF
-                unfinished.discard(message.partition())
-            else:
-                values[message.partition()].append(message.value())
-    return values
 
 
 class Copier:
