@@ -1,5 +1,6 @@
 """`klamm ready` and `klamm run`."""
 
+import re
 import signal
 import socket
 import subprocess
@@ -15,6 +16,13 @@ admin = AdminClient({"bootstrap.servers": os.environ["KAFKA_BOOTSTRAP_SERVERS"]}
 cluster = admin.list_topics(timeout=60)
 print(len(cluster.brokers), len(cluster.topics["orders"].partitions), sys.argv[1:])
 sys.exit(7)
+"""
+
+WRITES_BY_HTTP = """
+import os, sys, urllib.request as web
+url = os.environ["KLAMM_API_URL"] + "/topics/orders/records"
+web.build_opener(web.ProxyHandler({})).open(url, b'{"records": [{"value": "tea"}]}')
+sys.exit(int(sys.argv[1]))
 """
 
 NEEDS_THE_BROKER_TO_STOP = """
@@ -50,6 +58,15 @@ def test_run_gives_the_command_a_cluster_and_leaves_nothing(tmp_path):
     )
     assert (result.returncode, result.stdout) == (7, "2 3 ['--topic', '$HOME']\n"), result.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_run_offers_the_api_and_reports_a_failure(status):
+    result = run_klamm("run", "--chaos", sys.executable, "-c", WRITES_BY_HTTP, status)
+    assert result.returncode == status, result.stderr
+    [seed] = re.findall(r"Klamm runs with --chaos-seed (\d+)", result.stderr)
+    for line in ("orders-0 at 0: key None, value b'tea'", f"Chaos with seed {seed} "):
+        assert (line in result.stderr) == bool(status)
 
 
 def test_run_refuses_a_directory_that_it_would_not_keep(tmp_path):
