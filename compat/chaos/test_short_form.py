@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
+
 from chaos.billing import BUGS, SYMPTOMS
 from chaos.scenario import CLIENTS, failure_of
 

@@ -4,6 +4,8 @@ A Python block is run, by pytest if it defines a test. A block whose first line 
 names a file is saved for the next one. A block with a title is saved under that name for all the
 examples of its page. Of a shell block, the `klamm` commands are run in order.
 Wherever an example says localhost:9092 it gets a broker of the test's own.
+
+The Python blocks also pass strict mypy. `test_other_examples.py` has the rest of the blocks.
 """
 
 import os
@@ -12,36 +14,13 @@ import shutil
 import sys
 
 import pytest
-from harness.install import CHECKOUT, install, newest_python, users_project
+from harness.install import install, newest_python, users_project
+from harness.manual import ADDRESS, COMMAND, blocks, klamm_lines, runs_anywhere, stays_here
 from harness.processes import Process, run
 from klamm import LocalCluster
 
 CLIENTS = ["aiokafka", "confluent-kafka[avro]", "kafka-python", "pytest"]
-# That page is about the checkout's own suites.
-PAGES = [
-    CHECKOUT / "README.md",
-    *sorted(set(CHECKOUT.glob("docs/*.md")) - {CHECKOUT / "docs/testing.md"}),
-]
-ADDRESS = re.compile(r"(localhost|127\.0\.0\.1):9092")
-BLOCK = re.compile(r'^```(\w*)(?: title="(\S+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w+\.(py|ini|toml))\n")
-ELSEWHERE = re.compile(r"\b[a-z\d][\w.-]*:\d{4,5}\b")
-COMMAND = re.compile(r"(echo [^|]*\| )?klamm (?P<verb>\w+)")
-# A synopsis, or a command that needs the reader's files or opens this machine to others.
-CANNOT_RUN = re.compile(r"[\[<>$;&]|\.properties|zookeeper|listeners")
-
-
-def stays_here(example):
-    return not ELSEWHERE.search(ADDRESS.sub("", example))
-
-
-def blocks():
-    for page in PAGES:
-        text = page.read_text()
-        titled = {title: code for _, title, code in BLOCK.findall(text) if title}
-        for match in BLOCK.finditer(text):
-            line = text.count("\n", 0, match.start()) + 1
-            yield f"{page.name}:{line}", match[1], match[3], titled
 
 
 def python_examples():
@@ -56,12 +35,7 @@ def python_examples():
 
 def shell_examples():
     for place, language, code, titled in blocks():
-        lines = [
-            line
-            for line in code.replace("\\\n", " ").splitlines()
-            if COMMAND.match(line) and stays_here(line) and not CANNOT_RUN.search(line)
-        ]
-        if language == "sh" and lines:
+        if lines := [line for line in klamm_lines(code) if runs_anywhere(language, line)]:
             yield pytest.param(lines, titled, id=place)
 
 
@@ -91,6 +65,19 @@ def test_python(commands, project, code, files):
         for name, text in {**files, "example.py": code}.items():
             (project / name).write_text(ADDRESS.sub(cluster.bootstrap_servers, text))
         run(commands / "python", *(["-m", "pytest"] if is_test else []), "example.py", cwd=project)
+
+
+@pytest.mark.parametrize("commands", ["this Python"], indirect=True)
+def test_python_passes_strict_mypy(commands, tmp_path):
+    for example in python_examples():
+        code, files = example.values
+        modules = {name: text for name, text in files.items() if name.endswith(".py")}
+        for name, text in {**modules, re.sub(r"\W", "_", example.id) + ".py": code}.items():
+            (tmp_path / name).write_text(text)
+    # aiokafka declares no types.
+    (tmp_path / "mypy.ini").write_text("[mypy]\n[mypy-aiokafka.*]\nignore_missing_imports = True\n")
+    mypy = [sys.executable, "-m", "mypy", "--strict", "--python-executable", commands / "python"]
+    run(*mypy, ".", cwd=tmp_path, env={"PYTHONPATH": "", "MYPYPATH": ""}, timeout=280)
 
 
 @pytest.mark.parametrize(("lines", "files"), list(shell_examples()))

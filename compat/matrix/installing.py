@@ -41,8 +41,16 @@ def go_program(
     library: Path, main: Path, modules: tuple[str, ...], cgo: bool = False
 ) -> list[object]:
     """Builds the package in `main`, which may import the one in `library`."""
-    folders = [library, main]
+    return _built_with_go([library, main], modules, cgo, ["build"])
 
+
+def go_test(package: Path, *modules: str) -> list[object]:
+    return _built_with_go([package], modules, False, ["test", "-c", "-vet=off"])
+
+
+def _built_with_go(
+    folders: list[Path], modules: tuple[str, ...], cgo: bool, verb: list[str]
+) -> list[object]:
     def build(directory: Path) -> None:
         for folder in folders:
             shutil.copytree(folder, directory / folder.name)
@@ -52,7 +60,7 @@ def go_program(
         run("go", "get", *modules, **options)
         # Unoptimised code compiles sooner, and the drivers mostly wait.
         flags = ("-mod=mod", "-gcflags=all=-N -l -dwarf=false")
-        run("go", "build", *flags, "-o", "program", f"./{main.name}", **options)
+        run("go", *verb, *flags, "-o", "program", f"./{folders[-1].name}", **options)
 
     sources = [path.read_bytes() for folder in folders for path in sorted(folder.iterdir())]
     return [cached("go", (modules, sources), build) / "program"]
