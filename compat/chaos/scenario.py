@@ -37,6 +37,6 @@ def failure_of(client, bug, seed):
     with LocalCluster(**CLUSTER, chaos=seed, record_errors=True) as cluster:
         try:
             check_billing(cluster, client, bug)
-        except AssertionError as error:
+        except (AssertionError, TimeoutError) as error:
             return f"{error}\n{cluster.report()}"
     return None

@@ -39,6 +39,8 @@ async def _run(settings, billing, stopping):
         enable_auto_commit=False,
         heartbeat_interval_ms=50,
         fetch_max_wait_ms=100,
+        # Until its metadata ages, it keeps asking a former leader where to start reading.
+        metadata_max_age_ms=500,
     )
     working = asyncio.Lock()
     consumer.subscribe(["orders"], listener=_Listener(billing, working))
