@@ -4,6 +4,7 @@ import pytest
 import trio
 from klamm.broker.host.failures import first_cause
 from klamm.broker.metadata.isr import change_partition
+from klamm.broker.replication import maintenance
 from klamm.broker.replication.vetting import Vetting
 from klamm.protocol.records import Record, build_batch
 from msgspec.structs import replace
@@ -43,6 +44,15 @@ def never_compare_logs(monkeypatch):
     """Replicas that compare their logs make up for the loss of many another rule."""
     monkeypatch.setattr(Vetting, "lets_lead", lambda *arguments: True)
     monkeypatch.setattr(Vetting, "screen", lambda *arguments: False)
+
+
+def clean_without_asking_the_other_replicas(monkeypatch):
+    never_compare_logs(monkeypatch)
+
+    async def no_limits(replicas, cluster, peers):
+        return dict.fromkeys(replicas, 2**62)
+
+    monkeypatch.setattr(maintenance, "cleaned_by_others", no_limits)
 
 
 def scenario(settings=None):

@@ -4,12 +4,20 @@ import errno
 from contextlib import closing
 
 import trio
-from klamm.broker.replication import maintenance
 from klamm.storage.compaction.sieve import Sieve
 from klamm.storage.log import sync
 from klamm.storage.log.log import Log
 from klamm.storage.log.recovery import Recovery
-from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, promise
+from simulation.scene import (
+    TOPIC,
+    A,
+    B,
+    C,
+    clean_without_asking_the_other_replicas,
+    hole,
+    never_compare_logs,
+    promise,
+)
 from simulation.workloads import table_of
 
 IDEMPOTENT = {"producer_id": 7, "producer_epoch": 0, "base_sequence": 0}
@@ -88,15 +96,6 @@ async def test_a_replica_that_copies_a_cleaned_log_knows_its_producers(scene):
     await scene.heal()
     await scene.lead(B)
     promise(await scene.write(B, b"once", key=b"key", **IDEMPOTENT) == 0, "stored twice")
-
-
-def clean_without_asking_the_other_replicas(monkeypatch):
-    never_compare_logs(monkeypatch)
-
-    async def no_limits(replicas, cluster, peers):
-        return dict.fromkeys(replicas, 2**62)
-
-    monkeypatch.setattr(maintenance, "cleaned_by_others", no_limits)
 
 
 @hole(clean_without_asking_the_other_replicas)

@@ -8,7 +8,6 @@ from klamm.broker.coordinators.transactions.records import Transaction
 from klamm.broker.coordinators.transactions.state import Transactions
 from klamm.broker.metadata.isr import change_partition
 from klamm.broker.pending import settled
-from klamm.broker.replication import maintenance
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.join_group import JOIN_GROUP
 from klamm.protocol.records import Record
@@ -17,7 +16,15 @@ from klamm.storage.compaction.chunk import AbortedRanges
 from klamm.storage.compaction.sieve import Sieve
 from klamm.storage.log import producers
 from msgspec.structs import replace
-from simulation.scene import TOPIC, A, B, C, hole, never_compare_logs, promise
+from simulation.scene import (
+    TOPIC,
+    A,
+    B,
+    C,
+    clean_without_asking_the_other_replicas,
+    hole,
+    promise,
+)
 from simulation.transactions import (
     STATE_TOPIC,
     Transactor,
@@ -287,15 +294,6 @@ async def test_a_marker_stays_with_its_data_whatever_keys_follow(scene):
     await scene.lead(C)
     values, ended = await committed(scene)
     promise(b"value" in values and ended, "the copy has a transaction that never ends")
-
-
-def clean_without_asking_the_other_replicas(monkeypatch):
-    never_compare_logs(monkeypatch)
-
-    async def no_limits(replicas, cluster, peers):
-        return dict.fromkeys(replicas, 2**62)
-
-    monkeypatch.setattr(maintenance, "cleaned_by_others", no_limits)
 
 
 @hole(clean_without_asking_the_other_replicas)
