@@ -4,7 +4,7 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness.scene import ASSIGNORS, CONSUMER, COOPERATIVE, EAGER, STATIC, Scene
+from harness.members.scene import ASSIGNORS, CONSUMER, COOPERATIVE, EAGER, STATIC, Scene
 
 MODES = (EAGER, COOPERATIVE, STATIC, CONSUMER)
 

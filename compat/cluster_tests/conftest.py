@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 from harness import java
 from harness.admin import admin_client, create_topic, end_offsets, wait_until_in_sync
-from harness.history import anomalies
+from harness.faults.history import anomalies
 from harness.processes import Process
 from harness.waiting import wait_until
 

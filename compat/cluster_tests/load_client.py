@@ -1,6 +1,6 @@
 """librdkafka's side of the load: BOOTSTRAP TOPIC PARTITIONS. Ends on a line of input.
 
-It prints the events that harness/history.py describes.
+It prints the events that harness/faults/history.py describes.
 """
 
 import contextlib

@@ -12,9 +12,9 @@ from random import Random
 import pytest
 from harness.admin import wait_until_in_sync
 from harness.brokers import KLAMM, Cluster
-from harness.ensemble import Ensemble
-from harness.history import anomalies
-from harness.links import Links
+from harness.faults.ensemble import Ensemble
+from harness.faults.history import anomalies
+from harness.faults.links import Links
 from harness.names import LOOPBACK
 
 FAULTS = int(os.environ.get("KLAMM_FAULTS", "6"))

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 
-from harness.ensemble import Ensemble
+from harness.faults.ensemble import Ensemble
 from harness.java import java, with_logger
 from harness.names import LOOPBACK, free_port
 from harness.processes import Process, run

@@ -8,9 +8,9 @@ from confluent_kafka import KafkaException, Producer
 from harness.admin import create_topic
 from harness.brokers import KLAMM
 from harness.commands import Commands
+from harness.members.shares import ShareMember, configure_group
 from harness.names import LOOPBACK, unique
 from harness.requests import Topic, now
-from harness.shares import ShareMember, configure_group
 from harness.waiting import wait_until
 from harness.wire import Wire
 from klamm.protocol.messages import produce

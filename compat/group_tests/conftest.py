@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from harness.groups import ClassicMember, await_coordinator
+from harness.members.groups import ClassicMember, await_coordinator
 from harness.wire import Wire
 
 

@@ -1,7 +1,7 @@
 """The classic protocol, request by request."""
 
 import pytest
-from harness.groups import describe
+from harness.members.groups import describe
 from harness.waiting import wait_until
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.messages.delete_groups import DELETE_GROUPS, DeleteGroupsRequest

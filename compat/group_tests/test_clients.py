@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import java, processes
-from harness.scene import CONSUMER, COOPERATIVE, EAGER, PARTITIONS, Scene
+from harness.members.scene import CONSUMER, COOPERATIVE, EAGER, PARTITIONS, Scene
 
 
 def tool(broker, name, *arguments):

@@ -3,7 +3,7 @@
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 from harness.admin import admin_client, create_topic
-from harness.groups import Consumer, describe
+from harness.members.groups import Consumer, describe
 from harness.names import unique
 from harness.waiting import wait_until
 from klamm.protocol.errors import ErrorCode as E

@@ -2,7 +2,7 @@
 
 import pytest
 from harness.admin import create_topic, delete_topic
-from harness.groups import describe
+from harness.members.groups import describe
 from harness.waiting import wait_until
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.messages import offset_delete

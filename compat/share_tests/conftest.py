@@ -1,7 +1,7 @@
 import contextlib
 
 import pytest
-from harness.shares import ShareMember, configure_group
+from harness.members.shares import ShareMember, configure_group
 from harness.wire import Wire
 from support.share_requests import FROM_THE_START
 

@@ -1,9 +1,9 @@
 """What a share group gives up goes to its dead-letter topic."""
 
 import pytest
+from harness.members.shares import configure_group
 from harness.names import unique
 from harness.requests import Topic, now
-from harness.shares import configure_group
 from harness.waiting import wait_until
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.records import Record, build_batch, iter_batches, iter_records

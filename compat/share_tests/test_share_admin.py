@@ -1,6 +1,6 @@
 """The membership of share groups, and the requests that manage them."""
 
-from harness.groups import ClassicMember
+from harness.members.groups import ClassicMember
 from harness.names import unique
 from harness.requests import Topic, batch
 from harness.waiting import wait_until

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from confluent_kafka import AcknowledgeType, Producer, ShareConsumer
 from harness import java, processes
+from harness.members.shares import configure_group
 from harness.requests import Topic, batch
-from harness.shares import configure_group
 from harness.waiting import wait_until
 from support.share_requests import ACCEPT, describe_offsets, progress_in
 

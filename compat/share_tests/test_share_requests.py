@@ -1,9 +1,9 @@
 """ShareFetch and ShareAcknowledge, one request at a time."""
 
 import pytest
+from harness.members.shares import configure_group
 from harness.names import unique
 from harness.requests import Topic, batch, now
-from harness.shares import configure_group
 from harness.waiting import wait_until
 from klamm.protocol.errors import ErrorCode as Code
 from klamm.protocol.messages.share_fetch import ForgottenTopic

@@ -1,5 +1,5 @@
 import pytest
-from harness.groups import await_coordinator
+from harness.members.groups import await_coordinator
 from harness.names import unique
 from harness.requests import now
 from harness.waiting import wait_until

@@ -1,6 +1,6 @@
 """A transaction commits offsets only for a member that is up to date (KIP-447, KIP-848)."""
 
-from harness.groups import Consumer, await_coordinator
+from harness.members.groups import Consumer, await_coordinator
 from klamm.protocol.errors import ErrorCode as Code
 
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 
-from harness.groups import await_coordinator
+from harness.members.groups import await_coordinator
 from harness.names import unique
 from harness.requests import Topic
 from harness.wire import Wire

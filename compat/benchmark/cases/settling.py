@@ -10,7 +10,7 @@ import heapq
 import selectors
 import time
 
-from harness.groups import Consumer, await_coordinator
+from harness.members.groups import Consumer, await_coordinator
 from harness.names import unique
 from harness.wire import Wire
 from klamm.protocol.messages.consumer_group_heartbeat import CONSUMER_GROUP_HEARTBEAT as HEARTBEAT

@@ -8,9 +8,9 @@ import contextlib
 import functools
 import itertools
 
+from harness.members.shares import ShareMember, configure_group
 from harness.names import unique
 from harness.requests import Topic
-from harness.shares import ShareMember, configure_group
 from harness.wire import Wire
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.share_fetch import SHARE_FETCH

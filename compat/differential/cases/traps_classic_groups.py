@@ -1,6 +1,6 @@
 """Where classic groups and committed offsets are easy to get wrong."""
 
-from harness.groups import ClassicMember, describe
+from harness.members.groups import ClassicMember, describe
 from harness.requests import Topic, records
 from klamm.protocol.errors import ErrorCode as E
 from support import group_requests as build

@@ -1,6 +1,6 @@
 """Where the consumer protocol (KIP-848) and share groups (KIP-932) are easy to get wrong."""
 
-from harness.groups import ClassicMember, Consumer
+from harness.members.groups import ClassicMember, Consumer
 from harness.requests import Topic, batch
 from klamm.protocol.errors import ErrorCode as E
 from support import group_requests as build

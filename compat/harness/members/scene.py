@@ -6,11 +6,11 @@ from pathlib import Path
 
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 
-from . import java
-from .admin import admin_client, create_topic
-from .names import unique
-from .processes import Process
-from .waiting import wait_until
+from .. import java
+from ..admin import admin_client, create_topic
+from ..names import unique
+from ..processes import Process
+from ..waiting import wait_until
 
 HERE = Path(__file__).parent
 PARTITIONS = 6

@@ -10,8 +10,8 @@ from klamm.protocol.messages.list_groups import LIST_GROUPS, ListGroupsRequest
 from klamm.protocol.messages.sync_group import SYNC_GROUP
 from support import group_requests as build
 
-from .names import unique
-from .waiting import wait_until
+from ..names import unique
+from ..waiting import wait_until
 
 
 def await_coordinator(wire, group):

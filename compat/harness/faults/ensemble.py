@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from ..names import LOOPBACK, free_port
+from ..zookeeper import ZooKeeper
 from .links import Links
-from .names import LOOPBACK, free_port
-from .zookeeper import ZooKeeper
 
 
 class Member(ZooKeeper):

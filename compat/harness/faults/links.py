@@ -5,7 +5,7 @@ import contextlib
 import re
 import threading
 
-from .names import LOOPBACK, free_port
+from ..names import LOOPBACK, free_port
 
 
 class Links:

@@ -6,8 +6,8 @@ from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages import describe_configs
 from support import share_requests as build
 
+from ..waiting import wait_until
 from .groups import await_coordinator
-from .waiting import wait_until
 
 
 def configure_group(wire, group, settings):

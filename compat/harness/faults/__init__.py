@@ -1,0 +1,1 @@
+"""For runs under faults: links to cut, three ZooKeeper nodes, and a check of the result."""
