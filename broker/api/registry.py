@@ -22,6 +22,11 @@ Resp = TypeVar("Resp", bound=msgspec.Struct)
 class Hangup(Exception):
     """Closes the caller's connection in place of a reply. The message says why."""
 
+    def __init__(self, reason: str, refused_produce: object = None) -> None:
+        super().__init__(reason)
+        #: The response to a Produce with acks=0, which has errors and cannot be sent.
+        self.refused_produce = refused_produce
+
 
 #: What a handler returns: `Eventually` its response, or None for no reply. One that is not at hand
 #: holds back the connection's later requests, except that a Produce may follow a pending Produce.

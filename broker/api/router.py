@@ -42,6 +42,8 @@ class Router(dict[tuple[int, int], Route]):
         self._release = release
         self._wrap: Wrapper | None = None
         self._observe: Wrapper | None = None
+        #: Told why a connection is closed in place of a reply.
+        self.on_hangup: list[Callable[[Caller, Exception], None]] = []
 
     def wrap_routes(self, wrap: Wrapper | None) -> None:
         """From the next request on, use what `wrap` makes of each route."""

@@ -1,6 +1,6 @@
 """Describing and changing groups of every type: classic, consumer and share."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...protocol.messages.consumer_group_describe import (
     CONSUMER_GROUP_DESCRIBE,
     ConsumerGroupDescribeRequest,
 )
-from ...protocol.messages.consumer_protocol import read_assignment
+from ...protocol.messages.consumer_protocol import read_assignment, read_subscription
 from ...protocol.messages.delete_groups import DELETE_GROUPS, DeleteGroupsRequest
 from ...protocol.messages.describe_groups import DESCRIBE_GROUPS, DescribeGroupsRequest
 from ...protocol.messages.list_groups import LIST_GROUPS, ListGroupsRequest
@@ -28,13 +28,16 @@ from ...protocol.messages.share_group_describe import (
     SHARE_GROUP_DESCRIBE,
     ShareGroupDescribeRequest,
 )
+from ..monitoring.lag import Key, PartitionProgress, progress_in, topics_read
 from .client import ClusterClient, CommandError, check
-from .offsets import LATEST, Position, list_offsets, resolve
+from .offsets import EARLIEST, LATEST, Position, list_offsets, resolve
 
 #: As a position's time in `reset_offsets`: where the group is now.
 COMMITTED = -100
 
-_Key = tuple[str, int]
+OFFSETS_TOPIC = "__consumer_offsets"
+NO_COORDINATOR = "Some groups have no coordinator now, so nothing is known of them."
+
 _NO_MEMBER = ("", -1)
 
 
@@ -49,15 +52,8 @@ class MemberSummary(Struct):
     client_id: str
     host: str
     partitions: dict[str, list[int]]
-
-
-class PartitionProgress(Struct):
-    topic: str
-    partition: int
-    committed_offset: int | None
-    end_offset: int | None
-    lag: int | None
-    client_id: str | None
+    #: The topics that it asks for by name, whether or not they exist.
+    subscribed: list[str] = []
 
 
 class GroupDetail(GroupSummary):
@@ -93,14 +89,25 @@ async def find_group(client: ClusterClient, name: str) -> GroupSummary | None:
 async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
     group = await find_group(client, name)
     if group is None:
+        (offsets,) = (await client.metadata([OFFSETS_TOPIC])).topics
+        if any(each.leader_id < 0 for each in offsets.partitions):
+            raise CommandError(f"The group {name!r} was not found. {NO_COORDINATOR}")
         raise CommandError(f"There is no group {name!r}. `klamm groups list` names all.")
     members = await members_of(client, group)
     committed = await committed_offsets(client, group)
-    ends = await _end_offsets(client, committed.keys() | _owners(members).keys())
-    return detail_of(group, members, committed, ends)
+    sizes: dict[str, int] = {}
+    starts: dict[Key, int] = {}
+    ends: dict[Key, int] = {}
+    for topic in (await client.metadata(topics_read(committed, _owners(members)))).topics:
+        sizes[topic_name := topic.name or ""] = len(topic.partitions)
+        if led := [each.partition_index for each in topic.partitions if each.leader_id >= 0]:
+            for offsets_by_key, time in ((starts, EARLIEST), (ends, LATEST)):
+                found = await list_offsets(client, topic_name, led, time)
+                offsets_by_key |= {(topic_name, index): at for index, at in found.items()}
+    return detail_of(group, members, committed, sizes, starts, ends)
 
 
-def _owners(members: list[MemberSummary]) -> dict[_Key, str]:
+def _owners(members: list[MemberSummary]) -> dict[Key, str]:
     return {
         (topic, index): member.client_id
         for member in members
@@ -112,21 +119,15 @@ def _owners(members: list[MemberSummary]) -> dict[_Key, str]:
 def detail_of(
     group: GroupSummary,
     members: list[MemberSummary],
-    committed: Mapping[_Key, int],
-    ends: Mapping[_Key, int],
+    committed: Mapping[Key, int],
+    sizes: Mapping[str, int],
+    starts: Mapping[Key, int],
+    ends: Mapping[Key, int],
 ) -> GroupDetail:
+    """`sizes` says how many partitions each topic has."""
     owners = _owners(members)
-    keys = sorted(committed.keys() | owners.keys())
-    offsets = [
-        PartitionProgress(
-            *key,
-            committed.get(key),
-            ends.get(key),
-            max(ends[key] - committed[key], 0) if key in ends and key in committed else None,
-            owners.get(key),
-        )
-        for key in keys
-    ]
+    read = {topic: sizes.get(topic, 0) for topic in topics_read(committed, owners)}
+    offsets = progress_in(read, committed, owners, starts, ends)
     return GroupDetail(group.name, group.type, group.state, members, offsets)
 
 
@@ -159,23 +160,27 @@ async def _members(client: ClusterClient, group: GroupSummary) -> list[MemberSum
     described = await _description(client, group)
     members = []
     for each in described.members:
-        owned = {}
+        owned, subscribed = {}, []
         if group.type in ("consumer", "share"):
             owned = {it.topic_name: it.partitions for it in each.assignment.topic_partitions}
+            subscribed = each.subscribed_topic_names
         elif described.protocol_type == "consumer":
-            with suppress(MalformedMessage):  # The group's leader may store any bytes, or none.
+            with suppress(MalformedMessage):  # Clients may store any bytes, or none.
+                subscribed = read_subscription(each.member_metadata).topics
+            with suppress(MalformedMessage):
                 assigned = read_assignment(each.member_assignment).assigned_partitions
                 owned = {it.topic: it.partitions for it in assigned}
+        host = each.client_host.lstrip("/")
         members.append(
-            MemberSummary(each.member_id, each.client_id, each.client_host.lstrip("/"), owned)
+            MemberSummary(each.member_id, each.client_id, host, owned, sorted(subscribed))
         )
     return sorted(members, key=lambda member: member.member_id)
 
 
-async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[_Key, int]:
+async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[Key, int]:
     """For a share group, the offsets below which everything is done."""
 
-    async def of_consumers() -> dict[_Key, int]:
+    async def of_consumers() -> dict[Key, int]:
         request = OffsetFetchRequest(group_id=group.name, topics=None)
         found = await client.request(await client.coordinator(group.name), OFFSET_FETCH, request, 7)
         check(found)
@@ -185,7 +190,7 @@ async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[
             for each in topic.partitions
         }
 
-    async def of_sharers() -> dict[_Key, int]:
+    async def of_sharers() -> dict[Key, int]:
         wanted = share_offsets.DescribeShareGroupOffsetsRequestGroup(
             group_id=group.name, topics=None
         )
@@ -203,19 +208,6 @@ async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[
 
     offsets = await client.retry(of_sharers if group.type == "share" else of_consumers)
     return {key: offset for key, offset in offsets.items() if offset >= 0}
-
-
-async def _end_offsets(client: ClusterClient, keys: Iterable[_Key]) -> dict[_Key, int]:
-    """Of those partitions that exist and have a leader."""
-    wanted = set(keys)
-    ends: dict[_Key, int] = {}
-    for topic in (await client.metadata(sorted({name for name, _ in wanted}))).topics:
-        name = topic.name or ""
-        led = [each.partition_index for each in topic.partitions if each.leader_id >= 0]
-        if indexes := [index for index in led if (name, index) in wanted]:
-            found = await list_offsets(client, name, indexes, LATEST)
-            ends |= {(name, index): offset for index, offset in found.items()}
-    return ends
 
 
 async def reset_offsets(

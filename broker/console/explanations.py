@@ -1,6 +1,7 @@
 """What the errors that clients meet most often mean."""
 
 from ...protocol.errors import ErrorCode
+from ..monitoring.errors import UNREADABLE
 
 _ROUTINE = {
     "MEMBER_ID_REQUIRED": "The first step of joining a group.",
@@ -21,7 +22,8 @@ _FAULTS = {
     "TOPIC_ALREADY_EXISTS": "The client tried to create a topic that exists.",
     "INVALID_REPLICATION_FACTOR": "A topic cannot have more replicas than there are brokers.",
     "OFFSET_OUT_OF_RANGE": "That offset is deleted or not yet written. auto.offset.reset applies.",
-    "MESSAGE_TOO_LARGE": "The batch is larger than the topic's max.message.bytes.",
+    "MESSAGE_TOO_LARGE": "Send smaller batches, or raise the topic's max.message.bytes.",
+    UNREADABLE: "A request was larger than socket.request.max.bytes, or was not Kafka's protocol.",
     "CORRUPT_MESSAGE": "The batch is malformed, or fails its checksum.",
     "INVALID_RECORD": "A record breaks the topic's rules, such as a compacted one's need for keys.",
     "INVALID_TIMESTAMP": "A record's timestamp is too far from the broker's clock.",

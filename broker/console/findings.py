@@ -1,28 +1,37 @@
-"""Says in plain words why a consumer may be getting nothing."""
+"""Says in plain words why a consumer may be getting nothing.
+
+A finding is about one connection or one group's members, and holds only while its cause does.
+"""
 
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 
 from msgspec import Struct
 
 from ...protocol.acl import Operation, ResourceType
+from ..api.caller import Caller
 from ..client.groups import GroupDetail
 from ..http.access import Visitor
+from ..monitoring.consumers import ConsumerActivity
 from .console import Console
 from .survey import Sample
 
 _MOST = 6
 _OPEN_FOR_MS = 2000
-_START_EARLIER = (
-    "To read them, set auto.offset.reset=earliest and use a new group, or stop the consumer and "
-    "reset its group's offsets."
+#: A client that still wants a topic asks again within five minutes, by default.
+_ASKS_AGAIN_SECONDS = 330
+_FETCHES_AGAIN_SECONDS = 30
+_RESET_THE_GROUP = (
+    "To read them, stop the group's consumers and use “Reset offsets” on its page. Or set "
+    "auto.offset.reset=earliest and use a new group."
 )
 
 
-class Finding(Struct):
+class Finding(Struct, frozen=True):
     title: str
     advice: str
     topic: str = ""
@@ -35,9 +44,21 @@ def findings(
     """The first few: of the whole cluster, or about one topic or one group."""
     groups = [each for each in sample.groups.values() if group in ("", each.name)]
     groups = [each for each in groups if each.members and visitor.sees_group(each.name)]
-    look = _Look(console, visitor, sample, topic, groups, only_these=bool(group))
-    found = chain(look.missing_topics(), look.open_transactions(), look.late_starts())
-    return list(islice(chain(found, *map(look.of_group, groups)), _MOST))
+    look = _Look(console, visitor, sample, topic)
+    read = {each.topic for it in groups for each in it.offsets} if group else None
+    found = chain(look.open_transactions(read), *map(look.of_group, groups))
+    if not group and visitor.may_on_cluster(Operation.DESCRIBE):
+        found = chain(found, look.missing_topics(groups), look.late_starts())
+    return list(islice(_distinct(found), _MOST))
+
+
+def _distinct(found: Iterator[Finding]) -> Iterator[Finding]:
+    """A client has several connections."""
+    titles = set()
+    for each in found:
+        if each.title not in titles:
+            titles.add(each.title)
+            yield each
 
 
 @lru_cache(maxsize=4 * _MOST)
@@ -46,57 +67,35 @@ def _hint(name: str, others: tuple[str, ...]) -> str:
     return f"Did you mean “{alike[0]}”? " if alike else ""
 
 
+def _named(caller: Caller) -> str:
+    return f"A client “{caller.client_id[:250]}” at {caller.client_host}"
+
+
 class _Look:
-    def __init__(
-        self,
-        console: Console,
-        visitor: Visitor,
-        sample: Sample,
-        topic: str,
-        groups: list[GroupDetail],
-        only_these: bool,
-    ) -> None:
-        self._console = console
+    def __init__(self, console: Console, visitor: Visitor, sample: Sample, topic: str) -> None:
         self._visitor = visitor
         self._sample = sample
         self._topic = topic
-        self._only_these = only_these
-        self._clients = {member.client_id for group in groups for member in group.members}
-        self._read = {each.topic for group in groups for each in group.offsets}
-        self._sees_clients = visitor.may_on_cluster(Operation.DESCRIBE)
+        self._sees_all_traffic = not console.scope()
+        self._connections = console.traffic.consumers.connections
 
     def _concerns(self, topic: str) -> bool:
         return self._topic in ("", topic) and self._visitor.sees_topic(topic)
 
-    def _concerns_client(self, client_id: str) -> bool:
-        return self._sees_clients and (not self._only_these or client_id in self._clients)
+    def _is_missing(self, topic: str) -> bool:
+        return topic not in self._sample.image.topics and self._concerns(topic)
 
     def _alike(self, name: str) -> str:
         names = self._sample.image.topics
         return _hint(name, tuple(n for n in names if n != name and self._visitor.sees_topic(n)))
 
-    def missing_topics(self) -> Iterator[Finding]:
-        image, seen = self._sample.image, set()
-        connected = {caller.client_id for caller in self._console.connections()}
-        for error in reversed(list(self._console.traffic.sent_errors)):
-            name, client = error.topic, error.client_id
-            if not name or name in image.topics or name in seen or client not in connected:
-                continue
-            unknown = error.error == "UNKNOWN_TOPIC_OR_PARTITION"
-            if unknown and self._concerns(name) and self._concerns_client(client):
-                seen.add(name)
-                yield Finding(
-                    f"The client “{client}” asks for the topic “{name}”, which does not exist.",
-                    f"{self._alike(name)}Correct the name in the client, or create the topic.",
-                )
-
-    def open_transactions(self) -> Iterator[Finding]:
+    def open_transactions(self, topics: set[str] | None) -> Iterator[Finding]:
         for each in self._sample.transactions:
             age = time.time() * 1000 - each.transaction_start_time_ms
             name = each.transactional_id
             named = self._visitor.may(Operation.DESCRIBE, ResourceType.TRANSACTIONAL_ID, name)
             for topic in (it.topic for it in each.topics if age > _OPEN_FOR_MS):
-                if self._concerns(topic) and (not self._only_these or topic in self._read):
+                if self._concerns(topic) and (topics is None or topic in topics):
                     yield Finding(
                         f"An open transaction holds back “{topic}”.",
                         f"{f'The producer “{name}”' if named else 'A producer'} began it "
@@ -106,36 +105,60 @@ class _Look:
                         topic,
                     )
 
-    def late_starts(self) -> Iterator[Finding]:
-        waiting = {
-            (caller.client_id, topic)
-            for caller, reading in self._console.traffic.readers.items()
-            if reading.fetches and self._concerns_client(caller.client_id)
-            for topic in reading.asked_end
-        }
-        for client, topic in sorted(waiting - self._served()):
-            if self._concerns(topic) and (held := self._sample.held(topic)):
-                yield Finding(
-                    f"The client “{client}” started at the end of “{topic}”.",
-                    f"It asked for the latest offset and has been sent no record, so it gets only "
-                    f"new ones and skips the {held:,} already there. {_START_EARLIER}",
-                    topic,
-                )
+    def missing_topics(self, groups: list[GroupDetail]) -> Iterator[Finding]:
+        """Those that no group's finding names. librdkafka joins no group for a missing topic."""
+        named = {name for group in groups for each in group.members for name in each.subscribed}
+        for caller, activity in self._connections.items():
+            for name, asked_at in activity.missing.items():
+                age = time.monotonic() - asked_at
+                if age < _ASKS_AGAIN_SECONDS and name not in named and self._is_missing(name):
+                    yield Finding(
+                        f"{_named(caller)} asked for the topic “{name}”, which does not exist.",
+                        f"{self._alike(name)}Correct the name in the client, or create the topic. "
+                        f"It last asked {age:,.0f} s ago, and is still connected.",
+                    )
 
-    def _served(self) -> set[tuple[str, str]]:
-        readers = self._console.traffic.readers.items()
-        return {
-            (caller.client_id, topic) for caller, reading in readers for topic in reading.served
-        }
+    def _skipped(
+        self, activity: ConsumerActivity
+    ) -> Iterator[tuple[str, int, ConsumerActivity | None, int]]:
+        """Topic, partition, member and count, where a connection waits behind unread records."""
+        if time.monotonic() - activity.fetched_at > _FETCHES_AGAIN_SECONDS:
+            return
+        for topic, starts in activity.starts.items():
+            if topic not in activity.served and self._concerns(topic):
+                for index, start in starts.items():
+                    first = self._sample.starts.get((topic, index), start.offset)
+                    if start.at_end and start.offset > first:
+                        yield topic, index, start.member, start.offset - first
+
+    def late_starts(self) -> Iterator[Finding]:
+        """Of connections that are not known to belong to a member."""
+        for caller, activity in self._connections.items():
+            for topic, _, member, _ in self._skipped(activity):
+                if member is None:
+                    yield Finding(
+                        f"{_named(caller)} started at the end of “{topic}”.",
+                        "It gets only new records, and has had none yet. To read the older ones, "
+                        "start it at the beginning, or with auto.offset.reset=earliest and a new "
+                        "group.",
+                        topic,
+                    )
 
     def of_group(self, group: GroupDetail) -> Iterator[Finding]:
-        if group.state != "Stable":
-            return
-        sample, name = self._sample, group.name
+        name = group.name
+        for topic in sorted({topic for each in group.members for topic in each.subscribed}):
+            if self._is_missing(topic):
+                yield Finding(
+                    f"The group “{name}” asks for the topic “{topic}”, which does not exist.",
+                    f"{self._alike(topic)}Correct the name in the client, or create the topic.",
+                    group=name,
+                )
         owned = [each for each in group.offsets if each.client_id is not None]
         topics = sorted({each.topic for each in owned if self._concerns(each.topic)})
+        if group.state != "Stable" or not topics:
+            return
         idle = sum(not any(member.partitions.values()) for member in group.members)
-        if idle and topics and len(group.members) > len(owned):
+        if idle and len(group.members) > len(owned) and group.type != "share":
             yield Finding(
                 f"The group “{name}” has more members than partitions.",
                 f"Each partition goes to one member, so {idle} of its {len(group.members)} members "
@@ -144,28 +167,51 @@ class _Look:
                 group=name,
             )
         for topic in topics:
-            fresh = [e.partition for e in owned if e.topic == topic and e.committed_offset is None]
-            if not any(end for (each, _), end in sample.ends.items() if each == topic):
-                yield Finding(
-                    f"The group “{name}” reads “{topic}”, which nobody has written to.",
-                    f"{self._alike(topic)}A misspelt name can create an empty topic.",
-                    topic,
-                    name,
-                )
-            elif (held := sample.held(topic, fresh)) and not self._is_watched(group, topic):
-                yield Finding(
-                    f"The group “{name}” has committed no offset in “{topic}”.",
-                    "By default its consumers then start at the end, and skip the records already "
-                    f"there ({held:,}). {_START_EARLIER}",
-                    topic,
-                    name,
-                )
+            for title, advice in self._of_topic(group, topic):
+                yield Finding(f"The group “{name}” {title}", advice, topic, name)
+        yield from self._late_members(group)
 
-    def _is_watched(self, group: GroupDetail, topic: str) -> bool:
-        """Whether the traffic says more than the group's offsets can."""
-        clients = {member.client_id for member in group.members}
-        return any(
-            topic in reading.served or (topic in reading.asked_end and self._sees_clients)
-            for caller, reading in self._console.traffic.readers.items()
-            if caller.client_id in clients
-        )
+    def _of_topic(self, group: GroupDetail, topic: str) -> Iterator[tuple[str, str]]:
+        partitions = [each for each in group.offsets if each.topic == topic]
+        fresh = [each.partition for each in partitions if each.committed_offset is None]
+        if unknown := sum(each.end_offset is None for each in partitions):
+            yield (
+                f"reads “{topic}”, where {unknown} of {len(partitions)} partitions have no leader.",
+                "It gets nothing from them until a broker that holds them is back.",
+            )
+        elif not any(each.end_offset for each in partitions):
+            yield (
+                f"reads “{topic}”, which nobody has written to.",
+                f"{self._alike(topic)}A misspelt name can create an empty topic.",
+            )
+        elif not self._sees_all_traffic and (held := self._sample.held(topic, fresh)):
+            yield (
+                f"has committed no offset in {len(fresh)} partition(s) of “{topic}”.",
+                "This broker cannot see where it started. By default that is the end, which "
+                f"skips the records already there ({held:,}). {_RESET_THE_GROUP}",
+            )
+
+    @cached_property
+    def _skipped_by_group(self) -> dict[str, list[tuple[str, int, str, int]]]:
+        """Topic, partition, member id and count."""
+        found = defaultdict(list)
+        for activity in self._connections.values():
+            for topic, index, member, count in self._skipped(activity):
+                if member:
+                    found[member.group_id].append((topic, index, member.member_id, count))
+        return found
+
+    def _late_members(self, group: GroupDetail) -> Iterator[Finding]:
+        held = {each.member_id: each.partitions for each in group.members}
+        skipped: Counter[str] = Counter()
+        for topic, index, member_id, count in self._skipped_by_group.get(group.name, ()):
+            if index in held.get(member_id, {}).get(topic, ()):
+                skipped[topic] += count
+        for topic, count in sorted(skipped.items()):
+            yield Finding(
+                f"The group “{group.name}” started at the end of “{topic}”.",
+                f"It had no committed offset, so it skipped the {count:,} record(s) already "
+                f"there. {_RESET_THE_GROUP}",
+                topic,
+                group.name,
+            )

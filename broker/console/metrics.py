@@ -1,5 +1,6 @@
 """/metrics, in Prometheus's text format, and /healthz."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -25,6 +26,7 @@ from starlette.responses import PlainTextResponse, Response
 from ...protocol.acl import Operation
 from ..api.services import Services
 from ..http.access import Visitor
+from ..monitoring.lag import Lag
 from ..monitoring.timing import BOUNDS, Durations
 from .console import Console, context_of
 from .survey import Sample
@@ -113,17 +115,31 @@ def _of_the_cluster(sample: Sample, visitor: Visitor) -> Iterator[Metric]:
         ("offline_partitions", "Partitions with no leader.", offline),
     ):
         yield GaugeMetricFamily(f"klamm_{name}", text, value)
-    labels = ["group", "topic", "partition"]
-    yield _filled(
-        GaugeMetricFamily("klamm_group_lag", "Offsets past the committed one.", labels=labels),
-        (
-            ([group.name, each.topic, str(each.partition)], each.lag)
-            for group in sample.groups.values()
-            if visitor.sees_group(group.name)
-            for each in group.offsets
-            if each.lag is not None and visitor.sees_topic(each.topic)
-        ),
+    yield GaugeMetricFamily(
+        "klamm_groups_unknown", "1 while some groups have no coordinator.", sample.lacks_groups
     )
+    progress = {
+        name: [each for each in group.offsets if visitor.sees_topic(each.topic)]
+        for name, group in sample.groups.items()
+        if visitor.sees_group(name)
+    }
+    labels = ["group", "topic", "partition"]
+    lag = GaugeMetricFamily("klamm_group_lag", "Offsets left to read, or NaN.", labels=labels)
+    deleted = GaugeMetricFamily(
+        "klamm_group_deleted_offsets", "Offsets deleted past the committed one.", labels=labels
+    )
+    unknown = GaugeMetricFamily(
+        "klamm_group_unknown_partitions", "Partitions whose lag is unknown.", labels=["group"]
+    )
+    for name, partitions in progress.items():
+        unknown.add_metric([name], Lag.of(partitions).unknown)
+        for each in partitions:
+            place = [name, each.topic, str(each.partition)]
+            # Were it left out, a sum over the partitions would drop as if the group had caught up.
+            lag.add_metric(place, math.nan if each.lag is None else each.lag)
+            if each.deleted:
+                deleted.add_metric(place, each.deleted)
+    yield from (lag, deleted, unknown)
 
 
 def _filled(family: CounterMetricFamily | GaugeMetricFamily, rows: Rows) -> Metric:

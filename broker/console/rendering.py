@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import Any, TypeVar
 
 import jinja2
@@ -68,14 +68,18 @@ def summed(series: Iterable[Sequence[float]]) -> list[float]:
 
 
 def _plot(values: Sequence[float], count: int) -> dict[str, Any]:
-    """A line in a 100 by 100 box, whose top is a round number. A short series began as 0."""
+    """A line in a 100 by 100 box, whose top is a round number. A short series began as 0.
+
+    It breaks off where a value is NaN, which stands for unknown.
+    """
     padded = [0.0] * (max(count, 2) - len(values)) + list(values)
-    highest = max(*padded, 1)
+    highest = max(1, *padded)  # NaN is never greater.
     unit = 10 ** math.floor(math.log10(highest))
     top = next(unit * step for step in (1, 2, 4, 6, 8, 10) if unit * step >= highest)
     across = 100 / (len(padded) - 1)
-    points = (f"{at * across:.1f},{100 - 100 * value / top:.1f}" for at, value in enumerate(padded))
-    return {"points": " ".join(points), "top": top, "latest": padded[-1]}
+    points = [(round(at * across, 1), round(100 - 100 * v / top, 1)) for at, v in enumerate(padded)]
+    runs = groupby(points, lambda point: math.isnan(point[1]))
+    return {"runs": [list(run) for gap, run in runs if not gap], "top": top, "latest": padded[-1]}
 
 
 def _number(value: float | None) -> str:

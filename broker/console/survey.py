@@ -12,18 +12,18 @@ from functools import partial
 import trio
 from msgspec import Struct
 
-from ...protocol.errors import KafkaError
+from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import describe_transactions, list_offsets, list_transactions
 from ..client import groups
 from ..client.client import ClusterClient
 from ..client.groups import GroupDetail
 from ..client.offsets import EARLIEST, LATEST
-from ..metadata.image import NO_LEADER, Image
+from ..metadata.image import INTERNAL_TOPICS, NO_LEADER, Image
+from ..monitoring.lag import Key, Lag
 from ..sandbox.view import View
 
 _log = logging.getLogger(__name__)
 
-Key = tuple[str, int]
 Transaction = describe_transactions.TransactionState
 
 _POINTS = 60
@@ -44,6 +44,8 @@ class Sample(Struct):
     transactions: list[Transaction] = []
     #: Whether some broker or coordinator did not answer.
     incomplete: bool = False
+    #: Whether that may have left groups out.
+    lacks_groups: bool = False
 
     def held(self, topic: str, indexes: Iterable[int] | None = None) -> int:
         """How many offsets the topic spans."""
@@ -64,21 +66,22 @@ class Sample(Struct):
         )
 
 
-def lag_of(group: GroupDetail) -> int:
-    return sum(each.lag or 0 for each in group.offsets)
-
-
 class ClusterSurvey:
     def __init__(self, view: View, client: ClusterClient) -> None:
         #: When each point was taken, in seconds since the Unix epoch.
         self.times: deque[float] = deque(maxlen=_POINTS)
         #: Records a second by topic, and lag by group. Each ends at the latest point.
+        #: A lag that was not wholly known is NaN.
         self.rates: dict[str, array[float]] = {}
         self.lags: dict[str, array[float]] = {}
+        #: NaN at each point where groups were missing, and else 0. A sum of lags includes it.
+        self.gaps: deque[float] = deque(maxlen=_POINTS)
         self._view = view
         self._client = client
         self._turn = trio.Lock()
         self._sample = Sample(Image())
+        #: The internal topics that some group reads. The others are not worth asking about.
+        self._internal_read: set[str] = set()
         self._taken = -math.inf
         self._cost = 0.0
 
@@ -111,20 +114,25 @@ class ClusterSurvey:
             return self._sample
 
     async def _take(self, image: Image) -> Sample:
-        sample = Sample(image)
+        sample = Sample(image, lacks_groups=True)  # Until all have been described
         led: dict[int, list[Key]] = defaultdict(list)
         for topic, index, partition in image.partitions():
-            if not topic.internal:
+            if not topic.internal or topic.name in self._internal_read:
                 led[partition.leader].append((topic.name, index))
         # Offsets that groups have committed come first, so that no lag is below zero.
         found: list[tuple[groups.GroupSummary, list[groups.MemberSummary], dict[Key, int]]] = []
 
         async def of_groups() -> None:
+            offsets = image.topics.get(groups.OFFSETS_TOPIC)
+            lacking = bool(offsets and any(it.leader == NO_LEADER for it in offsets.partitions))
             for group in await groups.list_groups(self._client):
-                with suppress(KafkaError):  # It has just been deleted.
+                try:
                     members = await groups.members_of(self._client, group)
                     committed = await groups.committed_offsets(self._client, group)
                     found.append((group, members, committed))
+                except KafkaError as error:
+                    lacking |= error.code is not ErrorCode.GROUP_ID_NOT_FOUND  # Or just deleted
+            sample.lacks_groups = lacking
 
         async def of_broker(node_id: int) -> None:
             keys = led[node_id]
@@ -139,7 +147,12 @@ class ClusterSurvey:
                 await step()
                 continue
             sample.incomplete = True
-        sample.groups = {each[0].name: groups.detail_of(*each, sample.ends) for each in found}
+        sample.incomplete |= sample.lacks_groups
+        sizes = {name: len(topic.partitions) for name, topic in image.topics.items()}
+        for each in found:
+            sample.groups[each[0].name] = groups.detail_of(*each, sizes, sample.starts, sample.ends)
+        read = {each.topic for group in sample.groups.values() for each in group.offsets}
+        self._internal_read = read.intersection(INTERNAL_TOPICS)
         return sample
 
     async def _offsets(self, node_id: int, keys: list[Key], which: int) -> dict[Key, int]:
@@ -174,8 +187,13 @@ class ClusterSurvey:
             was = before.ends.get(key, end if key[0] in before.image.topics else 0)
             written[key[0]] += max(end - was, 0) / seconds
         self.times.append(time.time())
+        self.gaps.append(math.nan if sample.lacks_groups else 0)
         self.rates = _extended(self.rates, {n: written[n] for n in sample.image.topics})
-        self.lags = _extended(self.lags, {n: lag_of(g) for n, g in sample.groups.items()})
+        lags = dict.fromkeys(self.lags if sample.lacks_groups else (), math.nan)
+        for name, group in sample.groups.items():
+            lag = Lag.of(group.offsets)
+            lags[name] = math.nan if lag.unknown else lag.known
+        self.lags = _extended(self.lags, lags)
 
 
 def _extended(

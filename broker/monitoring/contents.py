@@ -85,21 +85,26 @@ def groups_of_item(field: str, item: Any) -> list[str]:
     return [item if isinstance(item, str) else item.group_id]
 
 
-def errors_in(
-    message: Struct, image: Image, topic: str | None = None, partition: int | None = None
-) -> Iterator[tuple[ErrorCode, str | None, int | None]]:
+def errors_in(message: Struct, image: Image) -> Iterator[tuple[ErrorCode, str | None, int | None]]:
     """Each error code of a response, with the topic and the partition that it is about."""
+    return (failure[:3] for failure in failures_in(message, image))
+
+
+def failures_in(
+    message: Struct, image: Image, topic: str | None = None, partition: int | None = None
+) -> Iterator[tuple[ErrorCode, str | None, int | None, str | None]]:
+    """As `errors_in`, and with the error's message."""
     for field in error_fields(type(message)):
         if code := getattr(message, field):
-            yield code, topic, partition
+            yield code, topic, partition, getattr(message, field.replace("code", "message"), None)
     for field in _lists(type(message)):
         for item in getattr(message, field) or ():
             if not isinstance(item, Struct):
                 break
             if topic is None:
-                yield from errors_in(item, image, _topic(field, item, image))
+                yield from failures_in(item, image, _topic(field, item, image))
             else:
-                yield from errors_in(item, image, topic, _first(item, _PARTITION_INDEXES))
+                yield from failures_in(item, image, topic, _first(item, _PARTITION_INDEXES))
 
 
 def detached(value: Any) -> Any:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ...protocol.api import Api
@@ -18,28 +17,18 @@ from ..api.router import Route
 from ..metadata.image import Image
 from ..node import Node
 from ..pending import then
-from .contents import errors_in
-from .errors import SentError, SentErrors
+from .consumers import Consumers
+from .errors import SentError, SentErrors, errors_of_hangup, errors_of_reply
 from .timing import Durations
 
 if TYPE_CHECKING:  # A broker loads each message when it first needs it.
     from ...protocol.messages.fetch import FetchResponse
-    from ...protocol.messages.list_offsets import ListOffsetsRequest, ListOffsetsResponse
+    from ...protocol.messages.list_offsets import ListOffsetsResponse
     from ...protocol.messages.metadata import MetadataResponse
     from ...protocol.messages.produce import ProduceResponse
     from ...protocol.messages.share_fetch import ShareFetchResponse
 
-_LATEST = -1
-_LONGEST_NAME = 250
-
-
-class Reading(Struct):
-    """What one connection has done as a consumer."""
-
-    fetches: bool = False
-    #: The topics whose end it asked for, and those that it was sent records of.
-    asked_end: set[str] = set()
-    served: set[str] = set()
+Answering = Callable[[Caller, Any], Answer[Any]]
 
 
 class Traffic:
@@ -52,13 +41,15 @@ class Traffic:
         self.records_in: dict[str, int] = defaultdict(int)
         self.bytes_in: dict[str, int] = defaultdict(int)
         self.bytes_out: dict[str, int] = defaultdict(int)
-        self.readers: dict[Caller, Reading] = {}
+        self.consumers = Consumers()
 
     def watch(self, node: Node) -> None:
         """Count all that a broker does from now on."""
         node.server.router.observe_routes(self._wrap)
+        node.server.router.on_hangup.append(self._note_hangup)
         node.services.replicas.count_appends(self._count_append)
         node.services.cluster.subscribe(self._forget_deleted)
+        node.services.cluster.subscribe(self.consumers.forget_topics)
 
     def _count_append(self, topic: str, records: int, size: int) -> None:
         self.records_in[topic] += records
@@ -71,8 +62,19 @@ class Traffic:
 
     def _wrap(self, api: Api[Any, Any], route: Route) -> Route:
         count = self.requests[api.name].add_since
-        if api.name == "ListOffsets":
-            route = replace(route, answer=partial(self._note_seek, route.answer))
+        consumers = self.consumers
+        notes: dict[str, Callable[[Caller, Any, Any], None]] = {
+            "Metadata": consumers.note_metadata,
+            "SyncGroup": consumers.note_member,
+            "ConsumerGroupHeartbeat": consumers.note_member,
+            "Heartbeat": consumers.note_member,
+            "OffsetFetch": consumers.note_offsets,
+            "ListOffsets": consumers.note_ends,
+        }
+        if api.name in notes:
+            route = replace(route, answer=partial(_noting, notes[api.name], route.answer))
+        elif api.name == "Fetch":
+            route = replace(route, answer=partial(self._note_fetch, route.answer))
         special: dict[str, Callable[[Caller, Any], None]] = {
             "Produce": self._inspect_produce,
             "ListOffsets": partial(self._inspect_partitions, api.name),
@@ -114,12 +116,11 @@ class Traffic:
             self._note_errors(api, caller, response)
 
     def _inspect_fetch(self, caller: Caller, response: FetchResponse | ShareFetchResponse) -> None:
-        reading = self.readers.get(caller)
-        if reading is None or not reading.fetches:
+        reading = self.consumers.connections.get(caller)
+        if reading is None:
             if peer_of(caller) is not None:
                 return
-            reading = self._reading(caller)
-            reading.fetches = True
+            reading = self.consumers.of(caller)
         failed = response.error_code
         for topic in response.responses:
             size = 0
@@ -134,30 +135,31 @@ class Traffic:
         if failed:
             self._note_errors(type(response).__name__.removesuffix("Response"), caller, response)
 
-    def _note_seek(
-        self,
-        answer: Callable[[Caller, Any], Answer[Any]],
-        caller: Caller,
-        request: ListOffsetsRequest,
-    ) -> Answer[Any]:
-        for topic in request.topics:
-            if topic.name in caller.broker.cluster.image.topics and topic.partitions:
-                asked = self._reading(caller).asked_end
-                at_end = topic.partitions[0].timestamp == _LATEST
-                (asked.add if at_end else asked.discard)(topic.name)
+    def _note_fetch(self, answer: Answering, caller: Caller, request: Any) -> Answer[Any]:
+        if caller in self.consumers.connections or peer_of(caller) is None:
+            self.consumers.note_fetch(caller, request)
         return answer(caller, request)
 
-    def _reading(self, caller: Caller) -> Reading:
-        if caller not in self.readers:
-            self.readers[caller] = Reading()
-            caller.on_close[partial(self.readers.__delitem__, caller)] = None
-        return self.readers[caller]
-
     def _note_errors(self, api: str, caller: Caller, response: Any) -> None:
-        cluster = caller.broker.cluster
-        for code, topic, partition in errors_in(response, cluster.image):
-            if peer_of(caller) is None:
-                self.errors[api, code.name] += 1
-                client, topic = caller.client_id[:_LONGEST_NAME], topic and topic[:_LONGEST_NAME]
-                sent = SentError(api, code.name, client, cluster.node_id, topic, partition)
-                self.sent_errors.note(sent)
+        self._count(errors_of_reply(api, caller, response))
+
+    def _note_hangup(self, caller: Caller, cause: Exception) -> None:
+        self._count(errors_of_hangup(caller, cause))
+
+    def _count(self, errors: Iterable[tuple[SentError, str]]) -> None:
+        for error, message in errors:
+            self.errors[error.api, error.error] += 1
+            self.sent_errors.note(error, message)
+
+
+def _noting(
+    note: Callable[[Caller, Any, Any], None], answer: Answering, caller: Caller, request: Any
+) -> Answer[Any]:
+    """Shows `note` a client's request together with its response."""
+
+    def finish(response: Any) -> Any:
+        if peer_of(caller) is None:
+            note(caller, request, response)
+        return response
+
+    return then(answer(caller, request), finish)

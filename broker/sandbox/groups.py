@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..coordinators.groups.state import Groups
 from ..coordinators.machine import Turn
 from ..coordinators.shard import Shard
 from ..metadata.image import Image
+from ..monitoring.lag import Lag, progress_in, topics_read
 from . import records, shares
 from .view import RuntimeOf, View
 
@@ -41,13 +43,17 @@ class GroupInfo(Struct, frozen=True):
     offsets: dict[TopicPartition, int]
     #: The records not yet committed or acknowledged, in each partition of the topics that it reads.
     lag: dict[TopicPartition, int]
+    #: The partitions that `lag` leaves out, since they have no leader.
+    unknown: list[TopicPartition] = []
+    #: What else a reader of `lag` should know, in sentences.
+    caveats: list[str] = []
 
     def __str__(self) -> str:
         behind = ", ".join(f"{topic}-{index} by {n}" for (topic, index), n in self.lag.items() if n)
-        lag = f"lags in {behind}" if behind else "has no lag"
-        return (
-            f"{self.id!r} ({self.type}) is {self.state}, has {len(self.members)} member(s), {lag}"
-        )
+        none = "has no known lag" if self.unknown else "has no lag"
+        lag = f"lags in {behind}" if behind else none
+        state = f"{self.id!r} ({self.type}) is {self.state}, has {len(self.members)} member(s)"
+        return " ".join([f"{state}, {lag}{'.' if self.caveats else ''}", *self.caveats])
 
 
 def group_ids(view: View) -> list[str]:
@@ -62,24 +68,36 @@ def find(view: View, group_id: str) -> tuple[Shard[Groups], Group]:
 
 
 def describe(view: View, group_id: str, topics: Collection[str] = ()) -> GroupInfo:
-    """With `topics`, the lag is theirs. It leaves out partitions that have no leader."""
+    """With `topics`, the lag is theirs."""
     shard, group = find(view, group_id)
     members = dict(assignments(group, view.image))
     committed = shard.state.offsets.of(group_id)
     offsets = {(key.topic, key.partition): value.offset for key, value in committed.items()}
     shared = shares.progress(view, group) if isinstance(group, ShareGroup) else {}
     offsets |= {partition: snapshot.start_offset for partition, snapshot in shared.items()}
-    read = {topic for partitions in (offsets, *members.values()) for topic, _ in partitions}
-    lag = {}
-    for topic in sorted(topics or read & view.image.topics.keys()):
-        for index in range(len(view.topic(topic).partitions)):
+    read = topics_read(offsets, chain(*members.values()))
+    names = topics or [name for name in read if name in view.image.topics]
+    sizes = {name: len(view.topic(name).partitions) for name in names}
+    leaders = {}
+    for topic, size in sizes.items():
+        for index in range(size):
             with suppress(KafkaError):
-                leader = view.leader(topic, index)
-                if snapshot := shared.get((topic, index)):
-                    lag[topic, index] = shares.lag(leader, snapshot)
-                else:
-                    lag[topic, index] = records.count(leader, offsets.get((topic, index), 0))
-    return GroupInfo(group_id, group.type, group.state, members, offsets, lag)
+                leaders[topic, index] = view.leader(topic, index)
+    starts = {key: leader.log.start_offset for key, leader in leaders.items()}
+    ends = {key: leader.high_watermark for key, leader in leaders.items()}
+    progress = progress_in(sizes, offsets, {}, starts, ends)
+    lag, unknown = {}, []
+    for each in progress:
+        key = each.topic, each.partition
+        if each.lag is None:
+            unknown.append(key)
+        # A test waits for no lag, so markers and finished records, which have offsets, come off.
+        elif key in shared:
+            lag[key] = each.lag = shares.lag(leaders[key], shared[key])
+        else:
+            lag[key] = each.lag = records.count(leaders[key], each.committed_offset or 0)
+    caveats = Lag.of(progress).caveats()
+    return GroupInfo(group_id, group.type, group.state, members, offsets, lag, unknown, caveats)
 
 
 def phase(group: Group) -> str:

@@ -46,6 +46,7 @@ class Connection:
         self.active = True
         self._transport = transport
         self._poller = poller
+        self._on_hangup = router.on_hangup
         self._router = router if caller.login is None else Gate(router, caller.login)
         largest_frame = caller.broker.settings.socket_request_max_bytes
         self._inbox = Inbox(transport, buffers, budget, largest_frame)
@@ -76,6 +77,8 @@ class Connection:
                     await self._serve_requests()
                 except (MalformedMessage, Hangup) as error:
                     _log.warning("Closing the connection from %s: %s", self._peer(), error)
+                    for observe in self._on_hangup:
+                        observe(self.caller, error)
                     self._pipeline.ended = True
                     await self._serve_requests()  # The earlier ones still get their replies.
         except (OSError, KafkaError) as error:

@@ -105,7 +105,7 @@ class ProduceReply(Pending[ProduceResponse]):
             if self._failed:
                 # With no reply to carry the error, only this makes the client look again.
                 code = next(result.error_code for _, result in self._results() if result.error_code)
-                raise Hangup(f"a Produce with acks=0 failed with {code.name}")
+                raise Hangup(f"a Produce with acks=0 failed with {code.name}", self.response)
             return None
         if not self.waits:
             return self._with_hints() if self._failed else self.response

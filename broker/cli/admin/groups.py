@@ -5,6 +5,7 @@ import click
 from ...client import groups as client_groups
 from ...client.client import ClusterClient
 from ...client.offsets import Position
+from ...monitoring.lag import Lag
 from ..completion import complete_group, complete_topic
 from ..connecting import PositionType, on_cluster
 from ..output import json_option, print_json, print_table, say, show
@@ -33,8 +34,10 @@ async def describe(client: ClusterClient, group: str, as_json: bool) -> None:
     if as_json:
         print_json(detail)
         return
-    lag = sum(each.lag or 0 for each in detail.offsets)
+    lag = Lag.of(detail.offsets)
     say(f"{detail.name}: {detail.type} group, {detail.state}, lag {lag}")
+    for caveat in lag.caveats():
+        say(caveat)
     for rows in (detail.offsets, detail.members):
         if rows:
             say()

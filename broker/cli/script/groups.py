@@ -11,6 +11,7 @@ from ...client import groups as client_groups
 from ...client.client import ClusterClient, CommandError
 from ...client.groups import GroupDetail, GroupSummary
 from ...client.offsets import EARLIEST, LATEST, Position
+from ...monitoring.lag import PartitionProgress
 from ..output import say
 from .common import Script, actions, connected, flags, say_table
 
@@ -65,6 +66,13 @@ def _list(groups: list[GroupSummary], with_state: bool) -> None:
             say(group.name)
 
 
+def _kafkas_lag(progress: PartitionProgress) -> int | None:
+    """Scripts expect the difference of the two columns before it, as Kafka's tool prints."""
+    if progress.lag is None or progress.committed_offset is None:
+        return None
+    return progress.lag + progress.deleted
+
+
 def _describe_offsets(group: GroupDetail) -> None:
     owners = {
         (topic, index): (member.member_id, f"/{member.host}", member.client_id)
@@ -74,10 +82,12 @@ def _describe_offsets(group: GroupDetail) -> None:
     }
     rows = [
         (
-            *(group.name, it.topic, it.partition, it.committed_offset, it.end_offset, it.lag),
+            *(group.name, it.topic, it.partition, it.committed_offset, it.end_offset),
+            _kafkas_lag(it),
             *owners.get((it.topic, it.partition), (None, None, None)),
         )
         for it in group.offsets
+        if it.committed_offset is not None or it.client_id is not None
     ]
     if rows:
         titles = (

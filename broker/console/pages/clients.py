@@ -20,8 +20,12 @@ async def clients(request: Request) -> Response:
         for call in console.connections()
         if peer_of(call) is None
     )
-    errors = reversed(console.traffic.sent_errors.items())
-    seen = [each for each in errors if not each[0].topic or visitor.sees_topic(each[0].topic)]
+    errors = console.traffic.sent_errors
+    seen = [
+        (error, count, errors.latest[error])
+        for error, count in reversed(errors.items())
+        if not error.topic or visitor.sees_topic(error.topic)
+    ]
     return render(
         request,
         "clients",

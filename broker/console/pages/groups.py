@@ -14,19 +14,22 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ...client import groups
 from ...client.groups import GroupDetail
 from ...http.access import Visitor
+from ...monitoring.lag import Lag
 from ...sandbox import groups as local_groups
 from ..console import Console, context_of
 from ..findings import findings
 from ..forms import done, form_of, offsets_in, offsets_text, position_in, preview
 from ..rendering import paged, render, span_of
-from ..survey import Sample, lag_of
+from ..survey import Sample
 
 
 def _visible(group: GroupDetail, visitor: Visitor) -> GroupDetail:
     sees = visitor.sees_topic
     members = [
         replace(
-            each, partitions={name: held for name, held in each.partitions.items() if sees(name)}
+            each,
+            partitions={name: held for name, held in each.partitions.items() if sees(name)},
+            subscribed=list(filter(sees, each.subscribed)),
         )
         for each in group.members
     ]
@@ -41,7 +44,8 @@ def group_rows(console: Console, visitor: Visitor, sample: Sample) -> list[dict[
             # The history is of all its topics together.
             history = console.survey.lags.get(name, ()) if group == whole else ()
             read = sorted({each.topic for each in group.offsets})
-            rows.append({"group": group, "lag": lag_of(group), "history": history, "topics": read})
+            lag = Lag.of(group.offsets)
+            rows.append({"group": group, "lag": lag, "history": history, "topics": read})
     return rows
 
 
@@ -51,8 +55,11 @@ async def group(request: Request) -> Response:
     visitor.check(Operation.DESCRIBE, ResourceType.GROUP, name)
     sample = await console.survey.current()
     row = next((r for r in group_rows(console, visitor, sample) if r["group"].name == name), None)
+    if row is None and sample.lacks_groups:
+        raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, groups.NO_COORDINATOR)
     if row is None:
         raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {name!r}.")
+    others = [n for n, t in sample.image.topics.items() if not t.internal and visitor.sees_topic(n)]
     rebalances = None
     with suppress(KafkaError):  # Its coordinator is in another process.
         rebalances = local_groups.find(console.view, name)[1].history[::-1]
@@ -63,6 +70,8 @@ async def group(request: Request) -> Response:
         offsets=paged(request, row["group"].offsets),
         findings=findings(console, visitor, sample, group=name),
         rebalances=rebalances,
+        # Its own come first. Without members or offsets it has none, and a reset gives it some.
+        choices=list(dict.fromkeys([*row["topics"], *sorted(others)])),
         span=span_of(console.survey.times),
     )
 
@@ -84,8 +93,19 @@ async def reset_offsets(request: Request) -> Response:
     return done(request, f"/group?{urlencode({'id': group})}", f"Reset the offsets in {topic}.")
 
 
+async def delete_group(request: Request) -> Response:
+    (console, visitor), form = context_of(request), await form_of(request)
+    group = request.query_params.get("id", "")
+    visitor.check(Operation.DELETE, ResourceType.GROUP, group)
+    if "confirmed" not in form:
+        raise ValueError("Deleting a group must be confirmed.")
+    await groups.delete_group(console.client.for_visitor(visitor), group)
+    return done(request, "/", f"Deleted the group {group}.")
+
+
 ROUTES = [
     # A group's id may be any text, such as "..", so it cannot be part of a path.
     Route("/group", group),
     Route("/group/reset", reset_offsets, methods=["POST"]),
+    Route("/group/delete", delete_group, methods=["POST"]),
 ]

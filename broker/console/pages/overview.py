@@ -1,9 +1,11 @@
 """The first page: every topic and group."""
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ...monitoring.lag import Lag
 from ..console import context_of
 from ..findings import findings
 from ..rendering import paged, render, span_of, summed
@@ -17,6 +19,9 @@ async def overview(request: Request) -> Response:
     mine = [t for n, t in sorted(sample.image.topics.items()) if visitor.sees_topic(n)]
     mine = [topic for topic in mine if not topic.internal]
     groups = group_rows(console, visitor, sample)
+    total = Lag.of([each for row in groups for each in row["group"].offsets])
+    if sample.lacks_groups:
+        total = replace(total, unknown=total.unknown + 1)
     return render(
         request,
         "overview",
@@ -26,8 +31,8 @@ async def overview(request: Request) -> Response:
         groups=paged(request, [g for g in groups if wanted in g["group"].name.lower()], "groups"),
         rates=rates,
         throughput=summed(rates[topic.name] for topic in mine if topic.name in rates),
-        lag=summed(row["history"] for row in groups),
-        total_lag=sum(row["lag"] for row in groups),
+        lag=summed([*(row["history"] for row in groups), console.survey.gaps]),
+        total_lag=total,
         span=span_of(console.survey.times),
     )
 

@@ -125,7 +125,7 @@ def test_a_start_at_the_end_and_an_idle_member_are_explained(console):
         console.consumer("billing", "orders", "late", "latest") as second,
     ):
         console.wait_for("/group?id=billing", "1 of its 2 members will get", first, second)
-        console.wait_for("/", "“late” started at the end of “orders”", first, second)
+        console.wait_for("/", "“billing” started at the end of “orders”", first, second)
 
 
 def test_an_open_transaction_is_explained(console):
@@ -159,7 +159,6 @@ def test_a_share_group_shows_on_its_page_and_on_the_command_line(console):
         consumer.subscribe(["jobs"])
         text = console.wait_for("/group?id=workers", "jobs 0 worker 2 2 0", consumer)
         assert "workers Stable share" in text
-        assert "<button popovertarget" not in console.get("/group?id=workers").body
         shown = run_klamm("groups", "describe", "workers", "--json", "-b", server)
         [member] = json.loads(shown.stdout)["members"]
         assert (member["client_id"], member["partitions"]) == ("worker", {"jobs": [0]})
