@@ -72,14 +72,15 @@ def _plot(values: Sequence[float], count: int) -> dict[str, Any]:
 
     It breaks off where a value is NaN, which stands for unknown.
     """
-    padded = [0.0] * (max(count, 2) - len(values)) + list(values)
+    padded = [0.0 if count else math.nan] * (max(count, 2) - len(values)) + list(values)
     highest = max(1, *padded)  # NaN is never greater.
     unit = 10 ** math.floor(math.log10(highest))
     top = next(unit * step for step in (1, 2, 4, 6, 8, 10) if unit * step >= highest)
     across = 100 / (len(padded) - 1)
     points = [(round(at * across, 1), round(100 - 100 * v / top, 1)) for at, v in enumerate(padded)]
+    latest = padded[-1] if count else None
     runs = groupby(points, lambda point: math.isnan(point[1]))
-    return {"runs": [list(run) for gap, run in runs if not gap], "top": top, "latest": padded[-1]}
+    return {"runs": [list(run) for gap, run in runs if not gap], "top": top, "latest": latest}
 
 
 def _number(value: float | None) -> str:

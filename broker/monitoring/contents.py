@@ -85,15 +85,10 @@ def groups_of_item(field: str, item: Any) -> list[str]:
     return [item if isinstance(item, str) else item.group_id]
 
 
-def errors_in(message: Struct, image: Image) -> Iterator[tuple[ErrorCode, str | None, int | None]]:
-    """Each error code of a response, with the topic and the partition that it is about."""
-    return (failure[:3] for failure in failures_in(message, image))
-
-
-def failures_in(
+def errors_in(
     message: Struct, image: Image, topic: str | None = None, partition: int | None = None
 ) -> Iterator[tuple[ErrorCode, str | None, int | None, str | None]]:
-    """As `errors_in`, and with the error's message."""
+    """Each error code of a response, the topic and partition that it is about, and its message."""
     for field in error_fields(type(message)):
         if code := getattr(message, field):
             yield code, topic, partition, getattr(message, field.replace("code", "message"), None)
@@ -102,9 +97,9 @@ def failures_in(
             if not isinstance(item, Struct):
                 break
             if topic is None:
-                yield from failures_in(item, image, _topic(field, item, image))
+                yield from errors_in(item, image, _topic(field, item, image))
             else:
-                yield from failures_in(item, image, topic, _first(item, _PARTITION_INDEXES))
+                yield from errors_in(item, image, topic, _first(item, _PARTITION_INDEXES))
 
 
 def detached(value: Any) -> Any:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from ...protocol.errors import MalformedMessage
 from ..api.caller import Caller
 from ..api.registry import Hangup, peer_of
-from .contents import failures_in
+from .contents import errors_in
 
 #: In place of an error code, for a request that is too large or does not parse.
 UNREADABLE = "CONNECTION_CLOSED"
@@ -60,7 +60,7 @@ class SentErrors(dict[SentError, int]):
 
 def errors_of_reply(api: str, caller: Caller, response: Struct) -> Iterator[tuple[SentError, str]]:
     """Each with its message. What brokers tell each other is left out."""
-    for code, topic, partition, message in failures_in(response, caller.broker.cluster.image):
+    for code, topic, partition, message in errors_in(response, caller.broker.cluster.image):
         if peer_of(caller) is None:
             yield _sent(api, code.name, caller, topic, partition), message or ""
 

@@ -73,7 +73,7 @@ class Lag(Struct, frozen=True):
 
     def caveats(self) -> list[str]:
         sentences = (
-            (self.unknown, "The lag is unknown in {:,} partition(s), whose leader is not there."),
+            (self.unknown, "The lag is unknown in {:,} partition(s), whose leader is down."),
             (
                 self.uncommitted,
                 "The lag includes all {:,} record(s) of partitions with no committed offset.",

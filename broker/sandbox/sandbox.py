@@ -229,10 +229,10 @@ class Sandbox:
     ) -> groups.GroupInfo:
         def lacking() -> str | None:
             group = groups.describe(self.view, group_id, topics)
+            for topic, index in group.unknown:
+                return f"{topic}-{index} has no leader"
             if not group.lag:
                 return "it has neither partitions nor offsets"
-            for topic in {topic for topic, _ in group.lag}:
-                self.view.leaders(topic)  # Without a leader the lag is unknown.
             return str(group) if any(group.lag.values()) else None
 
         await wait(f"the group {group_id!r} to commit all records", lacking, timeout)

@@ -18,7 +18,7 @@ from ...api.caller import Caller
 from ...api.registry import Answer, Hangup, peer_of
 from ...api.router import Route, Router
 from ...monitoring import contents
-from ...monitoring.errors import SentError, SentErrors
+from ...monitoring.errors import SentErrors, errors_of_hangup, errors_of_reply
 from ...pending import settled, then
 from .faults import MOVES, Fault, Request
 from .partitions import refuse_partitions, reverse_partitions
@@ -63,6 +63,7 @@ class Interceptor:
 
     def attach(self, node_id: int, router: Router) -> None:
         self._routers[node_id] = router
+        router.on_hangup.append(self._note_hangup)
         self._rewire()
 
     def add(self, fault: Fault) -> Injected:
@@ -99,6 +100,10 @@ class Interceptor:
         injected.hits += 1
         if injected.hits == injected.fault.times and injected.fault.action != "delay":
             self.remove(injected)
+
+    def _note_hangup(self, caller: Caller, cause: Exception) -> None:
+        for error, message in errors_of_hangup(caller, cause) if self.record_errors else ():
+            self.errors.note(error, message)
 
     def _rewire(self) -> None:
         needed = self.faults or self.chaos or self.cut_off or self.record_errors
@@ -256,7 +261,7 @@ class _Exchange:
             raise Hangup(f"a test's fault dropped {self._api.name}")
         if self._refusal is not None:
             if getattr(request, "acks", None) == 0:
-                raise Hangup("a test's fault failed a Produce with acks=0")
+                raise Hangup("a test's fault failed a Produce with acks=0", self._refusal.response)
             if self._refusal.rest is None:
                 return self._observed(self._refusal.response)
             request = self._refusal.rest
@@ -272,14 +277,11 @@ class _Exchange:
     def _observed(self, response: Any) -> Any:
         if self._ending == "lose-reply" or not (self._owner.record_errors or self._recorded):
             return response
-        for code, topic, partition in contents.errors_in(response, self._cluster.image):
+        for error, message in errors_of_reply(self._api.name, self._caller, response):
             if self._recorded:
-                self._recorded.errors.append(code.name)
+                self._recorded.errors.append(error.error)
             if self._owner.record_errors:
-                sender = self._cluster.node_id
-                self._owner.errors.note(
-                    SentError(self._api.name, code.name, self._client_id, sender, topic, partition)
-                )
+                self._owner.errors.note(error, message)
         return response
 
 

@@ -36,7 +36,7 @@ def filled(shape):
 def errors_on_the_wire(api, version, code):
     response = refuse(api, version, filled(layout_of(api.request, version)), code).response
     frame = b"".join(api.response_encoder(version)(1, response))
-    return list(errors_in(api.decode_response(version, frame[4:])[1], IMAGE))
+    return [each[:3] for each in errors_in(api.decode_response(version, frame[4:])[1], IMAGE)]
 
 
 def test_every_response_carries_the_error():
