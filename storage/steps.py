@@ -57,7 +57,8 @@ class Background:
         submit(part, self._go_on)
 
     def cancel(self) -> None:
-        if not self._is_running:  # Or else it is their own failure that cancels them.
+        # While the steps run, only their own failure can have cancelled them.
+        if not self._is_running:
             self._cancelled = True
             self._steps.close()
 

@@ -15,7 +15,8 @@ from ..host.transport import Transport, send_all
 if TYPE_CHECKING:
     from ..security.credentials import Credentials
 
-# Above what a broker sends, and below what the text of another protocol reads as.
+# Larger than any reply of a broker. Text from a server of another protocol, read as a length, is
+# larger still, and so is refused.
 MAX_RESPONSE_BYTES = 256 * 1024 * 1024
 # A login is renewed when this much of its lifetime is over.
 _RENEW_AFTER = 0.8

@@ -1,4 +1,4 @@
-"""The buffers that connections take turns with. Pages that were used before cost a tenth."""
+"""Read buffers that connections share. Reusing memory costs a tenth of touching fresh pages."""
 
 import mmap
 from typing import NoReturn
@@ -14,7 +14,7 @@ _LARGE_KEPT_SECONDS = 1.0
 
 
 class Buffers:
-    """Keeps a few of the usual size, and while large requests keep coming one large one."""
+    """Keeps a few buffers of the usual size, and a large one while large requests keep coming."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

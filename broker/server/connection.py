@@ -80,14 +80,16 @@ class Connection:
                     for observe in self._on_hangup:
                         observe(self.caller, error)
                     self._pipeline.ended = True
-                    await self._serve_requests()  # The earlier ones still get their replies.
+                    # Requests that came earlier still get their replies.
+                    await self._serve_requests()
         except (OSError, KafkaError) as error:
             _log.debug("Lost the connection from %s: %s", self._peer(), error)
         except Exception:
             _log.exception("A bug closed the connection from %s", self._peer())
         finally:
             self._pipeline.close()
-            # They refer back here, and TLS buffers must not wait for the collector.
+            # These refer back to the connection. Break the cycle, so that TLS buffers are freed now
+            # and not at the next garbage collection.
             del self._pipeline, self._account, self._failure
             self._poller.forget(self._transport)
             self._transport.close()
@@ -112,7 +114,8 @@ class Connection:
                 self._outbox.add(await answer_before_login(self._router, self.caller, login, frame))
                 await self._outbox.flush(self._wait_for_room)
         if not login.is_in:
-            self._outbox.discard()  # What it has not taken by now must not keep it here.
+            # Drop unsent replies, so that a client cannot stay connected by not reading them.
+            self._outbox.discard()
             raise Hangup(f"its login failed: {login.failure or 'it took too long'}")
         self.caller.principal = f"User:{login.user}"
         self._inbox.largest_frame = settings.socket_request_max_bytes
@@ -179,7 +182,8 @@ class Connection:
         self.active = True
         try:
             if self._pipeline.advance() is self._need:
-                # An alarm that is too early is left to ring, which saves a timer for each reply.
+                # Only ever move the alarm earlier. A needless wake-up costs less than a new timer
+                # for each reply.
                 if self._pipeline.deadline < self._alarm:
                     self._sleep.deadline = self._alarm = self._pipeline.deadline
                 return
@@ -197,5 +201,6 @@ class Connection:
         account.writing = True
         await self._transport.wait_writable()
         account.writing = False
-        account.moved += SMALL  # A socket has room again only when much has left it.
+        # The socket became writable, so the client is reading. Count that as progress.
+        account.moved += SMALL
         self.active = True

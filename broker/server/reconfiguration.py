@@ -121,7 +121,7 @@ class Reconfiguration:
             await self._broker.cluster.propose(self._advertise)
 
     async def run(self) -> None:
-        """For a change whose request timed out, and after each new registration."""
+        """Catches up with changes whose request timed out, and advertises after a registration."""
 
         def is_behind() -> bool:
             return self._stored() != self._followed
@@ -161,7 +161,7 @@ class Reconfiguration:
         return plan
 
     def _check_stores(self, plan: _Plan) -> None:
-        """Not at the start, when the stores in the settings file may be many changes old."""
+        """Skipped at a start, since the stores in the settings file may be many changes old."""
         for name, certificates in plan.renewed.items():
             self._server.guards[name].certificates.check_successor(certificates)
 

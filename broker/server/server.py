@@ -75,7 +75,7 @@ class Server:
             self._nursery.start_soon(listen, self._scopes[listener])
 
     def close_listener(self, listener: str) -> None:
-        """With its connections. Its guard stays, for any that has just been accepted."""
+        """Closes its connections too. Its guard stays, for one that has just been accepted."""
         if scope := self._scopes.pop(listener, None):
             scope.cancel()
         self._acceptors.pop(listener).close()
@@ -105,7 +105,7 @@ class Server:
                 await trio.sleep(pause)
 
     async def _turn_away(self, listener: str, transport: Transport, pause: float) -> None:
-        """Not at once, or the client would be back at once."""
+        """Delay the close, so that a rate-limited client cannot reconnect in a tight loop."""
         try:
             await trio.sleep(pause)
         finally:
@@ -132,7 +132,7 @@ class Server:
             del self.connections[connection]
 
     async def _close_idle_connections(self) -> None:
-        """One timer for all: a connection goes one to two idle limits after its last use."""
+        """One timer serves all, so an idle connection lasts between one and two idle limits."""
         while (limit := self._broker.settings.connections_max_idle_ms) > 0:
             await trio.sleep(limit / 1000)
             for connection in self.connections:

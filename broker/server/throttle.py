@@ -1,4 +1,4 @@
-"""Holds one connection to its quotas: the reply says how long to wait, and the next request does.
+"""Applies quotas to a connection. A reply says how long to wait, and the next request is held.
 
 That is Kafka's way (KIP-219). Brokers that copy from each other have no quota.
 """
@@ -43,7 +43,7 @@ class Throttle:
 
 
 class _Meter:
-    """One request. Its time is that for which it keeps the event loop: waits are free."""
+    """Measures one request. Only its time on the event loop counts, and not its waits."""
 
     def __init__(
         self, throttle: Throttle, caller: Caller, route: Route, key: int, size: int

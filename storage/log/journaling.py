@@ -80,7 +80,7 @@ class Journaling:
         try:
             folder.volume.disk.open(folder.named(mark), create=True).close()
         except OSError:
-            return  # The next batch goes round too, and tries again.
+            return  # The next batch bypasses the journal too, and tries again.
         folder.changes += 1
         if self._segment is not None:
             self._old_marks.append((self._segment, self._mark))
@@ -104,7 +104,9 @@ class Journaling:
     def synced(self, offset: int, journal_head: int) -> None:
         """The segments are synced up to `offset`, by a sync that began at that head."""
         if self._segment is not None and offset >= self._segment.end_offset:
-            self._staged.clear()  # Or it would pin a frame, and no later sync would release that.
+            # Left staged, it would keep a journal frame in use, and no later sync would release
+            # that.
+            self._staged.clear()
         before = None if offset >= self.framed_to else journal_head
         self._folder.volume.journal.release(self._folder.name, before)
 

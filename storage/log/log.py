@@ -445,7 +445,8 @@ class Log:
             error = StorageError(f"Cannot sync {self.folder.path!r}: {job.error}")
             if self.folder.sync_error and not self.offline:
                 self.fail(error)
-                # Or the next start would take what only the page cache holds for stored.
+                # Otherwise the next start would take data that is only in the page cache to be on
+                # disk.
                 with suppress(OSError, Damage):
                     self.folder.volume.journal.write_back(self.folder.name, sync=False)
                     self._recovery(self.durable_offset).run_and_close()
@@ -456,7 +457,7 @@ class Log:
             if self._journaling is not None:
                 self._count_journal()
                 self._journaling.synced(end_offset, journal_head)
-                with suppress(OSError):  # `rewrite` insists.
+                with suppress(OSError):  # `rewrite` tries again, and raises if it fails.
                     self._drop_journal_marks()
 
     def sync(self) -> None:

@@ -9,7 +9,7 @@ from .kafka_files import KafkaPartition
 
 logger = logging.getLogger(__name__)
 
-# That of a new partition. Kafka's epochs would seem to its leader to come from the future.
+# The leader epoch of a new partition. Kafka's epochs would be higher than the leader's own.
 _LEADER_EPOCH = 0
 _WRITE_BYTES = 1 << 20
 

@@ -42,7 +42,8 @@ def repair(
     }
     if unknown := {name: text for log in logs.values() for name, text in log.unknown.items()}:
         raise UnknownOutcomes(unknown)
-    # Leaving as a broker that did not sync would tells the cluster that this one has lost data.
+    # Leave the marks of a broker that ran without syncing. Its next start then tells the cluster
+    # that it may have lost data.
     directory = DataDirectory.open(disk, path, durable=True, random=random, syncs_before_ack=False)
     try:
         if directory.journal.is_left_over:

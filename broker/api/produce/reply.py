@@ -93,7 +93,8 @@ class ProduceReply(Pending[ProduceResponse]):
         result.error_message = error.message
         result.base_offset = result.log_append_time_ms = -1
         if error.code is ErrorCode.KAFKA_STORAGE_ERROR and self._version < 4:
-            result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER  # These clients lack the code.
+            # Clients this old do not know KAFKA_STORAGE_ERROR.
+            result.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         if isinstance(error, InvalidRecords):
             result.record_errors = [
                 BatchIndexAndErrorMessage(batch_index=index, batch_index_error_message=message)
@@ -103,14 +104,16 @@ class ProduceReply(Pending[ProduceResponse]):
     def answer(self) -> ProduceResponse | Pending[ProduceResponse] | None:
         if self._request.acks == 0:
             if self._failed:
-                # With no reply to carry the error, only this makes the client look again.
+                # With acks=0 no reply carries the error. Closing the connection is the only way to
+                # make the client refresh its metadata.
                 code = next(result.error_code for _, result in self._results() if result.error_code)
                 raise Hangup(f"a Produce with acks=0 failed with {code.name}", self.response)
             return None
         if not self.waits:
             return self._with_hints() if self._failed else self.response
         self._request.topic_data = []  # Its batches lie in a buffer that is about to be reused.
-        # As in Kafka, the timeout is for followers. A slow disk must not provoke a second copy.
+        # As in Kafka, the timeout covers only the wait for followers. Timing out on a slow disk
+        # would make the client send the batch again.
         self.deadline = math.inf
         if self._request.acks == ALL:
             for _, replica, _, _ in self.waits:
