@@ -8,7 +8,7 @@ from ..machine import Turn
 from . import records as r
 from .calls import Call
 from .errors import Code, RegistryError, subject_not_found
-from .records import Reference, RegistryKey, SubjectDeleted, Version
+from .records import RegistryKey, StoredReference, SubjectDeleted, Version
 from .rights import Rights
 from .state import LATEST, Schemas
 from .subjects import GLOBAL, KEPT, check_scope, context_of
@@ -124,7 +124,9 @@ def _kept_place(version: Version) -> r.Place:
     return context_of(version.subject) + KEPT, version.id
 
 
-def _kept(state: Schemas, version: Version) -> tuple[Reference, ...] | None:
+def _kept(state: Schemas, version: Version) -> tuple[StoredReference, ...] | None:
     pairs = zip(version.references or (), map(state.at, version.targets()), strict=True)
-    moved = (Reference(old.name, *_kept_place(target)) if target else old for old, target in pairs)
+    moved = (
+        StoredReference(old.name, *_kept_place(target)) if target else old for old, target in pairs
+    )
     return tuple(moved) or None

@@ -27,7 +27,7 @@ DELETE_SUBJECT, CLEAR_SUBJECT = "DELETE_SUBJECT", "CLEAR_SUBJECT"
 HIGHEST_ID = "HIGHEST_ID"
 
 
-class Reference(Json, frozen=True):
+class StoredReference(Json, frozen=True):
     name: str
     subject: str
     version: Int
@@ -39,7 +39,7 @@ class Version(Json, frozen=True, kw_only=True):
     id: Int
     guid: str = ""
     schema_type: str = "AVRO"
-    references: tuple[Reference, ...] | None = None
+    references: tuple[StoredReference, ...] | None = None
     metadata: SchemaMetadata | None = None
     rule_set: RuleSet | None = None
     schema: str

@@ -33,9 +33,9 @@ from .records import (
     Config,
     Int,
     Place,
-    Reference,
     RegistryKey,
     SchemaContext,
+    StoredReference,
     Version,
     guid_of,
 )
@@ -49,7 +49,7 @@ class Submitted(Json, frozen=True):
 
     schema: str | None = None
     schema_type: str | None = None
-    references: tuple[Reference, ...] | None = None
+    references: tuple[StoredReference, ...] | None = None
     metadata: SchemaMetadata | None = None
     rule_set: RuleSet | None = None
     id: Int | None = None
@@ -125,8 +125,8 @@ def basis_of(state: Schemas, turn: Turn, asked: Version, rights: Rights, deleted
 
 
 def _settled(
-    state: Schemas, subject: str, reference: Reference, rights: Rights, deleted: bool
-) -> Reference:
+    state: Schemas, subject: str, reference: StoredReference, rights: Rights, deleted: bool
+) -> StoredReference:
     """With a number in place of "the latest"."""
     target = state.find(within(context_of(subject), reference.subject), reference.version, deleted)
     if target is None or not rights.sees_version(target):
