@@ -38,7 +38,7 @@ class TransactionKey(Struct, frozen=True):
     transactional_id: str
 
 
-class TopicPartitions(Struct, frozen=True):
+class EnlistedPartitions(Struct, frozen=True):
     topic: str
     partition_ids: list[Int32]
 
@@ -50,7 +50,7 @@ class Transaction(Struct, frozen=True):
     producer_epoch: Int16
     timeout_ms: Int32
     status: Int8 = Status.Empty
-    topics: list[TopicPartitions] | None = None
+    topics: list[EnlistedPartitions] | None = None
     updated_at: Int64 = -1
     started_at: Int64 = -1
     previous_producer_id: Annotated[Int64, Since(1), Tag(0)] = NO_PRODUCER_ID

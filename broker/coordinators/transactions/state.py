@@ -22,8 +22,8 @@ from .records import (
     FORMAT,
     MAX_EPOCH,
     NO_EPOCH,
+    EnlistedPartitions,
     Status,
-    TopicPartitions,
     Transaction,
     TransactionKey,
 )
@@ -158,7 +158,7 @@ class Transactions(Machine):
         new = replace(
             old,
             status=_ONGOING,
-            topics=[TopicPartitions(*each) for each in by_topic(together)],
+            topics=[EnlistedPartitions(*each) for each in by_topic(together)],
             updated_at=turn.now,
             started_at=old.started_at if ongoing else turn.now,
             version=version,

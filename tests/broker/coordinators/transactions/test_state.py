@@ -9,8 +9,8 @@ from klamm.broker.coordinators.transactions.records import (
     ENDING,
     FORMAT,
     MAX_EPOCH,
+    EnlistedPartitions,
     Status,
-    TopicPartitions,
     Transaction,
     TransactionKey,
 )
@@ -104,7 +104,7 @@ def refusal(action, *arguments):
 
 
 def test_records_have_kafka_s_layout():
-    value = Transaction(5, 2, 1000, Status.Ongoing, [TopicPartitions("a", [3])], 9, 8, version=2)
+    value = Transaction(5, 2, 1000, Status.Ongoing, [EnlistedPartitions("a", [3])], 9, 8, version=2)
     record = FORMAT.encode(TransactionKey("t"), value)
     assert record.key == bytes.fromhex("0000 0001 74")
     assert record.value == bytes.fromhex(
