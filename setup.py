@@ -81,7 +81,7 @@ def extensions():
 setup(
     package_dir={"klamm": "."},
     packages=["klamm", *(f"klamm.{name}" for name in SOURCE)],
-    package_data={"klamm": ["py.typed"], "klamm.broker.console": ["static/*", "templates/*"]},
+    package_data={"klamm": ["py.typed"], "klamm.broker.console": ["static/*", "templates/**/*"]},
     include_package_data=False,
     ext_modules=extensions(),
     cmdclass={"build_py": BuildPackageOnly, "build_ext": BuildWithCython},

@@ -9,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 from harness import java
-from harness.scene import HERE, Member
+from harness.members.scene import HERE, Member
 from harness.waiting import wait_until
 from playwright.sync_api import expect
 from support.browser import follow, sees, submit
