@@ -26,6 +26,7 @@ FIXED_TYPES = {
     "?": "bool",
     "b": "int8",
     "h": "int16",
+    "H": "uint16",
     "i": "int32",
     "q": "int64",
     "d": "float64",

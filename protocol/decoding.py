@@ -137,6 +137,8 @@ class _Fixed(_Reader):
         number: cython.longlong = source.integer(self.width)
         if self.kind == "?":
             return number != 0
+        if self.kind == "H":
+            return number & 0xFFFF
         if self.is_error_code:
             return _ERROR_CODES.get(number, _UNKNOWN_CODE)
         return number

@@ -162,7 +162,9 @@ class _Fixed(_Writer):
     def __init__(self, shape: Fixed) -> None:
         self.kind = shape.format[len(shape.format) - 1]
         self.width = width = struct.calcsize(">" + shape.format)
-        if self.kind != "s":
+        if self.kind == "H":
+            self.least, self.most = 0, 0xFFFF
+        elif self.kind != "s":
             self.least, self.most = -(256**width // 2), 256**width // 2 - 1
 
     @cython.cfunc

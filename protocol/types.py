@@ -52,6 +52,7 @@ class Payload(Protocol):
 
 Int8 = Annotated[int, Wire("b")]
 Int16 = Annotated[int, Wire("h")]
+Uint16 = Annotated[int, Wire("H")]
 Int32 = Annotated[int, Wire("i")]
 Int64 = Annotated[int, Wire("q")]
 Float64 = Annotated[float, Wire("d")]

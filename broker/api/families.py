@@ -40,6 +40,10 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     35: ("admin.log_dirs", 0, 5),  # DescribeLogDirs
     36: ("security.sasl", 0, 2),  # SaslAuthenticate
     37: ("admin.topics", 0, 3),  # CreatePartitions
+    38: ("security.tokens", 0, 3),  # CreateDelegationToken
+    39: ("security.tokens", 0, 2),  # RenewDelegationToken
+    40: ("security.tokens", 0, 2),  # ExpireDelegationToken
+    41: ("security.tokens", 0, 3),  # DescribeDelegationToken
     42: ("groups.admin", 0, 3),  # DeleteGroups
     43: ("admin.elections", 0, 2),  # ElectLeaders
     44: ("admin.alter_configs", 0, 1),  # IncrementalAlterConfigs
@@ -50,6 +54,7 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     49: ("security.quotas", 0, 1),  # AlterClientQuotas
     50: ("security.scram_users", 0, 0),  # DescribeUserScramCredentials
     51: ("security.scram_users", 0, 0),  # AlterUserScramCredentials
+    55: ("discovery.quorum", 0, 2),  # DescribeQuorum
     57: ("admin.features", 0, 2),  # UpdateFeatures
     60: ("discovery.brokers", 0, 2),  # DescribeCluster
     61: ("transactions.admin", 0, 0),  # DescribeProducers

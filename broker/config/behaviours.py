@@ -12,6 +12,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     #: FindCoordinator waits for the internal topic that it creates, and a request to a
     #: coordinator waits for its state to load.
     waits_for_coordinator: bool = False
+    #: The Metadata reply that creates a topic has that topic, and does not call it unknown.
+    describes_topic_that_it_creates: bool = False
     #: An internal topic gets as many replicas as there are brokers, if a setting asks for more.
     fits_internal_topics_to_cluster: bool = False
     #: While a group is changing, its members are told to send heartbeats more often.

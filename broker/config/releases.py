@@ -88,6 +88,7 @@ KLAMM = Release(
     number=(4, 4),
     behaviour=Behaviours(
         waits_for_coordinator=True,
+        describes_topic_that_it_creates=True,
         fits_internal_topics_to_cluster=True,
         quickens_heartbeats=True,
         matches_patterns_at_once=True,
@@ -117,6 +118,10 @@ _4_4 = Release(
         32: (1, 4),  # DescribeConfigs
         34: (1, 2),  # AlterReplicaLogDirs
         35: (1, 5),  # DescribeLogDirs
+        38: (1, 3),  # CreateDelegationToken
+        39: (1, 2),  # RenewDelegationToken
+        40: (1, 2),  # ExpireDelegationToken
+        41: (1, 3),  # DescribeDelegationToken
     },
     features=_FEATURES,
     defaults=_DEFAULTS,
@@ -216,10 +221,12 @@ _2_8 = Release(
         30: (0, 2),  # CreateAcls
         31: (0, 2),  # DeleteAcls
         35: (0, 2),  # DescribeLogDirs
+        38: (0, 2),  # CreateDelegationToken
+        41: (0, 2),  # DescribeDelegationToken
         57: (0, 0),  # UpdateFeatures
         60: (0, 0),  # DescribeCluster
     },
-    absent_apis=frozenset(range(62, 93)),
+    absent_apis=frozenset((55, *range(62, 93))),
     features={},
     defaults={
         **_3_9.defaults,

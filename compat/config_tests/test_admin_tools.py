@@ -51,6 +51,11 @@ def test_features(kafka_tool):
     assert re.search(r"metadata.version\s.*FinalizedVersionLevel: 4.4-IV2", shown)
 
 
+def test_metadata_quorum(kafka_tool):
+    shown = kafka_tool("metadata-quorum", "describe", "--status").stdout
+    assert re.search(r"LeaderId: +1\n.*HighWatermark: +[1-9].*MaxFollowerLag: +0\n", shown, re.S)
+
+
 def test_cluster(broker):
     with admin_client(broker) as admin:
         cluster_id = admin.describe_cluster(request_timeout=30).result().cluster_id

@@ -74,9 +74,30 @@ def _unserved(*keys: int):
     return lambda d: d.klamm is ABSENT and d.kafka["api_key"] in keys
 
 
-excuse("Cluster metadata", "ApiVersions.api_keys")(_unserved(4, 5, 6, 7, 55, 56, 80, 81, 94))
-excuse("Delegation tokens", "ApiVersions.api_keys")(_unserved(38, 39, 40, 41))
+excuse("Cluster metadata", "ApiVersions.api_keys")(_unserved(4, 5, 6, 7, 56, 80, 81, 94))
 excuse("Tiered storage", "ApiVersions.api_keys")(_unserved(88, 89, 93))
+
+
+@excuse("A topic that Metadata creates", r"Metadata\.topics\..*")
+def _described_at_once(d):
+    kafka, klamm = d.within[1]
+    is_coming = kafka["error_code"] == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+    creates = d.request.get("allow_auto_topic_creation", True)
+    return creates and is_coming and not klamm["error_code"] and klamm["partitions"]
+
+
+@excuse(
+    "Cluster metadata",
+    r"DescribeQuorum.topics.partitions.(leader_epoch|high_watermark|current_voters"
+    r".(log_end_offset|last_fetch_timestamp|last_caught_up_timestamp))",
+)
+def _measure_of_its_own_log(d):
+    return min(d.kafka, d.klamm) >= 0
+
+
+@excuse("Cluster metadata", "DescribeQuorum.nodes.listeners")
+def _no_controller_listener(d):
+    return d.kafka is ABSENT or (d.klamm is ABSENT and d.kafka["name"] == "CONTROLLER")
 
 
 @excuse("Request versions", "ApiVersions.api_keys.min_version")

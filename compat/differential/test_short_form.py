@@ -109,10 +109,10 @@ def test_ids_stay_paired():
 def test_an_excuse_needs_a_row_and_covers_no_more_than_it():
     with pytest.raises(LookupError):
         excuse("A subject that the table lacks", ".*")
-    kafka = {"api_keys": [{"api_key": 0}, {"api_key": 38}]}
-    produce, tokens = differences(kafka, {"api_keys": []}, api=apis.ApiVersions)
-    assert produce.klamm is tokens.klamm is ABSENT
-    assert excuse_for(tokens, like_kafka=True) and not excuse_for(produce, like_kafka=True)
+    kafka = {"api_keys": [{"api_key": 0}, {"api_key": 80}]}
+    produce, voters = differences(kafka, {"api_keys": []}, api=apis.ApiVersions)
+    assert produce.klamm is voters.klamm is ABSENT
+    assert excuse_for(voters, like_kafka=True) and not excuse_for(produce, like_kafka=True)
 
 
 def is_excused(api, request, kafka, klamm):

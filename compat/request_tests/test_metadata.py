@@ -63,7 +63,10 @@ def test_asking_for_a_topic_creates_it(broker, wire):
         name = unique("auto")
         # Below v4 the flag is not sent, and counts as set.
         first = describe(wire, name, version, create=version >= 4)
-        assert first.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
+        if broker.is_klamm:
+            assert (first.error_code, first.partitions[0].leader_id) == (ErrorCode.NONE, 1)
+        else:
+            assert first.error_code == ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
         Topic.find(wire, name)
         assert len(describe(wire, name, version).partitions) == 1
 

@@ -20,6 +20,7 @@ from ....protocol.messages.list_config_resources import (
 )
 from ...config import Settings, describe
 from ...controller.configs import check_resource_name
+from ...coordinators.placement import java_hash
 from ...metadata.image import ConfigKind
 from ..access import PER_ITEM, OnCluster
 from ..caller import Caller
@@ -31,6 +32,8 @@ from .loggers import logger_levels
 _OF_LOGGER = 6  # Kafka's number for "this value is a logger's level"
 # Every group name has settings, even if no such group exists, so the reply needs a limit.
 _MOST_GROUPS = 10_000
+# Keys that share a slot of the hash table come in the order in which Kafka declares them.
+_DECLARED_EARLY = ("segment.bytes", "index.interval.bytes")
 
 
 @handles(DESCRIBE_CONFIGS, needs=PER_ITEM)
@@ -70,7 +73,7 @@ def describe_configs(caller: Caller, request: DescribeConfigsRequest) -> Describ
                 _entry(each, request) for each in _describe(settings, kind, name, stored)
             ]
         entries = shared[likeness]
-        result.configs = [each for each in entries if each.name in wanted] if wanted else entries
+        result.configs = _named(entries, wanted, kind) if wanted else entries
     return DescribeConfigsResponse(results=results)
 
 
@@ -93,6 +96,19 @@ def list_config_resources(
         for name in names[kind]
     ]
     return ListConfigResourcesResponse(config_resources=resources)
+
+
+def _named(
+    entries: list[DescribeConfigsResourceResult], wanted: frozenset[str], kind: ConfigKind
+) -> list[DescribeConfigsResourceResult]:
+    """In the order of Kafka's hash table of all the keys. Some clients' tests rely on that."""
+    slots = 512 if kind is ConfigKind.BROKER else 64
+
+    def slot_of(entry: DescribeConfigsResourceResult) -> tuple[int, bool]:
+        code = java_hash(entry.name)
+        return (code ^ code >> 16) % slots, entry.name not in _DECLARED_EARLY
+
+    return sorted((each for each in entries if each.name in wanted), key=slot_of)
 
 
 def _describe(

@@ -49,12 +49,18 @@ def metadata(caller: Caller, request: MetadataRequest) -> Answer[MetadataRespons
         raise KafkaError(ErrorCode.INVALID_REQUEST)
     if ids:
         return _by_id(caller, request, ids)
+    response, to_create = _by_name(caller, request)
+    return _create_first(caller, request, to_create, response) if to_create else response
 
+
+def _by_name(caller: Caller, request: MetadataRequest) -> tuple[MetadataResponse, list[str]]:
+    """The reply as things stand, and the missing topics that the request has the broker create."""
+    image = caller.broker.cluster.image
     found, refused, missing = [], [], []
     may_create = (
         request.allow_auto_topic_creation and caller.broker.settings.auto_create_topics_enable
     )
-    for name in {topic.name or "": None for topic in request.topics}:
+    for name in {topic.name or "": None for topic in request.topics or ()}:
         try:
             caller.check(_DESCRIBE, _TOPIC, name)
             if name in image.topics:
@@ -77,19 +83,19 @@ def metadata(caller: Caller, request: MetadataRequest) -> Answer[MetadataRespons
         refused.append(
             MetadataResponseTopic(error_code=code, name=name, is_internal=name in INTERNAL_TOPICS)
         )
-    response = _respond(caller, request, found, refused)
-    return _create_first(caller, missing, response) if missing and may_create else response
+    return _respond(caller, request, found, refused), missing if may_create else []
 
 
 async def _create_first(
-    caller: Caller, names: list[str], response: MetadataResponse
+    caller: Caller, request: MetadataRequest, names: list[str], before: MetadataResponse
 ) -> MetadataResponse:
-    """As on Kafka, the request that creates a topic is told it is unknown. The next finds it."""
     broker = caller.broker
     await auto_create(
         broker.cluster, broker.settings, broker.host.random, names, caller.mutations(refuses=True)
     )
-    return response
+    if broker.settings.behaviour.describes_topic_that_it_creates:
+        return _by_name(caller, request)[0]
+    return before
 
 
 def _by_id(caller: Caller, request: MetadataRequest, ids: Collection[bytes]) -> MetadataResponse:
