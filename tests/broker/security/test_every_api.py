@@ -15,6 +15,7 @@ APIS = [handler_of(key).api for key in FAMILIES]
 GUARDED = protected("SASL_PLAINTEXT") | ACLS_ON | {"offsets.topic.num.partitions": "1"}
 # These need no right in Kafka either. The listings leave out what the caller may not see.
 OPEN = {"ApiVersions", "SaslHandshake", "SaslAuthenticate", "DescribeCluster"}
+OPEN |= {f"{verb}DelegationToken" for verb in ("Create", "Renew", "Expire", "Describe")}
 #: Older versions of these are listed, and refused to everyone.
 OLDEST_SERVED = {"Produce": 3, "OffsetFetch": 1}
 LISTINGS = {"ListGroups", "ListTransactions"}
