@@ -1,6 +1,7 @@
 """The klamm command. Each subcommand is imported only when it is asked for."""
 
 import gc
+import os
 from importlib import import_module
 from typing import Any
 
@@ -65,3 +66,8 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="klamm")
 def main() -> None:
     """A broker that speaks Apache Kafka's wire protocol."""
+    # Health checks, `docker exec` and a service's own entry point skip the image's.
+    if "KLAMM_IN_CONTAINER" in os.environ:
+        from .container.user import leave_root
+
+        leave_root()

@@ -141,6 +141,11 @@ def serve(
         if ignore_zookeeper:
             changes["zookeeper.connect"] = ""
         settings = with_topics(_load(file, changes), topics)
+        if settings.broker_id == -1:
+            from ...storage.disk.real import RealDisk
+            from ..cluster.zookeeper.ids import with_generated_id
+
+            settings = trio.run(with_generated_id, settings, RealDisk())
         if port is not None:
             settings = with_ports(settings, {settings.client_listeners[0].name: port})
         advice = ""

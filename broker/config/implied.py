@@ -28,7 +28,9 @@ def _ids(given: Mapping[str, str]) -> dict[str, str]:
     if not ids:
         return {}
     if ids == {-1} and "zookeeper.connect" in given:
-        raise ConfigError("broker.id is -1, but ids are not generated: give each broker its own")
+        if given.get("broker.id.generation.enable", "").lower() == "false":
+            raise ConfigError("broker.id is -1, but broker.id.generation.enable is false")
+        return {}  # `klamm serve` asks ZooKeeper for one.
     ids = ids - {-1} or {BrokerKeys.node_id}
     if len(ids) > 1:
         raise ConfigError("node.id and broker.id differ: they are two names for one setting")

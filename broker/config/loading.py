@@ -5,7 +5,7 @@ from functools import reduce
 
 from .containers.table import IMAGE_VARIABLE, Given
 from .environment import read_environment
-from .implied import listeners_behind
+from .implied import ID_KEYS, listeners_behind
 from .java_options import java_settings
 from .properties import read_properties
 from .providers import fill_placeholders
@@ -70,6 +70,8 @@ def _container_defaults(given: Mapping[str, str], keeps_directory: bool) -> dict
     # The properties file that Kafka ships says so, and several images build on that file.
     if not given.get("zookeeper.connect") and not given.get("controller.listener.names"):
         defaults["controller.listener.names"] = "CONTROLLER"
+    if given.get("zookeeper.connect") and not any(map(given.get, ID_KEYS)):
+        defaults["broker.id"] = "-1"  # The copies of a scaled service have the same variables.
     if not keeps_directory:
         from .containers.volumes import data_directory
 

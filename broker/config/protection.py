@@ -26,7 +26,6 @@ GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
     ),
     "alter.config.policy.class.name": (),
     "create.topic.policy.class.name": (),
-    "zookeeper.ssl.cipher.suites": (),
     "zookeeper.ssl.crl.enable": ("false",),
     "zookeeper.ssl.ocsp.enable": ("false",),
 }
@@ -49,13 +48,13 @@ LISTENER_GUARD_KEYS: Mapping[str, tuple[str, ...]] = {
         f"{_KAFKA}.oauthbearer.BrokerJwtValidator",
     ),
     "security.providers": (),
-    "ssl.cipher.suites": (),
     "ssl.engine.factory.class": (f"{_KAFKA}.ssl.DefaultSslEngineFactory",),
 }
 #: A typing error in one of these would leave open what was meant to be closed.
 MUST_BE_SPELT_RIGHT = (
     *GUARD_KEYS,
     "security.inter.broker.protocol",
+    "zookeeper.ssl.cipher.suites",
     "zookeeper.ssl.client.enable",
     "zookeeper.ssl.truststore.location",
     CLIENT_AUTH,
@@ -69,6 +68,7 @@ MUST_BE_SPELT_RIGHT = (
 _MUST_NAME_A_LISTENER = (
     *MUST_BE_SPELT_RIGHT,
     "sasl.enabled.mechanisms",
+    "ssl.cipher.suites",
     "ssl.enabled.protocols",
     "ssl.truststore.certificates",
     "ssl.truststore.location",

@@ -1,6 +1,5 @@
 """TLS as a Transport over another one, real or simulated."""
 
-import logging
 import secrets
 import ssl
 import tempfile
@@ -8,9 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cryptography import x509
 from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from ...storage.segment.region import Region
@@ -18,13 +15,8 @@ from ..config import ConfigError
 from ..config.keys.security import LinkKeys
 from ..host.transport import Bytes, Transport, send_all
 from .stores import KeyAndChain, read_authorities, read_identity
+from .strength import limit_strength
 
-logger = logging.getLogger(__name__)
-
-_WITH_SHA1 = (
-    x509.SignatureAlgorithmOID.RSA_WITH_SHA1,
-    x509.SignatureAlgorithmOID.ECDSA_WITH_SHA1,
-)
 _VERSIONS = {"TLSv1.2": ssl.TLSVersion.TLSv1_2, "TLSv1.3": ssl.TLSVersion.TLSv1_3}
 _CLIENT_AUTH = {"required": ssl.CERT_REQUIRED, "requested": ssl.CERT_OPTIONAL}
 # What is encrypted or decrypted at once. OpenSSL keeps buffers of this size for the connection.
@@ -34,8 +26,7 @@ _RECORD = 17 * 1024
 
 
 def server_context(keys: LinkKeys, identity: KeyAndChain, client_auth: str) -> ssl.SSLContext:
-    context = _context(ssl.PROTOCOL_TLS_SERVER, keys)
-    _load_identity(context, identity)
+    context = _context(ssl.PROTOCOL_TLS_SERVER, keys, identity)
     context.num_tickets = 0
     if mode := _CLIENT_AUTH.get(client_auth.lower()):
         context.verify_mode = mode
@@ -44,15 +35,13 @@ def server_context(keys: LinkKeys, identity: KeyAndChain, client_auth: str) -> s
 
 
 def client_context(keys: LinkKeys) -> ssl.SSLContext:
-    context = _context(ssl.PROTOCOL_TLS_CLIENT, keys)
+    context = _context(ssl.PROTOCOL_TLS_CLIENT, keys, read_identity(keys))
     context.check_hostname = keys.ssl_endpoint_identification_algorithm.lower() == "https"
-    if identity := read_identity(keys):
-        _load_identity(context, identity)
     _load_authorities(context, keys, ssl.Purpose.SERVER_AUTH)
     return context
 
 
-def _context(side: int, keys: LinkKeys) -> ssl.SSLContext:
+def _context(side: int, keys: LinkKeys, identity: KeyAndChain | None) -> ssl.SSLContext:
     versions = [_VERSIONS[name] for name in keys.ssl_enabled_protocols if name in _VERSIONS]
     if not versions:
         raise ConfigError("ssl.enabled.protocols must have TLSv1.2 or TLSv1.3.")
@@ -61,15 +50,14 @@ def _context(side: int, keys: LinkKeys) -> ssl.SSLContext:
     context.options |= ssl.OP_NO_RENEGOTIATION | ssl.OP_NO_TICKET
     # As in Java, any certificate in the trust store is trusted, and not only a root.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    limit_strength(context, keys.ssl_cipher_suites, identity[1] if identity else ())
+    if identity:
+        _load_identity(context, identity)
     return context
 
 
 def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
     key, chain = identity
-    if any(map(_is_dated, chain)):
-        logger.warning("A certificate in the key store has a short key or a SHA-1 signature.")
-        ciphers = ":".join(each["name"] for each in context.get_ciphers())
-        context.set_ciphers(f"@SECLEVEL=0:{ciphers}")
     # The ssl module takes a key only from a file, so it gets one under a password of the moment.
     password = secrets.token_hex().encode()
     locked = key.private_bytes(
@@ -84,15 +72,6 @@ def _load_identity(context: ssl.SSLContext, identity: KeyAndChain) -> None:
             context.load_cert_chain(path, password=password)
         except ssl.SSLError as error:
             raise ConfigError(f"Cannot use the key store: {error.reason}.") from None
-
-
-def _is_dated(certificate: x509.Certificate) -> bool:
-    """Whether Java takes it and OpenSSL would not. Many example stores are like that."""
-    key = certificate.public_key()
-    is_root = certificate.issuer == certificate.subject  # Nobody checks its signature.
-    return (isinstance(key, RSAPublicKey) and 1024 <= key.key_size < 2048) or (
-        not is_root and certificate.signature_algorithm_oid in _WITH_SHA1
-    )
 
 
 def _load_authorities(context: ssl.SSLContext, keys: LinkKeys, purpose: ssl.Purpose) -> None:

@@ -129,9 +129,11 @@ class Container:
             *command,
         ]
 
-    def start(self, *command: object) -> Process:
-        """With no command, the image's own."""
-        self._processes.append(Process(*self._command(command or self._config["Cmd"])))
+    def start(self, *command: object, entry_point: Sequence[str] = ()) -> Process:
+        """Each of the two is the image's own unless it is given."""
+        if not entry_point:
+            entry_point, command = self._config["Entrypoint"], command or self._config["Cmd"]
+        self._processes.append(Process(*self._command([*entry_point, *command])))
         return self._processes[-1]
 
     def stop(self) -> int:
@@ -142,6 +144,7 @@ class Container:
         return process.wait()
 
     def run(self, *command: object, **options):
+        """As `docker exec` does, without the entry point."""
         return run(*self._command(command), **options)
 
     def is_healthy(self) -> bool:

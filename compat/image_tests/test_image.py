@@ -8,7 +8,7 @@ from harness.admin import create_topic
 from harness.brokers import KAFKA, Cluster
 from harness.containers import Container
 from harness.install import CHECKOUT
-from harness.processes import run
+from harness.processes import Process, run
 
 pytestmark = [pytest.mark.xdist_group("image"), pytest.mark.timeout(900)]
 
@@ -28,10 +28,16 @@ def started(container, *command):
     return process
 
 
+def finished(container, *command):
+    process = container.start(*command)
+    assert process.wait() == 0, process.output()
+    return process.output()
+
+
 def test_the_default_command_the_health_check_and_the_volume(network, round_trip, tmp_path):
     volumes = {"/var/lib/kafka/data": tmp_path / "data"}
     container = Container(network, {"CLUSTER_ID": "mine"}, volumes)
-    assert container.run("id", "-u").stdout == "1000\n"
+    assert finished(container, "sh", "-c", "id -u > /dev/stdout; echo ~") == "1000\n/home/appuser\n"
     assert not container.is_healthy()
     assert "WARNING" not in started(container).output()
     assert container.is_healthy()
@@ -157,6 +163,83 @@ def test_wurstmeisters_commands_and_volume(network, tmp_path):
     assert (tmp_path / "volume/klamm/meta.properties").exists()
 
 
+@pytest.mark.parametrize(
+    ("mount", "variables", "entry_point", "user", "owner"),
+    [
+        ("/var/lib/kafka/data", {}, (), None, 1000),
+        ("/data", {"KAFKA_LOG_DIRS": "/data/logs"}, ("/etc/confluent/docker/run",), None, 1000),
+        ("/var/lib/kafka/data", {}, (), "root", 0),
+    ],
+)
+def test_a_folder_that_docker_made_for_root(
+    network, tmp_path, mount, variables, entry_point, user, owner
+):
+    (tmp_path / "data").mkdir(0o755)
+    container = Container(network, variables, {mount: tmp_path / "data"}, user)
+    container.start(entry_point=entry_point).wait_for_output(READY)
+    assert container.is_healthy()
+    assert next(tmp_path.glob("data/**/meta.properties")).stat().st_uid == owner
+
+
+def test_wurstmeisters_volume_and_zookeeper_stay_kafkas_and_the_printed_steps_import_them(
+    network, round_trip, tmp_path
+):
+    """That image runs as root, and has ZooKeeper generate its id."""
+    volume = tmp_path / "volume"
+    volume.mkdir(0o755)
+    with Cluster(KAFKA, release="2.8") as kafka:
+        topic = create_topic(kafka)
+        run("kcat", "-b", kafka.bootstrap, "-P", "-t", topic, input="from-kafka")
+        kafka.node().stop()
+        run("cp", "--archive", kafka.node().data_dir, volume / "kafka-logs-c0ffee")
+        zookeeper = kafka.zookeeper
+        zookeeper.stop()
+        with Process(*network.enter, *zookeeper.command()) as moved:
+            moved.wait_until(
+                lambda: (
+                    not network.run(
+                        "bash", "-c", f"</dev/tcp/127.0.0.1/{zookeeper.port}", check=False
+                    ).returncode
+                ),
+                "ZooKeeper",
+            )
+            given = {
+                "KAFKA_ZOOKEEPER_CONNECT": f"kafka:{zookeeper.port}",
+                "KAFKA_ADVERTISED_HOST_NAME": "localhost",
+            }
+
+            def follow_advice(volumes):
+                container = Container(network, given, volumes)
+                advice = container.run("klamm", "serve", check=False).stderr
+                variables = dict(re.findall(r"(KLAMM_\w+)=(\S*\w)", advice))
+                return Container(network, given | variables, volumes), advice
+
+            container, advice = follow_advice({})
+            assert "holds an Apache Kafka cluster" in advice
+            for _ in range(2):
+                assert "id=1001]" in started(container).output()
+                container.stop()
+            assert "id=1002]" in started(copy := follow_advice({})[0]).output()
+            copy.stop()
+            forget = (
+                f"from kazoo.client import KazooClient as K; k = K('127.0.0.1:{zookeeper.port}');"
+                " k.start(); k.delete('/klamm-1', recursive=True)"
+            )
+            container.run("python", "-c", forget)
+
+            before = listing(volume / "kafka-logs-c0ffee")
+            container, advice = follow_advice({"/kafka": volume})
+            finished(container, *shlex.split(re.search(r"SERVICE (.*)", advice)[1]))
+            started(container)
+            assert round_trip("localhost:9092", topic=topic)[0] == "from-kafka"
+    assert listing(volume / "kafka-logs-c0ffee") == before
+    assert volume.stat().st_uid == 0
+
+
+def listing(folder):
+    return run("find", folder, "-printf", r"%p %U %s %T@\n").stdout
+
+
 def test_a_volume_that_kafka_wrote_is_left_alone_and_the_printed_steps_import_it(
     network, round_trip, tmp_path
 ):
@@ -165,12 +248,7 @@ def test_a_volume_that_kafka_wrote_is_left_alone_and_the_printed_steps_import_it
         run("kcat", "-b", kafka.bootstrap, "-P", "-t", topic, input="from-kafka")
         kafka.node().stop()
         run("cp", "--archive", kafka.node().data_dir, tmp_path / "data")
-    run("chown", "-R", "1000", tmp_path / "data")
-
-    def listing():
-        return run("find", tmp_path / "data", "-printf", r"%p %s %T@\n").stdout
-
-    before, volumes = listing(), {"/var/lib/kafka/data": tmp_path / "data"}
+    before, volumes = listing(tmp_path / "data"), {"/var/lib/kafka/data": tmp_path / "data"}
     advice = Container(network, volumes=volumes).run("klamm", "serve", check=False).stderr
     variables = dict(re.findall(r"environment: (\w+)=(.*)", advice))
     volumes[re.search(r"volumes: klamm-data:(.*)", advice)[1]] = tmp_path / "new"
@@ -178,4 +256,4 @@ def test_a_volume_that_kafka_wrote_is_left_alone_and_the_printed_steps_import_it
     container.run(*shlex.split(re.search(r"SERVICE (.*)", advice)[1]))
     started(container)
     assert round_trip("localhost:9092", topic=topic)[0] == "from-kafka"
-    assert listing() == before
+    assert listing(tmp_path / "data") == before

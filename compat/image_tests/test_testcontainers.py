@@ -76,6 +76,7 @@ class Module:
     path: str = "/tmp/testcontainers_start.sh"
     shell: str = ""
     mode: int = 0o777
+    keeps_entry_point: bool = False
 
 
 MODULES = {
@@ -92,6 +93,7 @@ MODULES = {
         path="/tc-start.sh",
         shell="sh",
         mode=0o644,
+        keeps_entry_point=True,
     ),
     "python-kraft": Module(
         KRAFT | {"CLUSTER_ID": CLUSTER_ID},
@@ -100,6 +102,7 @@ MODULES = {
         path="/tc-start.sh",
         shell="sh",
         mode=0o644,
+        keeps_entry_point=True,
     ),
     "go": Module(
         KRAFT | {"KAFKA_REST_BOOTSTRAP_SERVERS": KRAFT["KAFKA_LISTENERS"]},
@@ -132,7 +135,10 @@ MODULES = {
 def test_module(module, network, round_trip):
     container = Container(network, module.variables)
     idle = f"while [ ! -f {module.path} ]; do sleep 0.1; done; {module.shell} {module.path}"
-    process = container.start("sh", "-c", idle)
+    if module.keeps_entry_point:
+        process = container.start("sh", "-c", idle)
+    else:
+        process = container.start("-c", idle, entry_point=["sh"])
     container.copy_in(module.path, "\n".join(["#!/bin/bash", *module.script]), module.mode)
     if module.awaited:
         process.wait_until(lambda: re.search(module.awaited, process.output()), module.awaited)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ..starting import one_line_failures, unwind_on_signals
+from .user import leave_root
 from .zookeeper import stand_in
 
 
@@ -28,6 +29,7 @@ def install(root: Path) -> None:
 @one_line_failures(OSError)
 def zookeeper(file: str) -> None:
     """Have the broker of this container run alone. FILE has ZooKeeper's settings."""
+    leave_root()
     unwind_on_signals()
     stand_in(file)
 

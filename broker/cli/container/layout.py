@@ -12,7 +12,7 @@ from ..script import script
 from .state import STATE
 
 _ON_PATH = "/usr/bin"
-_OWN_COMMANDS = f"/opt/klamm/bin/python -m {__package__}"
+_OWN_COMMANDS = f"/opt/klamm/bin/python -I -m {__package__}"
 
 
 def write_layout(root: Path) -> list[Path]:

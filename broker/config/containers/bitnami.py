@@ -5,7 +5,16 @@ from pathlib import Path
 
 from ..properties import read_secret
 from .bitnami_security import OWN_VARIABLES, protect
-from .table import NOTHING_TO_DO, RUN_ARGUMENTS, START, ContainerImage, Given, Variables, located
+from .table import (
+    IMAGE_VARIABLE,
+    NOTHING_TO_DO,
+    RUN_ARGUMENTS,
+    START,
+    ContainerImage,
+    Given,
+    Variables,
+    located,
+)
 
 CONFIG = "/opt/bitnami/kafka/config"
 # The script copies these into CONFIG, in this order.
@@ -23,6 +32,7 @@ _OLDER_NAMES = {
 # The name of a variable whose value is in a file, as with Docker's secrets.
 _IN_A_FILE = rf"({OWN_VARIABLES}|KAFKA_CFG_\w+|KAFKA_OPTS|KAFKA_KRAFT_CLUSTER_ID)_FILE"
 _LISTENER_SASL = r"^(KAFKA_CFG_LISTENER_NAME_SASL)_(SSL|PLAINTEXT)_"
+_LISTENER_VARIABLES = ("LISTENERS", "ADVERTISED_LISTENERS", "LISTENER_SECURITY_PROTOCOL_MAP")
 _OVERRIDE = r"--override[= ]\s*([\w.-]+)=(\S*)"
 
 
@@ -51,7 +61,14 @@ def _complete(variables: Variables, given: Given) -> Given:
         for name, text in given.items()
     }
     flags = dict(re.findall(_OVERRIDE, variables.get("KAFKA_EXTRA_FLAGS", "")))
-    return protect(variables, settings | flags, find) | flags
+    # A lone KAFKA_CFG_ variable is often a leftover in another image's file. And with this file
+    # mounted, Bitnami's script makes no users.
+    has_default_user = (
+        IMAGE_VARIABLE in variables
+        and any(variables.get(f"KAFKA_CFG_{each}") for each in _LISTENER_VARIABLES)
+        and find("server.properties") in (None, located(f"{CONFIG}/server.properties"))
+    )
+    return protect(variables, settings | flags, find, has_default_user) | flags
 
 
 BITNAMI = ContainerImage(

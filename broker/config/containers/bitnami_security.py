@@ -23,6 +23,7 @@ OWN_VARIABLES = (
     r"|MOUNTED_CONF_DIR|EXTRA_FLAGS)"
 )
 _DEFAULT_USER, _DEFAULT_PASSWORD = "user", "bitnami"
+_PASSWORD_VARIABLES = ("KAFKA_CLIENT_PASSWORDS", "KAFKA_INTER_BROKER_PASSWORD")
 _MODULES = {
     "PLAIN": "org.apache.kafka.common.security.plain.PlainLoginModule",
     "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
@@ -35,7 +36,9 @@ Find = Callable[[str], Path | None]
 """Looks for a file in the image's folders of settings."""
 
 
-def protect(variables: Variables, given: Given, find: Find) -> dict[str, str]:
+def protect(
+    variables: Variables, given: Given, find: Find, has_default_user: bool
+) -> dict[str, str]:
     """`given`, and what the variables ask for."""
     settings = dict(given)
     protocols = _listener_protocols(given)
@@ -50,7 +53,7 @@ def protect(variables: Variables, given: Given, find: Find) -> dict[str, str]:
         settings |= _client_auth(variables)  # The start says that they are idle.
     if with_sasl := [name for name, protocol in protocols.items() if protocol.startswith("SASL")]:
         settings.setdefault("sasl.enabled.mechanisms", ",".join(_MODULES))
-        settings = _users(variables, settings, with_sasl) | settings
+        settings = _users(variables, settings, with_sasl, has_default_user) | settings
     elif variables.get("KAFKA_CLIENT_PASSWORDS"):
         logger.warning(
             "Ignoring KAFKA_CLIENT_USERS and KAFKA_CLIENT_PASSWORDS: no listener has SASL"
@@ -131,7 +134,9 @@ def _names_a_store(given: Given, kind: str) -> bool:
     return any(f"ssl.{kind}store.{form}" in given for form in forms)
 
 
-def _users(variables: Variables, given: Given, listeners: list[str]) -> dict[str, str]:
+def _users(
+    variables: Variables, given: Given, listeners: list[str], has_default_user: bool
+) -> dict[str, str]:
     """A JAAS entry for each listener and mechanism that has none."""
     named = {name for name, text in variables.items() if text}
     has_jaas = any(name.endswith(("sasl.jaas.config", _JAAS_FILE)) for name in given)
@@ -142,7 +147,11 @@ def _users(variables: Variables, given: Given, listeners: list[str]) -> dict[str
     for listener in listeners:
         enabled = [name.upper() for name in listener_keys(given, listener).sasl_enabled_mechanisms]
         # Whoever may have users elsewhere, in JAAS or stored for SCRAM, gets no default one.
-        by_default = not has_jaas and ("PLAIN" in enabled or "KAFKA_INTER_BROKER_PASSWORD" in named)
+        by_default = (
+            has_default_user
+            and not has_jaas
+            and ("PLAIN" in enabled or "KAFKA_INTER_BROKER_PASSWORD" in named)
+        )
         if not by_default and named.isdisjoint(("KAFKA_CLIENT_USERS", "KAFKA_CLIENT_PASSWORDS")):
             continue
         options = _client_options(variables)
@@ -157,6 +166,9 @@ def _users(variables: Variables, given: Given, listeners: list[str]) -> dict[str
                 name = f"listener.name.{listener}.{mechanism}.sasl.jaas.config".lower()
                 entries[name] = _entry(_MODULES[mechanism], options)
     if any(f'="{_DEFAULT_PASSWORD}"' in entry for entry in entries.values()):
+        chosen = " ".join(variables.get(name, "") for name in _PASSWORD_VARIABLES)
+        if not has_default_user and _DEFAULT_PASSWORD not in re.split(r"[,;\s]", chosen):
+            raise ConfigError(f"A user has no password. Set {' and '.join(_PASSWORD_VARIABLES)}")
         logger.warning(
             "A user has Bitnami's default password, which everyone knows. Set"
             " KAFKA_CLIENT_PASSWORDS and KAFKA_INTER_BROKER_PASSWORD"

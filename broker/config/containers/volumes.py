@@ -48,6 +48,15 @@ def data_directory(preferred: str) -> str:
     return (used or ranked)[0]
 
 
+def mounted_volumes() -> list[str]:
+    """The mount points that a table has for data, and the data directories that exist in them."""
+    mounted = _mount_points()
+    volumes = {each: each for each in (OWN_VOLUME, SPARE_VOLUME)}
+    volumes |= {mount: folder for image in IMAGES for mount, folder in image.volumes.items()}
+    paths = (path for pair in volumes.items() if pair[0] in mounted for path in pair)
+    return [path for path in paths if os.path.isdir(path)]
+
+
 def check_volume(settings: Settings, is_chosen: bool) -> None:
     """Raises ConfigError, which says what to put in the compose file.
 

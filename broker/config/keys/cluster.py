@@ -23,7 +23,10 @@ from .units import SECOND
 class IdentityKeys(Table):
     """Identity"""
 
-    broker_id = integer(1, "The older name of node.id.", at_least(-1))
+    broker_id = integer(
+        1, "The older name of node.id. With ZooKeeper, -1 generates one.", at_least(-1)
+    )
+    reserved_broker_max_id = integer(1000, "Generated ids begin above this.", NOT_NEGATIVE)
     node_id = integer(1, "This broker's id, unique in its cluster.", NOT_NEGATIVE)
     broker_rack = unset(text("", "This broker's rack or zone. Replicas are spread over racks."))
     cluster_id = unset(
@@ -63,6 +66,7 @@ class ZooKeeperKeys(Table):
     zookeeper_ssl_truststore_password = password("The password of that store.")
     zookeeper_ssl_keystore_location = unset(text("", "The key and certificates to show."))
     zookeeper_ssl_keystore_password = password("The password of that store.")
+    zookeeper_ssl_cipher_suites = items("", "The only cipher suites to use, by Java's names.")
     zookeeper_ssl_endpoint_identification_algorithm = text(
         "https", "Empty: do not check that ZooKeeper's certificate names its host."
     )

@@ -41,6 +41,7 @@ class TlsKeys(Table):
     ssl_enabled_protocols = dynamic(
         items("TLSv1.2,TLSv1.3", "Versions of TLS. Older ones stay off.")
     )
+    ssl_cipher_suites = dynamic(items("", "The only cipher suites to use, by Java's names."))
     ssl_endpoint_identification_algorithm = dynamic(
         text(
             "https",

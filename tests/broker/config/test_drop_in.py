@@ -233,7 +233,10 @@ def test_one_of_several_kraft_nodes_is_shown_the_ways_to_run_a_cluster(changes):
 @pytest.mark.parametrize(
     "given",
     [
-        {"listeners": "SSL://:9093", "ssl.cipher.suites": "TLS_AES_256_GCM_SHA384"},
+        {
+            "listeners": "SSL://:9093",
+            "listener.name.other.ssl.cipher.suites": "TLS_AES_256_GCM_SHA384",
+        },
         {"listeners": "SSL://:9093", "listener.name.ssl.principal.builder.class": "com.example.B"},
         {"authorizer.class.name": "com.example.Authorizer"},
         {"authoriser.class.name": "com.example.Authorizer"},

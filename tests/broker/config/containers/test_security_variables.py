@@ -13,6 +13,7 @@ TLS = {"security.protocol": "SSL"} | trusting()
 MAP = "KAFKA_CFG_LISTENER_SECURITY_PROTOCOL_MAP"
 WITH_TLS = {MAP: "PLAINTEXT:SSL", "KAFKA_CERTIFICATE_PASSWORD": "pw"}
 WITH_SASL = {MAP: "PLAINTEXT:SASL_PLAINTEXT"}
+IN_IMAGE = {"KLAMM_IN_CONTAINER": "1"}
 WITH_ZOOKEEPER = {"KAFKA_CFG_ZOOKEEPER_CONNECT": "zookeeper:2181"}
 LOGIN = {"KAFKA_ZOOKEEPER_USER": "kafka", "KAFKA_ZOOKEEPER_PASSWORD": "p:w"}
 
@@ -130,11 +131,26 @@ def test_bitnamis_users(mechanism, root, caplog):
 
 def test_bitnamis_default_user_exists_only_where_no_other_can(caplog):
     default = logins("user:bitnami")
-    assert who_gets_in(WITH_SASL, default) == list(default)
+    assert who_gets_in(WITH_SASL | IN_IMAGE, default) == list(default)
     assert "default password" in caplog.text
     entry = {"KAFKA_CFG_LISTENER_NAME_PLAINTEXT_PLAIN_SASL_JAAS_CONFIG": jaas("PLAIN", user_a="b")}
     for more in (entry, {"KAFKA_CFG_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512"}):
-        assert "bitnami" not in str(load(WITH_SASL | more).given)
+        assert "bitnami" not in str(load(WITH_SASL | IN_IMAGE | more).given)
+
+
+def test_bitnamis_default_password_exists_only_where_its_image_has_it(root):
+    leftover = {
+        "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP": "PLAINTEXT:SASL_PLAINTEXT",
+        "KAFKA_CFG_NUM_PARTITIONS": "2",
+    }
+    for variables in (WITH_SASL, leftover | IN_IMAGE):
+        assert "bitnami" not in str(load(variables).given)
+        with pytest.raises(ConfigError, match="no password"):
+            load(variables | {"KAFKA_CLIENT_USERS": "ann"})
+    assert "bitnami" in str(load(WITH_SASL | {"KAFKA_CLIENT_PASSWORDS": "bitnami"}).given)
+    (root / "bitnami/kafka/config").mkdir(parents=True)
+    (root / "bitnami/kafka/config/server.properties").write_text("num.partitions=2")
+    assert "user_user" not in str(load(WITH_SASL | IN_IMAGE).given)
 
 
 def test_bitnamis_brokers_log_in_to_each_other():
