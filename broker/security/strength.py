@@ -7,7 +7,7 @@ equals Java's rules. So those two are checked after the handshake, before any da
 import logging
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cryptography import x509
@@ -40,12 +40,7 @@ def limit_strength(
     # A server here has no group for DHE, and a low level would let a peer choose a weak one.
     known = [each for each in context.get_ciphers() if each["kea"] != "kx-dhe"]
     wanted = set(map(_plain_name, suites))
-    allowed = {
-        each["name"]
-        for each in known
-        if not suites
-        or ("RSA" if each["kea"] == "kx-rsa" else "") + _plain_name(each["name"]) in wanted
-    }
+    allowed = {each["name"] for each in known if not suites or _name_of(each) in wanted}
     newest = [each["name"] for each in known if each["protocol"] == "TLSv1.3"]
     older = [each["name"] for each in known if each["name"] in allowed.difference(newest)]
     # As a server, OpenSSL takes its first suite of TLS 1.3 from any client that has it.
@@ -70,6 +65,11 @@ def limit_strength(
 
 def _plain_name(suite: str) -> str:
     return re.sub(_FILLERS, "", suite)
+
+
+def _name_of(suite: Mapping[str, Any]) -> str:
+    """OpenSSL's name leaves out a key exchange by RSA."""
+    return ("RSA" if suite["kea"] == "kx-rsa" else "") + _plain_name(suite["name"])
 
 
 def _limit_versions(context: ssl.SSLContext, has_older: bool, has_newest: bool) -> None:

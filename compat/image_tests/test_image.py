@@ -219,7 +219,8 @@ def test_wurstmeisters_volume_and_zookeeper_stay_kafkas_and_the_printed_steps_im
             for _ in range(2):
                 assert "id=1001]" in started(container).output()
                 container.stop()
-            assert "id=1002]" in started(copy := follow_advice({})[0]).output()
+            copy, _ = follow_advice({})
+            assert "id=1002]" in started(copy).output()
             copy.stop()
             forget = (
                 f"from kazoo.client import KazooClient as K; k = K('127.0.0.1:{zookeeper.port}');"

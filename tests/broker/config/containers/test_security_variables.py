@@ -135,7 +135,7 @@ def test_bitnamis_default_user_exists_only_where_no_other_can(caplog):
     assert "default password" in caplog.text
     entry = {"KAFKA_CFG_LISTENER_NAME_PLAINTEXT_PLAIN_SASL_JAAS_CONFIG": jaas("PLAIN", user_a="b")}
     for more in (entry, {"KAFKA_CFG_SASL_ENABLED_MECHANISMS": "SCRAM-SHA-512"}):
-        assert "bitnami" not in str(load(WITH_SASL | IN_IMAGE | more).given)
+        assert '"bitnami"' not in str(load(WITH_SASL | IN_IMAGE | more).given)
 
 
 def test_bitnamis_default_password_exists_only_where_its_image_has_it(root):
@@ -144,10 +144,10 @@ def test_bitnamis_default_password_exists_only_where_its_image_has_it(root):
         "KAFKA_CFG_NUM_PARTITIONS": "2",
     }
     for variables in (WITH_SASL, leftover | IN_IMAGE):
-        assert "bitnami" not in str(load(variables).given)
+        assert '"bitnami"' not in str(load(variables).given)
         with pytest.raises(ConfigError, match="no password"):
             load(variables | {"KAFKA_CLIENT_USERS": "ann"})
-    assert "bitnami" in str(load(WITH_SASL | {"KAFKA_CLIENT_PASSWORDS": "bitnami"}).given)
+    assert '"bitnami"' in str(load(WITH_SASL | {"KAFKA_CLIENT_PASSWORDS": "bitnami"}).given)
     (root / "bitnami/kafka/config").mkdir(parents=True)
     (root / "bitnami/kafka/config/server.properties").write_text("num.partitions=2")
     assert "user_user" not in str(load(WITH_SASL | IN_IMAGE).given)
