@@ -18,6 +18,7 @@ _VARIABLES = (
 _SAME_NAME = ("java.security.auth.login.config", "zookeeper.sasl.client")
 _SETTINGS = {name: name for name in _SAME_NAME} | {
     "zookeeper.client.secure": "zookeeper.ssl.client.enable",
+    "zookeeper.ssl.ciphersuites": "zookeeper.ssl.cipher.suites",
     "zookeeper.ssl.keyStore.location": "zookeeper.ssl.keystore.location",
     "zookeeper.ssl.keyStore.password": "zookeeper.ssl.keystore.password",
     "zookeeper.ssl.trustStore.location": "zookeeper.ssl.truststore.location",

@@ -249,12 +249,13 @@ def test_a_volume_that_kafka_wrote_is_left_alone_and_the_printed_steps_import_it
         run("kcat", "-b", kafka.bootstrap, "-P", "-t", topic, input="from-kafka")
         kafka.node().stop()
         run("cp", "--archive", kafka.node().data_dir, tmp_path / "data")
+    run("chown", "-R", "1001", tmp_path / "data")  # Bitnami's user
     before, volumes = listing(tmp_path / "data"), {"/var/lib/kafka/data": tmp_path / "data"}
     advice = Container(network, volumes=volumes).run("klamm", "serve", check=False).stderr
     variables = dict(re.findall(r"environment: (\w+)=(.*)", advice))
     volumes[re.search(r"volumes: klamm-data:(.*)", advice)[1]] = tmp_path / "new"
-    container = Container(network, variables, volumes)
-    container.run(*shlex.split(re.search(r"SERVICE (.*)", advice)[1]))
+    container = Container(network, variables, volumes, re.search(r'user: "(.*)"', advice)[1])
+    finished(container, *shlex.split(re.search(r"SERVICE (.*)", advice)[1]))
     started(container)
     assert round_trip("localhost:9092", topic=topic)[0] == "from-kafka"
     assert listing(tmp_path / "data") == before

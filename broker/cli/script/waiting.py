@@ -1,6 +1,8 @@
 """cub and nc, as far as they wait for a service."""
 
 import socket
+import sys
+from contextlib import suppress
 
 import click
 import trio
@@ -76,18 +78,22 @@ def sr_ready(host: str, port: int, timeout: float) -> None:
 @click.command()
 @click.argument("host")
 @click.argument("port", type=click.IntRange(1, 65535))
-@click.option("-z", "only_connect", is_flag=True, help="Required: it sends no data.")
+@click.option("-z", "only_connect", is_flag=True, help="Only connect.")
 @click.option("-v", "verbose", count=True)
 @click.option("-w", "timeout", type=click.FloatRange(0, min_open=True), metavar="SECONDS")
 def nc(host: str, port: int, only_connect: bool, verbose: int, timeout: float | None) -> None:
-    """Exit with 0 if the port takes a connection, and else with 1."""
-    if not only_connect:
-        raise click.UsageError("Klamm's stand-in for nc has only the form `nc -z HOST PORT`.")
+    """Send the input to a port and print the answer. Exit with 1 if it takes no connection."""
     try:
-        socket.create_connection((host, port), timeout).close()
+        connection = socket.create_connection((host, port), timeout)
     except (OSError, UnicodeError) as error:
         if verbose:
             click.echo(f"nc: connect to {host} port {port} (tcp) failed: {error}", err=True)
         raise SystemExit(1) from None
     if verbose:
         click.echo(f"Connection to {host} {port} port [tcp/*] succeeded!", err=True)
+    with connection, suppress(OSError):
+        if not only_connect:
+            connection.sendall(sys.stdin.buffer.read())
+            connection.shutdown(socket.SHUT_WR)
+            while answer := connection.recv(65536):
+                click.echo(answer, nl=False)

@@ -89,12 +89,15 @@ def _ways_past(source: Path, settings: Settings) -> str:
     if not has_room:
         lines.append(f"  volumes: klamm-data:{target}")
     command = shlex.join(["klamm", "log", "import", str(source), "--data-dir", str(target)])
+    # Kafka keeps its metadata snapshots from all other users.
+    closed = next((each for each in source.rglob("*") if not os.access(each, os.R_OK)), None)
+    also = f'add `user: "{closed.lstat().st_uid}"` and ' if closed else ""
     return "\n".join(
         [
             f"{str(source)!r} holds Apache Kafka's data, which Klamm leaves untouched.",
             "To start afresh, add this to the service:",
             *lines,
-            "To bring the topics and offsets along, also run this before the next start:",
+            f"To bring the topics and offsets along, also {also}run this before the next start:",
             f"  docker compose run --rm --no-deps SERVICE {command}",
         ]
     )

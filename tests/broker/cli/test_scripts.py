@@ -64,7 +64,7 @@ def test_a_dot_in_a_name_deletes_no_other_topic(script, klamm):
         ("kafka-console-consumer --topic t --property value.deserializer=Long", "no property"),
         ("kafka-console-producer --topic t --property parse.keys=true", "no property parse.keys"),
         ("kafka-consumer-groups --reset-offsets --group g --topic t", "needs one of"),
-        ("nc localhost 9", "only the form"),
+        ("nc -l localhost 9", "-l"),
     ],
 )
 def test_a_form_that_is_not_mapped_fails(script, line, cause):
@@ -168,6 +168,10 @@ def test_scripts_wait_for_a_broker_that_starts_later(script):
     with LocalCluster(port=port, topics=["late"]):
         assert waiting.communicate() == ("late\n", "")
         script(f"nc -zv -w 1 127.0.0.1 {port}")
+        script(f"nc 127.0.0.1 {port}")
+        # ApiVersions v0, whose answer repeats the correlation id.
+        request = "\0\0\0\x0a\0\x12\0\0ruok\0\0"
+        assert script(f"nc 127.0.0.1 {port}", input=request).stdout_bytes[4:8] == b"ruok"
         script(f"cub kafka-ready -b 127.0.0.1:{port} 1 20")
         too_few = script(f"cub kafka-ready -b 127.0.0.1:{port} 2 0.5", status=1)
         assert "Expected 2 brokers, but found only 1" in too_few.stderr
