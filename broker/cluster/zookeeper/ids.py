@@ -7,7 +7,7 @@ from ....storage.identity import read_identity
 from ...config import Settings
 from ..store import ClusterError, Unavailable
 from .kazoo_session import KazooSession
-from .session import Create, Put, Session
+from .session import Create, Put, ZooKeeperSession
 from .store import ZooKeeperStore
 
 # Its version counts the ids that have been given out.
@@ -30,7 +30,7 @@ async def with_generated_id(settings: Settings, disk: Disk) -> Settings:
     return settings.replace({"node.id": str(settings.reserved_broker_max_id + count)})
 
 
-async def _count_one_more(session: Session) -> int:
+async def _count_one_more(session: ZooKeeperSession) -> int:
     while True:
         if (counter := await session.get(_COUNTER)) is None:
             await session.commit(Create(_COUNTER))
