@@ -20,21 +20,21 @@ class Moves:
         self._outages = outages
         #: Held during a move, and by whatever must not find a partition without its leader.
         self.lock = trio.Lock()
+        self._moving = trio.Lock()
 
     def are_possible(self) -> bool:
         """There is another broker, and the test has taken none away."""
         return len(self._view.connected()) == len(self._outages.ids) > 1
 
     async def over(self) -> None:
-        while self.lock.locked():
-            async with self.lock:
+        while self._moving.locked():
+            async with self._moving:
                 pass
 
     async def move_leaders(self, partitions: Iterable[tuple[str, int]]) -> None:
         """A partition that no other broker can lead stays where it is."""
-        async with self.lock:
-            # Shielded, since the request's connection may close halfway.
-            with trio.CancelScope(shield=True, relative_deadline=_LONGEST_SECONDS):
+        async with self.lock, self._moving:
+            with trio.move_on_after(_LONGEST_SECONDS):
                 for topic, index in partitions:
                     with suppress(KafkaError, ValueError):
                         self._view.topic(topic, index)

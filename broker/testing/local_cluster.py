@@ -10,9 +10,9 @@ from types import NoneType
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from ...protocol import records as wire
-from ..config import ConfigError, Settings, data_dir_setting
+from ..config import data_dir_setting
 from ..controller.topics import DEFAULT, NewTopic
-from ..launch import Seeder, with_ports
+from ..launch import Seeder
 from ..monitoring.errors import SentError
 from ..sandbox import groups
 from ..sandbox.ageing import Timeouts, milliseconds_past
@@ -32,6 +32,7 @@ from .contents import (
     as_text,
     read_topics,
 )
+from .defaults import parse_settings
 from .faults import ActiveFault, Faults
 from .waits import SILENCE_SECONDS, TIMEOUT_SECONDS, AsyncWaits, explained, search
 
@@ -41,29 +42,6 @@ if TYPE_CHECKING:
 _Client = Literal["librdkafka", "java", "kafka-python"]
 
 _MOST_BROKERS = 100
-_MOST_REPLICAS = 3
-_FOR_TESTS = {
-    # A leader stays where the test put it.
-    "auto.leader.rebalance.enable": "false",
-    # A broker that is cut off stops leading after this long.
-    "zookeeper.session.timeout.ms": "500",
-}
-_UNLIKE_KAFKA = {
-    # A member hears of a rebalance with its next heartbeat.
-    "group.consumer.heartbeat.interval.ms": "100",
-    "group.share.heartbeat.interval.ms": "100",
-    # A client whose clock is frozen may stamp its records with any year.
-    "log.message.timestamp.after.max.ms": str(2**63 - 1),
-    "offsets.topic.num.partitions": "3",
-    "share.coordinator.state.topic.num.partitions": "3",
-    "transaction.state.log.num.partitions": "3",
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": "100",
-}
-_OWN_ARGUMENTS = {
-    "log.dir": "give data_dir",
-    "log.dirs": "give data_dir",
-    "zookeeper.connect": "it is a cluster of its own",
-}
 
 
 class LocalCluster:
@@ -109,7 +87,7 @@ class LocalCluster:
             self._seed = local = LocalSeed(seed, given)
             given = local.start_settings
         entries, self._topics = read_topics(topics)
-        self._settings = _parse_settings(brokers, entries, given, port)
+        self._settings = parse_settings(brokers, entries, given, port)
         self._chaos = chaos
         self._count = brokers
         self._data_dir = data_dir
@@ -433,19 +411,6 @@ class LocalCluster:
         seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
         milliseconds = milliseconds_past(seconds)
         self._thread.call(lambda sandbox: sandbox.ageing.advance(milliseconds, timeouts))
-
-
-def _parse_settings(brokers: int, topics: list[str], given: dict[str, str], port: int) -> Settings:
-    for name in given.keys() & _OWN_ARGUMENTS:
-        raise ConfigError(f"LocalCluster does not take {name}: {_OWN_ARGUMENTS[name]}.")
-    entries = [given.get("create.topics", ""), *topics]
-    replicas = {"default.replication.factor": str(min(brokers, _MOST_REPLICAS))}
-    first_topics = {"create.topics": ",".join(filter(None, entries))}
-    quick = {} if given.get("like.kafka") else _UNLIKE_KAFKA
-    settings = Settings.parse(_FOR_TESTS | quick | replicas | given | first_topics)
-    if "listeners" in given and not port:
-        return settings
-    return with_ports(settings, {settings.client_listeners[0].name: port})
 
 
 def _for_aiokafka(settings: dict[str, Any]) -> dict[str, Any]:

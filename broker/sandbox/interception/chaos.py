@@ -128,11 +128,15 @@ def _is_from_member(request: Any) -> bool:
 
 
 def _can_be_retried(produce: Any, kind: Fault) -> bool:
-    """Chaos must not lose records that no client could save."""
+    """Chaos must not fail a service that does everything right."""
     if kind is _DELAY:
         return True
     if produce.acks == 0:
         return False
+    # A transaction cannot store a record twice. And librdkafka 2.16 may hang in
+    # send_offsets_to_transaction once it has lost its only connection to a broker.
+    if kind is _LOSS:
+        return produce.transactional_id is None
     if kind is not _NOT_LEADER:
         return True
     # A log takes any sequence from a producer that it does not know. So if only the very first

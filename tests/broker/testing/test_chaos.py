@@ -20,11 +20,11 @@ def ask(cluster, api, version, request, broker=1):
         return api.decode_response(version, memoryview(file.read(size)))[1] if size else None
 
 
-def write(cluster, *partitions, acks=-1, broker=1):
+def write(cluster, *partitions, acks=-1, broker=1, **more):
     batch = bytes(build_batch([Record(None, b"a", [], -1)], 1))
     data = [produce.PartitionProduceData(index=index, records=batch) for index in partitions]
     topic = produce.TopicProduceData(name="orders", partition_data=data)
-    request = produce.ProduceRequest(acks=acks, timeout_ms=30_000, topic_data=[topic])
+    request = produce.ProduceRequest(acks=acks, timeout_ms=30_000, topic_data=[topic], **more)
     if (reply := ask(cluster, produce.PRODUCE, 9, request, broker)) is None:
         return None
     [topic] = reply.responses
@@ -114,6 +114,12 @@ def test_the_reported_calls_do_the_same_again(kafka_cluster):
     for call in report.partition("Chaos with seed 1")[2].splitlines()[1:]:
         eval(call, {"cluster": kafka_cluster})
     assert outcomes() == first
+
+
+def test_chaos_loses_no_reply_in_a_transaction(kafka_cluster):
+    for more, loses in (({}, True), ({"transactional_id": "billing"}, False)):
+        kafka_cluster.faults.chaos(3)
+        assert (None in [write(kafka_cluster, 0, **more) for _ in range(8)]) == loses
 
 
 @pytest.mark.parametrize("seed", range(3))
