@@ -40,23 +40,28 @@ class SettingsOwner(NamedTuple):
     name: str
 
 
-class Setting(Struct):
+class Setting(Struct, omit_defaults=True):
     name: str
     value: str | None  # A broker does not tell secrets.
     source: str
     secret: bool
     #: The source, key and value of all that would apply to it, the strongest first.
     layers: list[tuple[str, str, str | None]]
+    #: These two are filled in only where `documented` asks for them.
+    description: str = ""
+    read_only: bool = False
 
 
 async def describe_configs(
-    client: ClusterClient, owner: SettingsOwner, *, defaults: bool = False
+    client: ClusterClient, owner: SettingsOwner, *, defaults: bool = False, documented: bool = False
 ) -> list[Setting]:
     """Those that were set on `owner` itself, and with `defaults` those that it inherits too."""
     resource = describe.DescribeConfigsResource(
         resource_type=owner.kind, resource_name=owner.name, configuration_keys=None
     )
-    request = describe.DescribeConfigsRequest(resources=[resource], include_synonyms=True)
+    request = describe.DescribeConfigsRequest(
+        resources=[resource], include_synonyms=True, include_documentation=documented
+    )
     node = await _broker_for(client, owner)
     (described,) = (await client.request(node, describe.DESCRIBE_CONFIGS, request)).results
     check(described)
@@ -68,6 +73,8 @@ async def describe_configs(
             _source(each.config_source),
             each.is_sensitive,
             [(_source(it.source), it.name, it.value) for it in each.synonyms],
+            each.documentation or "",
+            documented and each.read_only,
         )
         for each in sorted(described.configs, key=lambda each: each.name)
         if defaults or _source(each.config_source) == own

@@ -159,10 +159,17 @@ async def truncate_topic(
     wanted = await client.partitions(name, indexes)
     old = await list_offsets(client, name, wanted, EARLIEST)
     new = await resolve(client, name, wanted, before)
+    if not dry_run:
+        await delete_before(client, name, new)
+    return [Truncation(index, old[index], new[index]) for index in wanted]
+
+
+async def delete_before(client: ClusterClient, name: str, offsets: Mapping[int, int]) -> None:
+    """Carries out what a dry run of `truncate_topic` has planned."""
 
     async def attempt() -> None:
-        for leader, led in (await leaders_of(client, name, wanted)).items():
-            cuts = [DeleteRecordsPartition(partition_index=i, offset=new[i]) for i in led]
+        for leader, led in (await leaders_of(client, name, offsets)).items():
+            cuts = [DeleteRecordsPartition(partition_index=i, offset=offsets[i]) for i in led]
             request = DeleteRecordsRequest(
                 topics=[DeleteRecordsTopic(name=name, partitions=cuts)],
                 timeout_ms=_timeout_ms(client),
@@ -175,9 +182,7 @@ async def truncate_topic(
                     )
                 check(result)
 
-    if not dry_run:
-        await client.retry(attempt)
-    return [Truncation(index, old[index], new[index]) for index in wanted]
+    await client.retry(attempt)
 
 
 async def delete_topic(client: ClusterClient, name: str) -> None:

@@ -1,16 +1,17 @@
 """Showing transactions, and aborting those that hold consumers back."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from ...protocol.errors import ErrorCode
+from ...protocol.errors import ErrorCode, KafkaError
 from ...protocol.messages import describe_producers as producers
 from ...protocol.messages import describe_transactions as describe
 from ...protocol.messages import write_txn_markers as markers
 from ...protocol.messages.init_producer_id import INIT_PRODUCER_ID, InitProducerIdRequest
 from ...protocol.messages.list_transactions import LIST_TRANSACTIONS, ListTransactionsRequest
+from ..metadata.image import TRANSACTIONS_TOPIC
 from .client import OF_TRANSACTION, ClusterClient, CommandError, check
 from .offsets import leaders_of
 
@@ -126,6 +127,44 @@ async def list_producers(
     return await client.retry(attempt)
 
 
+async def _coordinated(
+    client: ClusterClient, producer_ids: Collection[int]
+) -> dict[tuple[int, str, int], str]:
+    """The transactional ids of those producers, by producer id, topic and partition."""
+    (state,) = (await client.metadata([TRANSACTIONS_TOPIC])).topics
+    if any(each.leader_id < 0 for each in state.partitions):
+        raise KafkaError(
+            ErrorCode.COORDINATOR_NOT_AVAILABLE,
+            "A transaction coordinator is down, so nobody can tell whether a transaction hangs.",
+        )
+    found: dict[tuple[int, str, int], str] = {}
+    for each in await list_transactions(client):
+        if each.producer_id in producer_ids:
+            detail = await describe_transaction(client, each.transactional_id)
+            for topic, indexes in detail.partitions.items():
+                found |= {(each.producer_id, topic, i): each.transactional_id for i in indexes}
+    return found
+
+
+async def find_hanging(
+    client: ClusterClient, partitions: Iterable[tuple[str, int]]
+) -> list[tuple[str, ProducerSummary]]:
+    """The transactions that are open in those partitions and that no coordinator will end."""
+    opened = [
+        (topic, each)
+        for topic, index in sorted(partitions)
+        for each in await list_producers(client, topic, [index])
+        if each.open_from is not None
+    ]
+    known = await _coordinated(client, {each.producer_id for _, each in opened}) if opened else {}
+    return [
+        (topic, each)
+        for topic, each in opened
+        if (each.producer_id, topic, each.partition) not in known
+        and each in await list_producers(client, topic, [each.partition])  # Or it has just ended.
+    ]
+
+
 async def abort_hanging(client: ClusterClient, topic: str, index: int, offset: int) -> None:
     """Abort, in one partition, the transaction from `offset` that no coordinator will end."""
     known = await list_producers(client, topic, [index])
@@ -135,15 +174,13 @@ async def abort_hanging(client: ClusterClient, topic: str, index: int, offset: i
             f"No open transaction starts at offset {offset} of {topic}-{index}. "
             "`klamm transactions producers` shows those that are open."
         )
-    for each in await list_transactions(client):
-        if each.producer_id == producer.producer_id:
-            detail = await describe_transaction(client, each.transactional_id)
-            # Its producer could still commit the rest, and would believe that all was committed.
-            if index in detail.partitions.get(topic, ()):
-                raise CommandError(
-                    f"That transaction does not hang: it is {each.transactional_id!r}. "
-                    "Abort it by that id, so that it ends in all of its partitions."
-                )
+    coordinated = await _coordinated(client, [producer.producer_id])
+    # Its producer could still commit the rest, and would believe that all was committed.
+    if (name := coordinated.get((producer.producer_id, topic, index))) is not None:
+        raise CommandError(
+            f"That transaction does not hang: it is {name!r}. "
+            "Abort it by that id, so that it ends in all of its partitions."
+        )
     marker = markers.WritableTxnMarker(
         producer_id=producer.producer_id,
         producer_epoch=producer.producer_epoch,

@@ -36,6 +36,7 @@ class Finding(Struct, frozen=True):
     advice: str
     topic: str = ""
     group: str = ""
+    is_of_transaction: bool = False
 
 
 def findings(
@@ -103,6 +104,7 @@ class _Look:
                         "get nothing past its first record until it is committed or aborted. "
                         f"It times out after {each.transaction_timeout_ms / 1000:,.0f} s.",
                         topic,
+                        is_of_transaction=True,
                     )
 
     def missing_topics(self, groups: list[GroupDetail]) -> Iterator[Finding]:

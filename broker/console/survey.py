@@ -135,11 +135,8 @@ class ClusterSurvey:
             sample.lacks_groups = lacking
 
         async def of_broker(node_id: int) -> None:
-            keys = led[node_id]
-            for at in range(0, len(keys), _PARTITIONS_A_REQUEST):
-                some = keys[at : at + _PARTITIONS_A_REQUEST]
-                sample.starts |= await self._offsets(node_id, some, EARLIEST)
-                sample.ends |= await self._offsets(node_id, some, LATEST)
+            sample.starts |= await self._offsets(node_id, led[node_id], EARLIEST)
+            sample.ends |= await self._offsets(node_id, led[node_id], LATEST)
             sample.transactions += await self._open_transactions(node_id)
 
         for step in [partial(of_groups), *(partial(of_broker, b.id) for b in image.live_brokers())]:
@@ -155,13 +152,38 @@ class ClusterSurvey:
         self._internal_read = read.intersection(INTERNAL_TOPICS)
         return sample
 
-    async def _offsets(self, node_id: int, keys: list[Key], which: int) -> dict[Key, int]:
+    async def held_back(self, sample: Sample) -> list[Key]:
+        """The partitions in which a transaction is open, whether or not a coordinator knows it."""
+        led: dict[int, list[Key]] = defaultdict(list)
+        for topic, index, partition in sample.image.partitions():
+            if partition.leader != NO_LEADER:
+                led[partition.leader].append((topic.name, index))
+        found = []
+        for node_id, keys in led.items():
+            ends = await self._offsets(node_id, keys, LATEST)
+            stable = await self._offsets(node_id, keys, LATEST, committed=True)
+            found += [key for key, offset in stable.items() if offset < ends.get(key, 0)]
+        return found
+
+    async def _offsets(
+        self, node_id: int, keys: list[Key], which: int, *, committed: bool = False
+    ) -> dict[Key, int]:
+        found: dict[Key, int] = {}
+        for at in range(0, len(keys), _PARTITIONS_A_REQUEST):
+            some = keys[at : at + _PARTITIONS_A_REQUEST]
+            found |= await self._list_offsets(node_id, some, which, committed)
+        return found
+
+    async def _list_offsets(
+        self, node_id: int, keys: list[Key], which: int, committed: bool
+    ) -> dict[Key, int]:
         topics: dict[str, list[list_offsets.ListOffsetsPartition]] = defaultdict(list)
         for name, index in keys:
             wanted = list_offsets.ListOffsetsPartition(partition_index=index, timestamp=which)
             topics[name].append(wanted)
         request = list_offsets.ListOffsetsRequest(
             replica_id=-1,
+            isolation_level=int(committed),
             topics=[list_offsets.ListOffsetsTopic(name=n, partitions=p) for n, p in topics.items()],
         )
         response = await self._client.request(node_id, list_offsets.LIST_OFFSETS, request)
