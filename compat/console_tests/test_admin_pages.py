@@ -194,7 +194,8 @@ def test_a_user_is_made_allowed_and_removed(page, secured):
         *("/group/delete?id=g", "/transactions/abort?id=t", "/transactions/abort-hanging"),
     ):
         assert secured.submit(path, ann, **fields).status == 403, path
-        assert secured.submit(path, ADMIN, token="zz", at="x", total="x").status in (400, 404), path
+        damaged = secured.submit(path, ADMIN, token="zz", at="x", total="x", confirmed="x")
+        assert damaged.status in (400, 404), path
 
     submit(page, "Remove", "Remove it")
     assert secured.get(records, login=ann).status == 403
