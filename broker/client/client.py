@@ -118,6 +118,11 @@ class ClusterClient:
         """The chosen indexes in order, or if there are none, all that the topic has."""
         return sorted(set(chosen)) or range(len((await self.topic(topic)).partitions))
 
+    async def lacks_leader(self, topic: str) -> bool:
+        """In any of its partitions. False for a topic that does not exist."""
+        (found,) = (await self.metadata([topic])).topics
+        return any(each.leader_id < 0 for each in found.partitions)
+
     async def broker_ids(self) -> list[int]:
         """Of the live brokers, in order."""
         return sorted(broker.node_id for broker in (await self.metadata()).brokers)

@@ -28,15 +28,19 @@ from ...protocol.messages.share_group_describe import (
     SHARE_GROUP_DESCRIBE,
     ShareGroupDescribeRequest,
 )
-from ..monitoring.lag import Key, PartitionProgress, progress_in, topics_read
+from ..monitoring.lag import (
+    NO_COORDINATOR,
+    OFFSETS_TOPIC,
+    Key,
+    PartitionProgress,
+    progress_in,
+    topics_read,
+)
 from .client import ClusterClient, CommandError, check
 from .offsets import EARLIEST, LATEST, Position, list_offsets, resolve
 
 #: As a position's time in `reset_offsets`: where the group is now.
 COMMITTED = -100
-
-OFFSETS_TOPIC = "__consumer_offsets"
-NO_COORDINATOR = "Some groups have no coordinator now, so nothing is known of them."
 
 _NO_MEMBER = ("", -1)
 
@@ -89,8 +93,7 @@ async def find_group(client: ClusterClient, name: str) -> GroupSummary | None:
 async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
     group = await find_group(client, name)
     if group is None:
-        (offsets,) = (await client.metadata([OFFSETS_TOPIC])).topics
-        if any(each.leader_id < 0 for each in offsets.partitions):
+        if await client.lacks_leader(OFFSETS_TOPIC):
             raise CommandError(f"The group {name!r} was not found. {NO_COORDINATOR}")
         raise CommandError(f"There is no group {name!r}. `klamm groups list` names all.")
     members = await members_of(client, group)

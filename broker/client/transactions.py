@@ -131,8 +131,7 @@ async def _coordinated(
     client: ClusterClient, producer_ids: Collection[int]
 ) -> dict[tuple[int, str, int], str]:
     """The transactional ids of those producers, by producer id, topic and partition."""
-    (state,) = (await client.metadata([TRANSACTIONS_TOPIC])).topics
-    if any(each.leader_id < 0 for each in state.partitions):
+    if await client.lacks_leader(TRANSACTIONS_TOPIC):
         raise KafkaError(
             ErrorCode.COORDINATOR_NOT_AVAILABLE,
             "A transaction coordinator is down, so nobody can tell whether a transaction hangs.",

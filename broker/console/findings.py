@@ -212,8 +212,8 @@ class _Look:
         for topic, count in sorted(skipped.items()):
             yield Finding(
                 f"The group “{group.name}” started at the end of “{topic}”.",
-                f"It had no committed offset, so it skipped the {count:,} record(s) already "
-                f"there. {_RESET_THE_GROUP}",
+                f"It had no committed offset, or one whose record is gone, so it skipped the "
+                f"{count:,} record(s) already there. {_RESET_THE_GROUP}",
                 topic,
                 group.name,
             )

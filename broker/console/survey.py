@@ -19,7 +19,7 @@ from ..client.client import ClusterClient
 from ..client.groups import GroupDetail
 from ..client.offsets import EARLIEST, LATEST
 from ..metadata.image import INTERNAL_TOPICS, NO_LEADER, Image
-from ..monitoring.lag import Key, Lag
+from ..monitoring.lag import OFFSETS_TOPIC, Key, Lag
 from ..sandbox.view import View
 
 _log = logging.getLogger(__name__)
@@ -123,8 +123,7 @@ class ClusterSurvey:
         found: list[tuple[groups.GroupSummary, list[groups.MemberSummary], dict[Key, int]]] = []
 
         async def of_groups() -> None:
-            offsets = image.topics.get(groups.OFFSETS_TOPIC)
-            lacking = bool(offsets and any(it.leader == NO_LEADER for it in offsets.partitions))
+            lacking = self._view.lacks_leader(OFFSETS_TOPIC)
             for group in await groups.list_groups(self._client):
                 try:
                     members = await groups.members_of(self._client, group)

@@ -49,6 +49,8 @@ class ConsumerActivity(Struct, eq=False):
     told_ends: dict[Key, int] = {}
     #: By topic and partition.
     starts: dict[str, dict[int, FirstFetch]] = {}
+    #: Where its offset was out of range, so that it must start again.
+    out_of_range: set[Key] = set()
     fetched_at: float = 0.0
     #: The topics that it was sent records of.
     served: set[str] = set()
@@ -81,16 +83,15 @@ class Consumers:
 
     def forget_topics(self, old: Image, new: Image) -> None:
         """What was true of a deleted topic is not true of the next one of that name."""
-        if old.topics is new.topics:
-            return
-        for activity in self.connections.values():
-            for name in [n for n in activity.missing if n in new.topics]:
-                del activity.missing[name]
-            for name in [n for n in activity.starts if n in old.topics and n not in new.topics]:
-                del activity.starts[name]
+        for name in new.topics.changed_since(old.topics):
+            if name in new.topics:
+                continue
+            for activity in self.connections.values():
+                activity.starts.pop(name, None)
                 activity.served.discard(name)
-        for key in [k for k in self._lookups if k[0] in old.topics and k[0] not in new.topics]:
-            del self._lookups[key]
+                activity.missing.pop(name, None)
+            for index in range(len(old.topics[name].partitions)):
+                self._lookups.pop((name, index), None)
 
     def note_member(self, caller: Caller, request: Any, response: Any) -> None:
         """Of a SyncGroup, or a heartbeat of either protocol."""
@@ -157,6 +158,18 @@ class Consumers:
                 if each.partition not in starts and 0 <= each.partition < len(known.partitions):
                     key = known.name, each.partition
                     starts[each.partition] = self._start(caller, key, each.fetch_offset)
+                elif (
+                    activity.out_of_range and (known.name, each.partition) in activity.out_of_range
+                ):
+                    activity.out_of_range.remove(key := (known.name, each.partition))
+                    start = starts[each.partition]
+                    start.offset = each.fetch_offset
+                    start.at_end = activity.told_ends.pop(key, None) == start.offset
+
+    def note_out_of_range(self, caller: Caller, topic: str, index: int) -> None:
+        activity = self.of(caller)
+        if index in activity.starts.get(topic, ()):
+            activity.out_of_range.add((topic, index))
 
     def _start(self, caller: Caller, key: Key, offset: int) -> FirstFetch:
         """A consumer fetches on another connection than it speaks to its group on. The two are
@@ -171,6 +184,8 @@ class Consumers:
         members = resuming or [other for other, committed in alike.items() if committed < 0]
         for other in resuming[:1] or members:
             del lookups[other]
+        if not lookups:
+            self._lookups.pop(key, None)
         at_end = self.of(caller).told_ends.pop(key, None) == offset and not resuming
         member = self.connections[members[0]] if len(members) == 1 else None
         if member:

@@ -6,6 +6,10 @@ from msgspec import Struct
 
 Key = tuple[str, int]
 
+#: A group's coordinator is the leader of one of this topic's partitions.
+OFFSETS_TOPIC = "__consumer_offsets"
+NO_COORDINATOR = "Some groups have no coordinator now, so nothing is known of them."
+
 
 class PartitionProgress(Struct):
     """A group's place in one partition. With no leader to ask, the end and the lag are None."""

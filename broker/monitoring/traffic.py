@@ -141,7 +141,11 @@ class Traffic:
         return answer(caller, request)
 
     def _note_errors(self, api: str, caller: Caller, response: Any) -> None:
-        self._count(errors_of_reply(api, caller, response))
+        errors = list(errors_of_reply(api, caller, response))
+        self._count(errors)
+        for each, _ in errors:
+            if each.error == "OFFSET_OUT_OF_RANGE" and each.topic and each.partition is not None:
+                self.consumers.note_out_of_range(caller, each.topic, each.partition)
 
     def _note_hangup(self, caller: Caller, cause: Exception) -> None:
         self._count(errors_of_hangup(caller, cause))

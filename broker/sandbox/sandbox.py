@@ -16,6 +16,7 @@ from ..controller.topics import NewTopic, create_topics
 from ..host.failures import contained
 from ..launch import Brokers
 from ..metadata.records import Decision, TopicDeleted
+from ..monitoring.lag import NO_COORDINATOR, OFFSETS_TOPIC
 from . import groups, records
 from .ageing import TRANSACTIONS, Ageing
 from .interception.faults import Fault
@@ -274,6 +275,7 @@ class Sandbox:
         if view.connected():
             sections["Topics"] = [self._topic_line(*each) for each in self.topics().items()]
             sections["Groups"] = [str(groups.describe(view, id)) for id in groups.group_ids(view)]
+            sections["Groups"] += [NO_COORDINATOR] if view.lacks_leader(OFFSETS_TOPIC) else []
             if latest := await self.with_schemas(self._latest_records()):
                 sections["Latest records"] = [record.brief() for record in latest]
         if interceptor.record_errors or interceptor.errors:

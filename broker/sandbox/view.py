@@ -11,7 +11,7 @@ from ..api.services import Services
 from ..coordinators.runtime import Runtime
 from ..coordinators.shard import Shard
 from ..launch import Brokers
-from ..metadata.image import Image, Topic
+from ..metadata.image import NO_LEADER, Image, Topic
 from ..replication.replica import Replica
 
 #: For what the brokers do by themselves within moments, such as an election.
@@ -62,6 +62,11 @@ class View:
 
     def leaders(self, name: str) -> list[Replica]:
         return [self.leader(name, index) for index in range(len(self.topic(name).partitions))]
+
+    def lacks_leader(self, name: str) -> bool:
+        """In any of the topic's partitions. False for one that does not exist."""
+        topic = self.image.topics.get(name)
+        return topic is not None and any(each.leader == NO_LEADER for each in topic.partitions)
 
     def shards(self, runtime_of: RuntimeOf) -> Iterator[Shard[Any]]:
         for broker in self.connected():

@@ -13,6 +13,7 @@ from harness.members.scene import HERE, Member
 from harness.waiting import wait_until
 from playwright.sync_api import expect
 from support.browser import follow, sees, submit
+from support.console import ConsoleProcess
 from support.process import run_klamm
 
 LATE = "started at the end"
@@ -99,6 +100,22 @@ def test_lag_counts_what_is_uncommitted_and_names_what_is_gone_or_unknown(page, 
     assert 'klamm_group_unknown_partitions{group="billing"} 1.0' in metrics
 
 
+def test_a_group_with_no_coordinator_is_not_called_missing(browser):
+    one_copy = "--override=offsets.topic.replication.factor=1"
+    with ConsoleProcess("--ephemeral", "--brokers", 2, one_copy, "--topic=orders") as console:
+        for group in "ab":  # Their partitions are neighbours, so each broker coordinates one.
+            commit(console, group, {0: 0})
+        console.call("brokers/2", action="stop")
+        console.wait_for("/metrics", "klamm_groups_unknown 1.0")
+        [lost] = [group for group in "ab" if console.get(f"/group?id={group}").status == 503]
+        with browser.new_page(base_url=console.url) as page:
+            opens(page, console, "/", "Lag unknown")
+            opens(page, console, f"/group?id={lost}", "Some groups have no coordinator")
+        for command in (["list"], ["describe", lost]):
+            told = run_klamm("groups", *command, "-b", console.bootstrap_servers).stderr
+            assert "Some groups have no coordinator" in told
+
+
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_the_hint_for_a_misspelt_topic_ends_with_the_fix(page, console, protocol):
     console.produce("orders", "a")
@@ -141,6 +158,16 @@ def test_a_start_at_the_end_is_told_of_the_right_group(page, console, client, pr
     page.goto("/group?id=late")  # The advice can be followed, with or without offsets.
     submit(page, "Reset offsets", "Preview", "Reset", to="start")
     expect(page.locator("#lists tbody td")).to_contain_text(["orders", "0", "", "0", "3", "3"])
+
+
+def test_a_deleted_offset_leads_to_a_start_at_the_end(page, console):
+    console.produce("orders", "abcde")
+    commit(console, "billing", {0: 1})
+    admin = AdminClient({"bootstrap.servers": console.bootstrap_servers})
+    [deleting] = admin.delete_records([TopicPartition("orders", 0, 3)]).values()
+    deleting.result()
+    with console.consumer("billing", "orders", start="latest") as consumer:
+        opens(page, console, "/group?id=billing", "skipped the 2 record(s)", consumer)
 
 
 def test_asking_for_the_end_is_not_starting_there(page, console):

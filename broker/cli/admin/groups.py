@@ -5,7 +5,7 @@ import click
 from ...client import groups as client_groups
 from ...client.client import ClusterClient
 from ...client.offsets import Position
-from ...monitoring.lag import Lag
+from ...monitoring.lag import NO_COORDINATOR, OFFSETS_TOPIC, Lag
 from ..completion import complete_group, complete_topic
 from ..connecting import PositionType, on_cluster
 from ..output import json_option, print_json, print_table, say, show
@@ -21,7 +21,10 @@ def groups() -> None:
 @on_cluster
 async def list_groups(client: ClusterClient, as_json: bool) -> None:
     """List the groups."""
-    show(await client_groups.list_groups(client), as_json, "There are no groups.")
+    found = await client_groups.list_groups(client)
+    if is_partial := await client.lacks_leader(OFFSETS_TOPIC):
+        click.echo(NO_COORDINATOR, err=True)
+    show(found, as_json, "No group is known." if is_partial else "There are no groups.")
 
 
 @groups.command()

@@ -14,7 +14,7 @@ from ....protocol.errors import ErrorCode, KafkaError
 from ...client import groups
 from ...client.groups import GroupDetail
 from ...http.access import Visitor
-from ...monitoring.lag import Lag
+from ...monitoring.lag import NO_COORDINATOR, Lag
 from ...sandbox import groups as local_groups
 from ..console import Console, context_of
 from ..findings import findings
@@ -56,7 +56,7 @@ async def group(request: Request) -> Response:
     sample = await console.survey.current()
     row = next((r for r in group_rows(console, visitor, sample) if r["group"].name == name), None)
     if row is None and sample.lacks_groups:
-        raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, groups.NO_COORDINATOR)
+        raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, NO_COORDINATOR)
     if row is None:
         raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {name!r}.")
     others = [n for n, t in sample.image.topics.items() if not t.internal and visitor.sees_topic(n)]
