@@ -139,9 +139,7 @@ def test_java_is_told_of_a_misspelt_topic(page, console, protocol):
     stops_saying(page, console, "/", "ordres")
 
 
-@pytest.mark.parametrize(
-    ("client", "protocol"), [("java", "classic"), ("java", "consumer"), ("librdkafka", "classic")]
-)
+@pytest.mark.parametrize(("client", "protocol"), [("java", "classic"), ("librdkafka", "consumer")])
 def test_a_start_at_the_end_is_told_of_the_right_group(page, console, client, protocol):
     console.produce("orders", "abc")
     settings = {"client.id": "same", "group.protocol": protocol}

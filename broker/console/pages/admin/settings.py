@@ -47,20 +47,20 @@ async def settings(request: Request) -> Response:
 async def change_setting(request: Request) -> Response:
     (console, visitor), form = context_of(request), await form_of(request)
     word, shown = _owner(request, Operation.ALTER_CONFIGS)
+    _owner(request, Operation.DESCRIBE_CONFIGS)  # The preview shows the present value.
     for_all = shown.kind == ConfigKind.BROKER and form.get("scope") == "all"
     owner = SettingsOwner(shown.kind, ALL_BROKERS) if for_all else shown
     client, key = console.client.for_visitor(visitor), form.get("key", "")
+    found = await configs.describe_configs(client, shown, defaults=True)
+    old = next((each for each in found if each.name == key), None)
+    if old is None:
+        raise ValueError(f"There is no setting {key!r}.")
     value = None if "unset" in form else form.get("value", "")
     changes, unset = ({}, [key]) if value is None else ({key: value}, [])
     await configs.change_configs(client, owner, changes, unset, dry_run="confirmed" not in form)
     if "confirmed" in form:
         notice = f"{'Unset' if unset else 'Changed'} {key}."
         return done(request, f"/settings?{urlencode({word: shown.name, 'q': key})}", notice)
-    _owner(request, Operation.DESCRIBE_CONFIGS)  # The preview shows the present value.
-    found = await configs.describe_configs(client, shown, defaults=True)
-    old = next((each for each in found if each.name == key), None)
-    if old is None:
-        raise ValueError(f"There is no setting {key!r}.")
     source = "all brokers" if for_all else word
     if value is None and all(layer[0] != source for layer in old.layers):
         raise ValueError(f"There is nothing to unset: its value comes from “{old.source}”.")
