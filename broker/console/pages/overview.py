@@ -9,6 +9,7 @@ from ...monitoring.lag import Lag
 from ..console import context_of
 from ..findings import findings
 from ..rendering import paged, render, span_of, summed
+from . import admin
 from .groups import group_rows
 
 
@@ -37,4 +38,4 @@ async def overview(request: Request) -> Response:
     )
 
 
-ROUTES = [Route("/", overview)]
+ROUTES = [Route("/", overview), *admin.ROUTES]
