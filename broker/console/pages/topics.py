@@ -16,6 +16,9 @@ from .groups import group_rows
 async def topic(request: Request) -> Response:
     console, visitor = context_of(request)
     name, sample = described_topic(request), await console.survey.current()
+    configs = None
+    if visitor.may(Operation.DESCRIBE_CONFIGS, ResourceType.TOPIC, name):
+        configs = sample.image.topic_configs(name)
     return render(
         request,
         "topic",
@@ -24,6 +27,7 @@ async def topic(request: Request) -> Response:
         findings=findings(console, visitor, sample, topic=name),
         partitions=paged(request, list(enumerate(sample.image.topic(name).partitions))),
         groups=[row for row in group_rows(console, visitor, sample) if name in row["topics"]],
+        configs=configs,
         throughput=console.survey.rates.get(name, ()),
         span=span_of(console.survey.times),
     )
