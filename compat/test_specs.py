@@ -18,8 +18,6 @@ from support.messages import APIS, random_message
 
 NEW, OLD = java.KAFKA_VERSION, java.OLD_KAFKA_VERSION
 
-# Earlier versions belong to the record formats before Kafka 0.11.
-FIRST_VERSION = {"Fetch": 4, "ListOffsets": 1}
 # Fields that Kafka has renamed since OLD.
 RENAMED = {("TxnOffsetCommitRequest", "generation_id"): "generation_id_or_member_epoch"}
 FIXED_TYPES = {
@@ -141,7 +139,7 @@ def check(cls, release, version):
 @every_api
 def test_key_and_versions(api):
     known = {*stable_versions(OLD, api), *stable_versions(NEW, api)}
-    assert list(api.versions) == sorted(v for v in known if v >= FIRST_VERSION.get(api.name, 0))
+    assert list(api.versions) == sorted(known)
     for cls in api.request, api.response:
         spec = specs(NEW)[cls.__name__]
         assert api.key == spec["apiKey"]

@@ -7,8 +7,8 @@ differs from its row.
 #: By key: the module, and the first and the last version.
 FAMILIES: dict[int, tuple[str, int, int]] = {
     0: ("produce.handler", 0, 13),  # Produce
-    1: ("fetch.handler", 4, 18),  # Fetch
-    2: ("fetch.log_offsets", 1, 11),  # ListOffsets
+    1: ("fetch.handler", 0, 18),  # Fetch
+    2: ("fetch.log_offsets", 0, 11),  # ListOffsets
     3: ("discovery.metadata", 0, 13),  # Metadata
     8: ("groups.offset_commit", 0, 10),  # OffsetCommit
     9: ("groups.offset_fetch", 0, 10),  # OffsetFetch

@@ -36,6 +36,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
 
     #: Some replies have an older shape, which `api/older_releases.py` gives them.
     mends_replies: bool = False
+    #: Produce before version 3 is served, and not only advertised.
+    takes_old_record_formats: bool = False
     #: A SCRAM client may repeat its own nonce before the broker's, as old librdkafka does.
     takes_doubled_scram_nonce: bool = False
     #: min.insync.replicas may be set for one broker, and is not always set for the cluster.
@@ -64,7 +66,7 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
 
     # Kafka 2.8
 
-    #: OffsetCommit and OffsetFetch serve version 0, which is about offsets in ZooKeeper.
+    #: OffsetCommit and OffsetFetch serve version 0 even with no ZooKeeper to keep its offsets.
     serves_zookeeper_offsets: bool = False
     #: UpdateFeatures refuses every feature as unknown.
     lacks_features: bool = False

@@ -71,6 +71,7 @@ _REMOVED_IN_4 = (
 
 _BEFORE_4 = Behaviours(
     mends_replies=True,
+    takes_old_record_formats=True,
     takes_doubled_scram_nonce=True,
     has_min_isr_per_broker=True,
     lacks_group_settings=True,
@@ -97,6 +98,7 @@ KLAMM = Release(
         remembers_epoch_bumps=True,
         waits_for_dead_letter_topic=True,
         keeps_offsets_after_last_member=True,
+        takes_old_record_formats=True,
         takes_doubled_scram_nonce=True,
     ),
     features=_FEATURES,
@@ -106,6 +108,8 @@ KLAMM = Release(
 _4_4 = Release(
     number=(4, 4),
     apis={
+        1: (4, 18),  # Fetch
+        2: (1, 11),  # ListOffsets
         8: (2, 10),  # OffsetCommit
         9: (1, 10),  # OffsetFetch
         19: (2, 7),  # CreateTopics

@@ -204,9 +204,9 @@ def _streams_groups(d):
     return d.klamm is ABSENT and _feature(d) == "streams.version"
 
 
-@excuse("Clients older than", "ApiVersions.api_keys.min_version")
-def _older_record_formats(d):
-    return (d.within[-1][0]["api_key"], d.klamm) in ((1, 4), (2, 1))  # Fetch, ListOffsets
+@excuse("Record formats 0 and 1", "Fetch.responses.partitions.records")
+def _messages_past_kafkas_cut(d):
+    return d.version < 4 and (d.kafka is ABSENT or "cut_batch" in d.kafka)
 
 
 @excuse("Heartbeats of consumer", r"ShareGroupHeartbeat.assignment.*", parts_ways=True)

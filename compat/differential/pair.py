@@ -36,12 +36,14 @@ _KAFKA_SETTINGS = {
 _ZOOKEEPER_AUTHORIZER = {"authorizer.class.name": "kafka.security.authorizer.AclAuthorizer"}
 
 
+#: The current Kafka advertises these, and hangs up on them.
+ONLY_ADVERTISED = {(apis.Produce.key, version) for version in range(3)}
+
+
 def for_oldest_clients(release: str | None) -> set[tuple[int, int]]:
-    """What Klamm advertises when it is like that release, but does not serve as it does."""
-    row_on("Clients older than 0.11, or that talk to ZooKeeper")
-    old_formats = {(apis.Produce.key, version) for version in range(3)}
-    in_zookeeper = {(apis.OffsetCommit.key, 0), (apis.OffsetFetch.key, 0)}
-    return {"2.8": old_formats | in_zookeeper, OLD: old_formats}.get(release, set())
+    """What a lone Klamm that is like that release does not serve as it does."""
+    row_on("Offsets in ZooKeeper")
+    return {(apis.OffsetCommit.key, 0), (apis.OffsetFetch.key, 0)} if release == "2.8" else set()
 
 
 class Tally:
@@ -108,6 +110,8 @@ class Pair:
     def meet(self) -> None:
         """Learns what the running brokers serve, and has them make their internal topics."""
         self.kafka_serves = _advertised(self.kafka)
+        if self.release == CURRENT and not self.like_kafka:
+            self.kafka_serves -= ONLY_ADVERTISED
         self.klamm_serves = _advertised(self.klamm)
         self._versions = collections.defaultdict(list)
         for key, version in sorted(self.kafka_serves & self.klamm_serves - self.left_out):

@@ -22,6 +22,8 @@ from .waiting import wait_until
 from .wire import Wire
 
 LATEST, EARLIEST, MAX_TIMESTAMP = -1, -2, -3
+# The differential test has the earlier ones, since it also runs an older Kafka.
+_FIRST_IN_KAFKA_4 = {"Fetch": 4, "ListOffsets": 1}
 
 
 def now() -> int:
@@ -31,7 +33,7 @@ def now() -> int:
 def each_version(api, since: int = 0, until: int = 2**15) -> Iterator[int]:
     """Prints each version, so that a failure's captured output ends with the one at fault."""
     for version in api.versions:
-        if since <= version <= until:
+        if max(since, _FIRST_IN_KAFKA_4.get(api.name, 0)) <= version <= until:
             print(f"{api.name} v{version}")
             yield version
 

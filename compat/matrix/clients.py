@@ -20,6 +20,7 @@ class Client(NamedTuple):
 
 
 _NEWER_GROUPS = ("static members", "cooperative", "server assignment")
+_ADMIN_CALLS = ("topic admin", "add partitions", "delete records", "group admin")
 _EXACTLY_ONCE = ("idempotence", "transactions")
 
 #: Sets each scene and reports what really happened, whichever client is on trial.
@@ -47,6 +48,16 @@ CLIENTS = (
         "2.0.2",
         lambda v: with_pip("kafka_python", f"kafka-python=={v}", old=True),
         (*_NEWER_GROUPS, *_EXACTLY_ONCE, "delete records", "login errors"),
+    ),
+    Client(
+        "kafka-python-as-0.10",  # It writes and reads record format 1.
+        "2.0.2",
+        lambda v: [
+            "env",
+            "BROKER_RELEASE=0.10.1",
+            *with_pip("kafka_python", f"kafka-python=={v}", old=True),
+        ],
+        (*_NEWER_GROUPS, *_EXACTLY_ONCE, *_ADMIN_CALLS, "headers", "zstd", "login errors"),
     ),
     Client(
         "kafka-python",

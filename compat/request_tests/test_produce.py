@@ -72,7 +72,8 @@ def test_other_acks_are_refused(log):
     assert log.end() == 0
 
 
-def test_versions_before_the_present_record_format_are_advertised_but_not_served(broker, log):
+@pytest.mark.only("kafka")
+def test_kafka_advertises_the_versions_of_old_record_formats_and_does_not_serve_them(broker, log):
     for version in versions(since=0, until=2):
         with Wire(broker.node()) as wire:
             wire.send(PRODUCE, log.produce_request({0: batch(b"a")}), version)

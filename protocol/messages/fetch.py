@@ -45,8 +45,8 @@ class FetchRequest(Struct, kw_only=True):
     replica_state: Annotated[ReplicaState, Since(15), Tag(1)] = ReplicaState()
     max_wait_ms: Int32 = 0
     min_bytes: Int32 = 0
-    max_bytes: Int32 = 2**31 - 1
-    isolation_level: Int8 = 0
+    max_bytes: Annotated[Int32, Since(3)] = 2**31 - 1
+    isolation_level: Annotated[Int8, Since(4)] = 0
     session_id: Annotated[Int32, Since(7)] = 0
     session_epoch: Annotated[Int32, Since(7)] = -1
     topics: list[FetchTopic] = []
@@ -78,12 +78,12 @@ class PartitionData(Struct, kw_only=True):
     partition_index: Int32 = 0
     error_code: ErrorCode = ErrorCode.NONE
     high_watermark: Int64 = 0
-    last_stable_offset: Int64 = -1
+    last_stable_offset: Annotated[Int64, Since(4)] = -1
     log_start_offset: Annotated[Int64, Since(5)] = -1
     diverging_epoch: Annotated[EpochEndOffset, Since(12), Tag(0)] = EpochEndOffset()
     current_leader: Annotated[LeaderIdAndEpoch, Since(12), Tag(1)] = LeaderIdAndEpoch()
     snapshot_id: Annotated[SnapshotId, Since(12), Tag(2)] = SnapshotId()
-    aborted_transactions: list[AbortedTransaction] | None = []
+    aborted_transactions: Annotated[list[AbortedTransaction] | None, Since(4)] = []
     preferred_read_replica: Annotated[Int32, Since(11)] = -1
     records: Records | None = b""  # Never null: librdkafka cannot parse that.
 
@@ -102,11 +102,11 @@ class NodeEndpoint(Struct, kw_only=True):
 
 
 class FetchResponse(Struct, kw_only=True):
-    throttle_time_ms: Int32 = 0
+    throttle_time_ms: Annotated[Int32, Since(1)] = 0
     error_code: Annotated[ErrorCode, Since(7)] = ErrorCode.NONE
     session_id: Annotated[Int32, Since(7)] = 0
     responses: list[FetchableTopicResponse] = []
     node_endpoints: Annotated[list[NodeEndpoint], Since(16), Tag(0)] = []
 
 
-FETCH = Api(1, FetchRequest, FetchResponse, versions=range(4, 19), flexible_from=12)
+FETCH = Api(1, FetchRequest, FetchResponse, versions=range(19), flexible_from=12)

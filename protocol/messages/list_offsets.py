@@ -8,13 +8,14 @@ from msgspec import Struct
 
 from ..api import Api
 from ..errors import ErrorCode
-from ..types import Int8, Int32, Int64, Since
+from ..types import Int8, Int32, Int64, Since, Until
 
 
 class ListOffsetsPartition(Struct, kw_only=True):
     partition_index: Int32 = 0
     current_leader_epoch: Annotated[Int32, Since(4)] = -1
     timestamp: Int64 = 0
+    max_num_offsets: Annotated[Int32, Until(0)] = 1
 
 
 class ListOffsetsTopic(Struct, kw_only=True):
@@ -32,8 +33,9 @@ class ListOffsetsRequest(Struct, kw_only=True):
 class ListOffsetsPartitionResponse(Struct, kw_only=True):
     partition_index: Int32 = 0
     error_code: ErrorCode = ErrorCode.NONE
-    timestamp: Int64 = -1
-    offset: Int64 = -1
+    old_style_offsets: Annotated[list[Int64], Until(0)] = []
+    timestamp: Annotated[Int64, Since(1)] = -1
+    offset: Annotated[Int64, Since(1)] = -1
     leader_epoch: Annotated[Int32, Since(4)] = -1
 
 
@@ -47,6 +49,4 @@ class ListOffsetsResponse(Struct, kw_only=True):
     topics: list[ListOffsetsTopicResponse] = []
 
 
-LIST_OFFSETS = Api(
-    2, ListOffsetsRequest, ListOffsetsResponse, versions=range(1, 12), flexible_from=6
-)
+LIST_OFFSETS = Api(2, ListOffsetsRequest, ListOffsetsResponse, versions=range(12), flexible_from=6)

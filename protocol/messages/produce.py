@@ -1,7 +1,6 @@
 """Produce: appends a record batch to each of some partitions.
 
-Versions 0 to 2 carry record formats that are not served. They are declared because older
-librdkafka only compresses for a broker that advertises them.
+Versions 0 to 2 carry the older record formats of `message_sets.py`.
 """
 
 from __future__ import annotations

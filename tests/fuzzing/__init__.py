@@ -6,6 +6,7 @@ TARGETS = {
     "frames": bytes_in.frames,
     "messages": bytes_in.messages,
     "batches": bytes_in.batches,
+    "message_sets": bytes_in.message_sets,
     "segments": files_in.segments,
     "journal": files_in.journal,
     "sasl": text_in.sasl,

@@ -4,12 +4,21 @@ import struct
 from contextlib import suppress
 from io import BytesIO
 from types import SimpleNamespace
+from zlib import crc32
 
 from klamm.broker.config import Settings
 from klamm.broker.server.buffers import Buffers
 from klamm.broker.server.inbox import Inbox
+from klamm.protocol.compression import compress
 from klamm.protocol.decoding import read_request_header
 from klamm.protocol.errors import KafkaError, MalformedMessage
+from klamm.protocol.message_sets import (
+    Message,
+    read_messages,
+    to_messages,
+    unwrap,
+    validate_messages,
+)
 from klamm.protocol.records import (
     HEADER_SIZE,
     Codec,
@@ -83,3 +92,36 @@ def batches(random):
     except KafkaError:
         return
     assert len(list(iter_records(stored))) == header.count
+
+
+def message_sets(random):
+    """Record formats 0 and 1, damaged at any depth. What is let in comes out again the same."""
+
+    def at_times_damaged(data):
+        return damaged(data, random) if random.random() < 0.25 else data
+
+    def encoded(message):
+        body = at_times_damaged(message.encode()[16:])
+        return struct.pack(">qiI", 0, 4 + len(body), crc32(body)) + body
+
+    magic, codec = random.randrange(2), random.randrange(4)
+    contents = [
+        (random.choice((None, b"key")), random.randbytes(random.choice((0, 5, 200))))
+        for _ in range(random.randint(1, 4))
+    ]
+    whole = b"".join(Message(0, magic, 0, _NOW, *each).encode() for each in contents)
+    data = b"".join(encoded(Message(0, magic, 0, _NOW, *each)) for each in contents)
+    if codec:
+        value = b"".join(compress(codec, [at_times_damaged(data)]))
+        whole = Message(0, magic, codec, _NOW, None, b"".join(compress(codec, [whole]))).encode()
+        data = encoded(Message(0, magic, codec, _NOW, None, at_times_damaged(value)))
+    data = at_times_damaged(data)
+    try:
+        stored, header = validate_messages(memoryview(bytearray(data)), _RULES, _NOW, 2)
+    except KafkaError:
+        assert data != whole
+        return
+    kept = [(record.key, record.value) for record in iter_records(stored)]
+    assert len(kept) == header.count and (data != whole or kept == contents)
+    found = list(read_messages(to_messages(stored, random.randrange(2), 0, 0)))
+    assert [(m.key, m.value) for m in (unwrap(*found) if header.codec else found)] == kept

@@ -6,7 +6,7 @@ import trio
 
 from ....protocol.messages.fetch import FETCH, FetchRequest, FetchResponse
 from ...host.workers import Workers
-from ...pending import NOT_YET, NotYet, Pending, Wake
+from ...pending import NOT_YET, Eventually, NotYet, Pending, Wake
 from ..access import PER_ITEM
 from ..caller import Caller
 from ..registry import Answer, handles
@@ -15,10 +15,19 @@ from .regions import start_checking
 
 # A client whose host has vanished is noticed only when its request is answered.
 LONGEST_WAIT_MS = 600_000
+_BATCHES_FROM_VERSION = 4
 
 
 @handles(FETCH, needs=PER_ITEM)
 def fetch(caller: Caller, request: FetchRequest) -> Answer[FetchResponse]:
+    if caller.version < _BATCHES_FROM_VERSION:
+        from .old_formats import fetch_in_old_format
+
+        return fetch_in_old_format(caller, request, _fetch_batches)
+    return _fetch_batches(caller, request)
+
+
+def _fetch_batches(caller: Caller, request: FetchRequest) -> Eventually[FetchResponse]:
     read = Read(caller, request)
     found = read.look(first=True)
     if (read.ready or request.max_wait_ms <= 0) and not read.unchecked:

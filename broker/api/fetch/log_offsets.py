@@ -90,17 +90,20 @@ def _list_offsets(
             result = ListOffsetsPartitionResponse(partition_index=item.partition_index)
             try:
                 caller.check(Operation.DESCRIBE, ResourceType.TOPIC, topic.name)
-                if asked[topic.name, item.partition_index] > 1:
+                if caller.version == 0:
+                    result.old_style_offsets = _segment_starts(caller, request, topic.name, item)
+                elif asked[topic.name, item.partition_index] > 1:
                     raise KafkaError(ErrorCode.INVALID_REQUEST)
-                match = _look_up(caller, request, topic.name, item)
-                result.offset, result.timestamp, result.leader_epoch = match
+                else:
+                    match = _look_up(caller, request, topic.name, item)
+                    result.offset, result.timestamp, result.leader_epoch = match
             except LogBusy:
                 busy += filter(None, [caller.broker.replicas.get(topic.name, item.partition_index)])
             except KafkaError as error:
                 result.error_code = error.code
             of_topic[item.partition_index] = result
             entry.partitions.append(result)
-    if caller.broker.settings.behaviour.repeats_listed_offsets:
+    if caller.version == 0 or caller.broker.settings.behaviour.repeats_listed_offsets:
         return ListOffsetsResponse(topics=entries)
     return ListOffsetsResponse(
         topics=[
@@ -111,15 +114,51 @@ def _list_offsets(
     )
 
 
-def _look_up(
-    caller: Caller, request: ListOffsetsRequest, topic: str, item: ListOffsetsPartition
-) -> tuple[int, int, int]:
+def _time_asked(caller: Caller, item: ListOffsetsPartition) -> int:
     time = item.timestamp
-    check_isolation(request.isolation_level)
     if time < 0 and caller.version < _FIRST_VERSION_OF.get(time, caller.version + 1):
         if not caller.broker.settings.behaviour.takes_any_negative_time:
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-        time = 0
+        return 0
+    return time
+
+
+def _segment_starts(
+    caller: Caller, request: ListOffsetsRequest, topic: str, item: ListOffsetsPartition
+) -> list[int]:
+    """Version 0 gets the starts of the segments last written by that time, the latest first.
+
+    The end of the log counts as one more, of the present time.
+    """
+    time, is_consumer = _time_asked(caller, item), request.replica_id == _CONSUMER
+    replica = caller.broker.replicas.leader(
+        topic, item.partition_index, -1, request.replica_id == _DEBUGGER
+    )
+    if item.max_num_offsets < 0:
+        raise KafkaError(ErrorCode.INVALID_REQUEST)
+    if is_consumer and time != _EARLIEST and not replica.knows_latest_offset:
+        raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE)
+    log = replica.log
+    starts = [(max(each.base_offset, log.start_offset), each.written_at) for each in log.segments]
+    if log.segments[-1].size:
+        starts.append((log.end_offset, caller.broker.host.clock.now()))
+    if time == _EARLIEST:
+        del starts[1:]
+    elif time != _LATEST:
+        while starts and starts[-1][1] > time:
+            starts.pop()
+    offsets = [offset for offset, _ in reversed(starts)][: item.max_num_offsets]
+    committed = replica.high_watermark
+    if is_consumer and offsets and offsets[0] > committed:
+        return [committed, *(offset for offset in offsets if offset <= committed)]
+    return offsets
+
+
+def _look_up(
+    caller: Caller, request: ListOffsetsRequest, topic: str, item: ListOffsetsPartition
+) -> tuple[int, int, int]:
+    check_isolation(request.isolation_level)
+    time = _time_asked(caller, item)
     replica = caller.broker.replicas.leader(
         topic, item.partition_index, item.current_leader_epoch, request.replica_id == _DEBUGGER
     )

@@ -134,6 +134,10 @@ def offset_commit(
     response = plain.OffsetCommitResponse(topics=sifted.topics)
     if not sifted.needs_group:
         return response
+    if caller.version == 0 and caller.broker.settings.zookeeper_connect:
+        from . import zookeeper_offsets
+
+        return zookeeper_offsets.commit(caller, sifted.commits, response)
     if means_zookeeper(caller):
         sifted.refuse_all(ErrorCode.UNSUPPORTED_VERSION)
         return response

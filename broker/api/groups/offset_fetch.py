@@ -26,6 +26,10 @@ from ..repeats import Repeats
 
 @handles(OFFSET_FETCH, needs=PER_ITEM)
 async def offset_fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFetchResponse:
+    if caller.version == 0 and caller.broker.settings.zookeeper_connect:
+        from . import zookeeper_offsets
+
+        return await zookeeper_offsets.fetch(caller, request)
     if caller.version >= 8:
         if not request.groups and caller.broker.settings.behaviour.ignores_empty_offset_fetch:
             raise Hangup("Kafka before 4.0 never answers an OffsetFetch without groups")
@@ -57,7 +61,7 @@ async def offset_fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFet
 
 
 def means_zookeeper(caller: Caller) -> bool:
-    """Version 0 is about offsets in ZooKeeper. Kafka has refused it since it did without."""
+    """Version 0 is about offsets in ZooKeeper. A Kafka that has none refuses it."""
     return caller.version == 0 and not caller.broker.settings.behaviour.serves_zookeeper_offsets
 
 

@@ -27,7 +27,7 @@ from .reply import ALL, NO_BATCH, ProduceReply
 
 _ACKS = (ALL, 0, 1)
 _RESERVABLE = frozenset((*INTERNAL_TOPICS, SCHEMAS_TOPIC))
-_FIRST_VERSION = 3
+_BATCHES_FROM_VERSION = 3
 _BY_ID_FROM_VERSION = 13
 # Looking a member up on its enum costs as much as a call.
 _NONE, _WRITE = ErrorCode.NONE, Operation.WRITE
@@ -38,10 +38,14 @@ _Deferred = tuple[PartitionProduceResponse, Replica, memoryview]
 
 @handles(PRODUCE, needs=PER_ITEM)
 def produce(caller: Caller, request: ProduceRequest) -> Answer[ProduceResponse]:
-    if caller.version < _FIRST_VERSION:
-        # Advertised, as Kafka does, only because old librdkafka will not compress otherwise.
-        raise Hangup("Produce before version 3 carries a record format that is not served")
     write = _Write(caller, request)
+    if caller.version < _BATCHES_FROM_VERSION:
+        if not caller.broker.settings.behaviour.takes_old_record_formats:
+            # Advertised, as Kafka does, only because old librdkafka will not compress otherwise.
+            raise Hangup("Kafka 4 does not take the record formats of Produce before version 3")
+        from ....protocol.message_sets import validate_messages
+
+        write.validate = validate_messages
     write.append_light_batches()
     if write.deferred:
         return write.append_deferred()
@@ -53,12 +57,13 @@ def produce(caller: Caller, request: ProduceRequest) -> Answer[ProduceResponse]:
 class _Write:
     """The appends of one Produce request."""
 
-    __slots__ = ("_caller", "_request", "deferred", "openings", "reply")
+    __slots__ = ("_caller", "_request", "deferred", "openings", "reply", "validate")
 
     def __init__(self, caller: Caller, request: ProduceRequest) -> None:
         self.reply = ProduceReply(caller, request)
         self.deferred: list[_Deferred] = []
         self.openings: list[Opening] = []
+        self.validate = validate
         self._caller = caller
         self._request = request
 
@@ -110,7 +115,7 @@ class _Write:
                     self._forbid(name, batch)
                 if not replica.log.is_loaded and replica.log.must_wait():
                     raise TooHeavy
-                valid, header = validate(
+                valid, header = self.validate(
                     batch, replica.config, now, self._caller.version, allowance
                 )
                 if replica.config.checks_schemas and not self._has_known_schemas(replica, valid):
@@ -127,7 +132,8 @@ class _Write:
         return self._caller.broker.schemas().validator.knows(batch, replica.topic, replica.config)
 
     def _forbid(self, topic: str, batch: memoryview) -> NoReturn:
-        only_batch(batch, self._caller.version)
+        if self._caller.version >= _BATCHES_FROM_VERSION:
+            only_batch(batch, self._caller.version)
         if self._request.acks not in _ACKS:
             raise KafkaError(ErrorCode.INVALID_REQUIRED_ACKS)
         message = f"Cannot append to internal topic {topic}"
@@ -139,7 +145,7 @@ class _Write:
         for result, replica, batch in deferred:
             await replica.loaded()
             now = host.clock.now()
-            check = partial(validate, batch, replica.config, now, self._caller.version)
+            check = partial(self.validate, batch, replica.config, now, self._caller.version)
             try:
                 valid, header = await host.workers.run(Pool.CPU, check)
                 if replica.config.checks_schemas:

@@ -7,7 +7,7 @@ reported a few tries later.
 """
 
 from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.records import HEADER_SIZE, BatchHeader, read_header
+from ....protocol.records import HEADER_SIZE, MAGIC, BatchHeader, read_header
 from ...replication.replica import Replica
 
 #: Refusals after which the producer sends the same batch again.
@@ -37,8 +37,8 @@ class SequenceGaps:
     def note_refusal(self, topic_id: bytes, index: int, batch: memoryview, now: int) -> None:
         key = topic_id, index
         self._allow_tries(key)
-        if len(batch) >= HEADER_SIZE:
-            header, earlier = read_header(batch), self._awaited(key, now)
+        if len(batch) >= HEADER_SIZE and (header := read_header(batch)).magic == MAGIC:
+            earlier = self._awaited(key, now)
             if earlier is None or not _follows(header, earlier):
                 self.refused[key] = header, now
 

@@ -13,12 +13,13 @@ from kazoo import exceptions
 from kazoo.client import KazooClient, KazooState
 from kazoo.handlers.threading import SequentialThreadingHandler
 from kazoo.retry import KazooRetry
-from kazoo.security import READ_ACL_UNSAFE, make_acl, make_digest_acl
+from kazoo.security import OPEN_ACL_UNSAFE, READ_ACL_UNSAFE, make_acl, make_digest_acl
 
 from ...config import Settings
 from ...config.keys.security import LinkKeys, under
 from ...security.jaas import zookeeper_login
 from ..store import ClusterError, Unavailable
+from .kafka_layout import CONSUMERS
 from .session import Create, Delete, Operation, Put, Znode, ZooKeeperSession
 
 # kazoo wakes its thread through a socket that blocks when a few hundred calls are waiting.
@@ -167,6 +168,8 @@ class KazooSession(ZooKeeperSession):
                 case Create(_, data, ephemeral):
                     private = operation.path.startswith("/klamm/")
                     acl = self._private_acl if private else self._public_acl
+                    if operation.path.startswith(CONSUMERS):
+                        acl = OPEN_ACL_UNSAFE  # As in Kafka: consumers write there themselves.
                     transaction.create(path, data, acl, ephemeral)
                 case Put(_, data, version):
                     transaction.set_data(path, data, version)

@@ -35,7 +35,9 @@ class RemovedKeys(Table):
     log_message_timestamp_difference_max_ms = dynamic(
         long(LONG_MAX, "How far a record's time may lie from the broker's.", NOT_NEGATIVE)
     )
-    log_message_downconversion_enable = dynamic(flag(True, _NO_EFFECT))
+    log_message_downconversion_enable = dynamic(
+        flag(True, "Whether consumers older than Kafka 0.11 are served.")
+    )
     log_message_format_version = text(
         "3.0-IV1", _NO_EFFECT, matching(r"[0-3](\.[0-9]+)+(-IV[0-9])?", "a release of Kafka")
     )

@@ -7,7 +7,7 @@ from .groups import settled
 from .registry import scenario
 
 
-@scenario("create, list, delete topic")
+@scenario("create, list, delete topic", "topic admin")
 def topics(scene):
     admin, observer, topic = scene.client.admin(), scene.observer, scene.topic_name()
     shape = {"partitions": 3, "replicas": scene.replicas, "configs": {"retention.ms": "7654321"}}
@@ -27,7 +27,7 @@ def topics(scene):
     eventually(lambda: topic in observer.topics(), False, "the topic to be listed")
 
 
-@scenario("topic settings")
+@scenario("topic settings", "topic admin")
 def configs(scene):
     admin, topic = scene.client.admin(), scene.topic(configs={"retention.ms": "7654321"})
     setting = {"topic": topic, "name": "retention.ms"}

@@ -13,7 +13,7 @@ _COMPACT_AT_ONCE = {
 
 @scenario("keys, headers, times")
 def contents(scene):
-    topic, sent = scene.topic(), varied()
+    topic, sent = scene.topic(), varied(scene)
     scene.write(topic, sent)
     reader = scene.client.reader(topic, offset=0)
     expect_records(reader.through(sent[-1]["value"]), sent)

@@ -6,14 +6,15 @@ from ..scene import eventually, expect, expect_records, numbered, record, refusa
 from .registry import scenario
 
 
-def varied() -> list[dict]:
+def varied(scene) -> list[dict]:
     an_hour_ago = record("")["timestamp"] - 3_600_000
+    headers = [] if "headers" in scene.lacks else [("trace", "abc"), ("größe", "1")]
     return [
         record("plain"),
         record("no key", key=None),
         record(None, key="tombstone"),
         record("grüße, 世界", key="ключ"),
-        record("with headers", headers=[("trace", "abc"), ("größe", "1")]),
+        record("with headers", headers=headers),
         record("late", timestamp=an_hour_ago),
         record("large " * 50_000),
         *numbered("small", 50),
@@ -25,7 +26,7 @@ def contents(scene):
     topic = scene.topic(partitions=3)
     producer = scene.client.producer(topic)
     for partition in range(3):
-        sent = varied()[partition:]
+        sent = varied(scene)[partition:]
         offsets = producer.send(partition=partition, records=sent)
         expect(offsets, list(range(len(sent))), "acknowledged offsets")
         expect_records(scene.contents(topic, partition), sent)

@@ -17,7 +17,7 @@ GUARDED = protected("SASL_PLAINTEXT") | ACLS_ON | {"offsets.topic.num.partitions
 OPEN = {"ApiVersions", "SaslHandshake", "SaslAuthenticate", "DescribeCluster"}
 OPEN |= {f"{verb}DelegationToken" for verb in ("Create", "Renew", "Expire", "Describe")}
 #: Older versions of these are listed, and refused to everyone.
-OLDEST_SERVED = {"Produce": 3, "OffsetFetch": 1}
+OLDEST_SERVED = {"OffsetFetch": 1}
 LISTINGS = {"ListGroups", "ListTransactions"}
 
 

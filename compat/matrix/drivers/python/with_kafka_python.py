@@ -1,6 +1,7 @@
 """kafka-python. Release 3.0 changed what the admin calls take and return."""
 
 import logging
+import os
 
 import kafka
 from kafka import OffsetAndMetadata, TopicPartition, admin
@@ -8,6 +9,9 @@ from serving import incoming, objects, outgoing, security_protocol, serve
 
 TIMEOUT = 40
 IS_OLD = kafka.__version__.startswith("2.")
+#: With this, it speaks as to a broker of that release, and does not ask what the broker serves.
+RELEASE = os.environ.get("BROKER_RELEASE")
+PINNED = {"api_version": tuple(map(int, RELEASE.split(".")))} if RELEASE else {}
 
 
 def connection(options):
@@ -29,11 +33,15 @@ def positions(topic, offsets):
 class Producer:
     def __init__(self, options):
         self.options = options
-        settings = connection(options) | {
-            "acks": options.acks,
-            "compression_type": None if options.codec == "none" else options.codec,
-            "linger_ms": 5,
-        }
+        settings = (
+            connection(options)
+            | PINNED
+            | {
+                "acks": options.acks,
+                "compression_type": None if options.codec == "none" else options.codec,
+                "linger_ms": 5,
+            }
+        )
         if not IS_OLD:
             settings["bootstrap_timeout_ms"] = options.connect_ms
             settings["enable_idempotence"] = options.idempotent
@@ -73,13 +81,17 @@ class Producer:
 class Consumer:
     def __init__(self, options):
         self.topic = options.topic
-        settings = connection(options) | {
-            "group_id": options.group if options.offset is None else None,
-            "enable_auto_commit": False,
-            "auto_offset_reset": "earliest",
-            "max_partition_fetch_bytes": options.fetch_bytes,
-            "heartbeat_interval_ms": options.heartbeat_ms,
-        }
+        settings = (
+            connection(options)
+            | PINNED
+            | {
+                "group_id": options.group if options.offset is None else None,
+                "enable_auto_commit": False,
+                "auto_offset_reset": "earliest",
+                "max_partition_fetch_bytes": options.fetch_bytes,
+                "heartbeat_interval_ms": options.heartbeat_ms,
+            }
+        )
         if options.read_committed:
             settings["isolation_level"] = "read_committed"
         if options.instance_id:
@@ -145,7 +157,10 @@ class Admin:
         return found["topic"][topic][name]["value"]
 
     def offset_at(self, topic, timestamp):
-        consumer, partition = kafka.KafkaConsumer(**self.connection), TopicPartition(topic, 0)
+        consumer, partition = (
+            kafka.KafkaConsumer(**self.connection, **PINNED),
+            TopicPartition(topic, 0),
+        )
         try:
             if timestamp < 0:
                 ask = (consumer.beginning_offsets, consumer.end_offsets)[timestamp]

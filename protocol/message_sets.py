@@ -1,0 +1,252 @@
+"""Record formats 0 and 1, which clients before Kafka 0.11 write and read.
+
+The log holds only batches of format 2, so these are converted on their way in and out.
+
+A message set is a row of messages. Each is: offset, length, CRC-32, format, attributes, a timestamp
+in format 1, key and value. A compressed message wraps a whole set in its value, and has the offset
+of the last message in it. There, format 1 counts offsets from the first. There are no headers.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from itertools import chain
+from typing import NamedTuple
+from zlib import crc32
+
+from .compression import Buffer, Codec, compress, expand
+from .errors import ErrorCode, KafkaError
+from .records import (
+    CODEC_MASK,
+    LOG_APPEND_TIME,
+    MAGIC,
+    PREFIX_SIZE,
+    BatchHeader,
+    Record,
+    build_batch,
+    iter_batches,
+    iter_records,
+)
+from .validation import Allowance, BatchRules, TooHeavy, Unframed, validate
+
+#: What one compressed message from a producer may expand to.
+MAX_WRAPPED_BYTES = 64 << 20
+
+_PREFIX = struct.Struct(">qi")
+_START = struct.Struct(">IBB")
+_TIME = struct.Struct(">q")
+_LENGTH = struct.Struct(">i")
+_MAGIC_AT = 16
+_CRC_SIZE = 4
+_SMALLEST = _START.size + 2 * _LENGTH.size
+_NO_TIME = -1
+# Reading a message here takes about as long as checking this many times its bytes in a batch.
+_READING_COST = 64
+_PIECE_BYTES = 64 << 10
+_LZ4_FLAGS_AT, _LZ4_HAS_SIZE = 4, 0x08
+
+
+class Message(NamedTuple):
+    offset: int
+    magic: int
+    attributes: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+    @property
+    def codec(self) -> int:
+        return self.attributes & CODEC_MASK
+
+    def encode(self) -> bytes:
+        parts = [bytes((self.magic, self.attributes))]
+        if self.magic:
+            parts.append(_TIME.pack(self.timestamp))
+        for field in (self.key, self.value):
+            parts += _LENGTH.pack(-1 if field is None else len(field)), field or b""
+        body = b"".join(parts)
+        prefix = _PREFIX.pack(self.offset, _CRC_SIZE + len(body))
+        return b"".join((prefix, crc32(body).to_bytes(_CRC_SIZE), body))
+
+
+def read_messages(data: Buffer) -> Iterator[Message]:
+    """Yields the whole messages, and ignores one at the end that is cut short."""
+    view, start = memoryview(data), 0
+    while start + PREFIX_SIZE <= len(view):
+        offset, length = _PREFIX.unpack_from(view, start)
+        if length < _SMALLEST:
+            raise _corrupt(f"A message declares a length of {length}.")
+        start += PREFIX_SIZE + length
+        if start <= len(view):
+            yield _read_message(offset, view[start - length : start])
+
+
+def _read_message(offset: int, body: memoryview) -> Message:
+    crc, magic, attributes = _START.unpack_from(body)
+    if magic >= MAGIC:
+        raise _invalid("A message set may hold only formats 0 and 1.")
+    if crc != crc32(body[_CRC_SIZE:]):
+        raise _corrupt("A message does not match its CRC.")
+    timestamp = _TIME.unpack_from(body, _START.size)[0] if magic else _NO_TIME
+    key, position = _read_field(body, _START.size + magic * _TIME.size)
+    value, position = _read_field(body, position)
+    if position != len(body):
+        raise _corrupt("A message has bytes after its value.")
+    return Message(offset, magic, attributes, timestamp, key, value)
+
+
+def _read_field(body: memoryview, position: int) -> tuple[bytes | None, int]:
+    start = position + _LENGTH.size
+    size = int.from_bytes(body[position:start], signed=True)
+    end = start + max(size, 0)
+    if end > len(body):
+        raise _corrupt("A key or a value reaches past the end of its message.")
+    return None if size < 0 else bytes(body[start:end]), end
+
+
+def unwrap(wrapper: Message) -> Iterator[Message]:
+    """The messages in a compressed one, with the offsets that they have there."""
+    if wrapper.codec > Codec.LZ4 or wrapper.value is None:
+        raise _invalid("A compressed message needs a value in gzip, snappy or lz4.")
+    data = wrapper.value
+    if wrapper.codec == Codec.LZ4 and not wrapper.magic:
+        data = _with_lz4_checksum(data, _LZ4_FLAGS_AT)
+    inner = bytearray()
+    with closing(expand(wrapper.codec, data)) as pieces:
+        for piece in pieces:
+            if len(inner) + len(piece) > MAX_WRAPPED_BYTES:
+                raise KafkaError(
+                    ErrorCode.MESSAGE_TOO_LARGE,
+                    f"A compressed message expands to more than {MAX_WRAPPED_BYTES} bytes.",
+                )
+            inner += piece
+    return read_messages(inner)
+
+
+def _with_lz4_checksum(frame: bytes, start: int) -> bytes:
+    """Sets the checksum of the frame's header, taken from `start` on.
+
+    It should begin at the flags. Clients of format 0 begin it at 0, by an old fault (KIP-57).
+    """
+    import lz4.frame
+
+    end = _LZ4_FLAGS_AT + 2
+    if len(frame) > end and frame[_LZ4_FLAGS_AT] & _LZ4_HAS_SIZE:
+        end += 8
+    # It is the second byte of an xxHash, which the library gives only at the end of a frame.
+    hashed: bytes = lz4.frame.compress(frame[start:end], content_checksum=True)[-4:]
+    return frame[:end] + hashed[1:2] + frame[end + 1 :]
+
+
+def validate_messages(
+    batch: memoryview,
+    rules: BatchRules,
+    now: int,
+    produce_version: int,
+    allowance: Allowance | None = None,
+) -> tuple[memoryview, BatchHeader]:
+    """`validate` for a Produce before version 3. All of a partition's messages become one batch."""
+    if len(batch) > _MAGIC_AT and batch[_MAGIC_AT] == MAGIC:
+        return validate(batch, rules, now, produce_version, allowance)
+    if allowance is not None:
+        allowance.spend(_READING_COST * len(batch))
+    try:
+        converted = _to_batch(batch, may_expand=allowance is None)
+        return validate(memoryview(converted), rules, now, produce_version)
+    except KafkaError as error:  # The handler must not look for a batch's header in `batch`.
+        raise Unframed(error.code, error.message) from error
+
+
+def _to_batch(data: memoryview, may_expand: bool) -> bytearray:
+    messages = read_messages(data)
+    first = next(messages, None)
+    if first is None:
+        raise _invalid("A Produce must carry a whole message for each partition.")
+    if not first.codec:
+        return build_batch(_as_records(chain([first], messages), first.magic), _NO_TIME)
+    if not may_expand:
+        raise TooHeavy
+    if next(messages, None) is not None:
+        raise _invalid("A compressed message must be the only one for its partition.")
+    _check_time(first)
+    return build_batch(_as_records(unwrap(first), first.magic), _NO_TIME, codec=Codec(first.codec))
+
+
+def _as_records(messages: Iterable[Message], magic: int) -> Iterator[Record]:
+    for message in messages:
+        if message.magic != magic or message.codec:
+            raise _invalid("The messages of a set must be alike in format and compression.")
+        _check_time(message)
+        yield Record(message.key, message.value, (), message.timestamp)
+
+
+def _check_time(message: Message) -> None:
+    if message.timestamp < _NO_TIME or (message.magic and message.attributes & LOG_APPEND_TIME):
+        raise KafkaError(
+            ErrorCode.INVALID_TIMESTAMP,
+            "A producer may not set a negative time, or the type LogAppendTime.",
+        )
+
+
+def to_messages(batches: Buffer, magic: int, offset: int, room: int) -> bytes:
+    """The records from `offset` on, without their headers. Markers are left out.
+
+    It holds one batch's records at a time. The first batch that has any goes in whatever its
+    size, and further ones while they fit in `room`.
+    """
+    converted = bytearray()
+    for header, batch in iter_batches(batches):
+        if header.is_control or not header.count:
+            continue
+        if header.codec == Codec.ZSTD:
+            if converted:
+                break
+            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+        size = len(converted)
+        for message in _messages_of(header, batch, magic):
+            if message.offset >= offset:
+                converted += message.encode()
+        if size and len(converted) > room:
+            del converted[size:]
+            break
+    return bytes(converted)
+
+
+def _messages_of(header: BatchHeader, batch: Buffer, magic: int) -> Iterator[Message]:
+    attributes = header.attributes & LOG_APPEND_TIME if magic else 0
+    messages = (
+        Message(record.offset, magic, attributes, record.timestamp, record.key, record.value)
+        for record in iter_records(batch)
+    )
+    if header.codec:
+        return iter([wrap(messages, header.codec, header.max_timestamp)])
+    return messages
+
+
+def wrap(messages: Iterator[Message], codec: int, timestamp: int) -> Message:
+    """One compressed message that holds these, of which there must be at least one."""
+    first = last = next(messages)
+    base = first.offset if first.magic else 0
+
+    def pieces() -> Iterator[bytearray]:
+        nonlocal last
+        piece = bytearray()
+        for last in chain([first], messages):
+            if len(piece) >= _PIECE_BYTES:
+                yield piece
+                piece = bytearray()
+            piece += last._replace(offset=last.offset - base).encode()
+        yield piece
+
+    value = b"".join(compress(codec, pieces()))
+    if codec == Codec.LZ4 and not first.magic:
+        value = _with_lz4_checksum(value, 0)
+    return Message(last.offset, first.magic, first.attributes | codec, timestamp, None, value)
+
+
+def _corrupt(message: str) -> KafkaError:
+    return KafkaError(ErrorCode.CORRUPT_MESSAGE, message)
+
+
+def _invalid(message: str) -> KafkaError:
+    return KafkaError(ErrorCode.INVALID_RECORD, message)
