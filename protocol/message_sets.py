@@ -27,7 +27,7 @@ from .records import (
     iter_batches,
     iter_records,
 )
-from .validation import Allowance, BatchRules, TooHeavy, Unframed, validate
+from .validation import Allowance, BatchRules, TooHeavy, validate
 
 #: What one compressed message from a producer may expand to.
 MAX_WRAPPED_BYTES = 64 << 20
@@ -150,11 +150,8 @@ def validate_messages(
         return validate(batch, rules, now, produce_version, allowance)
     if allowance is not None:
         allowance.spend(_READING_COST * len(batch))
-    try:
-        converted = _to_batch(batch, may_expand=allowance is None)
-        return validate(memoryview(converted), rules, now, produce_version)
-    except KafkaError as error:  # The handler must not look for a batch's header in `batch`.
-        raise Unframed(error.code, error.message) from error
+    converted = _to_batch(batch, may_expand=allowance is None)
+    return validate(memoryview(converted), rules, now, produce_version)
 
 
 def _to_batch(data: memoryview, may_expand: bool) -> bytearray:

@@ -52,8 +52,11 @@ def scala(main_class: str) -> list[str]:
 
 
 def consumer(old, topic: str, group: str, *options: str) -> Process:
-    settings = ("auto.commit.interval.ms=100", "auto.offset.reset=smallest")
-    settings += ("rebalance.backoff.ms=200", "rebalance.max.retries=100")
+    settings = (
+        "auto.commit.interval.ms=100",
+        "rebalance.backoff.ms=200",
+        "rebalance.max.retries=100",
+    )
     return Process(
         *scala("tools.ConsoleConsumer"),
         *("--zookeeper", old.zookeeper.address, "--topic", topic, "--group", group),
@@ -81,6 +84,8 @@ def test_two_consumers_share_partitions_and_resume(old, wire, znodes, group):
             return [znodes.get(path)[0] for path in paths]
         return []
 
+    for index in range(4):  # Or they would start at the end, whenever that is.
+        znodes.create(f"/consumers/{group}/offsets/{topic.name}/{index}", b"0", makepath=True)
     with consumer(old, topic.name, group) as first, consumer(old, topic.name, group) as second:
         first.wait_until(lambda: len(set(held("owners"))) == 2, "both to own partitions")
         sent = write(1)
@@ -123,7 +128,9 @@ def test_old_and_new_clients_read_each_other_in_every_codec(old, wire, group, tm
     stored = iter_batches(topic.fetch(0, 11).records)
     assert {header.codec for header, _ in stored} == {0, 1, 2, 3}
 
-    with consumer(old, topic.name, group, f"--max-messages={len(sent)}") as reader:
+    with consumer(
+        old, topic.name, group, "--from-beginning", f"--max-messages={len(sent)}"
+    ) as reader:
         assert reader.wait() == 0
         assert read_by(reader) == sent
     with contextlib.closing(Consumer({"bootstrap.servers": old.bootstrap, "group.id": "-"})) as new:

@@ -206,7 +206,12 @@ def _streams_groups(d):
 
 @excuse("Record formats 0 and 1", "Fetch.responses.partitions.records")
 def _messages_past_kafkas_cut(d):
-    return d.version < 4 and (d.kafka is ABSENT or "cut_batch" in d.kafka)
+    if d.version >= 4:
+        return False
+    if d.kafka is None:  # Where it cannot convert, it sends the null that librdkafka cannot parse.
+        return d.klamm == b""
+    is_past = d.kafka is ABSENT or "cut_batch" in d.kafka
+    return is_past and d.klamm["offset"] < d.within[-1][0]["high_watermark"]
 
 
 @excuse("Heartbeats of consumer", r"ShareGroupHeartbeat.assignment.*", parts_ways=True)

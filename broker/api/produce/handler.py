@@ -190,7 +190,7 @@ class _Write:
         now: int,
     ) -> None:
         """Kafka asks the coordinator before it reads a batch, so a bad one is added too."""
-        if isinstance(flaw, Unframed):
+        if isinstance(flaw, Unframed) or self._caller.version < _BATCHES_FROM_VERSION:
             self.reply.fail(result, flaw, replica.topic, batch)
             return
         opening = Opening(result, replica, batch, read_header(batch), now, flaw)
