@@ -107,7 +107,7 @@ async def test_frames_larger_than_the_buffer_arrive_whole(cluster, size):
         framed(struct.pack(">hhih", 999, 0, 1, -1)),
         framed(struct.pack(">hhih", 3, 99, 1, -1)),
         framed(struct.pack(">hhihi", 3, 1, 1, -1, 2**31 - 1)),
-        framed(struct.pack(">hhihhii", 0, 2, 1, -1, 1, 1000, 0)),
+        framed(struct.pack(">hhihhii", 0, 99, 1, -1, 1, 1000, 0)),
     ],
 )
 @simulated()
