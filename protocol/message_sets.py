@@ -150,22 +150,24 @@ def validate_messages(
         return validate(batch, rules, now, produce_version, allowance)
     if allowance is not None:
         allowance.spend(_READING_COST * len(batch))
-    converted = _to_batch(batch, may_expand=allowance is None)
+    converted = _to_batch(batch, rules, may_expand=allowance is None)
     return validate(memoryview(converted), rules, now, produce_version)
 
 
-def _to_batch(data: memoryview, may_expand: bool) -> bytearray:
+def _to_batch(data: memoryview, rules: BatchRules, may_expand: bool) -> bytearray:
     messages = read_messages(data)
     first = next(messages, None)
     if first is None:
         raise _invalid("A Produce must carry a whole message for each partition.")
+    is_stamped = first.magic and first.attributes & LOG_APPEND_TIME
+    if is_stamped and rules.message_timestamp_type == "LogAppendTime":
+        raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "Only the broker sets LogAppendTime.")
     if not first.codec:
         return build_batch(_as_records(chain([first], messages), first.magic), _NO_TIME)
     if not may_expand:
         raise TooHeavy
     if next(messages, None) is not None:
         raise _invalid("A compressed message must be the only one for its partition.")
-    _check_time(first)
     return build_batch(_as_records(unwrap(first), first.magic), _NO_TIME, codec=Codec(first.codec))
 
 
@@ -173,16 +175,9 @@ def _as_records(messages: Iterable[Message], magic: int) -> Iterator[Record]:
     for message in messages:
         if message.magic != magic or message.codec:
             raise _invalid("The messages of a set must be alike in format and compression.")
-        _check_time(message)
+        if message.timestamp < _NO_TIME:
+            raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "A timestamp may not be negative.")
         yield Record(message.key, message.value, (), message.timestamp)
-
-
-def _check_time(message: Message) -> None:
-    if message.timestamp < _NO_TIME or (message.magic and message.attributes & LOG_APPEND_TIME):
-        raise KafkaError(
-            ErrorCode.INVALID_TIMESTAMP,
-            "A producer may not set a negative time, or the type LogAppendTime.",
-        )
 
 
 def to_messages(batches: Buffer, magic: int, offset: int, room: int) -> bytes:

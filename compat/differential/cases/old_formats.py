@@ -3,7 +3,7 @@
 from harness.requests import EARLIEST, LATEST, Topic, now
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.message_sets import Message, wrap
-from klamm.protocol.records import Codec, Record, build_batch
+from klamm.protocol.records import LOG_APPEND_TIME, Codec, Record, build_batch
 
 from ..messages import apis
 from ..sequences.rights import GUEST
@@ -46,6 +46,8 @@ def old_messages_are_stored_as_batches(twin):
             for codec in CODECS:
                 offset = topic.append(message_set(magic, codec), version)
                 read_in_every_version(twin, topic, [offset])
+        topic.produce(Message(0, 1, LOG_APPEND_TIME, 1000, b"key", b"").encode(), 2)
+        read_in_every_version(twin, topic, [offset + len(CONTENTS)])
 
 
 @case(old_versions=True)
@@ -86,7 +88,6 @@ def old_messages_that_are_refused(twin):
         assert Topic(twin.logged_in(GUEST), topic.name).produce(good, version).error_code
         topic.append(good + good[:20], version)
         topic.append(build_batch([Record(b"key", b"value")], 1000), version)
-    assert topic.produce(Message(0, 1, 0x08, 1000, b"key", b"").encode(), 2).error_code
     read_in_every_version(twin, topic, [0])
 
 
