@@ -160,7 +160,9 @@ def _to_batch(data: memoryview, rules: BatchRules, may_expand: bool) -> bytearra
     if first is None:
         raise _invalid("A Produce must carry a whole message for each partition.")
     is_stamped = first.magic and first.attributes & LOG_APPEND_TIME
-    if is_stamped and rules.message_timestamp_type == "LogAppendTime":
+    if is_stamped and (
+        rules.refuses_append_time or rules.message_timestamp_type == "LogAppendTime"
+    ):
         raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "Only the broker sets LogAppendTime.")
     if not first.codec:
         return build_batch(_as_records(chain([first], messages), first.magic), _NO_TIME)

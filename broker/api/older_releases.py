@@ -75,6 +75,14 @@ def _empty_messages(response: Any, version: int) -> None:
         _empty_message(result, version)
 
 
+def _no_expiry(response: Any, version: int) -> None:
+    response.expiry_timestamp_ms = -1
+
+
+def _no_token_times(response: Any, version: int) -> None:
+    response.issue_timestamp_ms = response.expiry_timestamp_ms = response.max_timestamp_ms = -1
+
+
 _BOTH: dict[str, Mend] = {
     "OffsetCommit": _commit_to_unknown_group,
     "DescribeGroups": _assignments_only_when_stable,
@@ -90,6 +98,9 @@ _MENDS: dict[tuple[int, int], dict[str, Mend]] = {
         "AlterPartitionReassignments": _empty_message,
         "ListPartitionReassignments": _empty_message,
         "AlterUserScramCredentials": _empty_messages,
+        "CreateDelegationToken": _no_token_times,
+        "RenewDelegationToken": _no_expiry,
+        "ExpireDelegationToken": _no_expiry,
     },
 }
 

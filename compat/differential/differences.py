@@ -209,7 +209,7 @@ def _messages_past_kafkas_cut(d):
     if d.version >= 4:
         return False
     if d.kafka is None:  # Where it cannot convert, it sends the null that librdkafka cannot parse.
-        return d.klamm == b""
+        return d.klamm == []
     is_past = d.kafka is ABSENT or "cut_batch" in d.kafka
     return is_past and d.klamm["offset"] < d.within[-1][0]["high_watermark"]
 

@@ -17,6 +17,7 @@ from .comparison import CLOSED, SILENT, STUCK, Comparison, Difference
 from .differences import excuse_for, row_on
 from .identities import Identities
 from .messages import apis, declared, plain, shape_of
+from .old_messages import list_messages
 from .pair import CURRENT, SASL, Pair
 from .settling import CHANGE_METADATA, Aside
 
@@ -231,6 +232,9 @@ class Twin:
             outcomes[0] = self._patiently(version, request, outcomes[0])
         shape = shape_of(api.response, version)
         kafka, klamm = (each if isinstance(each, str) else plain(shape, each) for each in outcomes)
+        if api is apis.Fetch and version < 4:
+            list_messages(kafka)
+            list_messages(klamm)
         if CLOSED in outcomes or STUCK in outcomes:
             self.close()
         self.scene.judge(api, version, request, kafka, klamm)

@@ -42,6 +42,8 @@ class Producer:
                 "linger_ms": 5,
             }
         )
+        if PINNED:  # It first connects when it sends.
+            settings["max_block_ms"] = options.connect_ms
         if not IS_OLD:
             settings["bootstrap_timeout_ms"] = options.connect_ms
             settings["enable_idempotence"] = options.idempotent
