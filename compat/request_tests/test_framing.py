@@ -10,6 +10,7 @@ from klamm.protocol.messages.api_versions import API_VERSIONS, ApiVersionsReques
 from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.messages.share_fetch import SHARE_FETCH
 
 
 def hello(**fields):
@@ -54,7 +55,7 @@ BAD_FRAMES = {
     "negative key": framed(header(-1, 0)),
     "a controller's key": framed(header(63, 0) + bytes(40)),
     "version too new": framed(header(METADATA.key, 99) + bytes(10)),
-    "version too old": framed(header(FETCH.key, 3) + bytes(20)),
+    "version too old": framed(header(SHARE_FETCH.key, 0) + bytes(20)),
     "empty frame": framed(b""),
     "half a header": framed(header(METADATA.key, 1)[:5]),
     "no body": framed(header(METADATA.key, 1)),
@@ -97,7 +98,8 @@ def test_unknown_tagged_fields_are_skipped(wire):
     assert wire.receive(METADATA, 12, 7).brokers
 
 
-def test_api_versions_has_a_plain_response_header_in_every_version(wire):
+def test_api_versions_has_a_plain_response_header_in_every_version(broker, wire):
+    fetches = (0 if broker.is_klamm else 4, 18)
     for version in each_version(API_VERSIONS):
         wire.send(API_VERSIONS, hello(), version)
         frame = wire.receive_frame()
@@ -105,7 +107,7 @@ def test_api_versions_has_a_plain_response_header_in_every_version(wire):
         response = API_VERSIONS.decode_response(version, frame)[1]
         ranges = {api.api_key: (api.min_version, api.max_version) for api in response.api_keys}
         # Older librdkafka compresses only if Produce v0 is advertised.
-        assert (ranges[PRODUCE.key], ranges[FETCH.key]) == ((0, 13), (4, 18))
+        assert (ranges[PRODUCE.key], ranges[FETCH.key]) == ((0, 13), fetches)
 
 
 def test_a_newer_client_learns_the_range_and_keeps_its_connection(wire):
