@@ -17,6 +17,8 @@ DOCUMENTED = set(re.findall(r"`([a-z.]+)`", (DOCS / "compatibility.md").read_tex
 
 # Kafka has these too, but DescribeConfigs leaves them out.
 HIDDEN = {"internal.segment.bytes", "producer.id.expiration.check.interval.ms"}
+# Klamm lists these only where they are set, so that a tool can copy any other topic to Kafka.
+CONFLUENTS = {"confluent.key.schema.validation", "confluent.value.schema.validation"}
 
 
 def differences(table, entries):
@@ -40,7 +42,7 @@ def test_broker_settings(wire):
 
 def test_topic_settings(wire, topic):
     entries = described(wire, 2, topic)
-    assert entries.keys() == TopicSettings.KEYS.keys() - HIDDEN
+    assert entries.keys() == TopicSettings.KEYS.keys() - HIDDEN - CONFLUENTS
     assert differences(TopicSettings, entries) - DOCUMENTED == set()
     for name, key in TopicSettings.KEYS.items():
         if key.broker_key and entries[name].synonyms:
