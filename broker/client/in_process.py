@@ -1,13 +1,14 @@
 """A client that needs no socket or password, since it is in the same process as the brokers."""
 
 from copy import copy
-from typing import Self
+from typing import Self, cast
 
 import trio
 
 from ...protocol.acl import Operation, ResourceType
 from ...protocol.api import Api, Req, Resp
 from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.messages.fetch import FetchResponse
 from ...protocol.messages.produce import ProduceRequest
 from ...storage.segment.region import Region
 from ..api.caller import Caller
@@ -15,7 +16,7 @@ from ..api.fetch.regions import check_regions
 from ..api.router import Router
 from ..pending import settled
 from ..sandbox.view import View
-from ..security.quotas import PRODUCE_RATE
+from ..security.quotas import FETCH_RATE, PRODUCE_RATE
 from .client import ClusterClient
 
 _TIMEOUT_SECONDS = 4
@@ -32,19 +33,6 @@ class _Trusted(Caller):
         pass
 
 
-def _charge(visitor: Caller, request: ProduceRequest) -> None:
-    """A client that has overdrawn its quota is made to wait. A form is refused instead, since
-    a visitor can send many at once."""
-    bucket, now = visitor.quota(PRODUCE_RATE), trio.current_time()
-    if bucket is None:
-        return
-    if pause := bucket.spend(0, now):
-        advice = f"Your {PRODUCE_RATE} is used up. Try again in {pause // 1000 + 1} s."
-        raise KafkaError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, advice)
-    batches = (each.records for topic in request.topic_data for each in topic.partition_data)
-    bucket.spend(sum(len(batch or b"") for batch in batches), now)
-
-
 class InProcessClient(ClusterClient):
     """It may do everything, so whoever uses it for a visitor checks the visitor's rights first.
 
@@ -58,20 +46,50 @@ class InProcessClient(ClusterClient):
         self._visitor: Caller | None = None
 
     def for_visitor(self, visitor: Caller) -> Self:
-        """A client whose writes count against the visitor's quotas."""
+        """A client whose writes and reads count against the visitor's quotas."""
         client = copy(self)
         client._visitor = visitor
         return client
 
+    def reading_pause(self) -> float:
+        """The seconds until the visitor's quota allows more reading."""
+        return self._spend(FETCH_RATE, 0) / 1000
+
+    def check_reading_quota(self) -> None:
+        """For the start of a page. Its fetches are not refused, or it might never be finished."""
+        self._check_quota(FETCH_RATE)
+
+    def _check_quota(self, key: str) -> None:
+        """A client that has overdrawn its quota is made to wait. A visitor is refused instead,
+        since a visitor can send many requests at once."""
+        if pause := self._spend(key, 0):
+            advice = f"Your {key} is used up. Try again in {pause // 1000 + 1} s."
+            raise KafkaError(ErrorCode.THROTTLING_QUOTA_EXCEEDED, advice)
+
+    def _spend(self, key: str, size: int) -> int:
+        bucket = self._visitor.quota(key) if self._visitor else None
+        return bucket.spend(size, trio.current_time()) if bucket else 0
+
     async def request(
+        self, node_id: int | None, api: Api[Req, Resp], request: Req, newest: int | None = None
+    ) -> Resp:
+        if isinstance(request, ProduceRequest):
+            self._check_quota(PRODUCE_RATE)
+            sent = (each.records for topic in request.topic_data for each in topic.partition_data)
+            self._spend(PRODUCE_RATE, sum(len(batch or b"") for batch in sent))
+        response = await self._request(node_id, api, request, newest)
+        if isinstance(response, FetchResponse):
+            read = (each.records for topic in response.responses for each in topic.partitions)
+            self._spend(FETCH_RATE, sum(len(cast(bytes, batches or b"")) for batches in read))
+        return response
+
+    async def _request(
         self, node_id: int | None, api: Api[Req, Resp], request: Req, newest: int | None = None
     ) -> Resp:
         await trio.lowlevel.checkpoint()  # Clients get their turn between any two requests.
         broker = self._view.any_broker()
         if node_id is not None and not broker.cluster.image.is_live(node_id):
             raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE, "A partition has no leader.")
-        if self._visitor is not None and isinstance(request, ProduceRequest):
-            _charge(self._visitor, request)
         local = {each.cluster.node_id: each for each in self._view.running()}
         with trio.move_on_after(self.timeout):
             if node_id is not None and node_id not in local:

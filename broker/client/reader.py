@@ -31,7 +31,7 @@ _WAIT_MS = 500
 _PARTITION_BYTES = 2 * 1024 * 1024
 _REPLY_BYTES = 8 * 1024 * 1024
 # Later versions are answered by a former leader too, which may have fallen behind.
-_LAST_VERSION_FOR_LEADERS = 10
+LAST_VERSION_FOR_LEADERS = 10
 # The console reads on a broker's own event loop, so the work pauses after this many bytes' worth.
 SLICE_BYTES = 1024 * 1024
 _RECORD_COST = 512
@@ -43,7 +43,6 @@ class Reader:
     """Gives `deliver` each partition's records in order, from `starts` to below `ends`.
 
     `missed` is told of each partition's offsets that were deleted before they could be read.
-    With `views`, a key or value longer than `SLICE_BYTES` is a memoryview, and is not copied.
     """
 
     def __init__(
@@ -56,7 +55,6 @@ class Reader:
         deliver: Callable[[int, list[Record]], Awaitable[None] | None],
         reply_bytes: int = _REPLY_BYTES,
         missed: Callable[[int, range], None] = lambda index, offsets: None,
-        views: bool = False,
     ) -> None:
         self._client = client
         self._topic = topic
@@ -66,7 +64,6 @@ class Reader:
         self._deliver = deliver
         self._reply_bytes = reply_bytes
         self._missed = missed
-        self._views = views
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:
@@ -131,7 +128,7 @@ class Reader:
             isolation_level=int(self._committed),
             topics=[FetchTopic(topic=self._topic, partitions=wanted)],
         )
-        response = await self._client.request(leader, FETCH, request, _LAST_VERSION_FOR_LEADERS)
+        response = await self._client.request(leader, FETCH, request, LAST_VERSION_FOR_LEADERS)
         check(response)
         results = [result for topic in response.responses for result in topic.partitions]
         for result in results:
@@ -159,16 +156,10 @@ class Reader:
         some: list[Record] = []
         reached, work = wanted.start, 0
         for header, batch in iter_batches(cast(memoryview, result.records or b"")):
-            if not crc_matches(batch):
-                place = f"offset {header.base_offset} of {self._topic}-{index}"
-                raise CommandError(
-                    f"The batch at {place} is damaged, or of a format before Kafka 0.11."
-                )
+            check_batch(self._topic, index, header, batch)
             if visible.passes(header):
-                data = await _expanded(header, batch)
+                data = await expanded(header, batch)
                 walk = Walk(data, None, header.count, header.base_timestamp)
-                if self._views:
-                    walk.longest_copied = SLICE_BYTES
                 for record in read_records(walk, header):
                     if record.offset in wanted:
                         some.append(record)
@@ -186,6 +177,12 @@ class Reader:
         await trio.lowlevel.checkpoint()
 
 
+def check_batch(topic: str, index: int, header: BatchHeader, batch: memoryview) -> None:
+    if not crc_matches(batch):
+        place = f"offset {header.base_offset} of {topic}-{index}"
+        raise CommandError(f"The batch at {place} is damaged, or of a format before Kafka 0.11.")
+
+
 def size_of(record: Record) -> int:
     size = len(record.key or b"") + len(record.value or b"")
     for name, value in record.headers:
@@ -193,7 +190,7 @@ def size_of(record: Record) -> int:
     return size
 
 
-async def _expanded(header: BatchHeader, batch: memoryview) -> Buffer:
+async def expanded(header: BatchHeader, batch: memoryview) -> Buffer:
     if not header.codec:
         return batch[HEADER_SIZE:]
     data, paused_at = bytearray(), 0

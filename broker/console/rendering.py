@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import groupby, zip_longest
 from typing import Any, TypeVar
@@ -18,8 +17,6 @@ from .explanations import explain, is_routine
 T = TypeVar("T")
 
 _ROWS = 100
-_LONGEST_SHOWN = 8192
-_LONGEST_LINE = 160
 # Controls, and the marks that reorder text.
 _INVISIBLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -97,15 +94,6 @@ def _moment(milliseconds: int) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}.{milliseconds % 1000:03}"
 
 
-def _content(data: bytes, indent: int = 0) -> str:
-    """JSON laid out, with its numbers as they were written. Other bytes as text, with escapes."""
-    if len(data) <= _LONGEST_SHOWN and data[:1] in (b"{", b"["):
-        with suppress(msgspec.DecodeError, RecursionError):
-            data = msgspec.json.format(data, indent=indent)
-    most = 2 * _LONGEST_SHOWN if indent else _LONGEST_LINE
-    return str(data[:most], errors="backslashreplace") + "…" * (len(data) > most)
-
-
 def _visible(value: object) -> object:
     if type(value) is not str:
         return value
@@ -121,7 +109,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"number": _number, "moment": _moment, "content": _content, "plot": _plot}
+_templates.filters |= {"number": _number, "moment": _moment, "plot": _plot}
 _templates.globals |= {"explain": explain, "is_routine": is_routine}
 
 

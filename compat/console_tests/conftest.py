@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from support.console import ConsoleProcess
+from support.process import clean_environment
 
 # Playwright adds a new profile, and --no-sandbox, by itself.
 FLAGS = [
@@ -28,7 +29,8 @@ def browser():
 
 @pytest.fixture(scope="session")
 def console():
-    with ConsoleProcess("--ephemeral", "--brokers", 3) as console:
+    environment = clean_environment() | {"TZ": "EST5"}  # The pages must not depend on it.
+    with ConsoleProcess("--ephemeral", "--brokers", 3, env=environment) as console:
         yield console
         assert "Traceback" not in console.log()
 
@@ -37,12 +39,13 @@ def console():
 def page(browser, console):
     """Fails if a script fails, the policy blocks anything, or another host is asked."""
     console.call("reset")
-    page = browser.new_page(base_url=console.url, viewport={"width": 1200, "height": 720})
+    context = browser.new_context(base_url=console.url, viewport={"width": 1200, "height": 720})
+    page = context.new_page()
     problems = []
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda line: "Security Policy" in line.text and problems.append(line.text))
     page.on("request", lambda it: it.url.startswith(console.url) or problems.append(it.url))
     page.goto("/")
     yield page
-    page.close()
+    context.close()
     assert not problems

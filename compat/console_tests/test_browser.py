@@ -8,19 +8,19 @@ from support.console import HOSTILE
 def test_a_topic_from_its_creation_to_its_deletion(page, console):
     sees(page, "No topics yet", "empty-overview")
     follow(page, "Brokers")
-    sees(page, "No partitions yet", "empty-brokers")
+    sees(page, "Listeners")
     follow(page, "Clients")
     sees(page, "No client has been sent an error", "empty-clients")
     follow(page, "Overview")
     submit(page, "New topic", "Create", name="orders", partitions="2")
     sees(page, "No group reads this topic", "empty-topic")
     follow(page, "Records")
-    sees(page, "No records here yet", "empty-records")
+    sees(page, "No records here", "empty-records")
     submit(page, "Send a record", "Send", key="tea", value='{"a":{"b":1}}', headers="from=test")
     page.locator("summary").click()
     assert page.locator("pre").nth(1).inner_text() == '{\n  "a": {\n    "b": 1\n  }\n}'
 
-    page.get_by_role("button", name="Live tail").click()
+    press(page, "Live tail: off")
     console.produce("orders", [HOSTILE, b"\xff\x00"], key=HOSTILE, headers={HOSTILE: HOSTILE})
     expect(page.locator(".record")).to_have_count(3)
     page.locator("summary").nth(1).click()
@@ -28,7 +28,7 @@ def test_a_topic_from_its_creation_to_its_deletion(page, console):
     page.get_by_label("Search").fill(HOSTILE)
     page.get_by_role("button", name="Search").click()
     expect(page.locator(".record")).to_have_count(2)
-    sees(page, "Looked at 3, up to the end")
+    sees(page, "Read up to the start")
 
     follow(page, "Details")
     submit(page, "Delete topic", "Delete for good", confirm="orders")

@@ -7,10 +7,14 @@ import http.client
 import json
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from urllib.parse import urlencode
 
+import trio
 from confluent_kafka import Consumer, Producer
+from klamm.broker.client.client import ClusterClient
+from klamm.broker.client.quotas import change_quotas
 
 from .process import ServeProcess
 
@@ -68,6 +72,23 @@ class ConsoleProcess(ServeProcess):
                 consumer.poll(0)
             time.sleep(0.2)
         return text
+
+    @contextlib.contextmanager
+    def quota(self, key, rate, **entity):
+        """For as long as the block runs. The entity is such as user="ANONYMOUS"."""
+
+        async def change(limits, unset):
+            with ClusterClient([("127.0.0.1", self.port)], None, 60) as client:
+                named = {kind.replace("_", "-"): name for kind, name in entity.items()}
+                await change_quotas(client, named, limits, unset)
+
+        # In a thread, since Playwright runs an event loop in this one.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(trio.run, change, {key: rate}, ()).result()
+            try:
+                yield
+            finally:
+                thread.submit(trio.run, change, {}, [key]).result()
 
     def producer(self, **settings):
         return Producer({"bootstrap.servers": self.bootstrap_servers} | settings)

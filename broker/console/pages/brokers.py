@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from ...config.listeners import protocols_by_name
 from ...metadata.image import NO_LEADER
 from ..console import context_of
 from ..rendering import paged, render
@@ -28,6 +29,7 @@ async def brokers(request: Request) -> Response:
         request,
         "brokers",
         image=image,
+        protocols=protocols_by_name(visitor.broker.settings.listener_security_protocol_map),
         local=[each.cluster.node_id for each in console.view.running()],
         leads=Counter(each.leader for _, _, each in partitions),
         holds=Counter(node for _, _, each in partitions for node in each.replicas),

@@ -1,96 +1,139 @@
-"""A topic's records."""
+"""The page of a topic's records, and the parts of it that its script asks for.
+
+An address names where to read: `after` or `before` a cut, `at` a record, `from` a position, or
+else from the end that `order` puts first.
+"""
+
+from typing import Any
+from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ....protocol.acl import Operation, ResourceType
-from ....protocol.records import Codec, Record
-from ...client.offsets import EARLIEST, LATEST, Position, list_offsets, parse_position, resolve
-from ...client.writer import IdempotentWriter
-from ...metadata.image import NO_LEADER
-from ..console import context_of, described_topic
+from ..console import context_of
 from ..findings import findings
-from ..forms import done, form_of, number_in, pairs_in
-from ..rendering import render
-from . import browse
+from ..forms import number_in, offsets_in, offsets_text, position_in
+from ..rendering import asked_number, render
+from . import showing
+from .access import readable_topic, snapshot_for
+from .filters import FIELDS, Filter
+from .log import Deleted
+from .scan import Cut, Hit
+from .snapshot import Snapshot
+
+_PAGE = 50
+_MOST_TAILED = 300
+_KEPT_IN_LINKS = (*FIELDS, "partition", "committed", "from")
+
+
+class _Links:
+    """Each keeps the filters and the order."""
+
+    def __init__(self, request: Request, snapshot: Snapshot) -> None:
+        asked = request.query_params
+        starts_within = "at" in asked or bool(asked.get("from", "").strip())
+        self.oldest_first = starts_within or asked.get("order") == "oldest"
+        self._kept = {name: asked[name] for name in _KEPT_IN_LINKS if asked.get(name)}
+        self._kept["order"] = "oldest" if self.oldest_first else "newest"
+        self._kept["id"] = snapshot.topic.id.hex()
+
+    def to(self, **changes: Any) -> str:
+        given = self._kept | changes
+        return "?" + urlencode({name: text for name, text in given.items() if text is not None})
+
+    def beyond(self, cut: Cut, forward: bool, **changes: Any) -> str:
+        return self.to(**{"after" if forward else "before": offsets_text(cut)}, **changes)
 
 
 async def records(request: Request) -> Response:
-    """With `tail`, only the rows that are new since `cursor`."""
-    console, visitor = context_of(request)
-    name, asked, client = described_topic(request), request.query_params, console.client
-    visitor.check(Operation.READ, ResourceType.TOPIC, name)
-    partitions = console.view.topic(name).partitions
-    chosen = asked.get("partition", "")
-    led = [index for index, each in enumerate(partitions) if each.leader != NO_LEADER]
-    indexes = [index for index in led if chosen in ("", str(index))]
-    text, since, committed = asked.get("q", ""), asked.get("from", "").strip(), "committed" in asked
-    position = parse_position(since) if since else Position(EARLIEST)
-    starts = await resolve(client, name, indexes, position, committed=committed)
-    ends = await list_offsets(client, name, indexes, LATEST, committed=committed)
-    if cursor := asked.get("cursor"):
-        reached = {int(i): int(at) for i, at in (part.split(":") for part in cursor.split(","))}
-        starts = {i: min(max(at, reached.get(i, at)), ends[i]) for i, at in starts.items()}
-    forward = bool(text or since) and "tail" not in asked
-    look = browse.oldest if forward else browse.newest
-    schemas = None
-    if visitor.broker.cluster.image.has_registry:
-        from .schemas import RecordSchemas
+    part = request.query_params.get("part")
+    if part == "state":
+        return render(request, "records/state", **await _state(request))
+    wanted = Filter(request.query_params)
+    partition = number_in(request.query_params, "partition", 0)
+    show = _tail if part == "tail" else _page
+    try:
+        return await show(request, await snapshot_for(request, partition), wanted)
+    except Deleted:
+        return await show(request, await snapshot_for(request, partition), wanted)
 
-        schemas = RecordSchemas(visitor, name)
-    found = await look(client, name, starts, ends, committed, text, schemas)
 
-    def link(offsets: dict[int, int], **more: int) -> str:
-        cursor = ",".join(f"{index}:{offset}" for index, offset in offsets.items())
-        return f"?{request.url.include_query_params(cursor=cursor, **more).query}"
+async def _state(request: Request) -> dict[str, Any]:
+    (console, visitor), topic = context_of(request), readable_topic(request)
+    found = findings(console, visitor, await console.survey.current(), topic=topic.name)
+    return {"findings": found, "topic_id": topic.id.hex()}
 
+
+async def _beginning(request: Request, snapshot: Snapshot, oldest_first: bool) -> tuple[Cut, bool]:
+    """Where the page begins, and whether it reads forwards from there."""
+    asked = request.query_params
+    for name in ("after", "before"):
+        if name in asked:
+            return offsets_in(asked[name]), name == "after"
+    if place := offsets_in(asked.get("at", "")):
+        return await snapshot.cut_before(*place.popitem()), True
+    if since := asked.get("from", "").strip():
+        return await snapshot.cut_at(position_in(since)), True
+    return (snapshot.starts, True) if oldest_first else (snapshot.ends, False)
+
+
+async def _page(request: Request, snapshot: Snapshot, wanted: Filter) -> Response:
+    """With `part=more`, only the rows that a search adds, and what it says below them."""
+    links = _Links(request, snapshot)
+    given, forward = await _beginning(request, snapshot, links.oldest_first)
+    near, far = (snapshot.starts, snapshot.ends) if forward else (snapshot.ends, snapshot.starts)
+    began = snapshot.within(given, near)
+    most = min(max(asked_number(request, "most", _PAGE), 1), _PAGE)
+    between = (began, far) if forward else (far, began)
+    page = await snapshot.page(wanted, *between, forward=forward, most=most)
+    # A partition without a leader keeps its place for when it has one again.
+    reached, is_reversed = given | page.reached, forward != links.oldest_first
+    more = links.beyond(reached, forward, part="more", most=most - len(page.hits))
+    values = await _rows(snapshot, links, page.hits[::-1] if is_reversed else page.hits) | {
+        "left": page.left,
+        "forward": forward,
+        "is_reversed": is_reversed,
+        "is_filtered": wanted.is_set,
+        "is_empty": snapshot.starts == snapshot.ends,
+        "leaderless": snapshot.leaderless,
+        "deleted": snapshot.deleted_after(given) if forward else 0,
+        "onward": page.left and links.beyond(reached, forward),
+        "back": began != near and links.beyond(given | began, not forward),
+        "more": page.is_unfinished and more,
+    }
+    if request.query_params.get("part") == "more":
+        return render(request, "records/more", **values)
+    is_latest = not forward and not is_reversed and began == near
     return render(
         request,
-        "record_rows" if "tail" in asked else "records",
-        name=name,
-        found=found,
-        findings=[]
-        if "tail" in asked
-        else findings(console, visitor, await console.survey.current(), topic=name),
-        encoders=await schemas.encoders() if schemas and "tail" not in asked else {},
-        forward=forward,
-        skipped="tail" in asked and found.skipped,
-        partitions=len(partitions),
-        leaderless=len(partitions) - len(led),
-        onward=link(found.cursor),
-        tail=link(ends, tail=1),
+        "records/page",
+        **values | await _state(request),
+        tail=is_latest and links.beyond(began, True, part="tail"),
+        partitions=len(snapshot.topic.partitions),
+        encoders=await snapshot.schemas.encoders() if snapshot.schemas else {},
     )
 
 
-async def send_record(request: Request) -> Response:
-    (console, visitor), form = context_of(request), await form_of(request)
-    name = request.path_params["topic"]
-    visitor.check(Operation.WRITE, ResourceType.TOPIC, name)
-    console.view.topic(name)
-    key = form["key"].encode() if "key" in form else None
-    value = None if "tombstone" in form else form.get("value", "").encode()
-    if "encode_key" in form or "encode_value" in form:
-        from .schemas import RecordSchemas
-
-        schemas = RecordSchemas(visitor, name)
-        if key is not None and "encode_key" in form:
-            key = await schemas.encode("key", key)
-        if value is not None and "encode_value" in form:
-            value = await schemas.encode("value", value, form.get("message"))
-    headers = [(header, text.encode()) for header, text in pairs_in(form.get("headers", ""))]
-    writer = IdempotentWriter(
-        console.client.for_visitor(visitor), name, Codec.NONE, number_in(form, "partition", 0)
-    )
-    await writer.start()
-    await writer.write([Record(key, value, headers)])
-    may_read = visitor.may(Operation.READ, ResourceType.TOPIC, name)
-    return done(
-        request, f"/topics/{name}/records" if may_read else f"/topics/{name}", "Sent the record."
+async def _tail(request: Request, snapshot: Snapshot, wanted: Filter) -> Response:
+    """The records since a cut. If they are too many, the latest, and how many were left out."""
+    links, since = _Links(request, snapshot), offsets_in(request.query_params.get("after", ""))
+    page = await snapshot.page(wanted, since, snapshot.ends, forward=False, most=_MOST_TAILED)
+    return render(
+        request,
+        "records/tail",
+        **await _rows(snapshot, links, page.hits),
+        skipped=page.left,
+        deleted=snapshot.deleted_after(since),
+        older=links.beyond(since | page.reached, False),
+        tail=links.beyond(since | snapshot.ends, True, part="tail"),
     )
 
 
-ROUTES = [
-    Route("/topics/{topic}/records", records),
-    Route("/topics/{topic}/records", send_record, methods=["POST"]),
-]
+async def _rows(snapshot: Snapshot, links: _Links, hits: list[Hit]) -> dict[str, Any]:
+    topic, decoded = snapshot.topic, await snapshot.decode(hits)
+    about = {"name": topic.name, "topic_id": topic.id.hex()}
+    return about | {"hits": hits, "decoded": decoded, "links": links, "show": showing}
+
+
+ROUTES = [Route("/topics/{topic}/records", records)]

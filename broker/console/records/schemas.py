@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import partial
-from time import thread_time
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -11,14 +10,13 @@ from ....protocol.records import Record
 from ...coordinators.schemas.calls import CallingUser
 from ...formats import DataError, SchemaError
 from ...formats.catalog import SubjectEncoder
-from ...formats.framing import PARTS, Part
+from ...formats.framing import PARTS, Part, unframe
 from ...host import Pool
 from ...http.access import Visitor
 from ...sandbox.schemas import catalog_of
 
 # Someone who looks at records during an outage would rather see them undecoded than wait.
 _PATIENCE_SECONDS = 1
-_SECONDS_FOR_A_SLICE = 1
 
 
 class Decoded(NamedTuple):
@@ -26,6 +24,8 @@ class Decoded(NamedTuple):
     record: Record
     #: For each that names a schema: which, or why it is not decoded.
     notes: dict[Part, str]
+    #: Which of "key" and "value" were decoded.
+    parts: tuple[str, ...]
 
 
 class RecordSchemas:
@@ -37,26 +37,28 @@ class RecordSchemas:
         self._in_thread = partial(visitor.broker.host.workers.run, Pool.CPU)
         self._topic = topic
 
-    async def decode(self, records: list[Record]) -> list[Decoded]:
-        """If it takes too long, only the first of them."""
-        await self._catalog.load(self._topic, records)
-        return await self._in_thread(partial(self._decode, records))
+    async def decode(self, records: list[Record]) -> dict[int, Decoded]:
+        """By offset, those of one partition's records that name a schema."""
+        named = [
+            each
+            for each in records
+            if unframe(each.value, each.headers, "value") or unframe(each.key, each.headers, "key")
+        ]
+        if not named:
+            return {}
+        await self._catalog.load(self._topic, named)
+        return await self._in_thread(lambda: {each.offset: self._decode(each) for each in named})
 
-    def _decode(self, records: list[Record]) -> list[Decoded]:
-        done, end = [], thread_time() + _SECONDS_FOR_A_SLICE
-        for record in records:
-            notes: dict[Part, str] = {}
-            texts: dict[str, bytes] = {}
-            for part in PARTS:
-                if encoded := self._catalog.find(self._topic, record, part):
-                    try:
-                        texts[part], notes[part] = encoded.text(), f"schema {encoded.id}"
-                    except DataError as error:
-                        notes[part] = f"not decoded: {error}"
-            done.append(Decoded(replace(record, **texts) if texts else record, notes))
-            if notes and thread_time() > end:
-                break
-        return done
+    def _decode(self, record: Record) -> Decoded:
+        notes: dict[Part, str] = {}
+        texts: dict[str, bytes] = {}
+        for part in PARTS:
+            if encoded := self._catalog.find(self._topic, record, part):
+                try:
+                    texts[part], notes[part] = encoded.text(), f"schema {encoded.id}"
+                except DataError as error:
+                    notes[part] = f"not decoded: {error}"
+        return Decoded(replace(record, **texts), notes, tuple(texts))
 
     async def encoders(self) -> dict[Part, SubjectEncoder]:
         """Those of the topic's own subjects, for the form that sends a record."""

@@ -2,7 +2,8 @@
 
 const GIVE_UP_MS = 60_000;
 
-// Never throws. The answer has a `status` (0 if none came), and either `json` or a parsed `page`.
+// Never throws. The answer has a `status` (0 if none came), and `json`, a parsed `page`, or the
+// `text` of a file.
 // Unless it is `ok`, `reason` says why in words.
 export async function ask(url, options = {}) {
   try {
@@ -16,7 +17,9 @@ export async function ask(url, options = {}) {
     if (ok && reply.headers.get("Content-Type") === "application/json") {
       return { ok, status, json: await reply.json() };
     }
-    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    const text = await reply.text();
+    if (ok && reply.headers.has("Content-Disposition")) return { ok, status, text };
+    const page = new DOMParser().parseFromString(text, "text/html");
     if (ok) return { ok, status, page };
     if (status === 401) return { ok, status, reason: "Your login no longer holds. Reload the page to log in." };
     const reason = page.getElementById("refusal")?.textContent ?? `The answer was error ${status}.`;

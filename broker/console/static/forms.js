@@ -5,7 +5,8 @@ const NOTICE_MS = 6000;
 const notice = document.getElementById("notice");
 let noticeTimer;
 
-export function notify(text) {
+export function notify(text, isGood = true) {
+  notice.classList.toggle("failed", !isGood);
   notice.textContent = text;
   notice.hidden = false;
   clearTimeout(noticeTimer);

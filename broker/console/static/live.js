@@ -13,7 +13,7 @@ function markStale(reason) {
 }
 
 // As `ask`, but the page is marked as stale while the answer is late or a refusal.
-export async function refresh(url) {
+async function refresh(url) {
   const timer = setTimeout(() => banner.hidden && markStale("The broker does not answer."), PATIENCE_MS);
   const answer = await ask(url);
   clearTimeout(timer);

@@ -7,7 +7,8 @@ import trio
 from klamm.broker.client.in_process import InProcessClient
 from klamm.broker.client.reader import SLICE_BYTES
 from klamm.broker.config import Settings
-from klamm.broker.console.records import browse
+from klamm.broker.console.records.filters import Filter
+from klamm.broker.console.records.snapshot import Snapshot
 from klamm.broker.launch import Brokers
 from klamm.broker.sandbox.view import View
 from klamm.protocol.compression import Codec
@@ -41,11 +42,7 @@ async def test_large_records_are_read_without_sharing_open_files_with_a_thread(
 
 
 @pytest.mark.parametrize("count", [1, 8000])
-async def test_a_large_batch_is_read_and_searched_with_pauses(
-    nursery, count, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(browse, "_MOST_SECONDS", 600)
-
+async def test_a_large_batch_is_read_and_searched_with_pauses(nursery, count, tmp_path):
     async def count_pauses():
         while True:
             await trio.lowlevel.checkpoint()
@@ -63,6 +60,7 @@ async def test_a_large_batch_is_read_and_searched_with_pauses(
 
     pauses = []
     nursery.start_soon(count_pauses)
-    found = await browse.oldest(inside, "t", {0: 0}, {0: count}, False, "needle")
-    assert [record.value for _, record in found.records] == values[-1:]
+    snapshot = await Snapshot(inside, View(brokers).topic("t")).look()
+    page = await snapshot.page(Filter({"q": "needle"}), {}, {}, forward=True, most=50)
+    assert [hit.record.value for hit in page.hits] == values[-1:]
     assert len(pauses) > 2 * 20  # For each slice: when it is expanded, and when it is searched.

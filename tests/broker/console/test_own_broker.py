@@ -1,9 +1,6 @@
 """The console beside a broker whose disk or quotas are not as usual."""
 
 import pytest
-import trio
-from klamm.broker.client.client import ClusterClient
-from klamm.protocol.messages import alter_client_quotas as alter
 from support.console import ConsoleProcess
 
 
@@ -32,15 +29,19 @@ def test_a_damaged_segment_does_not_end_the_broker(tmp_path):
     ],
 )
 def test_what_a_visitor_writes_counts_against_a_quota(quota, path, forms):
-    async def limit(port):
-        entry = alter.EntryData(
-            entity=[alter.EntityData(entity_type="user", entity_name="ANONYMOUS")],
-            ops=[alter.OpData(key=quota, value=1, remove=False)],
-        )
-        with ClusterClient([("127.0.0.1", port)], None, 60) as client:
-            request = alter.AlterClientQuotasRequest(entries=[entry])
-            await client.request(None, alter.ALTER_CLIENT_QUOTAS, request)
-
-    with ConsoleProcess("--ephemeral", "--topic=orders") as console:
-        trio.run(limit, console.port)
+    with (
+        ConsoleProcess("--ephemeral", "--topic=orders") as console,
+        console.quota(quota, 1, user="ANONYMOUS"),
+    ):
         assert [console.submit(path, **form).status for form in forms] == [303, 429]
+
+
+def test_what_a_visitor_reads_counts_against_a_quota():
+    with ConsoleProcess("--ephemeral", "--topic=orders") as console:
+        console.produce("orders", [b"x" * 10_000])
+        with console.quota("consumer_byte_rate", 1, user="ANONYMOUS"):
+            assert "10,000 B" in console.get("/topics/orders/records").text
+            for path in ("records", "records?part=tail", "records.jsonl", "records/0-0.value"):
+                reply = console.get(f"/topics/orders/{path}")
+                assert (reply.status, "consumer_byte_rate is used up" in reply.text) == (429, True)
+            assert console.get("/topics/orders").status == 200

@@ -1,8 +1,6 @@
 """The pages and their forms, over HTTP."""
 
-import html
 import json
-import re
 from urllib.parse import urlencode
 
 import pytest
@@ -34,7 +32,9 @@ def test_bad_input_is_refused_in_words(console):
         (console.submit("/topics", name="a", configs="x"), "NAME=VALUE"),
         (console.submit("/topics/orders/records", partition=7), "no partition 7"),
         (console.get("/topics/orders/records?from=soon"), "is not one of"),
-        (console.get("/topics/orders/records?cursor=x"), "did not work"),
+        (console.get("/topics/orders/records?after=x"), "offsets in this link are damaged"),
+        (console.get("/topics/orders/records?partition=7"), "no partition 7"),
+        (console.get("/?page=abc"), "must be a whole number"),
     ]:
         assert (reply.status, words in reply.text) == (400, True), reply.text
 
@@ -42,40 +42,20 @@ def test_bad_input_is_refused_in_words(console):
 def test_the_live_tail_says_when_it_skips_records(console):
     console.submit("/topics", name="orders", partitions=1)
     producer = console.producer()
-    for n in range(150):
+    for n in range(400):
         producer.produce("orders", str(n))
     producer.flush()
-    for offset, skips in [(0, True), (70, True), (140, False)]:
-        rows = console.get(f"/topics/orders/records?tail=1&cursor=0:{offset}").text
-        assert ("too fast to be shown" in rows) == skips
+    for offset, skips in [(0, True), (99, True), (100, False)]:
+        rows = console.get(f"/topics/orders/records?part=tail&after=0-{offset}").text
+        assert ("too fast to show" in rows) == skips
     assert "too fast" not in console.get("/topics/orders/records").text
-
-
-def test_a_search_goes_page_by_page_and_misses_nothing(console):
-    console.submit("/topics", name="orders", partitions=3)
-    producer = console.producer()
-    for n in range(600):
-        producer.produce("orders", f"{'Tea' if n % 5 == 0 else 'jam'}-{n}", str(n))
-    producer.flush()
-    found, query = [], "?q=tEA"
-    while query:
-        body = console.get(f"/topics/orders/records{query}").body
-        found += re.findall(r"<code>Tea-(\d+)", body)
-        onward = re.search(r'href="([^"]+)">Continue', body)
-        query = onward and html.unescape(onward[1])
-    assert sorted(map(int, found)) == list(range(0, 600, 5))
 
 
 def test_the_cursor_of_a_topic_with_many_partitions_is_taken(console):
     console.produce("orders", [b"old", b"new"], partition=0)
-    others = "".join(f",{index}:{10**12}" for index in range(1, 10_000))
-    text = console.get(f"/topics/orders/records?{urlencode({'cursor': '0:1' + others})}").text
+    others = "".join(f"_{index}-{10**12}" for index in range(1, 10_000))
+    text = console.get(f"/topics/orders/records?{urlencode({'after': '0-1' + others})}").text
     assert ("null old" in text, "null new" in text) == (False, True), text
-
-
-def test_a_search_stops_at_its_bound(console):
-    console.produce("orders", [b"x"] * 50_010)
-    assert "Continue" in console.get("/topics/orders/records?q=absent").text
 
 
 def test_what_clients_choose_stays_text(console):

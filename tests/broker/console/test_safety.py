@@ -94,6 +94,12 @@ def test_logins_and_acls_apply(mechanism, module):
             assert "wages" in console.get(path, login=ADMIN).text
             assert "wages" not in console.get(path, login=ALICE).text
         hidden = ("/topics/wages", "/topics/wages/records", "/topics/absent", "/group?id=g")
+        hidden += ("/topics/wages/records.jsonl", "/topics/wages/records/0-0.value")
+        hidden += ("/topics/wages/records?part=tail", "/topics/wages/records?part=state")
+        for source in ("orders", "wages"):  # She may not write to one, nor read the other.
+            assert (
+                console.submit(f"/topics/{source}/records/again", ALICE, record="0-0").status == 403
+            )
         for path in (*hidden, "/clients", "/metrics", "/api/errors"):
             assert console.get(path, login=ALICE).status == 403, path
         forms = ("/topics", "/topics/orders/records", "/topics/orders/delete", "/group/reset?id=g")

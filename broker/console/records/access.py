@@ -1,0 +1,39 @@
+"""From a request to the records that it may read."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from ....protocol.acl import Operation, ResourceType
+from ...metadata.image import Topic
+from ..console import context_of, described_topic
+from .scan import Hit
+from .snapshot import Snapshot
+
+
+def readable_topic(request: Request) -> Topic:
+    """Links carry the topic's id, since their offsets mean nothing in another of the same name."""
+    (console, visitor), name = context_of(request), described_topic(request)
+    visitor.check(Operation.READ, ResourceType.TOPIC, name)
+    topic = console.view.topic(name)
+    if request.query_params.get("id", topic.id.hex()) != topic.id.hex():
+        raise HTTPException(404, f"The topic {name} was deleted, and a new one has its name.")
+    return topic
+
+
+async def snapshot_for(request: Request, partition: int | None) -> Snapshot:
+    (console, visitor), topic = context_of(request), readable_topic(request)
+    client, schemas = console.client.for_visitor(visitor), None
+    client.check_reading_quota()
+    if visitor.broker.cluster.image.has_registry:
+        from .schemas import RecordSchemas
+
+        schemas = RecordSchemas(visitor, topic.name)
+    committed = "committed" in request.query_params
+    return await Snapshot(client, topic, schemas, partition, committed).look()
+
+
+async def record_at(request: Request, partition: int, offset: int) -> tuple[Snapshot, Hit]:
+    snapshot = await snapshot_for(request, partition)
+    if (hit := await snapshot.record(partition, offset)) is None:
+        raise HTTPException(404, f"Partition {partition} has no record at offset {offset} now.")
+    return snapshot, hit
