@@ -74,6 +74,8 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     85: ("shares.state", 0, 1),  # WriteShareGroupState
     86: ("shares.state", 0, 0),  # DeleteShareGroupState
     87: ("shares.state", 0, 1),  # ReadShareGroupStateSummary
+    88: ("groups.streams", 0, 1),  # StreamsGroupHeartbeat
+    89: ("groups.streams", 0, 1),  # StreamsGroupDescribe
     90: ("shares.offsets", 0, 1),  # DescribeShareGroupOffsets
     91: ("shares.offsets", 0, 0),  # AlterShareGroupOffsets
     92: ("shares.offsets", 0, 0),  # DeleteShareGroupOffsets

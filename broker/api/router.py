@@ -11,7 +11,7 @@ from ...protocol.errors import KafkaError
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ...protocol.types import Payload
 from ..config.releases import KLAMM, Release
-from ..metadata.features import GROUP_VERSION, SHARE_VERSION
+from ..metadata.features import GROUP_VERSION, SHARE_VERSION, STREAMS_VERSION
 from ..pending import follow, may_refuse_later
 from .access import Unchecked
 from .caller import Caller
@@ -19,7 +19,9 @@ from .registry import Answer, Handler, Hangup, handler_of, peer_of, served_versi
 from .versions import refuse_newer_version
 
 # The APIs that are refused as a whole while a feature is off. Others refuse each of their items.
-_FEATURE_OF = {68: GROUP_VERSION} | dict.fromkeys((76, 78, 79, 91, 92), SHARE_VERSION)
+_FEATURE_OF = {68: GROUP_VERSION, 88: STREAMS_VERSION} | dict.fromkeys(
+    (76, 78, 79, 91, 92), SHARE_VERSION
+)
 
 Encoder = Callable[[int, Any], list[bytes | Payload]]
 

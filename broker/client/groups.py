@@ -1,4 +1,4 @@
-"""Describing and changing groups of every type: classic, consumer and share."""
+"""Describing and changing groups of every type: classic, consumer, share and streams."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -28,6 +28,11 @@ from ...protocol.messages.share_group_describe import (
     SHARE_GROUP_DESCRIBE,
     ShareGroupDescribeRequest,
 )
+from ...protocol.messages.streams_group_describe import (
+    STREAMS_GROUP_DESCRIBE,
+    StreamsGroupDescribeRequest,
+)
+from ...protocol.messages.streams_group_heartbeat import inputs_of, partitions_read
 from ..monitoring.lag import (
     NO_COORDINATOR,
     OFFSETS_TOPIC,
@@ -152,6 +157,9 @@ async def _description(client: ClusterClient, group: GroupSummary) -> Any:
     elif group.type == "share":
         shared = ShareGroupDescribeRequest(group_ids=names)
         response = await client.request(node, SHARE_GROUP_DESCRIBE, shared)
+    elif group.type == "streams":
+        streams = StreamsGroupDescribeRequest(group_ids=names)
+        response = await client.request(node, STREAMS_GROUP_DESCRIBE, streams)
     else:
         response = await client.request(node, DESCRIBE_GROUPS, DescribeGroupsRequest(groups=names))
     (described,) = response.groups
@@ -161,12 +169,16 @@ async def _description(client: ClusterClient, group: GroupSummary) -> Any:
 
 async def _members(client: ClusterClient, group: GroupSummary) -> list[MemberSummary]:
     described = await _description(client, group)
+    parts, sizes = await _topology_of(client, described) if group.type == "streams" else ({}, {})
     members = []
     for each in described.members:
         owned, subscribed = {}, []
         if group.type in ("consumer", "share"):
             owned = {it.topic_name: it.partitions for it in each.assignment.topic_partitions}
             subscribed = each.subscribed_topic_names
+        elif group.type == "streams":
+            owned = partitions_read(each.assignment.active_tasks, parts, sizes)
+            subscribed = list(sizes)
         elif described.protocol_type == "consumer":
             with suppress(MalformedMessage):  # Clients may store any bytes, or none.
                 subscribed = read_subscription(each.member_metadata).topics
@@ -178,6 +190,16 @@ async def _members(client: ClusterClient, group: GroupSummary) -> list[MemberSum
             MemberSummary(each.member_id, each.client_id, host, owned, sorted(subscribed))
         )
     return sorted(members, key=lambda member: member.member_id)
+
+
+async def _topology_of(
+    client: ClusterClient, described: Any
+) -> tuple[dict[str, Any], dict[str, int]]:
+    """A streams group's subtopologies by id, and the sizes of the topics that they read."""
+    parts = (described.topology and described.topology.subtopologies) or []
+    found = await client.metadata(sorted({name for each in parts for name in inputs_of(each)}))
+    sizes = {topic.name or "": len(topic.partitions) for topic in found.topics}
+    return {each.subtopology_id: each for each in parts}, sizes
 
 
 async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[Key, int]:

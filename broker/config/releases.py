@@ -45,6 +45,7 @@ _FEATURES = {
     "transaction.version": (0, 2),
     "group.version": (0, 1),
     "share.version": (0, 2),
+    "streams.version": (0, 1),
     "eligible.leader.replicas.version": (1, 1),
 }
 
@@ -58,6 +59,10 @@ _DEFAULTS = {
     "group.share.min.heartbeat.interval.ms": "5000",
     "group.share.min.record.lock.duration.ms": "15000",
     "group.share.assignment.interval.ms": "1000",
+    "group.streams.min.session.timeout.ms": "45000",
+    "group.streams.min.heartbeat.interval.ms": "5000",
+    "group.streams.assignment.interval.ms": "1000",
+    "group.streams.initial.rebalance.delay.ms": "3000",
     "offsets.topic.segment.bytes": "104857600",
     "share.coordinator.state.topic.segment.bytes": "104857600",
     "transaction.state.log.segment.bytes": "104857600",
@@ -179,6 +184,7 @@ _3_9 = Release(
         "group.share.min.assignment.",
         "group.share.min.delivery.",
         "group.share.min.partition.",
+        "group.streams.",
         "log.remote.",
         "max.decompressed.",
         "remote.copy.lag.",

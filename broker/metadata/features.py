@@ -6,7 +6,7 @@ from ...protocol.errors import ErrorCode, KafkaError
 from .image import Image
 from .records import Decision, FeaturesChanged
 
-GROUP_VERSION, SHARE_VERSION = "group.version", "share.version"
+GROUP_VERSION, SHARE_VERSION, STREAMS_VERSION = "group.version", "share.version", "streams.version"
 #: The share.version that brings dead-letter queues.
 WITH_DEAD_LETTERS = 2
 

@@ -16,6 +16,8 @@ from ..coordinators.groups.group import CONSUMER_PROTOCOL, Group
 from ..coordinators.groups.partitions import NO_PARTITIONS
 from ..coordinators.groups.share.group import ShareGroup
 from ..coordinators.groups.state import Groups
+from ..coordinators.groups.streams.group import StreamsGroup
+from ..coordinators.groups.streams.tasks import ACTIVE
 from ..coordinators.machine import Turn
 from ..coordinators.shard import Shard
 from ..metadata.image import Image
@@ -34,7 +36,7 @@ class GroupInfo(Struct, frozen=True):
     """A partition is `(topic, index)`."""
 
     id: str
-    #: "classic", "consumer" for KIP-848, or "share".
+    #: "classic", "consumer" for KIP-848, "share" or "streams".
     type: str
     state: str
     #: The partitions of each member, by member id.
@@ -114,7 +116,11 @@ def unstarted(view: View, group: Group) -> list[TopicPartition]:
 
 
 def assignments(group: Group, image: Image) -> Iterator[tuple[str, list[TopicPartition]]]:
-    if isinstance(group, AssignedGroup):
+    if isinstance(group, StreamsGroup):
+        for member_id, thread in group.members.items():
+            read = group.partitions_of(group.target(thread), ACTIVE)
+            yield member_id, sorted((name, index) for name in read for index in read[name])
+    elif isinstance(group, AssignedGroup):
         for member_id, member in group.members.items():
             topics = ((image.topics_by_id.get(id), index) for id, index in group.target(member))
             yield member_id, sorted((topic.name, index) for topic, index in topics if topic)

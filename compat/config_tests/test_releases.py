@@ -21,6 +21,7 @@ OWN_DEFAULTS = (
     "group.consumer.assignors",
     "group.consumer.max.size",
     "group.max.size",
+    "group.streams.max.size",
     "listener",
     "log.dir",
     "max.connections",
@@ -30,7 +31,7 @@ OWN_DEFAULTS = (
     "ssl.",
     "zookeeper.",
 )
-ABSENT_FEATURES = {"kraft.version", "streams.version"}
+ABSENT_FEATURES = {"kraft.version"}
 
 
 @pytest.fixture(scope="module", params=java.RELEASES)

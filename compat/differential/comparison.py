@@ -43,6 +43,7 @@ _NAMING = {
     *("resource_type", "resource_name", "pattern_type", "principal", "operation", "host"),
     *("permission_type", "entity", "entity_type", "entity_name", "key", "user", "mechanism"),
     *("api_key", "feature", "node_id", "broker_id", "batch_index"),
+    *("subtopology_id", "status_code", "user_endpoint"),
 }
 #: Lists of all that the broker has, and what names an item. Those of other cases are left out.
 _SHARED_LISTS = {
@@ -118,7 +119,7 @@ class Comparison:
             return all(self._began_ms <= each <= time.time() * 1000 + 1 for each in (kafka, klamm))
         if name in _MEASURES:
             return kafka >= 0 and klamm >= 0
-        if name == "documentation":
+        if name in ("documentation", "status_detail"):
             return bool(kafka and klamm)
         if name.endswith("error_message"):
             # An error's wording is each broker's own. Clients supply theirs for null, not for "".

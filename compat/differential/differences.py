@@ -75,7 +75,7 @@ def _unserved(*keys: int):
 
 
 excuse("Cluster metadata", "ApiVersions.api_keys")(_unserved(4, 5, 6, 7, 56, 80, 81, 94))
-excuse("Tiered storage", "ApiVersions.api_keys")(_unserved(88, 89, 93))
+excuse("Tiered storage", "ApiVersions.api_keys")(_unserved(93))
 
 
 @excuse("A topic that Metadata creates", r"Metadata\.topics\..*")
@@ -174,7 +174,7 @@ def _named_twice(d):
     return len(set(named)) < len(named)
 
 
-@excuse("Heartbeats of consumer", r"(Consumer|Share)GroupHeartbeat.heartbeat_interval_ms")
+@excuse("Heartbeats of consumer", r"(Consumer|Share|Streams)GroupHeartbeat.heartbeat_interval_ms")
 def _shorter(d):
     return 0 < d.klamm < d.kafka
 
@@ -197,11 +197,6 @@ def _fixed_levels(d):
 @excuse("Cluster metadata", "ApiVersions.supported_features")
 def _level_that_cannot_be_off(d):
     return d.kafka is ABSENT and d.klamm["name"] == "eligible.leader.replicas.version"
-
-
-@excuse("Tiered storage", r"ApiVersions.(supported|finalized)_features")
-def _streams_groups(d):
-    return d.klamm is ABSENT and _feature(d) == "streams.version"
 
 
 @excuse("Record formats 0 and 1", "Fetch.responses.partitions.records")

@@ -5,7 +5,8 @@ import org.apache.kafka.streams.*;
 import org.apache.kafka.streams.kstream.*;
 
 /**
- * Finds each order's region, and counts orders by region and second: BOOTSTRAP NAME STATE_DIRECTORY
+ * Finds each order's region, and counts orders by region and second:
+ * BOOTSTRAP NAME STATE_DIRECTORY GROUP_PROTOCOL
  *
  * <p>Reads NAME-orders (order, customer) and NAME-customers (customer, region). Writes NAME-joined
  * (order, region) and NAME-counts (region@second, count).
@@ -42,8 +43,11 @@ public class RegionCounts {
         settings.put("repartition.purge.interval.ms", 500);
         settings.put("linger.ms", 5);
         settings.put("fetch.max.wait.ms", 100);
-        settings.put("session.timeout.ms", 6000);
-        settings.put("heartbeat.interval.ms", 300);
+        settings.put("group.protocol", args[3]);
+        if (args[3].equals("classic")) { // A streams group has these among the group's settings.
+            settings.put("session.timeout.ms", 6000);
+            settings.put("heartbeat.interval.ms", 300);
+        }
         settings.put("transaction.timeout.ms", 60000);
 
         var streams = new KafkaStreams(builder.build(), settings);

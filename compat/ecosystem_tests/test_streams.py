@@ -9,9 +9,12 @@ import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 from harness.admin import admin_client, create_topic, wait_until_in_sync
-from harness.java import program
+from harness.commands import Commands
+from harness.java import program, tool
 from harness.names import unique
-from harness.processes import Process
+from harness.processes import Process, run
+from harness.wire import Wire
+from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
 
 PARTITIONS = 3
 REGIONS = {f"customer-{number}": f"region-{number % 5}" for number in range(17)}
@@ -80,14 +83,18 @@ class Shop:
 
 
 @pytest.mark.timeout(600)
-def test_results_are_exact_after_kills(cluster, tmp_path):
+@pytest.mark.parametrize("protocol", ["classic", "streams"])
+def test_results_are_exact_after_kills(cluster, tmp_path, protocol):
     shop = Shop(cluster)
+    if protocol == "streams":
+        quick = "streams.session.timeout.ms=6000 streams.heartbeat.interval.ms=300"
+        Commands(cluster.bootstrap).run(f"configs set --group {shop.name} {quick}")
     command = program(Path(__file__).with_name("RegionCounts.java"))
 
     with contextlib.ExitStack() as stack:
 
         def start():
-            arguments = (cluster.bootstrap, shop.name, tmp_path / "state")
+            arguments = (cluster.bootstrap, shop.name, tmp_path / "state", protocol)
             # A killed JVM leaves RocksDB's unpacked library behind.
             env = {"ROCKSDB_SHAREDLIB_DIR": str(tmp_path)}
             return stack.enter_context(Process(*command, *arguments, env=env))
@@ -124,8 +131,9 @@ def test_results_are_exact_after_kills(cluster, tmp_path):
             "the repartition topic to be purged",
         )
 
-        group = admin.describe_consumer_groups([shop.name])[shop.name].result()
-        coordinator = cluster.node(group.coordinator.id)
+        with Wire(cluster.node()) as wire:
+            found = wire.call(FIND_COORDINATOR, FindCoordinatorRequest(key=shop.name), 3)
+        coordinator = cluster.node(found.node_id)
         order_until(is_in_a_transaction, "an open transaction")
         coordinator.kill()
         order_until_caught_up()
@@ -146,3 +154,6 @@ def test_results_are_exact_after_kills(cluster, tmp_path):
 
     cluster.start()
     wait_until_in_sync(cluster, f"{shop.name}-counts")
+    if protocol == "streams":
+        describe = ("--bootstrap-server", cluster.bootstrap, "--describe", "--group", shop.name)
+        assert f"{shop.name}-orders" in run(*tool("streams-groups"), *describe).stdout

@@ -88,7 +88,7 @@ _DENIED = {
     "GROUP": "OffsetCommit OffsetFetch FindCoordinator JoinGroup Heartbeat LeaveGroup SyncGroup"
     " DescribeGroups DeleteGroups OffsetDelete ConsumerGroupHeartbeat ConsumerGroupDescribe"
     " ShareGroupHeartbeat ShareGroupDescribe ShareFetch ShareAcknowledge DescribeShareGroupOffsets"
-    " AlterShareGroupOffsets DeleteShareGroupOffsets",
+    " AlterShareGroupOffsets DeleteShareGroupOffsets StreamsGroupHeartbeat StreamsGroupDescribe",
     "TRANSACTIONAL_ID": "InitProducerId AddOffsetsToTxn EndTxn TxnOffsetCommit"
     " DescribeTransactions",
 }

@@ -26,6 +26,10 @@ def durable_state(state: Groups):
         if isinstance(group, ClassicGroup):
             if group.stored:
                 groups[group.id] = group.stored
+        elif group.type == "streams":
+            members = {id: (each.profile, each.held) for id, each in group.members.items()}
+            epochs = (group.epoch, group.target_epoch, group.metadata_hash)
+            groups[group.id] = (epochs, members, group.targets, group.topology)
         elif group.epoch > 1:
             targets = {member: target for member, target in group.targets.items() if target}
             epochs = (group.epoch, group.target_epoch, group.metadata_hash)

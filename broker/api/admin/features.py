@@ -15,8 +15,8 @@ from ..access import OnCluster
 from ..caller import Caller
 from ..registry import handles
 
-# Kafka's tools name these when they set every feature for a release. Here they are always off.
-_ABSENT = {"kraft.version": (0, 0), "streams.version": (0, 0)}
+# Kafka's tools name this when they set every feature for a release. Here it is always off.
+_ABSENT = {"kraft.version": (0, 0)}
 
 
 @handles(UPDATE_FEATURES, needs=OnCluster(Operation.ALTER))

@@ -44,7 +44,6 @@ Result = TypeVar("Result")
 _SPREAD_SECONDS = 0.5
 
 
-@handles(CREATE_TOPICS, needs=PER_ITEM)
 async def create(caller: Caller, request: CreateTopicsRequest) -> CreateTopicsResponse:
     settings, random = caller.broker.settings, caller.broker.host.random
     refused = _refusals(caller, [topic.name for topic in request.topics], Operation.CREATE)
@@ -80,6 +79,10 @@ async def create(caller: Caller, request: CreateTopicsRequest) -> CreateTopicsRe
         for name, error in refused.items()
     ]
     return CreateTopicsResponse(throttle_time_ms=quota.throttle_time_ms, topics=results)
+
+
+# Not as a decorator, so that `create` keeps its type for the handlers that call it.
+handles(CREATE_TOPICS, needs=PER_ITEM)(create)
 
 
 @handles(CREATE_PARTITIONS, needs=PER_ITEM)

@@ -4,7 +4,13 @@ Each base class is one section of docs/settings.md, in this order.
 """
 
 from .cluster import IdentityKeys, ZooKeeperKeys
-from .coordinators import ConsumerGroupKeys, GroupKeys, ShareGroupKeys, TransactionKeys
+from .coordinators import (
+    ConsumerGroupKeys,
+    GroupKeys,
+    ShareGroupKeys,
+    StreamsGroupKeys,
+    TransactionKeys,
+)
 from .legacy import IdleKeys, RemovedKeys
 from .logs import CleanupKeys, LogKeys, TopicKeys
 from .network import LimitKeys, NetworkKeys
@@ -27,6 +33,7 @@ class BrokerKeys(
     GroupKeys,
     ConsumerGroupKeys,
     ShareGroupKeys,
+    StreamsGroupKeys,
     TransactionKeys,
     IdleKeys,
     RemovedKeys,

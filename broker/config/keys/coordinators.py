@@ -154,6 +154,40 @@ class ShareGroupKeys(Table):
     )
 
 
+class StreamsGroupKeys(Table):
+    """Streams groups"""
+
+    group_streams_session_timeout_ms = integer(
+        45 * SECOND, "A member that is silent this long is removed.", POSITIVE
+    )
+    group_streams_min_session_timeout_ms = integer(100, "The least a group may set.", POSITIVE)
+    group_streams_max_session_timeout_ms = integer(MINUTE, "The most a group may set.", POSITIVE)
+    group_streams_heartbeat_interval_ms = integer(
+        5 * SECOND, "The time between heartbeats in a settled group.", POSITIVE
+    )
+    group_streams_min_heartbeat_interval_ms = integer(10, "The least a group may set.", POSITIVE)
+    group_streams_max_heartbeat_interval_ms = integer(
+        15 * SECOND, "The most a group may set.", POSITIVE
+    )
+    group_streams_assignment_interval_ms = dynamic(
+        integer(0, "The least time between two assignments of a group.", NOT_NEGATIVE)
+    )
+    group_streams_min_assignment_interval_ms = integer(
+        0, "The least a group may set.", NOT_NEGATIVE
+    )
+    group_streams_max_assignment_interval_ms = integer(
+        15 * SECOND, "The most a group may set.", NOT_NEGATIVE
+    )
+    group_streams_initial_rebalance_delay_ms = integer(
+        0, "How long an empty group waits for more members when one joins.", NOT_NEGATIVE
+    )
+    group_streams_num_standby_replicas = integer(
+        0, "Standby copies of each task that has state.", NOT_NEGATIVE
+    )
+    group_streams_max_standby_replicas = integer(2, "The most a group may set.", NOT_NEGATIVE)
+    group_streams_max_size = integer(10_000, "Members of a group.", POSITIVE)
+
+
 class TransactionKeys(Table):
     """Transactions"""
 

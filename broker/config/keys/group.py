@@ -1,4 +1,4 @@
-"""A group's settings (KIP-848, KIP-932)."""
+"""A group's settings (KIP-848, KIP-932, KIP-1071)."""
 
 import re
 
@@ -59,6 +59,13 @@ class GroupSettings(Overrides):
         one_of("read_committed", "read_uncommitted"),
     )
     share_renew_acknowledge_enable = flag(True, "Let members renew their locks.")
+    streams_session_timeout_ms: int = from_broker("group.streams.session.timeout.ms")
+    streams_heartbeat_interval_ms: int = from_broker("group.streams.heartbeat.interval.ms")
+    streams_assignment_interval_ms: int = from_broker("group.streams.assignment.interval.ms")
+    streams_initial_rebalance_delay_ms: int = from_broker(
+        "group.streams.initial.rebalance.delay.ms"
+    )
+    streams_num_standby_replicas: int = from_broker("group.streams.num.standby.replicas")
     errors_deadletterqueue_topic_name = text(
         "",
         "The topic that learns of the records that a share group gives up.",
@@ -72,11 +79,12 @@ class GroupSettings(Overrides):
             key = self.KEYS[name]
             if key.broker_key:
                 protocol, quantity = key.attribute.split("_", 1)
-                least = getattr(broker, f"group_{protocol}_min_{quantity}")
-                most = getattr(broker, f"group_{protocol}_max_{quantity}")
+                quantity = quantity.removeprefix("num_")
+                least = getattr(broker, f"group_{protocol}_min_{quantity}", 0)
+                most = getattr(broker, f"group_{protocol}_max_{quantity}", 2**31 - 1)
                 if not least <= getattr(self, key.attribute) <= most:
                     raise ConfigError(f"{name} must be from {least} to {most}")
-        for protocol in ("consumer", "share"):
+        for protocol in ("consumer", "share", "streams"):
             session = getattr(self, f"{protocol}_session_timeout_ms")
             if session <= getattr(self, f"{protocol}_heartbeat_interval_ms"):
                 raise ConfigError(

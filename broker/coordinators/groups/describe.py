@@ -15,6 +15,7 @@ from .consumer.group import Consumer, ConsumerGroup
 from .partitions import IdPartition, by_topic, flatten
 from .share.group import ShareGroup, Sharer
 from .state import Groups
+from .streams.group import StreamsGroup
 
 
 def list_groups(groups: Groups, turn: Turn) -> list[ListedGroup]:
@@ -66,7 +67,7 @@ def describe_consumer(groups: Groups, turn: Turn, group_id: str) -> consumer.Des
         )
         for member in group.members.values()
     ]
-    return consumer.DescribedGroup(**_progress(group), members=members)
+    return consumer.DescribedGroup(**progress_of(group), members=members)
 
 
 def describe_share(groups: Groups, turn: Turn, group_id: str) -> share.DescribedGroup:
@@ -79,10 +80,10 @@ def describe_share(groups: Groups, turn: Turn, group_id: str) -> share.Described
         )
         for member in group.members.values()
     ]
-    return share.DescribedGroup(**_progress(group), members=members)
+    return share.DescribedGroup(**progress_of(group), members=members)
 
 
-def _progress(group: ConsumerGroup | ShareGroup) -> dict[str, Any]:
+def progress_of(group: ConsumerGroup | ShareGroup | StreamsGroup) -> dict[str, Any]:
     return {
         "group_id": group.id,
         "group_state": group.state,

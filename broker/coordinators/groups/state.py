@@ -29,11 +29,12 @@ from .offsets import Offsets
 from .partitions import IdPartition
 from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
 from .share.group import ShareGroup
+from .streams.group import StreamsGroup
 from .sweep import Sweep
 
 G = TypeVar("G", bound=Group)
 
-KINDS: tuple[type[Group], ...] = (ClassicGroup, MixedGroup, ShareGroup)
+KINDS: tuple[type[Group], ...] = (ClassicGroup, MixedGroup, ShareGroup, StreamsGroup)
 
 FORMAT = RecordFormat([OFFSET_COMMIT, *(each for kind in KINDS for each in kind.record_types)])
 _log = logging.getLogger(__name__)
@@ -149,7 +150,7 @@ class Groups(Machine):
         if isinstance(group, MixedGroup):
             group.make_way(turn, request)
             group = self.groups[request.group_id]  # A classic group may have taken its place.
-        if group is None or (isinstance(group, MixedGroup) and group.is_empty):
+        if group is None or (isinstance(group, MixedGroup | StreamsGroup) and group.is_empty):
             if request.member_id:
                 raise KafkaError(ErrorCode.UNKNOWN_MEMBER_ID)
             group = self.create(turn, ClassicGroup, request.group_id)

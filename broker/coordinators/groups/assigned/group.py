@@ -201,18 +201,18 @@ class AssignedGroup(Group, Generic[M]):
         changed = self.topics.look(self.context.metadata.image.topics)
         if self._topics_changed is None:
             is_assigned = self.target_epoch == self.epoch
-            self._topics_changed = is_assigned and self.metadata_hash != _hash(self._sizes())
+            self._topics_changed = is_assigned and self.metadata_hash != hash_of(self._sizes())
         elif changed:
             self._topics_changed = True
         if self._topics_changed:
             self.advance_epoch(turn, "the subscribed topics changed")
-        if self.target_epoch != self.epoch and not self._is_target_young(turn.now):
+        if self.target_epoch != self.epoch and not self.is_target_young(turn.now):
             self._assign_targets(turn)
 
     def _sizes(self) -> dict[bytes, int]:
         return dict(sorted(self.topics.found.values()))
 
-    def _is_target_young(self, now: int) -> bool:
+    def is_target_young(self, now: int) -> bool:
         pause = min(
             len(self.members) + self._partition_count // _PARTITIONS_PER_MS, _LONGEST_PAUSE_MS
         )
@@ -243,7 +243,7 @@ class AssignedGroup(Group, Generic[M]):
             for id, partitions in self.assign(subscribers, sizes).items()
             if partitions != self.targets.get(id, NO_PARTITIONS)
         ]
-        if (metadata_hash := _hash(sizes)) != self.metadata_hash:
+        if (metadata_hash := hash_of(sizes)) != self.metadata_hash:
             entries.append(self.epoch_entry(self.epoch, metadata_hash))
         turn.write([*entries, self.target_epoch_entry(self.epoch, turn.now)])
         self._partition_count = sum(sizes.values())
@@ -295,7 +295,7 @@ class AssignedGroup(Group, Generic[M]):
         self.context.timers.cancel(self._time_out, member_id)
 
 
-def _hash(sizes: Mapping[bytes, int]) -> int:
+def hash_of(sizes: Mapping[bytes, int]) -> int:
     """`sizes` is sorted."""
     if not sizes:
         return 0  # as in a new group

@@ -23,8 +23,8 @@ def check_heartbeat(
     faults = {
         "MemberId can't be empty.": needs_id and not request.member_id.strip(),
         "GroupId can't be empty.": not request.group_id.strip(),
-        "InstanceId can't be empty.": _is_blank(request.instance_id),
-        "RackId can't be empty.": _is_blank(request.rack_id),
+        "InstanceId can't be empty.": is_blank(request.instance_id),
+        "RackId can't be empty.": is_blank(request.rack_id),
         "RebalanceTimeoutMs must be provided in first request.": (
             joining and request.rebalance_timeout_ms == -1
         ),
@@ -57,7 +57,7 @@ def check_pattern(request: ConsumerGroupHeartbeatRequest) -> None:
         topic_pattern(request.subscribed_topic_regex)
 
 
-def _is_blank(text: str | None) -> bool:
+def is_blank(text: str | None) -> bool:
     return text is not None and not text.strip()
 
 

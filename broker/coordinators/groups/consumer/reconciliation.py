@@ -98,7 +98,7 @@ def reconcile(
     held: Holding,
     target: Partitions,
     target_epoch: int,
-    owners: Mapping[IdPartition, str],
+    taken: Container[IdPartition],
     reported: Partitions | None,
 ) -> Holding:
     """The next step, or `held` itself. `reported` is what the member says it has, if it says."""
@@ -109,7 +109,7 @@ def reconcile(
     if _still_has(lost, reported):
         return Holding(held.epoch, held.epoch, MemberState.REVOKING, kept, lost)
     for partition in target.difference(kept):
-        if partition not in owners or partition in held.revoking:
+        if partition not in taken or partition in held.revoking:
             kept[partition] = target_epoch
     progress = MemberState.STABLE if len(kept) == len(target) else MemberState.WAITING
     if (target_epoch, progress, kept) == (held.epoch, held.progress, held.assigned):
