@@ -20,14 +20,25 @@ from . import metrics
 from .console import Console
 from .explanations import explain
 from .json_api import JsonApi, as_json
+from .pages import admin, clients, groups, overview, subjects, topics
 from .pages import brokers as brokers_page
-from .pages import clients, groups, overview, subjects, topics
 from .port import ConsolePort
 from .records import downloads, sending
 from .records import page as records
 from .rendering import compile_templates, render
 
-_PARTS = (overview, topics, records, downloads, sending, groups, subjects, brokers_page, clients)
+_PARTS = (
+    overview,
+    topics,
+    records,
+    downloads,
+    sending,
+    groups,
+    subjects,
+    brokers_page,
+    clients,
+    admin,
+)
 _EXPECTED = (HTTPException, KafkaError, CommandError, ValueError, msgspec.DecodeError, OSError)
 _STATUS_OF = {
     ErrorCode.UNKNOWN_TOPIC_OR_PARTITION: 404,

@@ -91,7 +91,8 @@ def test_settings_are_shown_changed_and_unset(page, secured):
         press(form, "Apply")
     assert setting(secured, "topic", "orders", "segment.ms") == "604800000"
 
-    page.goto("/settings?broker=1")
+    follow(page, "Brokers")
+    follow(page, "Settings")
     sees(page, "only at start-up", "broker-settings")
     page.goto("/settings?broker=1&q=jaas")
     assert ADMIN[1] not in page.content()

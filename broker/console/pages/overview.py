@@ -9,7 +9,6 @@ from ...monitoring.lag import Lag
 from ..console import context_of
 from ..findings import findings
 from ..rendering import paged, render, span_of, summed
-from . import admin
 from .groups import group_rows
 
 
@@ -38,4 +37,4 @@ async def overview(request: Request) -> Response:
     )
 
 
-ROUTES = [Route("/", overview), *admin.ROUTES]
+ROUTES = [Route("/", overview)]
