@@ -14,6 +14,9 @@ from .types import Payload
 Req = TypeVar("Req", bound=Struct)
 Resp = TypeVar("Resp", bound=Struct)
 
+#: Keys from here on are not Kafka's. Only our brokers and tools send them, and none is advertised.
+FIRST_OWN_KEY = 20_000
+
 
 class Api(Generic[Req, Resp]):
     """`flexible_from` is the first version with varint lengths and tagged fields (KIP-482)."""

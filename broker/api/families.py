@@ -82,4 +82,5 @@ FAMILIES: dict[int, tuple[str, int, int]] = {
     20000: ("fetch.cleaned_offsets", 0, 0),  # CleanedOffsets
     20001: ("fetch.log_ends", 0, 0),  # LogEnds
     20020: ("schema_calls", 0, 0),  # RegistryCall
+    20030: ("groups.zookeeper_groups", 0, 0),  # ZooKeeperGroup
 }

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 
-from ...protocol.api import Api
+from ...protocol.api import FIRST_OWN_KEY, Api
 from ...protocol.errors import KafkaError
 from ..config.releases import KLAMM, Release
 from ..pending import Pending
@@ -41,8 +41,6 @@ class Handler(msgspec.Struct, Generic[Req, Resp], frozen=True):
 
 
 HANDLERS: dict[int, Handler[Any, Any]] = {}
-#: Keys from here on are not Kafka's. They pass only between our brokers, and are not advertised.
-FIRST_OWN_KEY = 20_000
 
 _PEER = re.compile(r"broker-(\d+)")
 

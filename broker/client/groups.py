@@ -33,6 +33,7 @@ from ...protocol.messages.streams_group_describe import (
     StreamsGroupDescribeRequest,
 )
 from ...protocol.messages.streams_group_heartbeat import inputs_of, partitions_read
+from ..cluster.zookeeper_groups import ZOOKEEPER
 from ..monitoring.lag import (
     NO_COORDINATOR,
     OFFSETS_TOPIC,
@@ -41,6 +42,7 @@ from ..monitoring.lag import (
     progress_in,
     topics_read,
 )
+from . import zookeeper_groups
 from .client import ClusterClient, CommandError, check
 from .offsets import EARLIEST, LATEST, Position, list_offsets, resolve
 
@@ -91,12 +93,24 @@ async def list_groups(client: ClusterClient) -> list[GroupSummary]:
     return await client.retry(attempt)
 
 
+async def list_zookeeper_groups(
+    client: ClusterClient, others: Sequence[GroupSummary] = ()
+) -> list[GroupSummary]:
+    """Those that coordinate through ZooKeeper, and whose names none of the `others` has."""
+    taken = {group.name for group in others}
+    states = await zookeeper_groups.states(client)
+    return [GroupSummary(name, ZOOKEEPER, states[name]) for name in sorted(states.keys() - taken)]
+
+
 async def find_group(client: ClusterClient, name: str) -> GroupSummary | None:
     return next((group for group in await list_groups(client) if group.name == name), None)
 
 
 async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
     group = await find_group(client, name)
+    if group is None and not await client.lacks_leader(OFFSETS_TOPIC):
+        in_zookeeper = await client.retry(lambda: list_zookeeper_groups(client))
+        group = next((each for each in in_zookeeper if each.name == name), None)
     if group is None:
         if await client.lacks_leader(OFFSETS_TOPIC):
             raise CommandError(f"The group {name!r} was not found. {NO_COORDINATOR}")
@@ -140,10 +154,26 @@ def detail_of(
 
 
 async def members_of(client: ClusterClient, group: GroupSummary) -> list[MemberSummary]:
-    return await client.retry(lambda: _members(client, group))
+    find = _members_in_zookeeper if group.type == ZOOKEEPER else _members
+    return await client.retry(lambda: find(client, group))
+
+
+async def _members_in_zookeeper(client: ClusterClient, group: GroupSummary) -> list[MemberSummary]:
+    """ZooKeeper has neither their client ids nor their addresses."""
+    described = await zookeeper_groups.describe(client, group.name)
+    members = {
+        each.member_id: MemberSummary(each.member_id, each.member_id, "", {}, each.topics)
+        for each in described.members
+    }
+    for each in described.partitions:
+        if each.owner in members:
+            members[each.owner].partitions.setdefault(each.topic, []).append(each.index)
+    return list(members.values())
 
 
 async def assignor_of(client: ClusterClient, group: GroupSummary) -> str | None:
+    if group.type == ZOOKEEPER:
+        return None
     described = await client.retry(lambda: _description(client, group))
     return (described.protocol_data if group.type == "classic" else described.assignor_name) or None
 
@@ -231,7 +261,12 @@ async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[
             for each in topic.partitions
         }
 
-    offsets = await client.retry(of_sharers if group.type == "share" else of_consumers)
+    async def in_zookeeper() -> dict[Key, int]:
+        described = await zookeeper_groups.describe(client, group.name)
+        return {(each.topic, each.index): each.offset for each in described.partitions}
+
+    ask = {"share": of_sharers, ZOOKEEPER: in_zookeeper}.get(group.type, of_consumers)
+    offsets = await client.retry(ask)
     return {key: offset for key, offset in offsets.items() if offset >= 0}
 
 
@@ -245,6 +280,8 @@ async def reset_offsets(
 ) -> list[Move]:
     """With no topics, of all that it has offsets in. With no indexes, of all their partitions."""
     found = await find_group(client, group)
+    if found is None:
+        await zookeeper_groups.refuse_change(client, group)
     old = await committed_offsets(client, found) if found else {}
     if not topics and not old:
         raise CommandError(f"There is no group {group!r} with offsets. To make one, give --topic.")
@@ -342,6 +379,7 @@ async def delete_group(client: ClusterClient, group: str) -> None:
         if error.code is ErrorCode.NON_EMPTY_GROUP:
             raise _in_use(group) from None
         if error.code is ErrorCode.GROUP_ID_NOT_FOUND:
+            await zookeeper_groups.refuse_change(client, group)
             raise CommandError(f"There is no group {group!r}.") from None
         raise
 

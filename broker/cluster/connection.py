@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import trio
 
-from ...protocol.api import Api, Req, Resp
+from ...protocol.api import FIRST_OWN_KEY, Api, Req, Resp
 from ...protocol.errors import ErrorCode, KafkaError, MalformedMessage
 from ...protocol.messages.api_versions import API_VERSIONS, ApiVersionsRequest
 from ..host.network import Network
@@ -83,6 +83,8 @@ class BrokerConnection:
         return await self.receive(api, version, await self.send(api, request, version))
 
     def version_of(self, api: Api[Req, Resp]) -> int:
+        if api.key >= FIRST_OWN_KEY:
+            return api.versions[-1]
         theirs = self.versions.get(api.key, range(0))
         newest = min(theirs.stop, api.versions.stop) - 1
         if newest not in theirs or newest not in api.versions:

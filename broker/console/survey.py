@@ -124,7 +124,13 @@ class ClusterSurvey:
 
         async def of_groups() -> None:
             lacking = self._view.lacks_leader(OFFSETS_TOPIC)
-            for group in await groups.list_groups(self._client):
+            listed = await groups.list_groups(self._client)
+            if self._view.any_broker().settings.zookeeper_connect:
+                try:
+                    listed += await groups.list_zookeeper_groups(self._client, listed)
+                except KafkaError:
+                    lacking = True
+            for group in listed:
                 try:
                     members = await groups.members_of(self._client, group)
                     committed = await groups.committed_offsets(self._client, group)

@@ -12,11 +12,11 @@ from typing import Any
 import trio
 from msgspec.structs import replace
 
+from ...protocol.api import FIRST_OWN_KEY
 from ...protocol.messages.fetch import FETCH
 from ...protocol.messages.produce import PRODUCE
 from ...protocol.types import Payload
 from ..api.caller import Caller
-from ..api.registry import FIRST_OWN_KEY
 from ..api.router import Route
 from ..pending import Pending, Wake
 from ..security.quotas import FETCH_RATE, PRODUCE_RATE, REQUEST_TIME

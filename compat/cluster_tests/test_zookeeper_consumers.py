@@ -1,12 +1,16 @@
 """Kafka 1.1's Scala clients, whose groups live in ZooKeeper. Kafka 2.8 is their reference."""
 
 import contextlib
+import json
 import re
+import sys
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from harness import java
 from harness.brokers import KLAMM, Cluster
+from harness.names import LOOPBACK, free_port
 from harness.processes import Process, run
 from harness.requests import Topic, batch
 from harness.waiting import wait_until
@@ -28,6 +32,7 @@ def old(kind):
     """One broker on ZooKeeper."""
     cluster = Cluster(kind, release=None if kind == KLAMM else "2.8")
     cluster.zookeeper = cluster.zookeeper or ZooKeeper(cluster.directory / "zookeeper")
+    cluster.node().env["KLAMM_HTTP_PORT"] = str(free_port())
     with cluster:
         yield cluster
 
@@ -65,6 +70,19 @@ def consumer(old, topic: str, group: str, *options: str) -> Process:
     )
 
 
+def klamm_groups(old, *arguments: str):
+    return run(
+        sys.executable, "-m", "klamm", "groups", *arguments, "-b", old.bootstrap, check=False
+    )
+
+
+def console_page(old, group: str) -> str:
+    url = f"http://{LOOPBACK}:{old.node().env['KLAMM_HTTP_PORT']}/group?id={group}"
+    with contextlib.suppress(OSError), build_opener(ProxyHandler({})).open(url, timeout=60) as page:
+        return page.read().decode()
+    return ""
+
+
 def read_by(*consumers: Process) -> list[str]:
     return sorted(v for each in consumers for v in re.findall(r"(?m)^(v-.*)\n", each.output()))
 
@@ -92,6 +110,9 @@ def test_two_consumers_share_partitions_and_resume(old, wire, znodes, group):
         first.wait_until(lambda: read_by(first, second) == sent, "the records")
         assert len(read_by(first)) == len(read_by(second)) == 2
         wait_until(lambda: held("offsets") == [b"1"] * 4, "the offsets")
+        if old.is_klamm:
+            described = json.loads(klamm_groups(old, "describe", group, "--json").stdout)
+            assert [len(each["partitions"][topic.name]) for each in described["members"]] == [2, 2]
         first.stop(), second.stop()
 
     sent = write(2)
@@ -99,6 +120,12 @@ def test_two_consumers_share_partitions_and_resume(old, wire, znodes, group):
     shown = run(*tool, "--describe", "--group", group).stdout
     rows = re.findall(rf"{topic.name} +(\d) +1 +2 +1 ", shown)  # offset, end and lag
     assert sorted(rows) == list("0123"), shown
+    if old.is_klamm:
+        assert re.search(rf"{group} +zookeeper +Empty", klamm_groups(old, "list").stdout)
+        assert "zookeeper group, Empty, lag 4" in klamm_groups(old, "describe", group).stdout
+        wait_until(lambda: "zookeeper" in (page := console_page(old, group)) and topic.name in page)
+        for change in (("delete", group), ("reset", group, "--to=end", f"--topic={topic.name}")):
+            assert "keeps its offsets in ZooKeeper" in klamm_groups(old, *change).stderr
     with consumer(old, topic.name, group, "--max-messages=4") as third:
         assert third.wait() == 0
         assert read_by(third) == sent

@@ -18,7 +18,7 @@ from ...coordinators.groups.group import Commit
 from ..caller import Caller
 
 
-def _consumers(caller: Caller) -> Consumers:
+def consumers_of(caller: Caller) -> Consumers:
     store = caller.broker.cluster.store
     assert isinstance(store, ZooKeeperStore)
     return Consumers(store.session)
@@ -29,7 +29,7 @@ async def commit(
 ) -> OffsetCommitResponse:
     """`commits` are the offsets that have no error in `response`, in its order."""
     results = [each for t in response.topics for each in t.partitions if not each.error_code]
-    consumers, failure = _consumers(caller), ErrorCode.NONE
+    consumers, failure = consumers_of(caller), ErrorCode.NONE
     for (key, value), result in zip(commits, results, strict=True):
         try:
             if not failure:
@@ -52,7 +52,7 @@ async def fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFetchRespo
             caller.check(Operation.DESCRIBE, ResourceType.GROUP, request.group_id)
             count = len(caller.topic(Operation.DESCRIBE, name).partitions)
             known = [index for index in indexes if 0 <= index < count]
-            offsets = await _consumers(caller).offsets(request.group_id, name, known)
+            offsets = await consumers_of(caller).offsets(request.group_id, name, known)
         except KafkaError as error:
             code = error.code
         partitions = [

@@ -2,6 +2,7 @@
 
 import click
 
+from ....protocol.errors import KafkaError
 from ...client import groups as client_groups
 from ...client.client import ClusterClient
 from ...client.offsets import Position
@@ -24,6 +25,11 @@ async def list_groups(client: ClusterClient, as_json: bool) -> None:
     found = await client_groups.list_groups(client)
     if is_partial := await client.lacks_leader(OFFSETS_TOPIC):
         click.echo(NO_COORDINATOR, err=True)
+    try:
+        found += await client_groups.list_zookeeper_groups(client)
+    except KafkaError as error:
+        is_partial = True
+        click.echo(f"Groups that coordinate through ZooKeeper are not listed: {error}", err=True)
     show(found, as_json, "No group is known." if is_partial else "There are no groups.")
 
 

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from msgspec import DecodeError, Struct, json
+
 from ....protocol.errors import ErrorCode, KafkaError
 from ..store import ClusterError, Unavailable
 from .kafka_layout import CONSUMERS
@@ -15,7 +17,13 @@ from .session import Create, Put, ZooKeeperSession
 
 # One step of a path, without the characters that ZooKeeper refuses.
 _NAME = re.compile(r"(?!\.\.?\Z)[^/\x00-\x1f\x7f-\x9f\ud800-\uf8ff\ufff0-\U0010ffff]+")
+_INDEX = re.compile(r"[0-9]{1,9}")
 _OFFSET = re.compile(rb"-?\d{1,19}")
+
+
+class _Registration(Struct):
+    subscription: dict[str, int] = {}  # threads by topic, or by pattern
+    pattern: str = "static"
 
 
 class Consumers:
@@ -23,6 +31,44 @@ class Consumers:
 
     def __init__(self, session: ZooKeeperSession) -> None:
         self._session = session
+
+    async def groups(self) -> dict[str, bool]:
+        """Whether each has members."""
+        with _as_refusal():
+            return {
+                name: bool(await self._session.children(f"{CONSUMERS}/{name}/ids"))
+                for name in await self._session.children(CONSUMERS)
+            }
+
+    async def members(self, group: str) -> dict[str, list[str]]:
+        """The topics that each asks for by name."""
+        found = await self._contents(f"{_path_of(group)}/ids")
+        return {member: _topics_in(data) for member, data in found.items()}
+
+    async def owners(self, group: str) -> dict[tuple[str, int], str]:
+        """The member that reads each partition. Its threads add -0, -1 and so on to its name."""
+        found = await self._by_partition(f"{_path_of(group)}/owners")
+        return {at: data.decode(errors="replace").rpartition("-")[0] for at, data in found.items()}
+
+    async def all_offsets(self, group: str) -> dict[tuple[str, int], int]:
+        found = await self._by_partition(f"{_path_of(group)}/offsets")
+        return {at: _offset_in(data) for at, data in found.items()}
+
+    async def _by_partition(self, path: str) -> dict[tuple[str, int], bytes]:
+        with _as_refusal():
+            topics = await self._session.children(path)
+        return {
+            (topic, int(index)): data
+            for topic in topics
+            for index, data in (await self._contents(f"{path}/{topic}")).items()
+            if _INDEX.fullmatch(index)
+        }
+
+    async def _contents(self, path: str) -> dict[str, bytes]:
+        with _as_refusal():
+            names = await self._session.children(path)
+            znodes = await self._session.read([f"{path}/{name}" for name in names])
+        return {name: znode.data for name, znode in zip(names, znodes, strict=True) if znode}
 
     async def commit(self, group: str, topic: str, index: int, offset: int) -> None:
         path, data = f"{_path_of(group)}/offsets/{topic}/{index}", b"%d" % offset
@@ -48,6 +94,14 @@ class Consumers:
             for index, znode in zip(indexes, znodes, strict=True)
             if znode is not None
         }
+
+
+def _topics_in(data: bytes) -> list[str]:
+    try:
+        registration = json.decode(data, type=_Registration)
+    except (DecodeError, UnicodeDecodeError):  # Clients may store any bytes.
+        return []
+    return sorted(registration.subscription) if registration.pattern == "static" else []
 
 
 def _offset_in(data: bytes) -> int:
