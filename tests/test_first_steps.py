@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
 from confluent_kafka import Producer
 from klamm import LocalCluster
 from support.process import ServeProcess, clean_environment
@@ -42,8 +43,9 @@ def test_the_readmes_commands(tmp_path):
     assert (tmp_path / "klamm-data" / "meta.properties").exists()
 
 
-def test_the_readmes_test(tmp_path):
-    (tmp_path / "test_orders.py").write_text(first_block("python", "kafka_cluster"))
+@pytest.mark.parametrize("holding", ["kafka_cluster", "AvroSerializer"])
+def test_the_readmes_tests(tmp_path, holding):
+    (tmp_path / "test_orders.py").write_text(first_block("python", holding))
     assert "1 passed" in run([sys.executable, "-m", "pytest"], tmp_path)
 
 

@@ -108,6 +108,10 @@ def test_each_api_denies_a_user_without_rights_with_kafkas_code(guarded, door):
             found[api.name] = {code.name for code in error_codes(door.call(api, request))}
             kind = next((k for k in _DENIED if api.name in _DENIED[k].split()), "CLUSTER")
             expected[api.name] = {f"{kind}_AUTHORIZATION_FAILED"} if kind else set()
+    # With no secret to sign tokens, only making one for another owner asks for a right first.
+    for verb in ("Renew", "Expire", "Describe"):
+        expected[f"{verb}DelegationToken"] = {"DELEGATION_TOKEN_AUTH_DISABLED"}
+    expected["CreateDelegationToken"] = {"DELEGATION_TOKEN_AUTHORIZATION_FAILED"}
     assert found == expected
 
 
