@@ -57,6 +57,12 @@ class Sample(Struct):
             self.ends[k] - self.starts[k] for k in keys if k in self.ends and k in self.starts
         )
 
+    def knows_all_of(self, topic: str) -> bool:
+        """Whether `held` counts every partition."""
+        known = self.image.topics.get(topic)
+        keys = [(topic, index) for index in range(len(known.partitions) if known else 0)]
+        return all(key in self.ends and key in self.starts for key in keys)
+
     def troubled(self) -> tuple[int, int]:
         """How many partitions are under-replicated, and how many have no leader."""
         partitions = [each for topic in self.image.topics.values() for each in topic.partitions]

@@ -81,6 +81,16 @@ def new_console():
         yield console
 
 
+def test_a_count_of_records_says_that_a_partition_is_missing_from_it(new_console):
+    console = new_console
+    console.submit("/topics", name="orders", partitions=2, replicas=1)
+    for partition in (0, 1):
+        console.produce("orders", [b"x"] * 7, partition=partition)
+    console.wait_for("/", "orders 2 1 14")
+    assert console.call("brokers/2", action="stop").status == 200
+    console.wait_for("/", "orders 2 1 at least 7")
+
+
 def test_outages_show(new_console):
     console = new_console
     console.submit("/topics", name="orders", replicas=2)
