@@ -41,6 +41,10 @@ def test_directories_that_no_topic_owns_become_one(tmp_path, topic, caplog):
     assert f"Adopted {topic}-1: offsets 0 up to 1." in report
     caplog.clear()
     assert values(tmp_path, topic) == [b"old 0", b"old 1"]
+    [warning] = caplog.messages  # The first start since the metadata was put back says so, once.
+    assert "is older than this broker's logs" in warning
+    caplog.clear()
+    assert values(tmp_path, topic) == [b"old 0", b"old 1"]
     assert not caplog.text
     assert "already" in adopt(tmp_path / f"{topic}-0", fails=True)
 
