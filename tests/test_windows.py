@@ -66,7 +66,8 @@ def test_run_refuses_what_a_batch_file_would_cut_short(run_npm):
 def test_run_serves_until_the_command_has_dealt_with_ctrl_c():
     own_console = subprocess.CREATE_NO_WINDOW
     result = run_klamm("run", "--", sys.executable, "-c", PRESSES_A_KEY, creationflags=own_console)
-    assert (result.returncode, result.stderr) == (7, "")
+    report = "\nKlamm's report\nTopics: none\nGroups: none\n"  # As for any command that fails.
+    assert (result.returncode, result.stderr) == (7, report)
 
 
 def rights_of(path):
