@@ -49,19 +49,23 @@ class Sample(Struct):
 
     def held(self, topic: str, indexes: Iterable[int] | None = None) -> int:
         """How many offsets the topic spans."""
+        spans = self._spans(topic, indexes)
+        return sum(span for span in spans if span is not None)
+
+    def knows_all_of(self, topic: str) -> bool:
+        """Whether `held` counts every partition."""
+        return None not in self._spans(topic, None)
+
+    def _spans(self, topic: str, indexes: Iterable[int] | None) -> list[int | None]:
+        """None for a partition whose leader did not answer."""
         if indexes is None:
             known = self.image.topics.get(topic)
             indexes = range(len(known.partitions) if known else 0)
         keys = [(topic, index) for index in indexes]
-        return sum(
-            self.ends[k] - self.starts[k] for k in keys if k in self.ends and k in self.starts
-        )
-
-    def knows_all_of(self, topic: str) -> bool:
-        """Whether `held` counts every partition."""
-        known = self.image.topics.get(topic)
-        keys = [(topic, index) for index in range(len(known.partitions) if known else 0)]
-        return all(key in self.ends and key in self.starts for key in keys)
+        return [
+            self.ends[k] - self.starts[k] if k in self.ends and k in self.starts else None
+            for k in keys
+        ]
 
     def troubled(self) -> tuple[int, int]:
         """How many partitions are under-replicated, and how many have no leader."""

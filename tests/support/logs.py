@@ -1,5 +1,6 @@
 """Logs on a disk of the test's choosing, without a broker around them."""
 
+import sys
 from random import Random
 from types import SimpleNamespace
 
@@ -82,6 +83,13 @@ def make_durable(directory, *logs):
             log.sync()
         assert log.durable_offset == log.end_offset
         log.high_watermark = log.end_offset
+
+
+def called_by(function):
+    frame = sys._getframe()
+    while frame and frame.f_code.co_qualname != function:
+        frame = frame.f_back
+    return frame is not None
 
 
 def run(job):

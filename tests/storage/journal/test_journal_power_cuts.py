@@ -11,7 +11,16 @@ from klamm.storage.log import journaling, recovery
 from klamm.storage.log.log import Log
 from klamm.storage.removal import Reason
 from simulation.machine.disk import SimulatedDisk, SimulatedFile
-from support.logs import NOW, append, contents, open_directory, open_log, rewrite_keeping, run
+from support.logs import (
+    NOW,
+    append,
+    called_by,
+    contents,
+    open_directory,
+    open_log,
+    rewrite_keeping,
+    run,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -175,13 +184,6 @@ def test_what_was_acknowledged_survives_and_nothing_removed_comes_back(seed):
     workload = Workload(seed, windows=seed % 3 == 0)
     workload.run()
     assert workload.cuts > 100 and workload.journaled > 10
-
-
-def called_by(function):
-    frame = sys._getframe()
-    while frame and frame.f_code.co_qualname != function:
-        frame = frame.f_back
-    return frame is not None
 
 
 def some_seed_fails():

@@ -1,6 +1,5 @@
 """Cuts the power before every I/O of a workload, and looks for what was promised by then."""
 
-import sys
 from random import Random
 
 import pytest
@@ -12,6 +11,7 @@ from simulation.machine.windows_rules import plain
 from support.logs import (
     NOW,
     append,
+    called_by,
     commit,
     contents,
     open_directory,
@@ -172,13 +172,6 @@ def test_what_was_acknowledged_survives_a_power_cut_at_any_io(seed, windows):
     workload = Workload(seed, windows=windows)
     workload.run()
     assert workload.cuts > 200
-
-
-def called_by(function):
-    frame = sys._getframe()
-    while frame and frame.f_code.co_qualname != function:
-        frame = frame.f_back
-    return frame is not None
 
 
 @pytest.mark.parametrize(
