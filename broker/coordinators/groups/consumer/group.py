@@ -19,7 +19,7 @@ from .heartbeat import check_pattern, has_subscription, updated_profile
 from .patterns import PatternSearch
 from .reconciled import ReconciledGroup, check_epoch
 from .reconciliation import Holding, reconcile, unsubscribe
-from .records import CurrentKey, PatternKey, PatternValue, Profile, ProfileKey
+from .records import PatternKey, PatternValue, Profile
 
 _KAFKAS_SEARCH_INTERVAL_MS = 10_000
 
@@ -92,14 +92,15 @@ class ConsumerGroup(ReconciledGroup[Consumer]):
     # Records
 
     def apply_member(self, key: Any, value: Any) -> None:
-        if isinstance(key, PatternKey):
+        kind = type(key)
+        if kind is PatternKey:
             self.topics.replace(self.patterns.get(key.pattern, ()), value.topics if value else ())
             if value is None:
                 self.patterns.pop(key.pattern, None)
             else:
                 self.patterns[key.pattern] = value.topics
             return
-        if isinstance(key, ProfileKey):
+        if kind is self.kinds.profile.key:
             old = self.members.get(key.member_id)
             before = old.profile.subscribed_topic_names if old else ()
             self.topics.replace(before, value.subscribed_topic_names if value else ())
@@ -121,7 +122,7 @@ class ConsumerGroup(ReconciledGroup[Consumer]):
         return Holding.from_record(value)
 
     def current_entry(self, member_id: str, held: Holding) -> Entry:
-        return CurrentKey(self.id, member_id), held.to_record()
+        return self.kinds.current.key(self.id, member_id), held.to_record()
 
     def tombstones(self) -> list[Entry]:
         return [
@@ -187,7 +188,7 @@ class ConsumerGroup(ReconciledGroup[Consumer]):
             what = f"({profile.client_id}) joined" if joins else "changed its subscription"
             cause = f"{member.id} {what}"
         if profile != member.profile or member.id not in self.members:
-            entries.append((ProfileKey(self.id, member.id), profile))
+            entries.append((self.kinds.profile.key(self.id, member.id), profile))
         if cause:
             self.advance_epoch(turn, cause, entries)
             self._drop_unused_patterns(turn)

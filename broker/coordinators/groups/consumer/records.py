@@ -6,20 +6,12 @@ from msgspec import Struct
 
 from .....protocol.types import NO_UUID, Int8, Int32, Int64, Tag, Uuid
 from ...record_format import RecordType
-from ..assigned.records import AssignedRecords, GroupKey, MemberKey, TargetEpochValue, TargetValue
-
-
-class EpochKey(GroupKey, frozen=True):
-    pass
+from ..assigned.records import TargetValue, assigned_records
 
 
 class EpochValue(Struct, kw_only=True):
     epoch: Int32 = 0
     metadata_hash: Annotated[Int64, Tag(0)] = 0
-
-
-class ProfileKey(MemberKey, frozen=True):
-    pass
 
 
 class ClassicProtocol(Struct, kw_only=True):
@@ -44,18 +36,6 @@ class Profile(Struct, kw_only=True):
     rebalance_timeout_ms: Int32 = -1
     server_assignor: str | None = None
     classic: Annotated[ClassicProfile | None, Tag(0)] = None
-
-
-class TargetEpochKey(GroupKey, frozen=True):
-    pass
-
-
-class TargetKey(MemberKey, frozen=True):
-    pass
-
-
-class CurrentKey(MemberKey, frozen=True):
-    pass
 
 
 class HeldPartitions(Struct, kw_only=True):
@@ -83,11 +63,11 @@ class PatternValue(Struct, kw_only=True):
     timestamp: Int64 = 0
 
 
-ASSIGNED = AssignedRecords(
-    epoch=RecordType(3, EpochKey, EpochValue),
-    profile=RecordType(5, ProfileKey, Profile),
-    target_epoch=RecordType(6, TargetEpochKey, TargetEpochValue),
-    target=RecordType(7, TargetKey, TargetValue),
-    current=RecordType(8, CurrentKey, CurrentValue),
+ASSIGNED = assigned_records(
+    epoch=(3, EpochValue),
+    profile=(5, Profile),
+    target_epoch=6,
+    target=(7, TargetValue),
+    current=(8, CurrentValue),
 )
 PATTERN = RecordType(16, PatternKey, PatternValue)

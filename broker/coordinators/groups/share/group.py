@@ -16,7 +16,7 @@ from ..assigned.records import TopicPartitions
 from ..group import Context
 from ..partitions import IdPartition, Partitions, by_topic, flatten, nested
 from . import records
-from .records import Current, CurrentKey, Profile, ProfileKey, StatefulTopic, TopicsKey
+from .records import Current, Profile, StatefulTopic, TopicsKey
 
 
 class Sharer(Struct):
@@ -92,7 +92,7 @@ class ShareGroup(AssignedGroup[Sharer]):
             return
         else:
             member = self.members[key.member_id] = Sharer(key.member_id, Profile(), Current())
-        if isinstance(key, CurrentKey):
+        if type(key) is self.kinds.current.key:
             member.current = value or Current()
         else:
             old, member.profile = member.profile, value or Profile()
@@ -135,7 +135,7 @@ class ShareGroup(AssignedGroup[Sharer]):
     def update(self, turn: Turn, member_id: str, profile: Profile) -> Sharer:
         """Store what a member, new or not, has said of itself."""
         member = self.members.get(member_id)
-        entries = [(ProfileKey(self.id, member_id), profile)]
+        entries = [(self.kinds.profile.key(self.id, member_id), profile)]
         if member is None:
             self.check_room(self.context.settings.group_share_max_size)
             self.advance_epoch(turn, f"{member_id} ({profile.client_id}) joined", entries)
@@ -164,7 +164,7 @@ class ShareGroup(AssignedGroup[Sharer]):
             previous_member_epoch=member.current.member_epoch,
             assigned_partitions=nested(TopicPartitions, self.target(member)),
         )
-        turn.write([(CurrentKey(self.id, member.id), current)])
+        turn.write([(self.kinds.current.key(self.id, member.id), current)])
         if self.is_settled:
             self.note_settled(turn.now)
 

@@ -2,20 +2,9 @@
 
 from msgspec import Struct
 
-from .....protocol.types import NO_UUID, Int8, Int32, Int64, Uuid
+from .....protocol.types import NO_UUID, Int8, Int32, Uuid
 from ...record_format import RecordType
-from ..assigned.records import (
-    AssignedRecords,
-    GroupKey,
-    MemberKey,
-    TargetEpochValue,
-    TargetValue,
-    TopicPartitions,
-)
-
-
-class ProfileKey(MemberKey, frozen=True):
-    pass
+from ..assigned.records import EpochValue, GroupKey, TargetValue, TopicPartitions, assigned_records
 
 
 class Profile(Struct, kw_only=True):
@@ -23,27 +12,6 @@ class Profile(Struct, kw_only=True):
     client_id: str = ""
     client_host: str = ""
     subscribed_topic_names: list[str] = []
-
-
-class EpochKey(GroupKey, frozen=True):
-    pass
-
-
-class EpochValue(Struct, kw_only=True):
-    epoch: Int32 = 0
-    metadata_hash: Int64 = 0
-
-
-class TargetEpochKey(GroupKey, frozen=True):
-    pass
-
-
-class TargetKey(MemberKey, frozen=True):
-    pass
-
-
-class CurrentKey(MemberKey, frozen=True):
-    pass
 
 
 class Current(Struct, kw_only=True):
@@ -74,11 +42,11 @@ class Topics(Struct, kw_only=True):
     deleting: list[Topic] = []
 
 
-ASSIGNED = AssignedRecords(
-    profile=RecordType(10, ProfileKey, Profile),
-    epoch=RecordType(11, EpochKey, EpochValue),
-    target_epoch=RecordType(12, TargetEpochKey, TargetEpochValue),
-    target=RecordType(13, TargetKey, TargetValue),
-    current=RecordType(14, CurrentKey, Current),
+ASSIGNED = assigned_records(
+    profile=(10, Profile),
+    epoch=(11, EpochValue),
+    target_epoch=12,
+    target=(13, TargetValue),
+    current=(14, Current),
 )
 TOPICS = RecordType(15, TopicsKey, Topics)

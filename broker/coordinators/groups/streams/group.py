@@ -23,7 +23,7 @@ from ..consumer.reconciliation import Holding, reconcile
 from ..group import Commit, Context
 from ..partitions import IdPartition, Partitions
 from . import assignor, records, tasks
-from .records import CurrentKey, Profile, ProfileKey, TargetKey, TargetValue, TopologyKey
+from .records import Profile, TargetValue, TopologyKey
 from .tasks import ACTIVE, STANDBY, Task, copy_of, role_of, task_of
 from .topology import Plan, plan, topics_in
 
@@ -99,9 +99,10 @@ class StreamsGroup(ReconciledGroup[Thread]):
     # Records
 
     def apply(self, key: Any, value: Any) -> None:
-        if isinstance(key, TopologyKey):
+        kind = type(key)
+        if kind is TopologyKey:
             self._take_topology(value)
-        elif isinstance(key, TargetKey) and value is not None:
+        elif kind is self.kinds.target.key and value is not None:
             self.targets[key.member_id] = tasks.copies_in(value)
         else:
             super().apply(key, value)
@@ -126,10 +127,10 @@ class StreamsGroup(ReconciledGroup[Thread]):
             self._holders.setdefault(task_of(copy), set()).add((member_id, role_of(copy)))
 
     def target_entry(self, member_id: str, partitions: Partitions) -> Entry:
-        return TargetKey(self.id, member_id), TargetValue(**tasks.by_role(partitions))
+        return self.kinds.target.key(self.id, member_id), TargetValue(**tasks.by_role(partitions))
 
     def current_entry(self, member_id: str, held: Holding) -> Entry:
-        return CurrentKey(self.id, member_id), tasks.to_record(held)
+        return self.kinds.current.key(self.id, member_id), tasks.to_record(held)
 
     def tombstones(self) -> list[Entry]:
         return [(TopologyKey(self.id), None), *super().tombstones()]
@@ -149,7 +150,7 @@ class StreamsGroup(ReconciledGroup[Thread]):
         delay_ms = self.settings.streams_initial_rebalance_delay_ms
         if delay_ms and self.is_empty and not self.context.timers.is_set(self._end_delay):
             self.context.timers.set(turn.now + delay_ms, self._end_delay)
-        entries = [(ProfileKey(self.id, member.id), profile)]
+        entries = [(self.kinds.profile.key(self.id, member.id), profile)]
         if member.id not in self.members:
             self._follow_topics(turn, f"{member.id} ({profile.client_id}) joined", entries)
         elif profile != member.profile:

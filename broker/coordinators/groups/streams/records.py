@@ -5,22 +5,9 @@ from typing import Annotated
 from msgspec import Struct
 
 from .....protocol.messages.streams_group_heartbeat import Endpoint, KeyValue, TaskIds, Topology
-from .....protocol.types import Int8, Int32, Int64, Tag
+from .....protocol.types import Int8, Int32, Tag
 from ...record_format import RecordType
-from ..assigned.records import AssignedRecords, GroupKey, MemberKey, TargetEpochValue
-
-
-class EpochKey(GroupKey, frozen=True):
-    pass
-
-
-class EpochValue(Struct, kw_only=True):
-    epoch: Int32 = 0
-    metadata_hash: Int64 = 0
-
-
-class ProfileKey(MemberKey, frozen=True):
-    pass
+from ..assigned.records import EpochValue, GroupKey, assigned_records
 
 
 class Profile(Struct, kw_only=True):
@@ -37,22 +24,10 @@ class Profile(Struct, kw_only=True):
     client_tags: list[KeyValue] = []
 
 
-class TargetEpochKey(GroupKey, frozen=True):
-    pass
-
-
-class TargetKey(MemberKey, frozen=True):
-    pass
-
-
 class TargetValue(Struct, kw_only=True):
     active_tasks: list[TaskIds] = []
     standby_tasks: list[TaskIds] = []
     warmup_tasks: list[TaskIds] = []
-
-
-class CurrentKey(MemberKey, frozen=True):
-    pass
 
 
 class HeldTasks(Struct, kw_only=True):
@@ -77,11 +52,11 @@ class TopologyKey(GroupKey, frozen=True):
     pass
 
 
-ASSIGNED = AssignedRecords(
-    epoch=RecordType(17, EpochKey, EpochValue),
-    profile=RecordType(19, ProfileKey, Profile),
-    target_epoch=RecordType(20, TargetEpochKey, TargetEpochValue),
-    target=RecordType(21, TargetKey, TargetValue),
-    current=RecordType(22, CurrentKey, CurrentValue),
+ASSIGNED = assigned_records(
+    epoch=(17, EpochValue),
+    profile=(19, Profile),
+    target_epoch=20,
+    target=(21, TargetValue),
+    current=(22, CurrentValue),
 )
 TOPOLOGY = RecordType(23, TopologyKey, Topology)
