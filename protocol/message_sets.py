@@ -11,13 +11,14 @@ import struct
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from .compression import Buffer, Codec, compress, expand
 from .errors import ErrorCode, KafkaError
 from .records import (
     CODEC_MASK,
+    HEADER_SIZE,
     LOG_APPEND_TIME,
     MAGIC,
     PREFIX_SIZE,
@@ -25,9 +26,9 @@ from .records import (
     Record,
     build_batch,
     iter_batches,
-    iter_records,
 )
 from .validation import Allowance, BatchRules, TooHeavy, validate
+from .walk import Walk, whole_records
 
 #: What one compressed message from a producer may expand to.
 MAX_WRAPPED_BYTES = 64 << 20
@@ -42,7 +43,12 @@ _SMALLEST = _START.size + 2 * _LENGTH.size
 _NO_TIME = -1
 # Reading a message here takes about as long as checking this many times its bytes in a batch.
 _READING_COST = 64
-_PIECE_BYTES = 64 << 10
+# What a record takes in a batch beside its key and value, at the least.
+_RECORD_BYTES = 7
+# Longer keys and values are copied a piece at a time, so that other threads can run in between.
+_PIECE_BYTES = 32 << 10
+# A reply takes no further batch once its messages have this size before compression.
+_MOST_EXPANDED_BYTES = 4 << 20
 _LZ4_FLAGS_AT, _LZ4_HAS_SIZE = 4, 0x08
 
 
@@ -59,14 +65,19 @@ class Message(NamedTuple):
         return self.attributes & CODEC_MASK
 
     def encode(self) -> bytes:
-        parts = [bytes((self.magic, self.attributes))]
-        if self.magic:
-            parts.append(_TIME.pack(self.timestamp))
-        for field in (self.key, self.value):
-            parts += _LENGTH.pack(-1 if field is None else len(field)), field or b""
-        body = b"".join(parts)
-        prefix = _PREFIX.pack(self.offset, _CRC_SIZE + len(body))
-        return b"".join((prefix, crc32(body).to_bytes(_CRC_SIZE), body))
+        return b"".join(self.parts())
+
+    def parts(self, base_offset: int = 0) -> tuple[bytes, ...]:
+        """Its bytes, without a copy of the key or the value."""
+        offset, magic, attributes, timestamp, key, value = self
+        start = bytes((magic, attributes)) + (_TIME.pack(timestamp) if magic else b"")
+        start += _LENGTH.pack(-1 if key is None else len(key))
+        middle = _LENGTH.pack(-1 if value is None else len(value))
+        key, value = key or b"", value or b""
+        crc = crc32(value, crc32(middle, crc32(key, crc32(start))))
+        length = _CRC_SIZE + len(start) + len(key) + len(middle) + len(value)
+        prefix = _PREFIX.pack(offset - base_offset, length)
+        return prefix + crc.to_bytes(_CRC_SIZE) + start, key, middle, value
 
 
 def read_messages(data: Buffer) -> Iterator[Message]:
@@ -95,13 +106,15 @@ def _read_message(offset: int, body: memoryview) -> Message:
     return Message(offset, magic, attributes, timestamp, key, value)
 
 
-def _read_field(body: memoryview, position: int) -> tuple[bytes | None, int]:
+def _read_field(body: memoryview, position: int) -> tuple[Any, int]:
+    """Bytes or None, and its end. A long one is a view, like those that `Walk` gives."""
     start = position + _LENGTH.size
     size = int.from_bytes(body[position:start], signed=True)
     end = start + max(size, 0)
     if end > len(body):
         raise _corrupt("A key or a value reaches past the end of its message.")
-    return None if size < 0 else bytes(body[start:end]), end
+    field = body[start:end]
+    return None if size < 0 else bytes(field) if size < _PIECE_BYTES else field, end
 
 
 def unwrap(wrapper: Message) -> Iterator[Message]:
@@ -110,7 +123,7 @@ def unwrap(wrapper: Message) -> Iterator[Message]:
         raise _invalid("A compressed message needs a value in gzip, snappy or lz4.")
     data = wrapper.value
     if wrapper.codec == Codec.LZ4 and not wrapper.magic:
-        data = _with_lz4_checksum(data, _LZ4_FLAGS_AT)
+        data = _with_lz4_checksum(bytes(data), _LZ4_FLAGS_AT)
     inner = bytearray()
     with closing(expand(wrapper.codec, data)) as pieces:
         for piece in pieces:
@@ -165,77 +178,122 @@ def _to_batch(data: memoryview, rules: BatchRules, may_expand: bool) -> bytearra
     ):
         raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "Only the broker sets LogAppendTime.")
     if not first.codec:
-        return build_batch(_as_records(chain([first], messages), first.magic), _NO_TIME)
+        records = _as_records(chain([first], messages), first.magic, rules.max_message_bytes)
+        return build_batch(records, _NO_TIME)
     if not may_expand:
         raise TooHeavy
     if next(messages, None) is not None:
         raise _invalid("A compressed message must be the only one for its partition.")
-    return build_batch(_as_records(unwrap(first), first.magic), _NO_TIME, codec=Codec(first.codec))
+    if len(first.value or b"") > rules.max_message_bytes:
+        raise _too_large(rules.max_message_bytes)
+    records = _as_records(unwrap(first), first.magic, MAX_WRAPPED_BYTES)
+    return build_batch(records, _NO_TIME, codec=Codec(first.codec))
 
 
-def _as_records(messages: Iterable[Message], magic: int) -> Iterator[Record]:
+def _as_records(messages: Iterable[Message], magic: int, most_bytes: int) -> Iterator[Record]:
+    size = 0
     for message in messages:
         if message.magic != magic or message.codec:
             raise _invalid("The messages of a set must be alike in format and compression.")
         if message.timestamp < _NO_TIME:
             raise KafkaError(ErrorCode.INVALID_TIMESTAMP, "A timestamp may not be negative.")
+        size += _RECORD_BYTES + len(message.key or b"") + len(message.value or b"")
+        if size > most_bytes:
+            raise _too_large(most_bytes)
         yield Record(message.key, message.value, (), message.timestamp)
 
 
 def to_messages(batches: Buffer, magic: int, offset: int, room: int) -> bytes:
     """The records from `offset` on, without their headers. Markers are left out.
 
-    It holds one batch's records at a time. The first batch that has any goes in whatever its
-    size, and further ones while they fit in `room`.
+    The first batch that has any goes in whatever its size, and further ones while they fit in
+    `room`. Of what a batch expands to, it holds only a piece or a record at a time.
     """
     converted = bytearray()
+    expanded = 0
+
+    def counted(pieces: Iterable[Buffer]) -> Iterator[Buffer]:
+        nonlocal expanded
+        for piece in pieces:
+            expanded += len(piece)
+            yield piece
+
     for header, batch in iter_batches(batches):
         if header.is_control or not header.count:
             continue
-        if header.codec == Codec.ZSTD:
-            if converted:
-                break
-            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
         size = len(converted)
-        for message in _messages_of(header, batch, magic):
-            if message.offset >= offset:
-                converted += message.encode()
+        if size and (header.codec == Codec.ZSTD or expanded > _MOST_EXPANDED_BYTES):
+            break
+        if header.codec == Codec.ZSTD:
+            raise KafkaError(ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+        pieces = counted(_in_pieces(expand(header.codec, batch[HEADER_SIZE:])))
+        messages = _messages_in(pieces, header, magic)
+        if header.codec:
+            messages = iter([wrap(messages, header.codec, header.max_timestamp)])
+        for piece in _in_pieces(p for m in messages if m.offset >= offset for p in m.parts()):
+            converted += piece
         if size and len(converted) > room:
             del converted[size:]
             break
     return bytes(converted)
 
 
-def _messages_of(header: BatchHeader, batch: Buffer, magic: int) -> Iterator[Message]:
+def _messages_in(pieces: Iterable[Buffer], header: BatchHeader, magic: int) -> Iterator[Message]:
+    """`pieces` are the batch's records, cut anywhere."""
     attributes = header.attributes & LOG_APPEND_TIME if magic else 0
-    messages = (
-        Message(record.offset, magic, attributes, record.timestamp, record.key, record.value)
-        for record in iter_records(batch)
-    )
-    if header.codec:
-        return iter([wrap(messages, header.codec, header.max_timestamp)])
-    return messages
+    held = bytearray()
+    for piece in pieces:
+        held += piece
+        count, size = whole_records(held)
+        if count:
+            walk = Walk(memoryview(held)[:size], None, count, header.base_timestamp)
+            walk.longest_copied = _PIECE_BYTES
+            held = held[size:]
+            for key, value, time, delta in iter(walk.read_without_headers, None):
+                time = header.max_timestamp if attributes else time
+                yield Message(header.base_offset + delta, magic, attributes, time, key, value)
+    if held:
+        raise _corrupt("A stored batch ends inside a record.")
+
+
+def _in_pieces(parts: Iterable[Buffer]) -> Iterator[Buffer]:
+    """The same bytes, with short parts joined and long ones cut."""
+    joined = bytearray()
+    for part in parts:
+        if len(joined) + len(part) <= _PIECE_BYTES:
+            joined += part
+            continue
+        view, first = memoryview(part), _PIECE_BYTES - len(joined)
+        yield joined + view[:first]
+        last = len(view) - (len(view) - first) % _PIECE_BYTES
+        yield from (view[at : at + _PIECE_BYTES] for at in range(first, last, _PIECE_BYTES))
+        joined = bytearray(view[last:])
+    yield joined
 
 
 def wrap(messages: Iterator[Message], codec: int, timestamp: int) -> Message:
     """One compressed message that holds these, of which there must be at least one."""
-    first = last = next(messages)
-    base = first.offset if first.magic else 0
+    first = next(messages)
+    last_offset, magic, attributes = first[:3]
+    base = first.offset if magic else 0
 
-    def pieces() -> Iterator[bytearray]:
-        nonlocal last
-        piece = bytearray()
-        for last in chain([first], messages):
-            if len(piece) >= _PIECE_BYTES:
-                yield piece
-                piece = bytearray()
-            piece += last._replace(offset=last.offset - base).encode()
-        yield piece
+    def parts(messages: Iterable[Message]) -> Iterator[bytes]:
+        nonlocal last_offset
+        for message in messages:
+            last_offset = message.offset
+            yield from message.parts(base)
 
-    value = b"".join(compress(codec, pieces()))
-    if codec == Codec.LZ4 and not first.magic:
+    value = b"".join(compress(codec, _in_pieces(parts(chain([first], messages)))))
+    if codec == Codec.LZ4 and not magic:
         value = _with_lz4_checksum(value, 0)
-    return Message(last.offset, first.magic, first.attributes | codec, timestamp, None, value)
+    return Message(last_offset, magic, attributes | codec, timestamp, None, value)
+
+
+def _too_large(most_bytes: int) -> KafkaError:
+    return KafkaError(
+        ErrorCode.MESSAGE_TOO_LARGE,
+        f"The messages exceed the topic's max.message.bytes of {most_bytes}.",
+    )
 
 
 def _corrupt(message: str) -> KafkaError:

@@ -371,6 +371,20 @@ class Walk:
             headers.append((str(name, errors="replace"), self._take(end)))
         return key, value, tuple(headers), self.timestamp, self.offset_delta
 
+    def read_without_headers(self) -> tuple[bytes | None, bytes | None, int, int] | None:
+        """The next record's key, value, timestamp and offset delta. It may have millions of
+        headers, which this steps over."""
+        if self.size - self.position < _UNLOCKED_FROM:
+            found: cython.int = self._next()
+        else:
+            with cython.nogil:
+                found = self._next()
+        if not found:
+            return None
+        key = self._copy(self.key_start, self.key_size)
+        value = self._copy(self.value_start, self.value_size)
+        return key, value, self.timestamp, self.offset_delta
+
     @cython.cfunc
     def _take(self, end: cython.Py_ssize_t) -> Any:
         size: cython.Py_ssize_t = self._field(-1, end)
@@ -382,6 +396,23 @@ class Walk:
             return None
         part = self.source[start : start + size]
         return part if size > self.longest_copied else bytes(part)
+
+
+def whole_records(data: Buffer) -> tuple[int, int]:
+    """The count and the size of the records that `data` holds whole, from its start."""
+    walk: Walk = Walk(data, None, 0, 0)
+    count: cython.Py_ssize_t = 0
+    end: cython.Py_ssize_t = 0
+    # A length has at most five bytes, and every record has more than that.
+    while end + 5 < walk.size:
+        length: cython.Py_ssize_t = walk._varint(32)
+        if length < 0:
+            _refuse(b"its length is negative")
+        if walk.position + length > walk.size:
+            break
+        walk.position = end = walk.position + length
+        count += 1
+    return count, end
 
 
 def column(size: int) -> memoryview:

@@ -21,9 +21,10 @@ class Pool(enum.Enum):
     READ = enum.auto()
     CPU = enum.auto()
     CLEAN = enum.auto()
+    CONVERT = enum.auto()  # records of clients older than Kafka 0.11
 
 
-_THREADS = {Pool.SYNC: 16, Pool.READ: 8, Pool.CPU: 4, Pool.CLEAN: 1}
+_THREADS = {Pool.SYNC: 16, Pool.READ: 8, Pool.CPU: 4, Pool.CLEAN: 1, Pool.CONVERT: 2}
 
 
 class Workers(Protocol):

@@ -1,6 +1,7 @@
 """Fetch, for consumers and for followers: read at once, or wait until there is enough."""
 
 import math
+from functools import partial
 
 import trio
 
@@ -9,7 +10,7 @@ from ...host.workers import Workers
 from ...pending import NOT_YET, Eventually, NotYet, Pending, Wake
 from ..access import PER_ITEM
 from ..caller import Caller
-from ..registry import Answer, handles
+from ..registry import handles
 from .read import Read
 from .regions import start_checking
 
@@ -18,21 +19,21 @@ LONGEST_WAIT_MS = 600_000
 _BATCHES_FROM_VERSION = 4
 
 
-@handles(FETCH, needs=PER_ITEM)
-def fetch(caller: Caller, request: FetchRequest) -> Answer[FetchResponse]:
-    if caller.version < _BATCHES_FROM_VERSION:
+def fetch(
+    caller: Caller, request: FetchRequest, as_stored: bool = False
+) -> Eventually[FetchResponse]:
+    if caller.version < _BATCHES_FROM_VERSION and not as_stored:
         from .old_formats import fetch_in_old_format
 
-        return fetch_in_old_format(caller, request, _fetch_batches)
-    return _fetch_batches(caller, request)
-
-
-def _fetch_batches(caller: Caller, request: FetchRequest) -> Eventually[FetchResponse]:
+        return fetch_in_old_format(caller, request, partial(fetch, as_stored=True))
     read = Read(caller, request)
     found = read.look(first=True)
     if (read.ready or request.max_wait_ms <= 0) and not read.unchecked:
         return read.respond(found)
     return _Wait(read, caller.broker.host.workers, min(request.max_wait_ms, LONGEST_WAIT_MS) / 1000)
+
+
+handles(FETCH, needs=PER_ITEM)(fetch)
 
 
 class _Wait(Pending[FetchResponse]):

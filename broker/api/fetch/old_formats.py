@@ -16,7 +16,7 @@ from ....protocol.messages.fetch import (
     FetchTopic,
     PartitionData,
 )
-from ....protocol.records import iter_batches
+from ....protocol.records import HEADER_SIZE, iter_batches, read_header
 from ....storage.segment.region import Region
 from ...host import Pool
 from ...pending import Eventually, settled
@@ -26,6 +26,9 @@ from .regions import check_regions
 # This waits in a task, which does not notice that its client has left.
 _LONGEST_WAIT_SECONDS = 30
 _FORMAT_1_FROM_VERSION = 2
+# Converting is slow and its result is held in memory. So a reply takes only this much of the logs,
+# in equal shares for its partitions, and one batch of each if that is more.
+_MOST_BYTES, _MOST_BYTES_OF_ONE = 8 << 20, 1 << 20
 
 _Place = tuple[str, int]
 
@@ -84,6 +87,8 @@ class _Conversion:
         """Returns the partitions that had nothing to show, and whose offsets have moved on."""
         parts = {(t.topic, d.partition_index): d for t in response.responses for d in t.partitions}
         self._found |= parts
+        with_records = sum(1 for data in parts.values() if data.records)
+        share = min(_MOST_BYTES // max(with_records, 1), _MOST_BYTES_OF_ONE)
         passed = []
         with ExitStack() as pinned:
             for data in parts.values():
@@ -91,7 +96,7 @@ class _Conversion:
                     pinned.callback(data.records.release)
             for place, data in parts.items():
                 try:
-                    if not data.error_code and await self._convert(place, data):
+                    if not data.error_code and await self._convert(place, data, share):
                         passed.append(place)
                 except KafkaError as error:
                     data.error_code, data.high_watermark, data.records = error.code, -1, b""
@@ -99,7 +104,7 @@ class _Conversion:
                         data.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         return passed
 
-    async def _convert(self, place: _Place, data: PartitionData) -> bool:
+    async def _convert(self, place: _Place, data: PartitionData, share: int) -> bool:
         stored, data.records = data.records, b""
         wanted, workers = self._wanted[place], self._broker.host.workers
         replica = self._broker.replicas.get(*place)
@@ -111,11 +116,12 @@ class _Conversion:
         if isinstance(stored, Region):
             if stored.cold:
                 await check_regions(workers, [stored])
-            stored = stored.read()
+            first = read_header(stored.read_at(0, HEADER_SIZE))
+            stored = stored.read_at(0, max(first.size, share))
         assert isinstance(stored, bytes)
         room = min(wanted.partition_max_bytes, self._room - self._size)
         convert = partial(self._messages_in, stored, wanted.fetch_offset, room)
-        messages, next_offset = await workers.run(Pool.CPU, convert)
+        messages, next_offset = await workers.run(Pool.CONVERT, convert)
         if not messages:
             wanted.fetch_offset = next_offset
             return True

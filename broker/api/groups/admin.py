@@ -19,7 +19,6 @@ from ....protocol.messages.describe_groups import (
     DescribeGroupsResponse,
 )
 from ....protocol.messages.list_groups import LIST_GROUPS, ListGroupsRequest, ListGroupsResponse
-from ...cluster.zookeeper_groups import ZOOKEEPER
 from ...coordinators.groups import describe
 from ...coordinators.groups.group import named
 from ...coordinators.groups.state import Groups
@@ -32,10 +31,12 @@ from ..repeats import Repeats
 
 @handles(LIST_GROUPS, needs=PER_ITEM)
 async def list_groups(caller: Caller, request: ListGroupsRequest) -> ListGroupsResponse:
-    if request.states_filter == [ZOOKEEPER] and caller.broker.settings.zookeeper_connect:
+    if request.states_filter and caller.broker.settings.zookeeper_connect:
+        from ...cluster.zookeeper_groups import ZOOKEEPER
         from .zookeeper_groups import list_zookeeper_groups
 
-        return await list_zookeeper_groups(caller)
+        if request.states_filter == [ZOOKEEPER]:
+            return await list_zookeeper_groups(caller)
     states = {state.strip().lower() for state in request.states_filter}
     types = {name.lower() for name in request.types_filter}
     sees_all = caller.may_on_cluster(Operation.DESCRIBE)

@@ -142,12 +142,13 @@ class _Write:
     async def append_deferred(self) -> ProduceResponse | Pending[ProduceResponse] | None:
         host = self._caller.broker.host
         deferred, self.deferred = self.deferred, []
+        pool = Pool.CPU if self._caller.version >= _BATCHES_FROM_VERSION else Pool.CONVERT
         for result, replica, batch in deferred:
             await replica.loaded()
             now = host.clock.now()
             check = partial(self.validate, batch, replica.config, now, self._caller.version)
             try:
-                valid, header = await host.workers.run(Pool.CPU, check)
+                valid, header = await host.workers.run(pool, check)
                 if replica.config.checks_schemas:
                     validator = self._caller.broker.schemas().validator
                     await validator.confirm(valid, replica.topic, replica.config)

@@ -1,14 +1,23 @@
 """Clients of record formats 0 and 1, where Klamm goes beyond what the differential test shows."""
 
+import subprocess
+import sys
+import tracemalloc
+from random import Random
+
 import pytest
 import trio
+from klamm.broker.host import Pool
 from klamm.protocol import message_sets
 from klamm.protocol.errors import ErrorCode
-from klamm.protocol.message_sets import Message, read_messages, wrap
+from klamm.protocol.message_sets import Message, read_messages, to_messages, unwrap, wrap
 from klamm.protocol.messages.fetch import FETCH, FetchPartition
 from klamm.protocol.messages.produce import PRODUCE
-from klamm.protocol.records import Codec, build_marker, read_header
+from klamm.protocol.records import Codec, Record, build_batch, build_marker, read_header, stamp
 from support.simulated import fetch_request, produce_request, simulated
+from support.work import Work
+
+CODECS = (Codec.NONE, Codec.GZIP, Codec.SNAPPY, Codec.LZ4)
 
 
 async def read(cluster, request, version=0):
@@ -72,3 +81,104 @@ async def test_what_cannot_be_stored_is_refused(cluster, monkeypatch):
         response = await cluster.request(PRODUCE, produce_request("t", data), 0)
         assert response.responses[0].partition_responses[0].error_code == code
     assert cluster.brokers[1].replica("t").log.end_offset == 0
+
+
+@simulated()
+async def test_a_set_that_is_too_large_is_refused_without_reading_all_of_it(cluster):
+    await cluster.create_topic("t", configs={"max.message.bytes": "1000"})
+    small = Message(0, 0, 0, -1, None, b"x")
+    noise = small._replace(value=Random(0).randbytes(2000))
+    compressed = wrap(iter([noise, *[small] * 50_000]), Codec.GZIP, -1)
+    for data in (small.encode() * 50_000, compressed.encode()):
+        with Work() as work:
+            response = await cluster.request(PRODUCE, produce_request("t", data), 0)
+        [result] = response.responses[0].partition_responses
+        assert result.error_code == ErrorCode.MESSAGE_TOO_LARGE
+        assert work.lines < 200_000
+
+
+@pytest.mark.parametrize("magic", [0, 1])
+@pytest.mark.parametrize("codec", CODECS)
+def test_records_come_whole_wherever_the_pieces_are_cut(codec, magic, monkeypatch):
+    random = Random(codec)
+    fields = [None, *(random.randbytes(size) for size in (0, 1, 60, 63, 64, 65, 128, 9000))]
+    records = [
+        Record(random.choice(fields), random.choice(fields), [("h", b"x")] * (n % 3), 1000 - n)
+        for n in range(100)
+    ]
+    expected = [
+        (n, each.key, each.value, each.timestamp if magic else -1) for n, each in enumerate(records)
+    ]
+    for size in (7, 64, 1000):
+        monkeypatch.setattr(message_sets, "_PIECE_BYTES", size)
+        found = list(read_messages(to_messages(build_batch(records, 0, codec=codec), magic, 0, 0)))
+        found = unwrap(*found) if codec else found
+        assert [(m.offset, m.key, m.value, m.timestamp) for m in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("record", "count", "most"),
+    [
+        (Record(None, bytes(100_000)), 200, 2 << 20),
+        (Record(None, bytes(10 << 20)), 1, 13 << 20),
+        (Record(None, b"", [("", None)] * 50_000), 1, 1 << 20),
+    ],
+    ids=["many records", "one record", "many headers"],
+)
+def test_a_batch_that_expands_a_lot_is_held_a_record_at_a_time(record, count, most):
+    batch = build_batch([record] * count, 0, codec=Codec.GZIP)
+    tracemalloc.start()
+    try:
+        converted = to_messages(batch, 1, 0, 0)
+        assert tracemalloc.get_traced_memory()[1] < most
+    finally:
+        tracemalloc.stop()
+    assert [m.value for m in unwrap(*read_messages(converted))] == [record.value] * count
+
+
+def test_a_reply_ends_soon_after_batches_that_expand_a_lot():
+    batches = [build_batch([Record(None, bytes(3 << 20))], 0, codec=Codec.LZ4) for _ in range(5)]
+    for offset, batch in enumerate(batches):
+        stamp(batch, offset, 0)
+    converted = to_messages(b"".join(batches), 1, 0, 1 << 20)
+    assert [m.offset for m in read_messages(converted)] == [0, 1]
+
+
+@simulated()
+async def test_a_large_fetch_gets_a_share_of_each_partition(cluster):
+    await cluster.create_topic("t", partitions=10)
+    value = bytes(300_000)
+    for index in [*range(10)] * 4:
+        await cluster.produce("t", value, index=index)
+    request = fetch_request("t", 0, 0, 50 << 20)
+    assert await read(cluster, request) == {0: [(n, value) for n in range(3)]}
+    request.topics[0].partitions = [
+        FetchPartition(partition=index, partition_max_bytes=50 << 20) for index in range(10)
+    ]
+    assert await read(cluster, request) == {index: [(0, value), (1, value)] for index in range(10)}
+
+
+@simulated()
+async def test_converting_takes_no_thread_from_newer_clients(cluster, monkeypatch):
+    await cluster.create_topic("t")
+    workers, pools = cluster.brokers[1].node.host.workers, []
+    run = workers.run
+    monkeypatch.setattr(workers, "run", lambda pool, work: pools.append(pool) or run(pool, work))
+    wrapped = wrap(iter([Message(0, 0, 0, -1, None, b"x")]), Codec.GZIP, -1)
+    await cluster.request(PRODUCE, produce_request("t", wrapped.encode()), 0)
+    assert len((await read(cluster, fetch_request("t", 0)))[0]) == 1
+    assert pools.count(Pool.CONVERT) == 2 and Pool.CPU not in pools
+
+
+def test_the_handlers_of_newer_clients_import_nothing_for_older_ones():
+    program = """
+import sys
+from klamm.broker.api.registry import handler_of, served_versions
+for key in served_versions():
+    handler_of(key)
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "klamm.broker.api.fetch.handler" in loaded
+    only_for_old = ("message_sets", "old_formats", "zookeeper_offsets", "zookeeper_groups")
+    assert [name for name in loaded if name.endswith(only_for_old)] == []
