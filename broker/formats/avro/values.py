@@ -38,6 +38,10 @@ def to_json(type: Type, raw: Any, budget: CpuBudget) -> Any:
             return [to_json(type.members[0], item, budget) for item in raw]
         case "map":
             return {key: to_json(type.members[0], item, budget) for key, item in raw.items()}
+        case "enum":
+            if not 0 <= (index := raw["index"]) < len(type.symbols):
+                raise DataError(f"The payload is not Avro of this schema: no symbol is at {index}")
+            return type.symbols[index]
         case "union" if isinstance(raw, tuple):
             return to_json(next(b for b in type.members if b.name == raw[0]), raw[1], budget)
         case "union":

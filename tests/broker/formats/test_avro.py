@@ -227,3 +227,36 @@ def test_defaults_fill_in_and_a_branch_can_be_named():
 def test_a_value_that_does_not_fit_is_refused_and_never_rounded(type, value, words):
     with pytest.raises(DataError, match=words):
         avro(record(field("v", type))).encode({"v": value})
+
+
+@pytest.mark.parametrize(
+    ("type", "rest", "values"),
+    [
+        (enum("XYZ"), b"", ["X", "Y", "Z"]),
+        (["null", record(name="Empty")], b"", [None, {}]),
+        (["long", enum("XY")], b"\2", [1, "Y"]),
+    ],
+)
+def test_an_index_outside_its_enum_or_union_is_refused(type, rest, values):
+    index = avro("long").encode
+    for outer, before, after, around in (
+        (type, b"", b"", lambda value: value),
+        (record(field("v", type)), b"", b"", lambda value: {"v": value}),
+        ({"type": "array", "items": type}, b"\2", b"\0", lambda value: [value]),
+        ({"type": "map", "values": type}, b"\2\2k", b"\0", lambda value: {"k": value}),
+    ):
+        schema = avro(outer)
+        for n in (-(2**63), -(2**32), *range(-9, 9), 2**32, 2**63 - 1):
+            payload = before + index(n) + rest + after
+            if 0 <= n < len(values):
+                assert schema.decode(payload) == around(values[n])
+                continue
+            with pytest.raises(DataError, match="not Avro of this schema"):
+                schema.decode(payload)
+
+
+@pytest.mark.parametrize("type", ["string", "bytes"])
+def test_a_negative_length_is_refused(type):
+    for payload in (b"\1", b"\1rest", b"\3rest"):
+        with pytest.raises(DataError, match="not Avro of this schema"):
+            avro(type).decode(payload)
