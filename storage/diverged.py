@@ -40,7 +40,8 @@ class Diverged:
                 self._take_stock()
             assert self._sizes is not None
             number = int(next(reversed(self._sizes), "0").partition(".")[0]) + 1
-        return os.path.join(self.path, f"{number:08}.{origin[-_LONGEST_NAME:]}{SUFFIX}")
+        stem = os.path.join(self.path, f"{number:08}.{origin[-_LONGEST_NAME:]}")
+        return self._disk.unused_path(stem, SUFFIX)  # The last `add` may have failed.
 
     def add(self, path: str) -> None:
         """Counts a new entry, and removes the oldest of the others if the bound is passed."""

@@ -59,8 +59,8 @@ class LogFile:
                 "nothing has been changed."
             )
         if torn := data[end:].rstrip(b"\0"):
-            aside = self.path + ".torn"
-            self._disk.write_file(aside, torn, private=True)
+            aside = self._disk.unused_path(self.path, ".torn", torn)
+            self._disk.replace_file(aside, torn, durable=self.durable, private=True)
             logger.warning("%s ends in an unfinished entry, now kept in %s.", self.path, aside)
         else:
             self._file, self._size = self._disk.open(self.path), end

@@ -51,7 +51,7 @@ async def move_in(store: ZooKeeperStore, host: Host, directory: DataDirectory) -
             "cluster already. Use an empty directory, or start this broker first on a new chroot."
         )
     # Left in place, the file could later bring back metadata that is out of date.
-    host.disk.rename(path, path + ".moved")
+    host.disk.rename(path, host.disk.unused_path(path, ".moved"))
     if directory.durable:
         host.disk.sync_directory(directory.path)
     logger.warning("This broker's topics are now recorded in %s.", store.location)

@@ -16,9 +16,10 @@ def as_file(image: Image) -> bytes:
 
 def rescue(image: Image, directory: DataDirectory) -> str:
     """Writes it down as a lone broker would, so that it can move in again. Returns the advice."""
-    path = join(directory.path, f"{FILE_NAME}.{image.index}.rescued")
+    stem, contents = join(directory.path, f"{FILE_NAME}.{image.index}"), as_file(image)
     try:
-        directory.disk.replace_file(path, as_file(image), durable=directory.durable, private=True)
+        path = directory.disk.unused_path(stem, ".rescued", contents)
+        directory.disk.replace_file(path, contents, durable=directory.durable, private=True)
     except OSError as error:
-        return f"Restore ZooKeeper's latest data. Cannot write {path}: {error.strerror}."
+        return f"Restore ZooKeeper's latest data. Cannot write {stem}.rescued: {error.strerror}."
     return f"Restore ZooKeeper's latest data, or else start anew from the copy in {path}."

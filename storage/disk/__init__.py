@@ -162,6 +162,17 @@ class Disk(ABC):
         if durable:
             self.sync_directory(dirname(path))
 
+    def unused_path(self, stem: str, suffix: str, contents: bytes | None = None) -> str:
+        """Where something can be set aside without overwriting what was set aside before.
+
+        A name that is taken gets -2, -3 and so on, unless its file has these very `contents`.
+        """
+        path, number = stem + suffix, 1
+        while self.exists(path) and (contents is None or self.read_file(path) != contents):
+            number += 1
+            path = f"{stem}-{number}{suffix}"
+        return path
+
     def sync_file(self, path: str) -> None:
         with closing(self.open(path)) as file:
             file.sync()

@@ -104,7 +104,7 @@ class Journal:
         disk = self._disk
         with suppress(OSError):  # The next start replays it again, which is harmless.
             if self._is_damaged and disk.exists(self._path):
-                aside = f"{self._path}.{self._ids[0].hex()}.damaged"
+                aside = disk.unused_path(f"{self._path}.{self._ids[0].hex()}", ".damaged")
                 disk.rename(self._path, aside)
                 logger.warning("Kept the damaged journal as %r.", aside)
             self._is_damaged = False

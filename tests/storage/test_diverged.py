@@ -84,3 +84,16 @@ def test_the_directory_may_be_removed_while_the_broker_runs(disk):
         log.truncate_to(0)
         assert value in kept(disk)[0]
         disk.remove_tree(KEPT)
+
+
+def test_a_cut_that_could_not_be_counted_is_not_overwritten_by_the_next(disk, monkeypatch):
+    def fail(*_):
+        raise OSError
+
+    monkeypatch.setattr(diverged.Diverged, "add", fail)
+    log = open_log(open_directory(disk))
+    write(log, b"stays")
+    for value in (b"first", b"second"):
+        write(log, value)
+        log.truncate_to(1)
+    assert all(value in b"".join(kept(disk)) for value in (b"first", b"second"))

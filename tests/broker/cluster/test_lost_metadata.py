@@ -144,3 +144,23 @@ async def test_the_index_file_survives_a_power_cut(cluster):
     saved = broker.disk.read_file(path)
     for seed in range(20):
         assert broker.disk.after_power_cut(Random(seed)).read_file(path) == saved
+
+
+@simulated(1, zookeeper=True)
+async def test_a_rescue_and_a_move_overwrite_no_earlier_copy(cluster):
+    broker = cluster.brokers[1]
+    await broker.stop()
+    reasons = await stop_reason(broker)
+    await trio.sleep(2)
+    stem = f"/data/cluster.metadata.{cluster.image.index}"
+    earlier = (f"{stem}.rescued", "/data/cluster.metadata.moved")
+    for path in earlier:
+        broker.disk.write_file(path, b"earlier")
+    cluster.zookeeper.restore({})
+    await cluster.until(lambda: reasons)
+    assert f"{stem}-2.rescued" in reasons[0]
+    broker.disk.remove("/data/.metadata-index")
+    broker.disk.rename(f"{stem}-2.rescued", "/data/cluster.metadata")
+    await broker.start()
+    assert broker.disk.exists("/data/cluster.metadata-2.moved")
+    assert [broker.disk.read_file(path) for path in earlier] == [b"earlier"] * 2

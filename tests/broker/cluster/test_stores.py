@@ -97,6 +97,20 @@ class TestFile(TestMemory):
             with pytest.raises(ClusterError, match="damaged"):
                 await open_file(host)
 
+    async def test_each_torn_tail_is_kept_once_and_for_good(self, autojump_clock):
+        host, path = new_host(), f"/{FILE_NAME}"
+        await (await open_file(host)).append(1, b"first")
+        for index, torn in enumerate((b"torn", b"torn again"), 2):
+            host.disk.write_file(path, host.disk.read_file(path).rstrip(b"\0") + torn, sync=True)
+            await open_file(host)  # A start that gets no further.
+            assert await (await open_file(host)).append(index, b"entry")
+            host.disk.power_cut()
+        names = [name for name in host.disk.list_directory("/") if name.endswith(".torn")]
+        assert {name: host.disk.read_file(f"/{name}") for name in names} == {
+            "cluster.metadata.torn": b"torn",
+            "cluster.metadata-2.torn": b"torn again",
+        }
+
     async def test_small_entries_still_fit_on_a_full_disk(self, autojump_clock):
         host = new_host()
         await (await open_file(host)).append(1, b"first")

@@ -255,6 +255,20 @@ def test_a_missing_or_damaged_journal_is_reported_at_every_start_until_the_clust
     assert len(kept) == bool(spoil)
 
 
+def test_a_damaged_journal_that_is_put_back_does_not_overwrite_the_one_that_was_kept():
+    broker = Broker()
+    broker.write(3)
+    disk = broker.lose_power()
+    [mark] = [name for name in disk.list_directory("/data") if name.endswith(".in-use")]
+    copies = {b"one", b"another"}
+    for damaged in copies:
+        disk.write_file(JOURNAL, damaged)
+        disk.write_file(f"/data/{mark}", b"")
+        open_directory(disk).close()
+    kept = [name for name in disk.list_directory("/data") if name.endswith(".damaged")]
+    assert {disk.read_file(f"/data/{name}") for name in kept} == copies
+
+
 def test_the_log_tools_read_it_and_change_nothing():
     broker = Broker()
     broker.write(3)
