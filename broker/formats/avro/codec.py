@@ -21,8 +21,8 @@ _BUDGET = ContextVar[CpuBudget]("budget")
 LOGICAL_READERS["null-klamm-mark"] = lambda *_: _BUDGET.get().spend()
 
 # fastavro takes a negative index to count from the end. So an enum is read as its index, which
-# `to_json` checks, and a mark that looks ahead comes before each union. Where the union is no field,
-# a record of ours holds the two.
+# `to_json` checks, and a mark that looks ahead comes before each union. Where the union is not a
+# field, a record of ours holds the two.
 _BEFORE_INDEX = {"type": "null", "logicalType": "klamm-before-index"}
 _SOURCE = ContextVar[tuple[bytes, BytesIO]]("source")
 
