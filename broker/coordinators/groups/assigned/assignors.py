@@ -26,6 +26,9 @@ def _audiences(members: Sequence[Subscriber]) -> Iterator[tuple[list[int], list[
     alike: dict[int, list[int]] = {}
     for number, member in enumerate(members):
         alike.setdefault(id(member.topics), []).append(number)
+    if len(alike) == 1 and members[0].topics:  # As in most groups.
+        yield list(range(len(members))), list(members[0].topics)
+        return
     wanted_by: dict[bytes, list[int]] = {}
     for kind, numbers in alike.items():
         for topic in members[numbers[0]].topics:

@@ -11,6 +11,7 @@ makes one assignment for all the changes that come within a short time.
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from .....protocol.errors import ErrorCode, KafkaError
@@ -34,6 +35,9 @@ _QUICKEST_HEARTBEAT_MS = 50
 _PARTITIONS_PER_MS = 8
 _SHORTEST_PAUSE_MS = 20
 _LONGEST_PAUSE_MS = 1000  # Kafka's default.
+# An assignment of more partitions than this is not made within a heartbeat, which may already have
+# taken in all their topics and would go on to hand them all to its member.
+_MOST_ASSIGNED_AT_ONCE = 2000
 # About what fits into Kafka's record of a member.
 _MAX_SUBSCRIPTION_LENGTH = 1 << 20
 
@@ -206,11 +210,22 @@ class AssignedGroup(Group, Generic[M]):
             self._topics_changed = True
         if self._topics_changed:
             self.advance_epoch(turn, "the subscribed topics changed")
-        if self.target_epoch != self.epoch and not self.is_target_young(turn.now):
+        if self.target_epoch == self.epoch or self.is_target_young(turn.now):
+            return
+        is_large = sum(map(itemgetter(1), self.topics.found.values())) > _MOST_ASSIGNED_AT_ONCE
+        if is_large and self.context.settings.behaviour.quickens_heartbeats:
+            self.context.timers.set(turn.now, self._assign_alone)
+            self.changed_at = turn.now  # So that the member soon asks again.
+        else:
+            self._assign_targets(turn)
+
+    def _assign_alone(self, turn: Turn) -> None:
+        is_current = self.context.groups.get(self.id) is self
+        if is_current and self.members and self.target_epoch != self.epoch:
             self._assign_targets(turn)
 
     def _sizes(self) -> dict[bytes, int]:
-        return dict(sorted(self.topics.found.values()))
+        return dict(sorted(self.topics.found.values(), key=itemgetter(0)))
 
     def is_target_young(self, now: int) -> bool:
         pause = min(

@@ -14,7 +14,7 @@ _MAX_LENGTH = 16_384
 # Matching takes linear time, but that can be milliseconds for one name, and it blocks the event
 # loop. A pattern's size does not predict its cost, so work in slices of measured processor time.
 # One step of the matcher takes up to about 5 ns.
-_SLICE_S = 0.01
+_SLICE_S = 0.005
 _MANY_MATCHES = 1000
 _STEPS_OF_A_CALL = 1000
 _STEPS_BETWEEN_CHECKS = 1_000_000

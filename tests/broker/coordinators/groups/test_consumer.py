@@ -302,6 +302,23 @@ def test_a_large_group_assigns_once_for_a_burst_of_joins_and_then_settles(coordi
     assert coordinator.group().state == "Stable"
 
 
+def test_a_large_assignment_is_made_between_heartbeats(coordinator):
+    coordinator.set_topic("orders", 3000)
+    member = Member(coordinator, "a")
+    assert member.epoch > 0 and not member.owned
+    assert member.beat().heartbeat_interval_ms == 50
+    coordinator.wait(0)
+    assert settle(member) == [3000]
+
+
+def test_a_group_that_is_deleted_before_its_large_assignment_stays_deleted(coordinator):
+    coordinator.set_topic("orders", 3000)
+    Member(coordinator, "a").beat(-1)
+    coordinator.run(Groups.delete, "g")
+    coordinator.wait(0)
+    assert not coordinator.state.groups
+
+
 def test_a_large_subscription_follows_its_topics(coordinator):
     for number in range(200):
         coordinator.set_topic(f"topic-{number}", 1)
