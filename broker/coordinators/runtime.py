@@ -7,6 +7,7 @@ which sleeps until the earliest timer; a partition with no records costs no task
 
 import logging
 from collections.abc import Awaitable, Callable
+from operator import itemgetter
 from typing import Any, Generic, TypeVar, TypeVarTuple
 
 import trio
@@ -31,6 +32,8 @@ Args = TypeVarTuple("Args")
 # Holding a request this long for a shard is cheaper than the client's back-off.
 _LOAD_WAIT_S = 1.0
 _RETRY_S = 0.5
+# The timers of this many shards run in one step of the loop. Others that are due wait a moment.
+_SHARDS_AT_ONCE = 4
 
 
 def _resume(state: Machine, turn: Turn) -> None:
@@ -232,16 +235,21 @@ class Runtime(Generic[State]):
         if milliseconds < 0:
             raise ValueError("time cannot go back")
         self._skipped_ms += milliseconds
-        self.alarm.ring()
+        self._expire_timers(most=len(self._shards))
+        self.alarm.ring()  # Its sleep was set by the clock as it stood before.
 
-    def _expire_timers(self) -> None:
+    def _expire_timers(self, most: int = _SHARDS_AT_ONCE) -> None:
         now = self.awake()
-        for shard in self.loaded_shards():
-            deadline = shard.state.timers.next_deadline
-            if deadline is not None and deadline <= now:
-                self._execute_unattended(shard, _expire)
-            elif deadline is not None:
+        waiting = [
+            (deadline, shard)
+            for shard in self.loaded_shards()
+            if (deadline := shard.state.timers.next_deadline) is not None
+        ]
+        for place, (deadline, shard) in enumerate(sorted(waiting, key=itemgetter(0))):
+            if deadline > now or place >= most:
                 self.alarm.wake_at(deadline)
+                return
+            self._execute_unattended(shard, _expire)
 
     # Work that no client waits for
 

@@ -1,9 +1,10 @@
 """Committed offsets, and those that wait for the end of their transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from ....protocol.types import NO_UUID
 from ..machine import NO_PRODUCER_ID
+from ..sweep import drain
 from .records import OffsetCommitKey, OffsetCommitValue
 
 
@@ -15,9 +16,10 @@ class Offsets:
         # By group, partition and producer, in log order. None: a later commit has won already.
         self.pending: dict[str, dict[OffsetCommitKey, dict[int, OffsetCommitValue | None]]] = {}
         self._open: dict[int, dict[OffsetCommitKey, None]] = {}
-        # By topic: all its keys, and those among them that have had a value with no topic id.
+        # By topic: all its keys, except those that `detach` has handed out.
         self._by_topic: dict[str, dict[OffsetCommitKey, None]] = {}
-        self._lacking_id: dict[str, dict[OffsetCommitKey, None]] = {}
+        #: The topics among those that have had an offset with no topic id.
+        self.lacking_id: set[str] = set()
 
     def of(self, group_id: str) -> Mapping[OffsetCommitKey, OffsetCommitValue]:
         return self.committed.get(group_id, {})
@@ -32,12 +34,17 @@ class Offsets:
     def has_any(self, group_id: str) -> bool:
         return group_id in self.committed or group_id in self.pending
 
-    def keys_in_topic(self, topic: str) -> list[OffsetCommitKey]:
-        """Of all groups, pending or not."""
-        return list(self._by_topic.get(topic, ()))
+    def has_topic(self, topic: str) -> bool:
+        return topic in self._by_topic
 
-    def keys_lacking_id(self, topic: str) -> list[OffsetCommitKey]:
-        return list(self._lacking_id.get(topic, ()))
+    def detach(self, topic: str) -> Iterator[OffsetCommitKey]:
+        """The keys of a deleted topic, pending or not. Their offsets stay, for now."""
+        self.lacking_id.discard(topic)
+        return drain(self._by_topic.pop(topic, {}))
+
+    def is_detached(self, key: OffsetCommitKey) -> bool:
+        """For a key that has an offset."""
+        return key not in self._by_topic.get(key.topic, ())
 
     def values(self, key: OffsetCommitKey) -> list[OffsetCommitValue]:
         """A partition's offset, and those that may yet replace it."""
@@ -86,14 +93,13 @@ class Offsets:
     def _index(self, key: OffsetCommitKey, value: OffsetCommitValue) -> None:
         self._by_topic.setdefault(key.topic, {})[key] = None
         if value.topic_id == NO_UUID:
-            self._lacking_id.setdefault(key.topic, {})[key] = None
+            self.lacking_id.add(key.topic)
 
     def _unindex(self, key: OffsetCommitKey) -> None:
-        for index in self._by_topic, self._lacking_id:
-            keys = index.get(key.topic, {})
+        if keys := self._by_topic.get(key.topic):
             keys.pop(key, None)
             if not keys:
-                index.pop(key.topic, None)
+                self.detach(key.topic)
 
     def _delete(self, key: OffsetCommitKey) -> None:
         self._unindex(key)

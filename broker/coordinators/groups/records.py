@@ -23,6 +23,19 @@ class OffsetCommitValue(Struct, gc=False):
     topic_id: Annotated[Uuid, Since(4), Tag(0)] = NO_UUID
 
 
+class DeletedTopicKey(Struct, frozen=True):
+    """Says that the topic's offsets before this record are void, even those with no topic id.
+
+    It stays until each of them has a tombstone. Kafka has no such record, and its tools skip it.
+    """
+
+    topic: str = ""
+
+
+class DeletedTopicValue(Struct):
+    pass
+
+
 class GroupMetadataKey(Struct, frozen=True):
     group_id: str = ""
 
@@ -53,4 +66,5 @@ def _offset_version(value: OffsetCommitValue) -> int:
 
 
 OFFSET_COMMIT = RecordType(1, OffsetCommitKey, OffsetCommitValue, _offset_version, flexible_from=4)
+DELETED_TOPIC = RecordType(1000, DeletedTopicKey, DeletedTopicValue)
 GROUP_METADATA = RecordType(2, GroupMetadataKey, GroupMetadataValue, version=3, flexible_from=4)

@@ -21,22 +21,31 @@ from ...host.events import log_event
 from ...metadata.image import Topic
 from ..machine import Machine, Parked, TransactionOwner, Turn
 from ..record_format import RecordFormat
+from ..sweep import Sweep
 from .assigned.group import JOIN_EPOCH
 from .classic.group import ClassicGroup
 from .consumer.migration import MixedGroup, upgrade
 from .group import Commit, Committer, Context, Group, Metadata, Requester, group_not_found
 from .offsets import Offsets
 from .partitions import IdPartition
-from .records import OFFSET_COMMIT, OffsetCommitKey, OffsetCommitValue
+from .records import (
+    DELETED_TOPIC,
+    OFFSET_COMMIT,
+    DeletedTopicKey,
+    DeletedTopicValue,
+    OffsetCommitKey,
+    OffsetCommitValue,
+)
 from .share.group import ShareGroup
 from .streams.group import StreamsGroup
-from .sweep import Sweep
 
 G = TypeVar("G", bound=Group)
 
 KINDS: tuple[type[Group], ...] = (ClassicGroup, MixedGroup, ShareGroup, StreamsGroup)
 
-FORMAT = RecordFormat([OFFSET_COMMIT, *(each for kind in KINDS for each in kind.record_types)])
+FORMAT = RecordFormat(
+    [OFFSET_COMMIT, DELETED_TOPIC, *(each for kind in KINDS for each in kind.record_types)]
+)
 _log = logging.getLogger(__name__)
 
 _KIND_OF_KEY = {each.key: kind for kind in KINDS for each in kind.record_types}
@@ -64,13 +73,21 @@ class Groups(Machine):
         self.offsets = Offsets()
         self.context = Context(settings, metadata, random, self.timers, self.groups)
         self._census = census
-        self._orphans = Sweep(self.timers, self._delete_orphans)
+        self._orphans = Sweep(self.timers, self._sweep_orphans)
+        self._deleted_topics: dict[DeletedTopicKey, None] = {}
         self._expiry = Sweep(self.timers, self._delete_expired)
         self._expiry_is_late = False
 
     def apply(self, key: Any, value: Any, producer_id: int) -> None:
         if type(key) is OffsetCommitKey:
             self.offsets.apply(key, value, producer_id)
+            return
+        if type(key) is DeletedTopicKey:
+            if value is None:
+                self._deleted_topics.pop(key, None)
+            else:
+                self._deleted_topics[key] = None
+                self.offsets.detach(key.topic)
             return
         kind, group_id = _KIND_OF_KEY[type(key)], key.group_id
         group = self.groups.get(group_id)
@@ -93,7 +110,7 @@ class Groups(Machine):
         for group in self.groups.values():
             group.resume(turn)
         self._schedule_expiry(turn)
-        if self.groups:
+        if self.groups or self._deleted_topics:
             self._orphans.add(turn, self._everything())
 
     # The namespace
@@ -208,6 +225,8 @@ class Groups(Machine):
                 raise group_not_found(group_id)
             group = self.create(turn, ClassicGroup, group_id)
         group.check_commit(turn, committer, commits)
+        if self._orphans.is_running:  # Or an offset that the sweep has yet to reach would live on.
+            self._delete_orphans(turn, [key for key, _ in commits])
         for _, value in commits:
             value.commit_timestamp = turn.now
             if retention_ms != -1:  # The record version that can say so has no topic id.
@@ -264,7 +283,9 @@ class Groups(Machine):
     def _is_orphan(self, key: OffsetCommitKey, value: OffsetCommitValue) -> bool:
         """Whether the offset's topic is gone, even if another has taken its name."""
         topic = self.context.metadata.image.topics.get(key.topic)
-        return topic is None or value.topic_id not in (topic.id, NO_UUID)
+        if topic is not None and value.topic_id == NO_UUID:
+            return self.offsets.is_detached(key)
+        return topic is None or value.topic_id != topic.id
 
     @property
     def is_sweeping(self) -> bool:
@@ -280,18 +301,22 @@ class Groups(Machine):
         return filter(None, map(self.groups.get, ids))
 
     def topics_were_deleted(self, turn: Turn, topics: Sequence[Topic]) -> None:
+        # Offsets with no topic id need a record, or after a failover during the sweep they could
+        # be taken for those of a new topic with the same name.
+        lacking_id = [topic.name for topic in topics if topic.name in self.offsets.lacking_id]
         for topic in topics:
-            if keys := self.offsets.keys_in_topic(topic.name):
-                self._orphans.add(turn, keys)
+            if self.offsets.has_topic(topic.name):
+                self._orphans.add(turn, self.offsets.detach(topic.name))
             if group_ids := self.context.sharing.get(topic.id):
                 self._orphans.add(turn, list(group_ids))
         if self.groups and self.context.settings.behaviour.drops_idle_groups_at_once:
             self._orphans.add(turn, list(self.groups))
-        # Delete offsets that have no topic id at once. Left to the sweep, they could be taken for
-        # those of a new topic with the same name.
-        self._delete_orphans(
-            turn, [key for topic in topics for key in self.offsets.keys_lacking_id(topic.name)]
-        )
+        turn.write([(DeletedTopicKey(name), DeletedTopicValue()) for name in lacking_id])
+
+    def _sweep_orphans(self, turn: Turn, items: list[_Swept]) -> None:
+        self._delete_orphans(turn, items)
+        if self._orphans.is_ending:
+            turn.write([(key, None) for key in self._deleted_topics])
 
     def _delete_orphans(self, turn: Turn, items: list[_Swept]) -> None:
         turn.write(

@@ -156,5 +156,5 @@ class ShareCoordinator(Runtime[ShareStates]):
         return results
 
     def _on_image(self, old: Image, new: Image) -> None:
-        if new.deleted_topics is not old.deleted_topics:
-            self.tell_all(ShareStates.resume)
+        if topic_ids := new.deleted_topics.changed_since(old.deleted_topics):
+            self.tell_all(ShareStates.forget_deleted, topic_ids)

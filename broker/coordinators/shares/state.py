@@ -4,6 +4,8 @@ Stored state only moves forward: the start offset and delivery counts rise, and 
 done stays done. So writes may be repeated, or overtake each other, and do no harm.
 """
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from ....protocol.errors import ErrorCode, KafkaError
@@ -14,6 +16,7 @@ from ....protocol.messages import read_share_group_state_summary as summary
 from ....protocol.messages import write_share_group_state as writing
 from ..groups.group import Metadata
 from ..machine import Machine, Turn
+from ..sweep import Sweep, drain
 from .ranges import (
     ACKNOWLEDGED,
     ARCHIVED,
@@ -38,20 +41,32 @@ class ShareStates(Machine):
         super().__init__()
         self.snapshots: dict[SnapshotKey, Snapshot] = {}
         self._metadata = metadata
+        self._by_topic: dict[bytes, dict[SnapshotKey, None]] = {}
+        self._orphans = Sweep(self.timers, self._delete_orphans)
 
     def apply(self, key: SnapshotKey, value: Snapshot | None, producer_id: int) -> None:
-        if value is None:
-            self.snapshots.pop(key, None)
-        else:
+        if value is not None:
             self.snapshots[key] = value
+            self._by_topic.setdefault(key.topic_id, {})[key] = None
+            return
+        self.snapshots.pop(key, None)
+        if keys := self._by_topic.get(key.topic_id):
+            keys.pop(key, None)
+            if not keys:
+                del self._by_topic[key.topic_id]
 
     def resume(self, turn: Turn) -> None:
-        if self.snapshots:
-            self.timers.set(turn.now, self._delete_orphans)
+        self.forget_deleted(turn, list(self._by_topic))
 
-    def _delete_orphans(self, turn: Turn) -> None:
+    def forget_deleted(self, turn: Turn, topic_ids: Iterable[bytes]) -> None:
+        """Sweeps away the state of those topics, if the metadata says that they were deleted."""
         deleted = self._metadata.image.deleted_topics
-        turn.write([(key, None) for key in self.snapshots if key.topic_id in deleted])
+        for topic_id in topic_ids:
+            if topic_id in self._by_topic and topic_id in deleted:
+                self._orphans.add(turn, drain(self._by_topic.pop(topic_id)))
+
+    def _delete_orphans(self, turn: Turn, keys: list[SnapshotKey]) -> None:
+        turn.write([(key, None) for key in keys if key in self.snapshots])
 
     def initialize(
         self, turn: Turn, key: SnapshotKey, data: initialization.PartitionData

@@ -190,11 +190,37 @@ def test_many_offsets_go_a_slice_at_a_time_even_if_a_write_is_refused(coordinato
 
 
 @pytest.mark.parametrize("has_id", [True, False])
-def test_a_topic_made_again_during_the_sweep_has_only_its_own_offsets(coordinator, has_id):
+def test_deleting_a_topic_leaves_its_offsets_to_the_sweep(coordinator, has_id):
+    commit_many(coordinator, "wide", 1000, has_id)
+    with Work() as work:
+        delete_topic(coordinator, "wide")
+    assert work.lines < 1000
+    coordinator.wait(1000)
+    last = {record.key: record.value for record, _ in coordinator.log}
+    assert set(last.values()) == {None}
+
+
+def test_an_aborted_commit_does_not_bring_back_the_offset_of_a_deleted_topic(coordinator):
+    commit_many(coordinator, "wide", 1000, has_id=False)
+    delete_topic(coordinator, "wide")
+    coordinator.set_topic("wide", 1000)
+    commit(coordinator, 7, "wide", producer=7)
+    coordinator.end_transaction(7, False)
+    assert fetch(coordinator, "wide") is None
+
+
+@pytest.mark.parametrize("fails_over", [False, True])
+@pytest.mark.parametrize("retention_ms", [-1, WEEK])  # An offset with its own has no topic id.
+@pytest.mark.parametrize("has_id", [True, False])
+def test_a_topic_made_again_during_the_sweep_has_only_its_own_offsets(
+    coordinator, has_id, retention_ms, fails_over
+):
     commit_many(coordinator, "wide", 1000, has_id)
     delete_topic(coordinator, "wide")
     coordinator.set_topic("wide", 1000)
-    commit(coordinator, 7, "wide")
+    commit(coordinator, 7, "wide", retention_ms=retention_ms)
+    if fails_over:
+        coordinator.fail_over()
     own = [OffsetCommitKey("g", "wide", 0)]
     assert list(coordinator.run(Groups.fetch, "g", None)) == own
     coordinator.wait(1000)

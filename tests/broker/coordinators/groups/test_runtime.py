@@ -154,6 +154,21 @@ async def test_timers_fire_on_time_and_can_be_skipped_to(cluster):
 
 
 @simulated()
+async def test_timers_that_fall_due_in_all_shards_run_a_few_shards_at_a_time(cluster):
+    groups, times = (await committed_once(cluster, 1)).services.groups, []
+
+    def note(turn):
+        times.append(turn.now)
+
+    groups.tell_all(lambda state, turn: state.timers.set(turn.now + 10, note))
+    await trio.sleep(0.1)
+    assert len(times) == 50 and max(map(times.count, times)) == 4
+    groups.tell_all(lambda state, turn: state.timers.set(turn.now + 10, note))
+    groups.skip(10)
+    assert len(times) == 100
+
+
+@simulated()
 async def test_offsets_are_deleted_with_their_topic(cluster):
     broker = await committed_once(cluster, 1)
     await broker.request(

@@ -5,12 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Generic, TypeVar
 
-from ..machine import Timers, Turn
+from .machine import Timers, Turn
 
 Item = TypeVar("Item")
 
-# Small, since each of a broker's 50 shards may do a slice in one step of the loop.
-SLICE = 32
+# Small, since several shards may each do a slice in one step of the loop.
+SLICE = 64
+
+
+def drain(items: dict[Item, None]) -> Iterator[Item]:
+    """Empties `items` as it is read: copying or freeing a large one at once would take long."""
+    while items:
+        yield items.popitem()[0]
 
 
 class Sweep(Generic[Item]):
@@ -25,6 +31,11 @@ class Sweep(Generic[Item]):
     @property
     def is_running(self) -> bool:
         return bool(self._sources or self._slice)
+
+    @property
+    def is_ending(self) -> bool:
+        """Whether the slice that is being visited is the last."""
+        return not self._sources
 
     def add(self, turn: Turn, items: Iterable[Item]) -> None:
         """`items` is read later, so it must not be a collection that changes."""
