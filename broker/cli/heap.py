@@ -1,6 +1,7 @@
-"""Keeps glibc from holding on to memory that the broker has freed. Elsewhere it does nothing."""
+"""Keeps garbage collections short, and glibc from holding on to memory that has been freed."""
 
 import ctypes
+import gc
 import sys
 
 import trio
@@ -8,6 +9,10 @@ import trio
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _M_ARENA_MAX = -8  # From malloc.h.
 _TRIM_SECONDS = 30.0
+# Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
+_YOUNG_OBJECTS = 20_000
+_MOST_SURVIVORS = 20_000
+_THAW_SECONDS = 24 * 3600
 
 
 def _call(function: str, *arguments: object) -> None:
@@ -28,3 +33,32 @@ async def trim_heap() -> None:
     while True:
         await trio.sleep(_TRIM_SECONDS)
         _call("malloc_trim", ctypes.c_size_t(0))
+
+
+async def keep_collections_short() -> None:
+    """A garbage collection holds up the event loop for each object that it looks at.
+
+    So once many have survived, they are frozen, and later collections skip them. A frozen object
+    is still freed when its last reference goes. Dead cycles of them wait for one whole collection
+    at the end of the day.
+    """
+    has_frozen = False
+
+    def freeze_survivors(phase: str, details: dict[str, int]) -> None:
+        nonlocal has_frozen
+        if phase == "stop" and len(gc.get_objects()) > _MOST_SURVIVORS:
+            gc.freeze()
+            has_frozen = True
+
+    gc.freeze()  # What the start made stays.
+    gc.set_threshold(_YOUNG_OBJECTS)
+    gc.callbacks.append(freeze_survivors)
+    try:
+        while True:
+            await trio.sleep(_THAW_SECONDS)
+            if has_frozen:
+                gc.unfreeze()
+                gc.collect()
+                has_frozen = False
+    finally:
+        gc.callbacks.remove(freeze_survivors)

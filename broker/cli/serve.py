@@ -1,6 +1,5 @@
 """klamm serve."""
 
-import gc
 import logging
 import os
 import signal
@@ -20,7 +19,7 @@ from ..host.failures import side_job
 from ..launch import Brokers, Seeder, with_ports
 from ..monitoring.changes import ChangeLog
 from ..node import Node
-from .heap import share_one_heap, trim_heap
+from .heap import keep_collections_short, share_one_heap, trim_heap
 from .service import log_to_stderr, tell_systemd_ready
 from .starting import (
     brokers_option,
@@ -43,8 +42,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger(__name__)
 
-# Requests make next to no cycles, and a wide one holds thousands of objects for a moment.
-_YOUNG_OBJECTS = 20_000
 # After each system call, the loop may wait this long for a thread that is running Python.
 _LONGEST_LOCK_WAIT_SECONDS = 0.0005
 
@@ -248,8 +245,7 @@ async def _serve_until_signal(
     async def run(scope: trio.CancelScope) -> None:
         async with trio.open_nursery() as running:
             await running.start(brokers.run)
-            gc.freeze()  # What the start made stays, so no collection need look at it again.
-            gc.set_threshold(_YOUNG_OBJECTS)
+            nursery.start_soon(side_job, "Collecting garbage", keep_collections_short)
             sys.setswitchinterval(_LONGEST_LOCK_WAIT_SECONDS)
             click.echo(f"Klamm is ready on {brokers.bootstrap_servers}{advice}")
             tell_systemd_ready()

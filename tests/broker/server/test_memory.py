@@ -169,3 +169,32 @@ def test_the_heap_is_trimmed_again_and_again(monkeypatch):
 
     run_simulation(main)
     assert [padding.value for padding in calls] == [0, 0, 0]
+
+
+def test_no_collection_looks_at_all_of_a_large_heap_until_a_day_has_passed():
+    program = """if True:
+        import gc, trio, trio.testing, weakref
+        from klamm.broker.cli.heap import keep_collections_short
+
+        class Cycle:
+            def __init__(self):
+                self.itself = self
+
+        async def main():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(keep_collections_short)
+                await trio.sleep(1)
+                frozen = weakref.ref(cycle := Cycle())
+                kept = [[] for _ in range(300_000)]
+                assert len(gc.get_objects()) < 50_000
+                del cycle
+                young = weakref.ref(Cycle())
+                gc.collect()
+                assert frozen() and not young()
+                await trio.sleep(24 * 3600)
+                assert not frozen() and len(gc.get_objects()) < 50_000
+                nursery.cancel_scope.cancel()
+
+        trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
