@@ -1,12 +1,13 @@
 """Entries and snapshots as bytes: MessagePack, deflated when large."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from types import GenericAlias
 from typing import Any, get_args, get_origin
 
-from msgspec import DecodeError, Raw, convert, msgpack
-from msgspec.structs import replace
+from msgspec import DecodeError, convert, msgpack
+from msgspec.structs import asdict, replace
 
 from .formats import NEWEST_FORMAT
 from .image import Image, folded
@@ -17,6 +18,9 @@ from .table import Table, TableSet
 _PLAIN, _DEFLATED = b"\x00", b"\x01"
 _DEFLATE_FROM = 4096
 _ARRAY, _MAP = b"\xdd", b"\xdf"  # In MessagePack, each before a count of four bytes.
+_PARTS_AT_ONCE = 256
+# They only look topics up another way, so a snapshot leaves them out.
+_DERIVED_TABLES = ("topics_by_id", "topic_names_by_folded")
 
 
 class UnreadableMetadata(Exception):
@@ -44,15 +48,12 @@ def decode_entry(data: bytes) -> Sequence[Record]:
 
 
 def encode_snapshot(image: Image) -> bytes:
-    """The tables that only look topics up another way are left out."""
-    empty = Image()
-    return _pack(
-        replace(
-            image,
-            topics_by_id=empty.topics_by_id,
-            topic_names_by_folded=empty.topic_names_by_folded,
-        )
-    )
+    """It is deflated as it is made: the whole of a large image would leave the heap larger."""
+    deflater, data = zlib.compressobj(1), bytearray(_DEFLATED)
+    for piece in _pieces(image):
+        data += deflater.compress(piece)
+    data += deflater.flush()
+    return bytes(data)
 
 
 def decode_snapshot(data: bytes) -> Image:
@@ -76,13 +77,26 @@ def _check_known(format: int) -> None:
         raise UnreadableMetadata(f"it has format {format}")
 
 
-def _from_table(table: Table[Any, Any]) -> Raw:
-    """Entry by entry, since one call for them all would keep the GIL from the event loop."""
-    if isinstance(table, TableSet):
-        kind, entries = _ARRAY, [msgpack.encode(key) for key in table]
-    else:
-        kind, entries = _MAP, [msgpack.encode(k) + msgpack.encode(v) for k, v in table.items()]
-    return Raw(kind + len(table).to_bytes(4) + b"".join(entries))
+def _pieces(image: Image) -> Iterator[bytes]:
+    """Its MessagePack. One call for all of it would keep the GIL from the event loop."""
+    empty = Image()
+    fields = {
+        name: value
+        for name, value in asdict(image).items()
+        if name not in _DERIVED_TABLES
+        and (len(value) if isinstance(value, Table) else value != getattr(empty, name))
+    }
+    yield _MAP + len(fields).to_bytes(4)
+    for name, value in fields.items():
+        yield msgpack.encode(name)
+        if isinstance(value, Table):
+            is_set = isinstance(value, TableSet)
+            yield (_ARRAY if is_set else _MAP) + len(value).to_bytes(4)
+            parts = map(msgpack.encode, value if is_set else chain.from_iterable(value.items()))
+            while piece := b"".join(islice(parts, _PARTS_AT_ONCE)):
+                yield piece
+        else:
+            yield msgpack.encode(value)
 
 
 def _to_table(kind: Any, stored: object) -> Table[Any, Any]:
@@ -92,7 +106,7 @@ def _to_table(kind: Any, stored: object) -> Table[Any, Any]:
 
 
 def _pack(value: Stored) -> bytes:
-    data = msgpack.encode(value, enc_hook=_from_table)
+    data = msgpack.encode(value)
     return _PLAIN + data if len(data) < _DEFLATE_FROM else _DEFLATED + zlib.compress(data, 1)
 
 

@@ -1,5 +1,6 @@
 """Metadata that the first release wrote means what it meant, and is written as it could read it."""
 
+import zlib
 from base64 import b64decode
 from pathlib import Path
 
@@ -21,7 +22,7 @@ STORED = [(line[:5], b64decode(line[6:])) for line in LINES if not line.startswi
 
 def plain(data):
     """Without our classes, so that nothing is filled in or converted."""
-    return msgpack.decode(data[1:])
+    return msgpack.decode(zlib.decompress(data[1:]) if data[0] else data[1:])
 
 
 def replay():
