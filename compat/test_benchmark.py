@@ -4,10 +4,12 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from benchmark import page, report
+from benchmark import command, page, report
 from benchmark.replay import Load, producing
+from click.testing import CliRunner
 from harness.brokers import KAFKA, KLAMM
 from harness.processes import run
 
@@ -44,6 +46,43 @@ def test_the_page_gets_each_figure_with_a_ratio_that_favours_klamm_above_one(tmp
         "| idling (1 run) | 36 MB |",
     ]
     assert ">reading<" in copy.with_suffix(".svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("runs", "sentence"), [(1, "are those of one run,"), (3, "are medians of 3 alternating runs,")]
+)
+def test_the_page_says_how_many_runs_its_figures_come_from(tmp_path, runs, sentence):
+    copy = Path(shutil.copy(page.PAGE, tmp_path))
+    counts = {"usual": runs, "also usual": runs, "longer": 5}
+    page.publish(
+        [
+            report.Result("a", k, report.ANY, "s", False, {KLAMM: [1] * n})
+            for k, n in counts.items()
+        ],
+        copy,
+    )
+    for text in sentence, "| usual | 1 s |", "| longer (5 runs) | 1 s |":
+        assert text in copy.read_text()
+
+
+def test_after_a_failure_only_that_case_runs_again_and_all_are_published(tmp_path, monkeypatch):
+    ran, published = [], []
+
+    def run_case(bench):
+        ran.append(bench.case)
+        bench.alone(bench.case, lambda: {("s", False): len(ran)}, runs=1)
+        assert len(ran) != 2
+
+    monkeypatch.setattr(command, "CASES", ["acls", "commands", "compaction"])
+    for name in command.CASES:
+        monkeypatch.setitem(sys.modules, f"benchmark.cases.{name}", SimpleNamespace(run=run_case))
+    monkeypatch.setattr(page, "publish", published.extend)
+    arguments = ["--publish", "--resume", "--json", str(tmp_path / "results.json")]
+    assert "these cases failed: commands." in CliRunner().invoke(command.main, arguments).output
+    assert not published
+    assert CliRunner().invoke(command.main, arguments).exit_code == 0
+    figures = {each.label: each.median(KLAMM) for each in published}
+    assert (figures, len(published)) == ({"acls": 1, "compaction": 3, "commands": 4}, 3)
 
 
 def test_the_command_prints_a_table():

@@ -105,6 +105,12 @@ class Bench:
         return self
 
     def __exit__(self, *exception):
+        self.close_shared()
+
+    def close_shared(self) -> None:
+        """The next case that needs them gets new ones."""
+        self._shared.clear()
+        self._kafka_durability = NO_SYNC
         self._stack.close()
 
     def option(self, name: str, *defaults):
@@ -121,11 +127,17 @@ class Bench:
         """A count or a duration, cut to a tenth under --quick."""
         return type(amount)(amount / 10) if self.quick else amount
 
-    def compare(self, label: str, trial: Callable[[Cluster], Figures], writes: bool = True):
+    def compare(
+        self,
+        label: str,
+        trial: Callable[[Cluster], Figures],
+        writes: bool = True,
+        warm: bool = True,
+    ):
         """Measures `trial` on the shared brokers: if it writes, with and without syncing."""
         for durability in self.durabilities if writes else [ANY]:
             clusters = {kind: self.shared(kind, durability) for kind in self.kinds}
-            self.alternate(label, lambda kind, on=clusters: trial(on[kind]), durability)
+            self.alternate(label, lambda kind, on=clusters: trial(on[kind]), durability, warm)
 
     def alternate(
         self,

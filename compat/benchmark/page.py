@@ -2,13 +2,14 @@
 
 import itertools
 import re
+import statistics
 from pathlib import Path
 
 from harness.brokers import KAFKA, KLAMM
 from msgspec.structs import replace
 
 from . import chart
-from .report import ANY, DEFAULTS, NO_SYNC, RUNS, SYNC, Result, machine, number, with_defaults
+from .report import ANY, DEFAULTS, NO_SYNC, SYNC, Result, machine, number, with_defaults
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "performance.md"
 _FIRST_CASES = ("launch", "memory", "replay", "confluent", "perf_tools", "latency", "replication")
@@ -19,10 +20,12 @@ def publish(results: list[Result], page: Path = PAGE) -> None:
     """Fills each `<!-- NAME -->` ... `<!-- end -->` of the page."""
     order = {case: place for place, case in enumerate(_FIRST_CASES)}
     results = sorted(results, key=lambda each: (order.get(each.case, len(order)), each.case))
-    results = [replace(each, label=_with_runs(each)) for each in results]
+    usual = statistics.mode(map(_runs, results))
+    results = [replace(each, label=_with_runs(each, usual)) for each in results]
     compared = [each for each in with_defaults(results) if each.ratio()]
     blocks = {
         "machine": f"{machine()}.",
+        "runs": _usual_runs(usual),
         "writes": _writes([each for each in compared if each.durability != ANY]),
         "reads": _reads([each for each in compared if each.durability == ANY]),
         "others": _others([each for each in results if set(each.others) - {KAFKA}]),
@@ -38,9 +41,18 @@ def publish(results: list[Result], page: Path = PAGE) -> None:
     )
 
 
-def _with_runs(result: Result) -> str:
-    runs = len(result.samples[KLAMM])
-    return result.label if runs >= RUNS else f"{result.label} ({runs} run{'s' * (runs > 1)})"
+def _runs(result: Result) -> int:
+    return len(result.samples[KLAMM])
+
+
+def _usual_runs(runs: int) -> str:
+    source = f"medians of {runs} alternating runs" if runs > 1 else "those of one run"
+    return f"Figures are {source}, unless a row says otherwise."
+
+
+def _with_runs(result: Result, usual: int) -> str:
+    runs = _runs(result)
+    return result.label if runs == usual else f"{result.label} ({runs} run{'s' * (runs > 1)})"
 
 
 def _rows(results: list[Result]):

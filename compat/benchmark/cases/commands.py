@@ -16,7 +16,10 @@ def run(bench):
     bench.compare("List the topics", list_topics, writes=False)
     for lines in bench.option("lines", 1_000_000):
         count = int(bench.scaled(lines))
-        bench.compare(f"Pipe {count:,} lines in and out", functools.partial(pipe, count))
+        text = b"".join(b"%099d\n" % number for number in range(count))
+        # No warm-up: each run starts a new tool, and the shared Kafka has compiled this work.
+        trial = functools.partial(pipe, count, text)
+        bench.compare(f"Pipe {count:,} lines in and out", trial, warm=False)
 
 
 def seconds(cluster, ours, theirs, **streams):
@@ -39,8 +42,7 @@ def list_topics(cluster):
     return {less("seconds"): seconds(cluster, ["topics", "list"], ["topics", "--list"])}
 
 
-def pipe(count, cluster):
-    lines = b"".join(b"%099d\n" % number for number in range(count))
+def pipe(count, lines, cluster):
     with (
         scratch_topic(cluster) as topic,
         tempfile.TemporaryFile() as source,

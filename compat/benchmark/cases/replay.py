@@ -35,14 +35,15 @@ SECONDS = 0.5
 MAX_BYTES = 400 * MB
 MAX_REQUESTS = 200_000
 FETCHED_BYTES = 64 * MB
+# Making and deleting so many takes far longer than a run, so all runs write to one topic.
+MANY_PARTITIONS = 100
 
 
 def run(bench):
     work = bench.option("work", "produce", "fetch")
     for load in loads(bench):
         if "produce" in work:
-            trial = functools.partial(produce, bench, load, load.batch())
-            bench.compare(f"Replayed Produce, {load.describe()}", trial)
+            compare_produce(bench, load, f"Replayed Produce, {load.describe()}")
         if "fetch" in work:
             compare_fetch(bench, load, f"Replayed Fetch, {load.describe()}")
 
@@ -62,20 +63,41 @@ def figures(meter, requests):
     }
 
 
+def compare_produce(bench, load, label):
+    batch = load.batch()
+    if load.partitions < MANY_PARTITIONS:
+        bench.compare(label, functools.partial(produce, bench, load, batch))
+        return
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def topic_on(cluster):
+            return stack.enter_context(scratch_topic(cluster, load.partitions, ROOMY))
+
+        bench.compare(label, lambda on: produce_to(bench, load, batch, on, topic_on(on)))
+
+
 def produce(bench, load, batch, cluster):
+    with scratch_topic(cluster, load.partitions, ROOMY) as topic:
+        return produce_to(bench, load, batch, cluster, topic)
+
+
+def produce_to(bench, load, batch, cluster, topic):
+    def stored():
+        with admin_client(cluster) as admin:
+            return sum(end_offsets(admin, topic, load.partitions))
+
     request_size = len(batch) * load.width
     limit = bench.scaled(min(MAX_BYTES // request_size, MAX_REQUESTS)) + 1
-    with scratch_topic(cluster, load.partitions, ROOMY) as topic:
-        replay = producing(cluster, topic, load, batch)
-        with replay.connected() as sockets:
-            # Untimed: the first write to a partition may make its files.
-            before = 1 + replay.run(sockets, 600, load.partitions // load.width)
-            recycle_page_cache(limit * request_size)
-            with Meter(cluster) as meter:
-                requests = replay.run(sockets, bench.scaled(SECONDS), limit)
-        with admin_client(cluster) as admin:
-            stored = sum(end_offsets(admin, topic, load.partitions))
-        assert stored == (before + requests) * load.width * load.records
+    replay = producing(cluster, topic, load, batch)
+    with replay.connected() as sockets:
+        # Untimed: the first write to a partition may make its files.
+        replay.run(sockets, 600, load.partitions // load.width)
+        before = stored()
+        recycle_page_cache(limit * request_size)
+        with Meter(cluster) as meter:
+            requests = replay.run(sockets, bench.scaled(SECONDS), limit)
+    assert stored() - before == requests * load.width * load.records
     return figures(meter, requests)
 
 

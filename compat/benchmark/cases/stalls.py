@@ -3,7 +3,7 @@
 Each row has the CPU time of the longest step of the event loop, and the longest that another
 client waited for a Metadata reply. Only the second sees waits for the disk and for threads, and
 only the first holds on a busy machine.
-Option: only (some of offsets, groups, fetches, console, storage).
+Option: only (some of offsets, groups, fetches, console, storage, truncation, checkpoint).
 """
 
 import contextlib
@@ -14,12 +14,16 @@ import time
 from functools import partial
 from pathlib import Path
 
+from harness.admin import create_topic, wait_until_in_sync
 from harness.brokers import KLAMM
 from harness.names import free_port
 from harness.requests import Topic, batch
+from harness.waiting import wait_until
 from harness.wire import Wire
 from klamm.protocol.compression import Codec
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
+from klamm.protocol.messages.produce import PRODUCE
+from klamm.storage.checkpoint import CHECKPOINT_FILE
 
 from .. import crowds
 from ..bench import new_cluster
@@ -34,9 +38,11 @@ PROGRAM = Path(__file__).parents[1] / "programs" / "timed_loop.py"
 
 
 class Broker:
-    def __init__(self, bench, settings=None, arguments=()):
+    """The first node of a cluster is the one that is timed."""
+
+    def __init__(self, bench, settings=None, arguments=(), nodes=1):
         self._bench = bench
-        self.cluster = new_cluster(KLAMM, NO_SYNC, settings=crowds.ROOMY | (settings or {}))
+        self.cluster = new_cluster(KLAMM, NO_SYNC, nodes, crowds.ROOMY | (settings or {}))
         self.node = self.cluster.node()
         self._longest = self.cluster.directory / "longest-step"
         self._longest.write_bytes(bytes(8))
@@ -179,6 +185,13 @@ def console(bench):
                 )
 
 
+def fill(cluster, topic, size):
+    load = Load(records=32)
+    writer = producing(cluster, topic, load, data := load.batch())
+    with writer.connected() as sockets:
+        writer.run(sockets, 3600, size // len(data))
+
+
 def storage(bench):
     def after_losing(suffix, ask):
         def connect_and_ask():
@@ -198,13 +211,11 @@ def storage(bench):
     def write(topic):
         topic.append(batch(b"small"))
 
-    load, size = Load(records=32), bench.scaled(1000 * MB)
+    size = bench.scaled(1000 * MB)
     with Broker(bench) as broker:
         with Wire(broker.node) as wire:
             topic = Topic.create(wire)
-        writer = producing(broker.cluster, topic.name, load, data := load.batch())
-        with writer.connected() as sockets:
-            writer.run(sockets, 3600, size // len(data))
+        fill(broker.cluster, topic.name, size)
         segment = f"a segment of {size // MB:,} MB"
         label = f"A Fetch has the index of {segment} rebuilt"
         broker.row(label, partial(after_losing, ".index", read), runs=1)
@@ -212,7 +223,51 @@ def storage(bench):
         broker.row(label, partial(after_losing, ".summary", write), runs=1)
 
 
+def truncation(bench):
+    def rejoin():
+        broker.node.resume()
+        wait_until(lambda: any(broker.node.data_dir.glob("diverged/*")), "the cut", timeout=120)
+        wait_until_in_sync(broker.cluster, name)
+
+    size = bench.scaled(500 * MB)
+    settings = {"unclean.leader.election.enable": True, "zookeeper.session.timeout.ms": 4000}
+    with Broker(bench, settings, nodes=2) as broker:
+        name, other = create_topic(broker.cluster, placement=[1, 2]), broker.cluster.node(2)
+        fill(broker.cluster, name, size)
+        other.stop()
+        fill(broker.cluster, name, size)
+        broker.node.pause()
+        other.start()
+        with Wire(other) as wire:  # It leads once the first node's session has ended.
+            Topic.find(wire, name).append(batch(b"small"))
+        label = f"A follower cuts the last {size // MB:,} MB off a log of {2 * size // MB:,} MB"
+        broker.row(label, partial(broker.stall, rejoin), runs=1)
+
+
+def checkpoint(bench):
+    def write_to(indexes):
+        request = topic.produce_request(dict.fromkeys(indexes, batch(b"small")))
+        [result] = wire.call(PRODUCE, request).responses
+        assert not any(each.error_code for each in result.partition_responses)
+
+    def write_and_await_checkpoint():
+        before = path.read_bytes()
+        write_to([0])
+        wait_until(lambda: path.read_bytes() != before, "a checkpoint", interval=0.1)
+
+    settings = {"replica.high.watermark.checkpoint.interval.ms": 500}
+    count, width = bench.scaled(200), 100
+    with Broker(bench, settings) as broker, Wire(broker.node) as wire:
+        for _ in range(count):
+            topic = Topic.create(wire, width)
+            write_to(range(width))
+        wait_until((path := broker.node.data_dir / CHECKPOINT_FILE).exists, "a checkpoint")
+        label = f"A checkpoint of {count * width:,} partitions"
+        broker.row(label, partial(broker.stall, write_and_await_checkpoint))
+
+
 def run(bench):
-    parts = {part.__name__: part for part in (offsets, groups, fetches, console, storage)}
+    every = offsets, groups, fetches, console, storage, truncation, checkpoint
+    parts = {part.__name__: part for part in every}
     for name in bench.option("only", *parts) if KLAMM in bench.kinds else ():
         parts[name](bench)
