@@ -18,15 +18,52 @@ def _commit_to_unknown_group(response: Any, version: int) -> None:
                 partition.error_code = ErrorCode.ILLEGAL_GENERATION
 
 
+def _each_partition_once(
+    topics: str = "topics",
+    name: str = "name",
+    partitions: str = "partitions",
+    index: str = "partition_index",
+) -> Mend:
+    """For a reply that Kafka built from a map by partition. The arguments name its fields."""
+
+    def mend(response: Any, version: int) -> None:
+        merged: dict[str, tuple[Any, dict[int, Any]]] = {}
+        for topic in getattr(response, topics):
+            for each in getattr(topic, partitions):
+                merged.setdefault(getattr(topic, name), (topic, {}))[1][getattr(each, index)] = each
+        for topic, by_index in merged.values():
+            setattr(topic, partitions, list(by_index.values()))
+        setattr(response, topics, [topic for topic, _ in merged.values()])
+
+    return mend
+
+
+_offsets_once = _each_partition_once()
+
+
 def _each_offset_once(response: Any, version: int) -> None:
     for holder in (response, *response.groups):
-        topics: dict[str, Any] = {}
-        for topic in holder.topics:
-            if topic.partitions:
-                first = topics.setdefault(topic.name, topic)
-                partitions = (*first.partitions, *topic.partitions)
-                first.partitions = list({p.partition_index: p for p in partitions}.values())
-        holder.topics = list(topics.values())
+        _offsets_once(holder, version)
+
+
+def _commits_once(response: Any, version: int) -> None:
+    """A denial of the whole request repeats it as it came."""
+    denials = ErrorCode.GROUP_AUTHORIZATION_FAILED, ErrorCode.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
+    if not any(each.error_code in denials for t in response.topics for each in t.partitions):
+        _offsets_once(response, version)
+
+
+def _moves_once(response: Any, version: int) -> None:
+    if not response.error_code:
+        _each_partition_once("responses")(response, version)
+
+
+def _in_turn(*mends: Mend) -> Mend:
+    def mend(response: Any, version: int) -> None:
+        for each in mends:
+            each(response, version)
+
+    return mend
 
 
 def _offsets_of_3_9(response: Any, version: int) -> None:
@@ -95,7 +132,16 @@ _MENDS: dict[tuple[int, int], dict[str, Mend]] = {
         "OffsetFetch": _each_offset_once,
         "JoinGroup": _no_static_members_before_5,
         "Fetch": _no_aborted_list_beside_an_error,
-        "AlterPartitionReassignments": _empty_message,
+        "OffsetCommit": _in_turn(_commit_to_unknown_group, _commits_once),
+        "TxnOffsetCommit": _commits_once,
+        "OffsetDelete": _offsets_once,
+        "AddPartitionsToTxn": _each_partition_once(
+            "results_by_topic_v3_and_below", partitions="results_by_partition"
+        ),
+        "ElectLeaders": _each_partition_once(
+            "replica_election_results", "topic", "partition_result", "partition_id"
+        ),
+        "AlterPartitionReassignments": _in_turn(_empty_message, _moves_once),
         "ListPartitionReassignments": _empty_message,
         "AlterUserScramCredentials": _empty_messages,
         "CreateDelegationToken": _no_token_times,

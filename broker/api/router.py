@@ -67,7 +67,7 @@ class Router(dict[tuple[int, int], Route]):
         if released or (version in api.versions and api is not API_VERSIONS):
             route = Route(
                 api.request_decoder(version),
-                _answering(handler),
+                self._answerer(handler),
                 handler.refuse,
                 self._encoder(api, version),
             )
@@ -84,6 +84,14 @@ class Router(dict[tuple[int, int], Route]):
                 api.response_encoder(0),
             )
         raise Hangup(f"version {version} of {api.name} is not served")
+
+    def _answerer(self, handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any]]:
+        answer = _answering(handler)
+        if not self._release.behaviour.administers_as_on_zookeeper:
+            return answer
+        from .older_admin import as_on_zookeeper
+
+        return as_on_zookeeper(handler.api.name, answer)
 
     def _encoder(self, api: Api[Any, Any], version: int) -> Encoder:
         encode = api.response_encoder(version)

@@ -52,8 +52,10 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     names_oversized_commits: bool = False
     #: An OffsetFetch that names no group is never answered.
     ignores_empty_offset_fetch: bool = False
-    #: An ACL may have an empty host, with which it matches nobody.
-    stores_acls_without_host: bool = False
+    #: A static member that restarts with other topics counts as subscribed to its old ones.
+    keeps_topics_until_rebalance: bool = False
+    #: An ACL may have an empty or malformed host, with which it matches nobody.
+    stores_any_acl_host: bool = False
     #: A group with no members and no offsets goes at once, not at the next expiry.
     drops_idle_groups_at_once: bool = False
     #: A transactional id that starts afresh still shows when its last transaction began.
@@ -66,14 +68,14 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
 
     # Kafka 2.8
 
+    #: Admin requests are read and checked in another way, which `api/older_admin.py` imitates.
+    administers_as_on_zookeeper: bool = False
     #: OffsetCommit and OffsetFetch serve version 0 even with no ZooKeeper to keep its offsets.
     serves_zookeeper_offsets: bool = False
     #: UpdateFeatures refuses every feature as unknown.
     lacks_features: bool = False
     #: DescribeLogDirs also lists the topics of which no partition was asked for.
     lists_every_topic_in_log_dirs: bool = False
-    #: DeleteTopics repeats the topic id of the request, and so gives none for a name.
-    echoes_deleted_topic_id: bool = False
     #: A topic that Metadata is creating gets LEADER_NOT_AVAILABLE, not UNKNOWN_TOPIC_OR_PARTITION.
     reports_new_topic_as_leaderless: bool = False
     #: To ListOffsets, a negative time that it does not know is just a time long ago.
@@ -82,8 +84,16 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     demands_min_isr_beyond_replicas: bool = False
     #: An ACL's resource cannot have a slash in its name, which would be a path in ZooKeeper.
     refuses_slash_in_acls: bool = False
-    #: Of several entries for one entity in AlterClientQuotas, the last counts.
-    takes_last_quota_entry: bool = False
+    #: A quota may be zero or less, and then limits nobody.
+    stores_quotas_without_effect: bool = False
+    #: One request may change several SCRAM mechanisms of a user.
+    alters_scram_mechanisms_together: bool = False
+    #: A reassignment raises the leader epoch, even one that moves nothing.
+    reassigns_in_new_epoch: bool = False
+    #: A classic group overlooks an instance id that it does not know. Of a transactional commit it
+    #: checks the member and the generation each only if given, and one without a producer id
+    #: takes effect at once.
+    checks_members_loosely: bool = False
     #: A bad value in a change of settings gets INVALID_REQUEST, not INVALID_CONFIG.
     calls_bad_configs_invalid_requests: bool = False
     #: A change of a topic's settings looks for the topic first, even one with no name.

@@ -52,7 +52,13 @@ def elect_any(image: Image, name: str, index: int) -> Decision[Partition]:
 
 
 def reassign(
-    image: Image, name: str, index: int, replicas: Sequence[int], *, may_resize: bool = True
+    image: Image,
+    name: str,
+    index: int,
+    replicas: Sequence[int],
+    *,
+    may_resize: bool = True,
+    new_term: bool = False,
 ) -> Decision[Partition]:
     """Start moving a partition (KIP-455). It ends by itself when the new replicas are in sync."""
     topic, old = _find(image, name, index)
@@ -65,7 +71,7 @@ def reassign(
     removing = without(old.replicas, target)
     adding = without(target, without(old.replicas, old.adding))
     wanted = replace(old, replicas=target + removing, adding=adding, removing=removing)
-    return change_partition(image, topic, index, wanted)
+    return change_partition(image, topic, index, wanted, new_term=new_term)
 
 
 def cancel_reassignment(image: Image, name: str, index: int) -> Decision[Partition]:

@@ -100,7 +100,7 @@ class Quotas:
     def bucket(self, key: str, user: str, client_id: str, now: float) -> Bucket | None:
         """The bucket of the most specific quota. Those who share its names share it."""
         for entity in _by_precedence(user, client_id):
-            if rate := self.table.get(entity, {}).get(key):
+            if (rate := self.table.get(entity, {}).get(key, 0)) > 0:
                 names = {USER: user, CLIENT_ID: client_id}
                 return self.bucket_of(key, [(kind, names[kind]) for kind, _ in entity], rate, now)
         return None

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness.brokers import KAFKA, KLAMM, Cluster
 from harness.wire import Wire
+from kazoo.client import KazooClient
 from klamm.protocol.api import Api
 from support.security import ACLS_ON, sasl_settings
 
@@ -86,6 +87,9 @@ class Pair:
         self.kafka = Cluster(
             KAFKA, 1, _SETTINGS | own | settings, listeners=listeners, release=release
         )
+        self.zookeeper: KazooClient | None = None  # a client of Kafka's, if it has one
+        if self.kafka.zookeeper:
+            self.kafka.zookeeper.more_config = "forceSync=no\n"
         imitated = release if like_kafka else None
         self.klamm = Cluster(KLAMM, 1, _SETTINGS | settings, listeners=listeners, release=imitated)
         # Kafka verifies writes of several transactions at once, and then picks the error codes of
@@ -100,6 +104,11 @@ class Pair:
                 stack.callback(cluster.close)
             with ThreadPoolExecutor() as pool:
                 list(pool.map(Cluster.start, clusters))
+            if self.kafka.zookeeper:
+                self.zookeeper = KazooClient(self.kafka.zookeeper.address, timeout=60)
+                self.zookeeper.start(timeout=60)
+                stack.callback(self.zookeeper.close)
+                stack.callback(self.zookeeper.stop)
             self.meet()
             self._running = stack.pop_all()
         return self

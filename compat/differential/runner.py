@@ -11,6 +11,7 @@ from klamm.broker.api.registry import served_versions
 from klamm.broker.config.releases import KLAMM, RELEASES
 
 from .cases import Case
+from .comparison import STUCK
 from .messages import BY_KEY
 from .pair import CURRENT, OLD, Pair, Tally, for_oldest_clients
 from .sequences import STEPS, play, shrink
@@ -28,8 +29,17 @@ class Failure(msgspec.Struct):
     def kind(self) -> str:
         """What stays the same while a sequence shrinks."""
         if isinstance(self.error, Differs):
-            return self.error.differences[0].path
+            first = self.error.differences[0]
+            codes = f" {first.kafka!r} {first.klamm!r}" if first.field.endswith("_code") else ""
+            return first.path + codes
         return type(self.error).__name__
+
+    @property
+    def is_slow(self) -> bool:
+        """Each try at shrinking it would wait until a broker's time is up."""
+        if isinstance(self.error, Differs):
+            return any(STUCK in (each.kafka, each.klamm) for each in self.error.differences)
+        return isinstance(self.error, TimeoutError)
 
     def report(self, last: int = 12) -> str:
         sent = [
@@ -124,11 +134,19 @@ class Run(contextlib.ExitStack):
     def sequences(self, seeds: Sequence[int], steps: Sequence[int] = range(STEPS)) -> list[Failure]:
         for seed in seeds:  # Starts the brokers before the threads need them.
             _ = self.old_pair if self._is_old(seed) else self.pair
-        return self.each(functools.partial(self.sequence, steps=steps), seeds)
+
+        def run(seed: int) -> Failure | None:
+            if failure := self.sequence(seed, steps):
+                print(f"Seed {seed} fails: {failure.kind}", flush=True)  # The report comes last.
+            return failure
+
+        return self.each(run, seeds)
 
     def shrunk(self, failure: Failure) -> Failure:
         """The same kind of failure in as few steps as will show it."""
         smallest = failure
+        if failure.is_slow:
+            return failure
 
         def fails(steps: list[int]) -> bool:
             nonlocal smallest

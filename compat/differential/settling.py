@@ -1,6 +1,7 @@
 """Waits for what a broker finishes after it has answered, so that the next reply is certain."""
 
 import itertools
+import json
 
 from harness.names import unique
 from harness.requests import Topic, records
@@ -18,6 +19,7 @@ CHANGE_METADATA = {
     apis.CreateTopics,
     apis.DeleteTopics,
     apis.CreatePartitions,
+    apis.AlterPartitionReassignments,
     apis.AlterConfigs,
     apis.IncrementalAlterConfigs,
     apis.CreateAcls,
@@ -25,6 +27,15 @@ CHANGE_METADATA = {
     apis.AlterClientQuotas,
     apis.AlterUserScramCredentials,
 }
+#: Kafka 2.8 answers these before they are in force.
+_NOTIFIED = {
+    apis.AlterConfigs,
+    apis.IncrementalAlterConfigs,
+    apis.AlterClientQuotas,
+    apis.AlterUserScramCredentials,
+}
+#: Where Kafka 2.8 tells its brokers of changes, with a node in ZooKeeper for each.
+_NOTIFICATIONS = ("/config/changes", "/kafka-acl-changes", "/kafka-acl-extended-changes")
 _serial = itertools.count(1 << 30)
 
 
@@ -52,7 +63,7 @@ class Aside:
         A change shows while its batch is still being applied, so only a second one proves that
         all before the first is in force.
         """
-        if self._pair.release == "2.8":
+        if self._pair.zookeeper:
             self._await_notifications()
             return
         entity = [{"entity_type": "client-id", "entity_name": self._mark}]
@@ -81,6 +92,35 @@ class Aside:
             )
 
         self.until(shows, "a change of settings")
+        # For each new notification Kafka reads all those of the last 15 minutes again, which would
+        # slow a run down to a halt. These have been applied, and no other case runs meanwhile.
+        zookeeper = self._pair.zookeeper
+        for folder in _NOTIFICATIONS:
+            for name in zookeeper.get_children(folder):
+                zookeeper.delete(f"{folder}/{name}")
+
+    def await_zookeeper(self, api, reply: dict) -> None:
+        """Until Kafka 2.8 has done what it wrote to ZooKeeper before that reply."""
+        if api in _NOTIFIED:
+            self._await_notifications()
+        elif api is apis.DeleteTopics:
+            zookeeper = self._pair.zookeeper
+            self.until(lambda: not zookeeper.get_children("/admin/delete_topics"), "a deletion")
+        elif api is apis.AlterPartitionReassignments:
+            for topic in reply["responses"]:
+                for each in topic["partitions"]:
+                    if not each["error_code"]:
+                        self._await_leader_epoch(topic["name"], each["partition_index"])
+
+    def _await_leader_epoch(self, name: str, index: int) -> None:
+        state, _ = self._pair.zookeeper.get(f"/brokers/topics/{name}/partitions/{index}/state")
+        wanted = index, json.loads(state)["leader_epoch"]
+
+        def shows():
+            [topic] = self.ask(apis.Metadata, topics=[{"name": name}]).topics
+            return wanted in ((p.partition_index, p.leader_epoch) for p in topic.partitions)
+
+        self.until(shows, "a leader's new epoch")
 
     def await_topic(self, name: str) -> None:
         """Returns once the topic is made, or is known never to be."""

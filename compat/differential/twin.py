@@ -85,8 +85,13 @@ class Scene:
 
     def settle(self, api: Api, request: dict, reply: dict) -> None:
         kafka = self.asides[0]
-        if api in CHANGE_METADATA and not request.get("validate_only"):
-            kafka.await_metadata()
+        if api in CHANGE_METADATA:
+            if request.get("validate_only"):
+                return
+            if self.pair.zookeeper:
+                kafka.await_zookeeper(api, reply)
+            else:
+                kafka.await_metadata()
         elif api is apis.Metadata and request.get("allow_auto_topic_creation", True):
             self._await_created(reply)
         elif api in (apis.EndTxn, apis.InitProducerId) and request["transactional_id"]:

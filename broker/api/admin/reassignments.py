@@ -45,6 +45,7 @@ async def alter_reassignments(
     caller: Caller, request: AlterPartitionReassignmentsRequest
 ) -> AlterPartitionReassignmentsResponse:
     may_resize = request.allow_replication_factor_change
+    new_term = caller.broker.settings.behaviour.reassigns_in_new_epoch
     targets = {
         (topic.name, partition.partition_index): partition.replicas
         for topic in request.topics
@@ -55,7 +56,7 @@ async def alter_reassignments(
         replicas = targets[name, index]
         if replicas is None:
             return cancel_reassignment(image, name, index)
-        return reassign(image, name, index, replicas, may_resize=may_resize)
+        return reassign(image, name, index, replicas, may_resize=may_resize, new_term=new_term)
 
     errors = await caller.broker.cluster.propose(
         lambda image: for_each(targets, lambda name, index: decide(image, name, index)),

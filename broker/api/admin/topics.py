@@ -150,9 +150,7 @@ async def delete(caller: Caller, request: DeleteTopicsRequest) -> DeleteTopicsRe
                 results.append(_deleted(name, topic_id, error))
             else:
                 records[topic.id] = TopicDeleted(topic.id)
-                echoes = caller.broker.settings.behaviour.echoes_deleted_topic_id
-                told = topic_id if echoes else topic.id
-                results.append(DeletableTopicResult(name=topic.name, topic_id=told))
+                results.append(DeletableTopicResult(name=topic.name, topic_id=topic.id))
         return Decision(results, list(records.values()))
 
     results = await _commit(caller, decide, request.timeout_ms)

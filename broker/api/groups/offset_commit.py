@@ -188,10 +188,13 @@ async def _commit_in_transaction(
     caller: Caller, request: txn.TxnOffsetCommitRequest, commits: Sequence[Commit]
 ) -> None:
     group_id = named(request.group_id)
+    committer = _committer(caller, request, True)
+    if request.producer_id == -1 and caller.broker.settings.behaviour.checks_members_loosely:
+        await caller.broker.groups.ask(group_id, Groups.commit, group_id, committer, commits)
+        return
     if request.producer_id < 0:
         raise KafkaError(ErrorCode.INVALID_PRODUCER_ID_MAPPING)
     producer = TransactionOwner(request.producer_id, request.producer_epoch)
-    committer = _committer(caller, request, True)
     shard = await caller.broker.groups.shard_of(group_id)
     if not shard.replica.log.producers.has_open_transaction(producer.id, producer.epoch):
         writer = WritingProducer(

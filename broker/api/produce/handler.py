@@ -191,6 +191,8 @@ class _Write:
         now: int,
     ) -> None:
         """Kafka asks the coordinator before it reads a batch, so a bad one is added too."""
+        if not isinstance(flaw, Unframed) and self._lacks_replicas(replica):
+            flaw = KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS)
         if isinstance(flaw, Unframed) or self._caller.version < _BATCHES_FROM_VERSION:
             self.reply.fail(result, flaw, replica.topic, batch)
             return
@@ -229,8 +231,8 @@ class _Write:
         try:
             if gaps.refused:
                 gaps.keep_order(replica, header, self._caller.broker.host.clock.awake())
-            if replica.config.min_insync_replicas > 1 and acks == ALL:
-                _check_replica_count(self._caller, replica)
+            if replica.config.min_insync_replicas > 1 and self._lacks_replicas(replica):
+                raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS)
             result.base_offset = offset = replica.append(batch, header, now, acks == ALL)
         except KafkaError as error:
             self.reply.fail_at_log(result, error, replica, batch)
@@ -244,9 +246,10 @@ class _Write:
         if acks and replica.outcome(end, acks == ALL, replica.leader_epoch) is not _NONE:
             self.reply.waits.append((result, replica, end, replica.leader_epoch))
 
-
-def _check_replica_count(caller: Caller, replica: Replica) -> None:
-    """Releases after 2.8 ask for no more replicas in sync than the partition has."""
-    too_few = len(replica.state.replicas) < replica.config.min_insync_replicas
-    if too_few and caller.broker.settings.behaviour.demands_min_isr_beyond_replicas:
-        raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS)
+    def _lacks_replicas(self, replica: Replica) -> bool:
+        """Releases after 2.8 ask for no more replicas in sync than the partition has."""
+        return (
+            self._caller.broker.settings.behaviour.demands_min_isr_beyond_replicas
+            and self._request.acks == ALL
+            and len(replica.state.replicas) < replica.config.min_insync_replicas
+        )

@@ -76,10 +76,8 @@ async def create_acls(
     for creation in request.creations:
         if _ANY in _elements(creation) or creation.resource_pattern_type == PatternType.MATCH:
             raise _invalid("Only a filter can have ANY or MATCH")  # As on Kafka, no ACL is created.
-    # Kafka 3.9, the last to serve version 0, stores an ACL with no host, which matches nobody.
-    needs_host = (
-        caller.version > 0 and not caller.broker.settings.behaviour.stores_acls_without_host
-    )
+    # Kafka 3.9, the last to serve version 0, stores any host, even one that matches nobody.
+    checks_host = caller.version > 0 and not caller.broker.settings.behaviour.stores_any_acl_host
     wanted: dict[Acl, None] = {}
     results = []
     for creation in request.creations:
@@ -89,7 +87,7 @@ async def create_acls(
                 and "/" in creation.resource_name
             ):
                 raise _invalid("Kafka 2.8 cannot store an ACL whose resource has / in its name")
-            wanted[_valid(creation, needs_host)] = None
+            wanted[_valid(creation, checks_host)] = None
             results.append(create.AclCreationResult())
         except KafkaError as error:
             results.append(_created(error))
@@ -104,7 +102,7 @@ async def create_acls(
     return create.CreateAclsResponse(results=results)
 
 
-def _valid(creation: create.AclCreation, needs_host: bool = True) -> Acl:
+def _valid(creation: create.AclCreation, checks_host: bool = True) -> Acl:
     try:
         acl = msgspec.convert(msgspec.structs.astuple(creation), Acl)
     except msgspec.ValidationError:
@@ -113,11 +111,11 @@ def _valid(creation: create.AclCreation, needs_host: bool = True) -> Acl:
         raise _invalid(f"The only valid name for the CLUSTER resource is {CLUSTER_NAME}")
     if not acl.name:
         raise _invalid("Invalid empty resource name")
-    if needs_host and not acl.host:
+    if checks_host and not acl.host:
         raise _invalid("Host pattern cannot be null or empty")
     if ":" not in acl.principal:
         raise _invalid("A principal has the form User:NAME")
-    if "/" in acl.host:
+    if checks_host and "/" in acl.host:
         try:
             ip_network(acl.host, strict=False)
         except ValueError:
@@ -173,11 +171,12 @@ def describe_acls(
     )
 
 
-def _check_known(wanted: Filter) -> None:
+def is_known(wanted: Filter) -> bool:
     try:
         msgspec.convert(_elements(wanted), tuple[ResourceType, PatternType, Operation, Permission])
     except msgspec.ValidationError:
-        raise _invalid("The filter has an unknown element") from None
+        return False
+    return True
 
 
 def _deleted(outcome: list[Acl] | KafkaError) -> delete.DeleteAclsFilterResult:
@@ -219,12 +218,11 @@ async def delete_acls(
         outcomes: list[list[Acl] | KafkaError] = []
         removed: dict[Acl, None] = {}
         for wanted in request.filters:
-            try:
-                _check_known(wanted)
+            if is_known(wanted):
                 outcomes.append(found := _matching(image.acls, wanted))
                 removed |= dict.fromkeys(found)
-            except KafkaError as error:
-                outcomes.append(error)
+            else:
+                outcomes.append(_invalid("The filter has an unknown element"))
         return Decision(outcomes, [AclsChanged(removed=tuple(removed))] if removed else ())
 
     outcomes = await caller.broker.cluster.propose(decide)

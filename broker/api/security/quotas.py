@@ -27,7 +27,7 @@ from ..caller import Caller
 from ..registry import handles
 
 MOST_ENTITIES = 100_000
-_EXACT, _DEFAULT, _SPECIFIED = range(3)
+EXACT, _DEFAULT, _SPECIFIED = range(3)
 # Each key's largest value, if that must be a whole number.
 _CLIENT_KEYS = {
     PRODUCE_RATE: LONG_MAX,
@@ -59,8 +59,7 @@ async def alter_quotas(
     caller: Caller, request: alter.AlterClientQuotasRequest
 ) -> alter.AlterClientQuotasResponse:
     entries = request.entries
-    if caller.broker.settings.behaviour.takes_last_quota_entry:
-        entries = list({_entity(each): each for each in entries}.values())
+    takes_any = caller.broker.settings.behaviour.stores_quotas_without_effect
     counts = Counter(map(_entity, entries))
     response, records = alter.AlterClientQuotasResponse(), []
     firsts: dict[QuotaEntity, list[alter.OpData]] = {}
@@ -69,7 +68,8 @@ async def alter_quotas(
     for entity, operations in firsts.items():
         named = _named(entity)
         try:
-            records.append(QuotasChanged(_valid_entity(entity), _valid_changes(entity, operations)))
+            changes = _valid_changes(_valid_entity(entity), operations, takes_any)
+            records.append(QuotasChanged(entity, changes))
             if counts[entity] > 1:  # As on Kafka, the first entry still takes effect.
                 raise _invalid("Ignoring duplicate entity")
             response.entries.append(alter.ResponseEntryData(error_message=None, entity=named))
@@ -108,7 +108,9 @@ def _valid_entity(entity: QuotaEntity) -> QuotaEntity:
     return entity
 
 
-def _valid_changes(entity: QuotaEntity, operations: list[alter.OpData]) -> dict[str, float | None]:
+def _valid_changes(
+    entity: QuotaEntity, operations: list[alter.OpData], takes_any: bool
+) -> dict[str, float | None]:
     keys = _ADDRESS_KEYS if entity[0][0] == IP else _CLIENT_KEYS
     changes: dict[str, float | None] = {}
     for each in operations:
@@ -118,9 +120,9 @@ def _valid_changes(entity: QuotaEntity, operations: list[alter.OpData]) -> dict[
             changes[each.key] = None
         elif each.key not in keys:
             raise _invalid(f"Invalid configuration key {each.key[:100]!r}")
-        elif not 0 < each.value < math.inf:
+        elif not math.isfinite(each.value) or (each.value <= 0 and not takes_any):
             raise _invalid(f"Quota {each.key} must be greater than 0")
-        elif (most := keys[each.key]) and (each.value > float(most) or each.value % 1):
+        elif (most := keys[each.key]) and (not 0 <= each.value <= float(most) or each.value % 1):
             raise _invalid(f"{each.key} must be a whole number up to {most}")
         else:
             changes[each.key] = each.value
@@ -160,9 +162,9 @@ def _check_filter(components: list[describe.ComponentData]) -> None:
         if each.entity_type not in (USER, CLIENT_ID, IP):
             message = f"Unsupported entity type {each.entity_type[:100]!r}"
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, message)
-        if each.match_type not in (_EXACT, _DEFAULT, _SPECIFIED):
+        if each.match_type not in (EXACT, _DEFAULT, _SPECIFIED):
             raise _invalid(f"Unknown match type {each.match_type}")
-        if (each.match_type == _EXACT) == (each.match is None):
+        if (each.match_type == EXACT) == (each.match is None):
             raise _invalid("An exact match, and only that, needs a match string")
 
 

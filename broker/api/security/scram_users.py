@@ -41,27 +41,26 @@ def _failed(user: str, error: KafkaError) -> alter.AlterUserScramCredentialsResu
 async def alter_credentials(
     caller: Caller, request: alter.AlterUserScramCredentialsRequest
 ) -> alter.AlterUserScramCredentialsResponse:
-    counts = Counter(each.name for each in _changes(request))
+    by_user: dict[str, list[Change]] = {}
+    for change in _changes(request):
+        by_user.setdefault(change.name, []).append(change)
 
     def decide(image: Image) -> Decision[alter.AlterUserScramCredentialsResponse]:
         response, records = alter.AlterUserScramCredentialsResponse(), []
         room = MOST_CREDENTIALS - len(image.scram_credentials)
-        for user, change in {each.name: each for each in reversed(_changes(request))}.items():
+        for user, changes in by_user.items():
             try:
-                _refuse_idle_deletion(caller, change)
-                # As in Kafka, this is checked before looking for repeated users.
-                mechanism = _checked_mechanism(image, change)
-                if counts[user] > 1:
-                    raise KafkaError(
-                        ErrorCode.DUPLICATE_RESOURCE,
-                        "A user credential cannot be altered twice in the same request",
-                    )
-                record = ScramCredentialChanged(user, mechanism, _credential(mechanism, change))
-                is_new = (user, mechanism) not in image.scram_credentials
-                if is_new and room <= 0:
+                _check_changes(caller, image, changes)
+                wanted = {_MECHANISMS[each.mechanism]: each for each in changes}
+                new = sum((user, mechanism) not in image.scram_credentials for mechanism in wanted)
+                own = [
+                    ScramCredentialChanged(user, mechanism, _credential(mechanism, change))
+                    for mechanism, change in wanted.items()
+                ]
+                if new > max(room, 0):
                     raise KafkaError(ErrorCode.POLICY_VIOLATION, "There are too many credentials")
-                room -= is_new
-                records.append(record)
+                room -= new
+                records += own
                 response.results.append(
                     alter.AlterUserScramCredentialsResult(user=user, error_message=None)
                 )
@@ -70,6 +69,30 @@ async def alter_credentials(
         return Decision(response, records)
 
     return await caller.broker.cluster.propose(decide)
+
+
+def _check_changes(caller: Caller, image: Image, changes: list[Change]) -> None:
+    """Those of one user, in Kafka's order. Since KRaft it reads the first, and refuses a second."""
+    takes_several = caller.broker.settings.behaviour.alters_scram_mechanisms_together
+    read = changes if takes_several else changes[:1]
+    twice = KafkaError(
+        ErrorCode.DUPLICATE_RESOURCE,
+        "A user credential cannot be altered twice in the same request",
+    )
+    for change in reversed(read):
+        _refuse_idle_deletion(caller, change)
+        _check_form(change)
+    if len({each.mechanism for each in read}) < len(read):
+        raise twice
+    for change in read:
+        is_stored = (change.name, _MECHANISMS[change.mechanism]) in image.scram_credentials
+        if isinstance(change, alter.ScramCredentialDeletion) and not is_stored:
+            raise KafkaError(
+                ErrorCode.RESOURCE_NOT_FOUND,
+                "Attempt to delete a user credential that does not exist",
+            )
+    if len(read) < len(changes):
+        raise twice
 
 
 def _refuse_idle_deletion(caller: Caller, change: Change) -> None:
@@ -83,22 +106,14 @@ def _refuse_idle_deletion(caller: Caller, change: Change) -> None:
         )
 
 
-def _checked_mechanism(image: Image, change: Change) -> str:
-    user, mechanism = change.name, _MECHANISMS.get(change.mechanism)
-    if not user:
+def _check_form(change: Change) -> None:
+    if not change.name:
         raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, "Username must not be empty")
-    if mechanism is None:
+    if change.mechanism not in _MECHANISMS:
         raise KafkaError(ErrorCode.UNSUPPORTED_SASL_MECHANISM, "Unknown SCRAM mechanism")
-    if isinstance(change, alter.ScramCredentialDeletion):
-        if (user, mechanism) not in image.scram_credentials:
-            raise KafkaError(
-                ErrorCode.RESOURCE_NOT_FOUND,
-                "Attempt to delete a user credential that does not exist",
-            )
-    elif change.iterations not in ITERATIONS:
+    if isinstance(change, alter.ScramCredentialUpsertion) and change.iterations not in ITERATIONS:
         amount = "few" if change.iterations < ITERATIONS[0] else "many"
         raise KafkaError(ErrorCode.UNACCEPTABLE_CREDENTIAL, f"Too {amount} iterations")
-    return mechanism
 
 
 def _credential(mechanism: str, change: Change) -> ScramCredential | None:

@@ -221,7 +221,8 @@ class Groups(Machine):
         """With a producer, the offsets take effect when its transaction commits."""
         group = self.groups.get(group_id)
         if group is None:
-            if committer.epoch >= 0:
+            is_loose = self.context.settings.behaviour.checks_members_loosely
+            if committer.epoch >= 0 and not (is_loose and committer.transactional):
                 raise group_not_found(group_id)
             group = self.create(turn, ClassicGroup, group_id)
         group.check_commit(turn, committer, commits)

@@ -7,7 +7,9 @@ random id. Each sits in a seat, which its client id names. No request stays park
 from klamm.protocol.errors import ErrorCode
 from support.group_requests import assignment, subscription
 
+from ..differences import row_on
 from ..messages import apis
+from ..twin import Over
 from .offsets import Membership, commit, describe_groups
 from .player import move
 
@@ -17,6 +19,8 @@ _LONG_MS = 600_000
 
 class Seats:
     leader = 0
+    #: Kafka 2.8 has failed to write the leader's reply, and still holds on to its request.
+    leader_is_stuck = False
 
     def __init__(self):
         self.connections = {}
@@ -58,9 +62,26 @@ def _send_join(p, seat: int, version: int, request: dict):
             member.instance = request.get("group_instance_id")
             seats.joins[seat] = version, request | {"member_id": reply.member_id}
             seats.leader = seat if reply.members else seats.leader
+        elif reply and reply.error_code == ErrorCode.UNSUPPORTED_VERSION:
+            seats.leader_is_stuck = True
         return reply
 
     return finish
+
+
+def _end_at_unwritable_reply(p) -> None:
+    """Whom Kafka 2.8 answers from here on, and with what, goes by the hashes of random ids."""
+    tally = p.twin.pair.tally
+    tally.count(tally.excused, row_on("A static member whose leader"))
+    raise Over
+
+
+def _leader_cannot_be_told(p, seat: int, version: int, other: int) -> bool:
+    """Of the members, in a rebalance that `seat` has begun with that version of JoinGroup."""
+    seats = p.memory(Seats)
+    leaders_version = version if seats.leader == seat else seats.joins[other][0]
+    has_static = any(each.group_instance_id is not None for each in _group(p)[1].values())
+    return p.twin.pair.release == "2.8" and leaders_version < 5 and has_static
 
 
 def _rejoin(p, seat: int):
@@ -85,12 +106,16 @@ def _join_beside(p, seat: int, version: int, request: dict, other: int | None):
     finish = _send_join(p, seat, version, request)
     if other is not None and _is_parked(p, seat):
         p.pick(heartbeat, describe_groups, commit_as_member)(p)
+        if _leader_cannot_be_told(p, seat, version, other):
+            _end_at_unwritable_reply(p)
         _rejoin(p, other)
     return finish()
 
 
 @move(apis.JoinGroup, 6)
 def join(p):
+    if p.memory(Seats).leader_is_stuck:
+        _end_at_unwritable_reply(p)
     state, members = _group(p)
     if state == "PreparingRebalance":  # One has left.
         _rejoin(p, *members)
@@ -154,6 +179,9 @@ def commit_as_member(p):
 
 @move(apis.LeaveGroup)
 def leave(p):
+    if p.memory(Seats).leader_is_stuck:
+        _end_at_unwritable_reply(p)
+
     def leaver(seat):
         member = p.memory(Membership, (LABEL, seat))
         by_instance = {"member_id": "", "group_instance_id": member.instance}

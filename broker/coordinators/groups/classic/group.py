@@ -97,7 +97,8 @@ class ClassicGroup(Generations):
         if self._state != STABLE or self.members.choose_protocol() != self.protocol:
             return self._await_join(turn, new, f"{new.instance_id} restarted")
         self._store(turn, {})
-        self._topics = self._subscribed_topics()
+        if not self.context.settings.behaviour.keeps_topics_until_rebalance:
+            self._topics = self._subscribed_topics()
         response = self._joined(new)
         # A stable group would ignore a new assignment. An old client is told that it is not the
         # leader; a newer one to skip that step (KIP-814).
@@ -169,10 +170,16 @@ class ClassicGroup(Generations):
         return ErrorCode.REBALANCE_IN_PROGRESS if self._state == PREPARING else ErrorCode.NONE
 
     def _current(self, member_id: str, instance_id: str | None, generation: int) -> ClassicMember:
-        member = self.members.find(member_id, instance_id)
+        member = self._named(member_id, instance_id)
         if generation != self.generation:
             raise KafkaError(ErrorCode.ILLEGAL_GENERATION)
         return member
+
+    def _named(self, member_id: str, instance_id: str | None) -> ClassicMember:
+        is_unknown = instance_id is not None and instance_id not in self.members.by_instance
+        if is_unknown and self.context.settings.behaviour.checks_members_loosely:
+            instance_id = None
+        return self.members.find(member_id, instance_id)
 
     def leave(self, turn: Turn, leavers: list[MemberIdentity]) -> list[ErrorCode]:
         codes, causes = [], []
@@ -185,7 +192,7 @@ class ClassicGroup(Generations):
                 if member_id in self._promised:
                     self._promised.remove(member_id)
                 else:
-                    member = self.members.find(member_id, instance_id)
+                    member = self._named(member_id, instance_id)
                     self._remove(member, ErrorCode.UNKNOWN_MEMBER_ID)
                     causes.append(with_reason(f"{member_id} left", leaver.reason))
                 codes.append(ErrorCode.NONE)
@@ -198,6 +205,12 @@ class ClassicGroup(Generations):
     # Offsets
 
     def check_commit(self, turn: Turn, committer: Committer, commits: Iterable[Commit]) -> None:
+        if committer.transactional and self.context.settings.behaviour.checks_members_loosely:
+            if committer.member_id or committer.instance_id in self.members.by_instance:
+                self._named(committer.member_id, committer.instance_id)
+            if 0 <= committer.epoch != self.generation:
+                raise KafkaError(ErrorCode.ILLEGAL_GENERATION)
+            return
         if committer.epoch < 0 and self.is_empty:
             return
         if committer.is_anonymous and committer.transactional:  # From before KIP-447.

@@ -1,0 +1,256 @@
+"""What Kafka 2.8 answers in its own way. compat/differential holds these against the real one."""
+
+import msgspec
+import pytest
+import trio
+from klamm.protocol.acl import Operation, PatternType, Permission, ResourceType
+from klamm.protocol.errors import ErrorCode
+from klamm.protocol.messages.add_partitions_to_txn import ADD_PARTITIONS_TO_TXN
+from klamm.protocol.messages.alter_client_quotas import ALTER_CLIENT_QUOTAS
+from klamm.protocol.messages.alter_configs import ALTER_CONFIGS
+from klamm.protocol.messages.alter_partition_reassignments import ALTER_PARTITION_REASSIGNMENTS
+from klamm.protocol.messages.alter_user_scram_credentials import ALTER_USER_SCRAM_CREDENTIALS
+from klamm.protocol.messages.create_acls import CREATE_ACLS
+from klamm.protocol.messages.create_topics import CREATE_TOPICS
+from klamm.protocol.messages.delete_acls import DELETE_ACLS
+from klamm.protocol.messages.delete_topics import DELETE_TOPICS
+from klamm.protocol.messages.describe_client_quotas import DESCRIBE_CLIENT_QUOTAS
+from klamm.protocol.messages.elect_leaders import ELECT_LEADERS
+from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR
+from klamm.protocol.messages.heartbeat import HEARTBEAT
+from klamm.protocol.messages.incremental_alter_configs import INCREMENTAL_ALTER_CONFIGS
+from klamm.protocol.messages.join_group import JOIN_GROUP
+from klamm.protocol.messages.offset_commit import OFFSET_COMMIT
+from klamm.protocol.messages.offset_delete import OFFSET_DELETE
+from klamm.protocol.messages.offset_fetch import OFFSET_FETCH
+from klamm.protocol.messages.produce import PRODUCE
+from klamm.protocol.messages.sync_group import SYNC_GROUP
+from klamm.protocol.messages.txn_offset_commit import TXN_OFFSET_COMMIT
+from klamm.protocol.records import Record, build_batch
+from klamm.protocol.types import NO_UUID
+from support import group_requests as groups
+from support.security import ACLS_ON
+from support.simulated import produce_request, simulated
+
+OLD = {"like.kafka": "2.8", "offsets.topic.num.partitions": "1"}
+# Everybody may do all that no ACL is about.
+GUARDED = OLD | ACLS_ON | {"allow.everyone.if.no.acl.found": "true"}
+NONE, INVALID = ErrorCode.NONE, ErrorCode.INVALID_REQUEST
+DENIED = ErrorCode.TOPIC_AUTHORIZATION_FAILED
+
+
+async def ask(cluster, api, **fields):
+    """In the newest version that the release has."""
+    version = cluster.running[0].services.settings.release.narrow(api.key, api.versions)[-1]
+    return await cluster.request(api, msgspec.convert(fields, api.request), version)
+
+
+async def write(cluster, value):
+    request = produce_request("t", build_batch([Record(None, value)], cluster.now()), 0, -1)
+    [result] = (await cluster.request(PRODUCE, request, 9)).responses[0].partition_responses
+    return result.error_code, result.base_offset
+
+
+def codes(results):
+    return [each.error_code for each in results]
+
+
+def topic(name="t", count=1, factor=1, configs={}):  # noqa: B006
+    named = [{"name": key, "value": value} for key, value in configs.items()]
+    return {"name": name, "num_partitions": count, "replication_factor": factor, "configs": named}
+
+
+def acl(name="t", host="*", operation=Operation.READ):
+    return {
+        "resource_type": ResourceType.TOPIC,
+        "resource_name": name,
+        "resource_pattern_type": PatternType.LITERAL,
+        "principal": "User:somebody-else",
+        "host": host,
+        "operation": operation,
+        "permission_type": Permission.ALLOW,
+    }
+
+
+@simulated(settings=OLD)
+async def test_a_new_topics_size_is_checked_before_its_name_and_settings(cluster):
+    wanted = [
+        topic("..", 0, 0),
+        topic(".", factor=2),
+        topic("null", configs={"retention.ms": None}),
+        *[topic("twice")] * 2,
+    ]
+    assert codes((await ask(cluster, CREATE_TOPICS, topics=wanted)).topics) == [
+        ErrorCode.INVALID_PARTITIONS,
+        ErrorCode.INVALID_REPLICATION_FACTOR,
+        *[INVALID] * 3,
+    ]
+
+
+@simulated(settings=OLD)
+async def test_a_new_topics_settings_come_back_as_parsed(cluster):
+    wanted = [topic(configs={"min.cleanable.dirty.ratio": ".5"})]
+    [result] = (await ask(cluster, CREATE_TOPICS, topics=wanted, validate_only=True)).topics
+    assert {each.name: each.value for each in result.configs}["min.cleanable.dirty.ratio"] == "0.5"
+    assert result.topic_id == NO_UUID
+
+
+@simulated(settings=OLD)
+async def test_each_entry_of_a_deletion_is_answered_as_it_was_asked(cluster):
+    made = await cluster.create_topic("t")
+    both = [{"name": "t"}, {"name": "t", "topic_id": made.id}]
+    assert codes((await ask(cluster, DELETE_TOPICS, topics=both)).responses) == [INVALID] * 2
+    asked = [{"name": "t"}, {"topic_id": made.id}, {"name": "other"}]
+    results = (await ask(cluster, DELETE_TOPICS, topics=asked, timeout_ms=1000)).responses
+    assert [(each.name, each.topic_id, each.error_code) for each in results] == [
+        ("t", NO_UUID, NONE),
+        ("t", made.id, NONE),
+        ("other", NO_UUID, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION),
+    ]
+    assert "t" not in cluster.image.topics
+
+
+@simulated(settings=GUARDED)
+async def test_rights_on_a_topic_come_first_and_none_on_the_cluster_deletes_it(cluster):
+    await cluster.create_topic("t")
+    await ask(cluster, CREATE_ACLS, creations=[acl()])
+    assert codes((await ask(cluster, DELETE_TOPICS, topics=[{"name": "t"}])).responses) == [DENIED]
+    null = {"resource_type": 2, "resource_name": "t", "configs": [{"name": "x", "value": None}]}
+    reply = await ask(cluster, INCREMENTAL_ALTER_CONFIGS, resources=[null])
+    assert codes(reply.responses) == [DENIED]
+    twice = (await ask(cluster, CREATE_TOPICS, topics=[topic()] * 2)).topics
+    assert [each.topic_config_error_code for each in twice] == [DENIED] * 2
+
+
+@simulated(settings=OLD)
+async def test_the_last_value_of_a_setting_counts_and_an_unknown_resource_fails_all(cluster):
+    await cluster.create_topic("t")
+    configs = [{"name": "retention.ms", "value": value} for value in "12"]
+    good = {"resource_type": 2, "resource_name": "t", "configs": configs}
+    reply = await ask(cluster, ALTER_CONFIGS, resources=[good, good | {"resource_type": 32}])
+    assert codes(reply.responses) == [INVALID] * 2 and not cluster.image.configs
+    assert codes((await ask(cluster, ALTER_CONFIGS, resources=[good])).responses) == [NONE]
+    assert cluster.image.configs[2, "t"] == {"retention.ms": "2"}
+
+
+@simulated(settings=OLD)
+async def test_a_reassignment_raises_the_epoch_and_is_checked_before_its_partition(cluster):
+    await cluster.create_topic("t")
+    assert await write(cluster, b"before") == (NONE, 0)
+    wishes = [[1], [1], [1, 2], None]
+    partitions = [{"partition_index": n, "replicas": each} for n, each in enumerate(wishes)]
+    asked = [{"name": "t", "partitions": partitions}]
+    [result] = (await ask(cluster, ALTER_PARTITION_REASSIGNMENTS, topics=asked)).responses
+    assert codes(result.partitions) == [
+        NONE,
+        ErrorCode.UNKNOWN_TOPIC_OR_PARTITION,
+        ErrorCode.INVALID_REPLICA_ASSIGNMENT,
+        ErrorCode.NO_REASSIGNMENT_IN_PROGRESS,
+    ]
+    assert cluster.image.topics["t"].partitions[0].leader_epoch == 1
+    assert await write(cluster, b"after") == (NONE, 1)
+
+
+@simulated(settings=OLD)
+async def test_replies_have_each_partition_once_and_no_empty_topic(cluster):
+    asked = [{"topic": "t", "partitions": [0, 0]}, {"topic": "empty", "partitions": []}]
+    [result] = (await ask(cluster, ELECT_LEADERS, topic_partitions=asked)).replica_election_results
+    assert len(result.partition_result) == 1
+    empty = [{"name": "t", "partitions": []}]
+    for api in (OFFSET_COMMIT, TXN_OFFSET_COMMIT):
+        assert (await ask(cluster, api, group_id="g", topics=empty)).topics == []
+    reply = await ask(cluster, ADD_PARTITIONS_TO_TXN, v3_and_below_topics=empty)
+    assert reply.results_by_topic_v3_and_below == []
+
+
+@simulated(settings=OLD)
+async def test_quotas_take_effect_in_turn_and_may_limit_nobody(cluster):
+    def entry(*pairs):
+        ops = [{"key": key, "value": value} for key, value in pairs]
+        return {"entity": [{"entity_type": "client-id", "entity_name": "test"}], "ops": ops}
+
+    entries = [
+        entry(("producer_byte_rate", 5.0), ("producer_byte_rate", 0.0)),
+        entry(("request_percentage", -1.0)),
+    ]
+    assert codes((await ask(cluster, ALTER_CLIENT_QUOTAS, entries=entries)).entries) == [NONE]
+    any_client = [{"entity_type": "client-id", "match_type": 2, "match": "ignored"}]
+    reply = await ask(cluster, DESCRIBE_CLIENT_QUOTAS, components=any_client)
+    stored = {each.key: each.value for each in reply.entries[0].values}
+    assert stored == {"producer_byte_rate": 0, "request_percentage": -1}
+    quotas = cluster.running[0].services.quotas
+    assert [quotas.bucket(key, "", "test", 0) for key in stored] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("deleted", "added", "code", "stored"),
+    [
+        ([], [1, 2], NONE, 2),
+        ([1], [1], ErrorCode.DUPLICATE_RESOURCE, 0),
+        ([1], [2], ErrorCode.RESOURCE_NOT_FOUND, 0),
+        ([], [1, 1, 7], ErrorCode.UNSUPPORTED_SASL_MECHANISM, 0),
+    ],
+)
+@simulated(settings=OLD)
+async def test_a_users_scram_mechanisms_change_together(cluster, deleted, added, code, stored):
+    secret = {"iterations": 4096, "salt": b"salt", "salted_password": b"p" * 32}
+    reply = await ask(
+        cluster,
+        ALTER_USER_SCRAM_CREDENTIALS,
+        deletions=[{"name": "u", "mechanism": each} for each in deleted],
+        upsertions=[{"name": "u", "mechanism": each} | secret for each in added],
+    )
+    assert (codes(reply.results), len(cluster.image.scram_credentials)) == ([code], stored)
+
+
+@simulated(settings=GUARDED)
+async def test_any_host_is_stored_and_a_deleted_acl_is_told_once(cluster):
+    assert codes((await ask(cluster, CREATE_ACLS, creations=[acl(host="a/b")])).results) == [NONE]
+    everything = dict.fromkeys(("resource_name_filter", "principal_filter", "host_filter"))
+    everything |= dict.fromkeys(
+        ("resource_type_filter", "pattern_type_filter", "operation", "permission_type"), 1
+    )
+    filters = [everything | {"operation": -1}, everything, everything]
+    results = (await ask(cluster, DELETE_ACLS, filters=filters)).filter_results
+    assert codes(results) == [NONE] * 3
+    assert [len(each.matching_acls) for each in results] == [0, 1, 0]
+
+
+@simulated(settings=OLD)
+async def test_too_few_replicas_are_named_before_a_bad_batch(cluster):
+    await cluster.create_topic("t", configs={"min.insync.replicas": "2", "max.message.bytes": "99"})
+    assert await write(cluster, b"x" * 100) == (ErrorCode.NOT_ENOUGH_REPLICAS, -1)
+
+
+async def with_coordinator(cluster):
+    await cluster.create_topic("t")
+    await ask(cluster, FIND_COORDINATOR, key="g")
+    await trio.sleep(1)
+
+
+@simulated(settings=OLD)
+async def test_a_transactional_commit_without_a_producer_takes_effect_at_once(cluster):
+    await with_coordinator(cluster)
+    topics = [{"name": "t", "partitions": [{"partition_index": 0, "committed_offset": 5}]}]
+    fields = {"group_id": "g", "producer_id": -1, "producer_epoch": -1, "topics": topics}
+    stranger = await ask(cluster, TXN_OFFSET_COMMIT, member_id="stranger", **fields)
+    assert groups.codes_in(stranger) == [ErrorCode.UNKNOWN_MEMBER_ID]
+    assert groups.codes_in(await ask(cluster, TXN_OFFSET_COMMIT, **fields)) == [NONE]
+    assert groups.offsets_in(await cluster.request(OFFSET_FETCH, groups.fetch("g"), 7)) == {0: 5}
+
+
+@simulated(settings=OLD)
+async def test_a_static_member_keeps_its_topics_and_an_unknown_instance_is_overlooked(cluster):
+    async def start(name):
+        protocols = {"range": groups.subscription(name)}
+        request = groups.join("g", protocols=protocols, group_instance_id="one")
+        return await cluster.request(JOIN_GROUP, request, 7)
+
+    await with_coordinator(cluster)
+    first = await start("t")
+    await cluster.request(SYNC_GROUP, groups.sync("g", first.member_id, 1), 3)
+    who = {"group_id": "g", "generation_id": 1, "member_id": (await start("other")).member_id}
+    assert (await ask(cluster, HEARTBEAT, group_instance_id="unknown", **who)).error_code == NONE
+    topics = [{"name": "t", "partitions": [{"partition_index": 0}]}]
+    reply = await ask(cluster, OFFSET_DELETE, group_id="g", topics=topics)
+    assert groups.codes_in(reply) == [ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC]
