@@ -30,6 +30,8 @@ class _Line(_Place, kw_only=True):
     headers: list[tuple[str, _Data]]
     decoded_key: Any = UNSET
     decoded_value: Any = UNSET
+    #: "aborted" or "unknown", in a download from the console.
+    transaction: str | UnsetType = UNSET
 
 
 class _GivenLine(_Place, kw_only=True):
@@ -41,6 +43,7 @@ class _GivenLine(_Place, kw_only=True):
     # Ignored, as the place is. The bytes above are what `produce` writes.
     decoded_key: Any = None
     decoded_value: Any = None
+    transaction: Any = None
 
 
 _LINE_DECODER = msgspec.json.Decoder(_GivenLine)

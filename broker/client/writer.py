@@ -1,7 +1,8 @@
 """An idempotent producer: what it has sent is stored once and in order, also across failovers."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 
 from ...protocol.client_rules import partition_of_key
 from ...protocol.errors import ErrorCode, KafkaError
@@ -23,14 +24,21 @@ _LAST_VERSION_BY_NAME = 12
 
 class IdempotentWriter:
     def __init__(
-        self, client: ClusterClient, topic: str, codec: Codec, partition: int | None
+        self,
+        client: ClusterClient,
+        topic: str,
+        codec: Codec,
+        partition: int | None,
+        run: Callable[[Callable[[], bytearray]], Awaitable[bytearray]] | None = None,
     ) -> None:
+        """With `run`, batches are built by way of it, and so can be built off the event loop."""
         #: How many records the brokers have acknowledged.
         self.written = 0
         self._client = client
         self._topic = topic
         self._codec = codec
         self._partition = partition
+        self._run = run
         self._leaders: dict[int, int] = {}
         self._sequences: dict[int, int] = {}
         self._largest_batch = _BATCH_BYTES
@@ -74,7 +82,8 @@ class IdempotentWriter:
 
     async def _send(self, index: int, records: Sequence[Record]) -> None:
         sequence = self._sequences.get(index, 0)
-        batch = build_batch(
+        build = partial(
+            build_batch,
             records,
             time.time_ns() // 1_000_000,
             codec=self._codec,
@@ -82,6 +91,7 @@ class IdempotentWriter:
             producer_epoch=0,
             base_sequence=sequence,
         )
+        batch = await self._run(build) if self._run else build()
         if len(records) == 1 or len(batch) <= self._largest_batch:
             try:
                 await self._client.retry(lambda: self._attempt(index, batch))

@@ -14,6 +14,7 @@ from ..sandbox.interception.interceptor import Interceptor
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.view import View
 from .port import ConsolePort
+from .records.side_process import SideProcess
 from .survey import ClusterSurvey
 
 
@@ -24,6 +25,7 @@ class Console:
         self.client = InProcessClient(self.view)
         self.traffic = port.traffic
         self.survey = ClusterSurvey(self.view, self.client)
+        self.side_process = SideProcess(nursery)
         self._nursery = nursery
         self._brokers = brokers
         nursery.start_soon(self.survey.run)

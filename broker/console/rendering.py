@@ -94,7 +94,7 @@ def _moment(milliseconds: int) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}.{milliseconds % 1000:03}"
 
 
-def _visible(value: object) -> object:
+def visible(value: object) -> object:
     if type(value) is not str:
         return value
     return _INVISIBLE.sub(lambda match: match[0].encode("unicode_escape").decode(), value)
@@ -103,7 +103,7 @@ def _visible(value: object) -> object:
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
-    finalize=_visible,
+    finalize=visible,
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
     trim_blocks=True,

@@ -6,7 +6,8 @@ from starlette.requests import Request
 from ....protocol.acl import Operation, ResourceType
 from ...metadata.image import Topic
 from ..console import context_of, described_topic
-from .scan import Hit
+from ..forms import position_in
+from .scan import Cut, Hit
 from .snapshot import Snapshot
 
 
@@ -27,9 +28,17 @@ async def snapshot_for(request: Request, partition: int | None) -> Snapshot:
     if visitor.broker.cluster.image.has_registry:
         from .schemas import RecordSchemas
 
-        schemas = RecordSchemas(visitor, topic.name)
+        schemas = RecordSchemas(visitor, topic.name, console.side_process)
     committed = "committed" in request.query_params
-    return await Snapshot(client, topic, schemas, partition, committed).look()
+    return await Snapshot(client, topic, console.side_process, schemas, partition, committed).look()
+
+
+async def cut_from(request: Request, snapshot: Snapshot) -> Cut | None:
+    """Where the field From points, if it is filled in."""
+    since = request.query_params.get("from", "").strip()
+    if since == "last":
+        return await snapshot.cut_before_the_last()
+    return await snapshot.cut_at(position_in(since)) if since else None
 
 
 async def record_at(request: Request, partition: int, offset: int) -> tuple[Snapshot, Hit]:

@@ -14,11 +14,13 @@ import msgspec
 import re2
 
 from ....protocol.records import Buffer, Record
+from .showing import is_shown_as
 
 FIELDS = ("q", "key", "header", "field")
 _LONGEST = 500
-# JSON's punctuation with the spaces round it, an escape as the pages show one, or a character.
-_TOKEN = re.compile(r"\s*([{}\[\]:,])\s*|(\\x[0-9a-f]{2}|\\u20[26][0-9a-f]|\\r)|(.)", re.S)
+# JSON's punctuation with the spaces round it, an escape as the pages show one, a row of spaces,
+# or a character.
+_TOKEN = re.compile(r" *([{}\[\]:,]) *|(\\x[0-9a-f]{2}|\\u20[26][0-9a-f]|\\r)|( +)|(.)", re.DOTALL)
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
 
 
@@ -31,12 +33,12 @@ class Filter:
             raise ValueError(f"A search or a filter may have up to {_LONGEST} characters.")
         self.is_set = any(given)
         self._text = _compiled(_spellings(text)) if text else None
-        self._key = key.encode()
+        self._key = key
         self._header, self._header_value = _name_and_value(header)
         path, self._field_value = _name_and_value(field)
         self._path = path.removeprefix("$.").split(".") if path else []
         literals = key, self._header, self._header_value
-        self._needed = [_compiled(_exactly(each.encode())) for each in literals if each]
+        self._needed = [_compiled(_spellings(each)) for each in literals if each]
         self._needed += filter(None, (self._text, path and _compiled(self._field_pattern())))
 
     def may_match_in(self, records: Buffer) -> bool:
@@ -44,7 +46,7 @@ class Filter:
         return all(pattern.search(records) for pattern in self._needed)
 
     def matches(self, record: Record) -> bool:
-        if self._key and record.key != self._key:
+        if self._key and not is_shown_as(record.key, self._key):
             return False
         if self._header and not any(map(self._is_the_header, record.headers)):
             return False
@@ -59,7 +61,7 @@ class Filter:
 
     def _is_the_header(self, header: tuple[str, bytes | None]) -> bool:
         wanted = self._header_value
-        return header[0] == self._header and (wanted is None or header[1] == wanted.encode())
+        return header[0] == self._header and (wanted is None or is_shown_as(header[1], wanted))
 
     def _field_pattern(self) -> str:
         name, value = self._path[-1], (self._field_value or "").strip('"')
@@ -94,13 +96,15 @@ def _name_and_value(text: str) -> tuple[str, str | None]:
 def _spellings(text: str) -> str:
     """A pattern for `text` in any case, with JSON's escapes, and however the JSON is spaced."""
     parts = []
-    for mark, escape, character in _TOKEN.findall(text):
+    for mark, escape, spaces, character in _TOKEN.findall(text):
         if mark:
             parts.append(rf"\s*{_character(mark)}\s*")
         elif escape:
             meant = escape.encode().decode("unicode_escape")
             ways = ["".join(map(_character, escape)), _character(meant)]
             parts.append(_either(ways + [escape] * escape.startswith(r"\x")))
+        elif spaces:  # A page shows any white space as one space.
+            parts.append(r"(?:\s|\\u0020)+")
         else:
             parts.append(_character(character))
     return "".join(parts).removeprefix(r"\s*").removesuffix(r"\s*")

@@ -4,19 +4,21 @@ An address names where to read: `after` or `before` a cut, `at` a record, `from`
 else from the end that `order` puts first.
 """
 
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
+import trio
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from ..console import context_of
 from ..findings import findings
-from ..forms import number_in, offsets_in, offsets_text, position_in
+from ..forms import number_in, offsets_in, offsets_text
 from ..rendering import asked_number, render
 from . import showing
-from .access import readable_topic, snapshot_for
+from .access import cut_from, readable_topic, snapshot_for
 from .filters import FIELDS, Filter
 from .log import Deleted
 from .scan import Cut, Hit
@@ -73,8 +75,8 @@ async def _beginning(request: Request, snapshot: Snapshot, oldest_first: bool) -
             return offsets_in(asked[name]), name == "after"
     if place := offsets_in(asked.get("at", "")):
         return await snapshot.cut_before(*place.popitem()), True
-    if since := asked.get("from", "").strip():
-        return await snapshot.cut_at(position_in(since)), True
+    if (cut := await cut_from(request, snapshot)) is not None:
+        return cut, True
     return (snapshot.starts, True) if oldest_first else (snapshot.ends, False)
 
 
@@ -89,27 +91,38 @@ async def _page(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
     page = await snapshot.page(wanted, *between, forward=forward, most=most)
     # A partition without a leader keeps its place for when it has one again.
     reached, is_reversed = given | page.reached, forward != links.oldest_first
-    more = links.beyond(reached, forward, part="more", most=most - len(page.hits))
+    # The steps of a search hand on what its last one must say.
+    asked = request.query_params
+    is_step = asked.get("part") == "more"
+    caveats = {
+        "is_partial": "is_partial" in asked if is_step else began != near,
+        "undecoded": "undecoded" in asked or page.met_undecoded,
+    }
+    handed_on = {name: 1 for name, holds in caveats.items() if holds}
+    more = links.beyond(reached, forward, part="more", most=most - len(page.hits), **handed_on)
     values = await _rows(snapshot, links, page.hits[::-1] if is_reversed else page.hits) | {
         "left": page.left,
         "forward": forward,
         "is_reversed": is_reversed,
         "is_filtered": wanted.is_set,
         "is_empty": snapshot.starts == snapshot.ends,
-        "leaderless": snapshot.leaderless,
+        **caveats,
         "deleted": snapshot.deleted_after(given) if forward else 0,
         "onward": page.left and links.beyond(reached, forward),
         "back": began != near and links.beyond(given | began, not forward),
         "more": page.is_unfinished and more,
     }
-    if request.query_params.get("part") == "more":
-        return render(request, "records/more", **values)
+    if is_step:
+        return await _render(request, "records/more", **values)
     is_latest = not forward and not is_reversed and began == near
-    return render(
+    shown = {hit.partition for hit in page.hits}
+    unshown = [i for i, end in reached.items() if i not in shown and end > far.get(i, end)]
+    return await _render(
         request,
         "records/page",
         **values | await _state(request),
         tail=is_latest and links.beyond(began, True, part="tail"),
+        unshown=is_latest and not wanted.is_set and unshown,
         partitions=len(snapshot.topic.partitions),
         encoders=await snapshot.schemas.encoders() if snapshot.schemas else {},
     )
@@ -119,7 +132,7 @@ async def _tail(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
     """The records since a cut. If they are too many, the latest, and how many were left out."""
     links, since = _Links(request, snapshot), offsets_in(request.query_params.get("after", ""))
     page = await snapshot.page(wanted, since, snapshot.ends, forward=False, most=_MOST_TAILED)
-    return render(
+    return await _render(
         request,
         "records/tail",
         **await _rows(snapshot, links, page.hits),
@@ -132,8 +145,13 @@ async def _tail(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
 
 async def _rows(snapshot: Snapshot, links: _Links, hits: list[Hit]) -> dict[str, Any]:
     topic, decoded = snapshot.topic, await snapshot.decode(hits)
-    about = {"name": topic.name, "topic_id": topic.id.hex()}
+    about = {"name": topic.name, "topic_id": topic.id.hex(), "leaderless": snapshot.leaderless}
     return about | {"hits": hits, "decoded": decoded, "links": links, "show": showing}
+
+
+async def _render(request: Request, template: str, **values: Any) -> Response:
+    """In a thread, since many records or a large one take longer than a client may wait."""
+    return await trio.to_thread.run_sync(partial(render, request, template, **values))
 
 
 ROUTES = [Route("/topics/{topic}/records", records)]

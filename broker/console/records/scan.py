@@ -11,22 +11,23 @@ A place in that order is a cut: for each partition, the offset of the first reco
 import heapq
 from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec import Struct
 
-from ....protocol.records import Buffer, Record, read_records
+from ....protocol.records import Buffer, Codec, Record, read_records
 from ....protocol.walk import Walk
 from ...client.reader import SLICE_BYTES, expanded, size_of
 from .filters import Filter
 from .log import Batch, Log, Outcome
+from .side_process import SideProcess
 
 if TYPE_CHECKING:
     from .schemas import RecordSchemas
 
-T = TypeVar("T")
 Cut = dict[int, int]
 #: Time, partition and offset; all negated when reading backwards. The least is read first.
 Rank = tuple[int, int, int]
@@ -44,6 +45,7 @@ class Hit(Struct, gc=False):
     partition: int
     record: Record
     outcome: Outcome
+    codec: Codec
     #: By how many milliseconds it is dated before an earlier record of its partition.
     backdated: int
 
@@ -57,6 +59,8 @@ class Page(Struct):
     left: int
     #: Whether it stopped for time or for a quota, with room for more.
     is_unfinished: bool
+    #: Whether it searched a record that names a schema and could not be decoded.
+    met_undecoded: bool
 
 
 class _Lane:
@@ -111,6 +115,7 @@ class Scan:
         self,
         wanted: Filter,
         schemas: "RecordSchemas | None",
+        side_process: SideProcess,
         *,
         forward: bool,
         with_aborted: bool,
@@ -118,6 +123,7 @@ class Scan:
     ) -> None:
         self._wanted = wanted
         self._schemas = schemas if wanted.is_set else None
+        self._side_process = side_process
         self._forward = forward
         self._with_aborted = with_aborted
         self._most = most
@@ -127,6 +133,7 @@ class Scan:
         #: The rank of the first match that does not fit the page.
         self._limit: Rank | None = None
         self._work = 0
+        self._met_undecoded = False
 
     async def run(
         self, ranges: Mapping[Log, range], seconds: float, must_stop: Callable[[], object]
@@ -167,7 +174,7 @@ class Scan:
                 start, stop = min(start, lane.spilled[0]), max(stop, lane.spilled[1] + 1)
             reached[index] = start if self._forward else stop
             left += stop - start
-        return Page(self._hits, reached, left, is_unfinished)
+        return Page(self._hits, reached, left, is_unfinished, self._met_undecoded)
 
     def _rank(self, time: int, index: int, offset: int) -> Rank:
         return (time, index, offset) if self._forward else (-time, -index, -offset)
@@ -195,35 +202,53 @@ class Scan:
         header = batch.header
         is_hidden = header.is_control or (batch.outcome == "aborted" and not self._with_aborted)
         await self._pause_after(_RECORD_WORK + len(data))
-        is_ruled_out = is_hidden or not await _checked(self._wanted.may_match_in, data, len(data))
+        is_ruled_out = is_hidden or not await self._may_match_in(data)
         if is_ruled_out and (is_hidden or not self._schemas) and header.base_offset >= log.start:
             return max(time, header.max_timestamp)
         some: list[tuple[int, Record]] = []
+        work = 0
         for record in _records(batch, data):
             if record.offset >= log.start:
                 time = max(time, record.timestamp)
                 if record.offset in unread and not is_hidden:
                     some.append((time, record))
-                if len(some) * _RECORD_WORK >= _WORK_BETWEEN_PAUSES:
-                    await self._offer(log.index, some, batch.outcome, is_ruled_out)
-                    some = []
-        await self._offer(log.index, some, batch.outcome, is_ruled_out)
+            work += _RECORD_WORK + size_of(record)
+            if work >= _WORK_BETWEEN_PAUSES:
+                await self._offer(log.index, some, batch, is_ruled_out, work)
+                some, work = [], 0
+        await self._offer(log.index, some, batch, is_ruled_out, work)
         return time
 
+    async def _may_match_in(self, data: Buffer) -> bool:
+        """A thread will do for a large batch, since RE2 lets other threads run."""
+        test = partial(self._wanted.may_match_in, data)
+        return test() if len(data) <= SLICE_BYTES else await trio.to_thread.run_sync(test)
+
     async def _offer(
-        self, index: int, some: list[tuple[int, Record]], outcome: Outcome, is_ruled_out: bool
+        self,
+        index: int,
+        some: list[tuple[int, Record]],
+        batch: Batch,
+        is_ruled_out: bool,
+        work: int,
     ) -> None:
         """What was ruled out by its bytes can still match once it is decoded."""
-        await self._pause_after(len(some) * _RECORD_WORK)
+        await self._pause_after(work)
         decoded = await self._schemas.decode([each[1] for each in some]) if self._schemas else {}
         if is_ruled_out and not decoded:
             return
-        wanted = self._wanted
+        self._met_undecoded |= not all(each.is_whole for each in decoded.values())
+        outcome, codec = batch.outcome, Codec(batch.header.codec)
         for time, record in some:
             shown = decoded[record.offset].record if record.offset in decoded else record
-            if not wanted.is_set or await _checked(wanted.matches, shown, size_of(shown)):
+            if not self._wanted.is_set or await self._matches(shown):
                 rank = self._rank(time, index, record.offset)
-                self._keep(Hit(rank, index, record, outcome, time - record.timestamp))
+                self._keep(Hit(rank, index, record, outcome, codec, time - record.timestamp))
+
+    async def _matches(self, record: Record) -> bool:
+        size = size_of(record)
+        await self._pause_after(size)  # Decoded, it may be far larger than it was counted.
+        return await self._side_process.run_if_large(size, partial(self._wanted.matches, record))
 
     def _keep(self, hit: Hit) -> None:
         if self._limit is not None and hit.rank > self._limit:
@@ -256,10 +281,8 @@ def _records(batch: Batch, data: Buffer) -> Iterable[Record]:
 
 
 async def _time_of_first(log: Log, batch: Batch, data: Buffer) -> int:
-    own = next((each.timestamp for each in _records(batch, data) if each.offset >= log.start), 0)
+    """Of the first record that is not deleted."""
+    times = (each.timestamp for each in _records(batch, data) if each.offset >= log.start)
+    is_cut = batch.header.base_offset < log.start  # Then there may be many to pass.
+    own = await trio.to_thread.run_sync(next, times, 0) if is_cut else next(times, 0)
     return await log.latest_time(batch.header.base_offset, max(own, 0))
-
-
-async def _checked(test: Callable[[T], bool], subject: T, size: int) -> bool:
-    """What is large is searched in a thread, so that clients do not wait."""
-    return test(subject) if size <= SLICE_BYTES else await trio.to_thread.run_sync(test, subject)

@@ -1,11 +1,15 @@
 """The forms that send a record: a new one, or a stored one again."""
 
+from functools import partial
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
 from ....protocol.acl import Operation, ResourceType
+from ....protocol.client_rules import partition_of_key
 from ....protocol.records import Codec, Record
+from ...client.reader import size_of
 from ...client.writer import IdempotentWriter
 from ..console import context_of
 from ..forms import done, form_of, number_in, offsets_in, pairs_in
@@ -22,7 +26,7 @@ async def send_record(request: Request) -> Response:
     if "encode_key" in form or "encode_value" in form:
         from .schemas import RecordSchemas
 
-        schemas = RecordSchemas(visitor, name)
+        schemas = RecordSchemas(visitor, name, console.side_process)
         if key is not None and "encode_key" in form:
             key = await schemas.encode("key", key)
         if value is not None and "encode_value" in form:
@@ -32,7 +36,10 @@ async def send_record(request: Request) -> Response:
 
 
 async def send_again(request: Request) -> Response:
-    """The same bytes, with a new timestamp. In its own topic it keeps its partition."""
+    """The same bytes, with a new timestamp. In its own topic it keeps its partition.
+
+    It is compressed as it was, or it might not fit a batch any more.
+    """
     (console, visitor), form = context_of(request), await form_of(request)
     places = offsets_in(form.get("record", ""))
     if len(places) != 1:
@@ -42,12 +49,21 @@ async def send_again(request: Request) -> Response:
     visitor.check(Operation.WRITE, ResourceType.TOPIC, name)
     console.view.topic(name)
     partition = hit.partition if name == snapshot.topic.name else None
-    return await _send(request, name, partition, Record(old.key, old.value, old.headers))
+    return await _send(request, name, partition, Record(old.key, old.value, old.headers), hit.codec)
 
 
-async def _send(request: Request, name: str, partition: int | None, record: Record) -> Response:
+async def _send(
+    request: Request, name: str, partition: int | None, record: Record, codec: Codec = Codec.NONE
+) -> Response:
     console, visitor = context_of(request)
-    writer = IdempotentWriter(console.client.for_visitor(visitor), name, Codec.NONE, partition)
+    run_if_large = console.side_process.run_if_large
+    if partition is None and record.key:  # The writer would hash a long key on the event loop.
+        place = partial(partition_of_key, record.key, len(console.view.topic(name).partitions))
+        partition = await run_if_large(len(record.key), place)
+    client = console.client.for_visitor(visitor)
+    writer = IdempotentWriter(
+        client, name, codec, partition, partial(run_if_large, size_of(record))
+    )
     await writer.start()
     await writer.write([record])
     may_read = visitor.may(Operation.READ, ResourceType.TOPIC, name)

@@ -6,6 +6,9 @@ from contextlib import suppress
 
 import msgspec
 
+from ..rendering import visible
+from .pieces import is_utf8
+
 _LONGEST_LAID_OUT = 8192
 _LONGEST_SHOWN = 16384
 _LONGEST_LINE = 160
@@ -16,11 +19,7 @@ _ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 
 
 def is_binary(data: bytes) -> bool:
-    try:
-        str(data, "utf-8")
-    except UnicodeDecodeError:
-        return True
-    return bool(_CONTROL.search(data[:_LONGEST_SHOWN]))
+    return bool(_CONTROL.search(data[:_LONGEST_SHOWN])) or not is_utf8(data)
 
 
 def content(data: bytes, indent: int = 0) -> str:
@@ -32,6 +31,13 @@ def content(data: bytes, indent: int = 0) -> str:
     most = _LONGEST_SHOWN if indent else _LONGEST_LINE
     text = str(data[:most], errors="backslashreplace") + "…" * (len(data) > most)
     return _ESCAPES.sub(_unescaped, text) if is_json else text
+
+
+def is_shown_as(data: bytes | None, text: str) -> bool:
+    """Whether `text` is these bytes, or what one gets who copies them from a row."""
+    if data is None or data == text.encode():
+        return data is not None
+    return len(data) <= _LONGEST_LINE and str(visible(content(data))).split() == text.split()
 
 
 def _unescaped(match: re.Match[str]) -> str:

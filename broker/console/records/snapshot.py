@@ -1,5 +1,6 @@
 """A topic's records, as one visitor may read them at one moment."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
@@ -10,6 +11,7 @@ from ...metadata.image import NO_LEADER, Topic
 from .filters import Filter
 from .log import Log
 from .scan import Cut, Hit, Page, Scan
+from .side_process import SideProcess
 
 if TYPE_CHECKING:
     from .schemas import Decoded, RecordSchemas
@@ -26,6 +28,7 @@ class Snapshot:
         self,
         client: InProcessClient,
         topic: Topic,
+        side_process: SideProcess,
         schemas: "RecordSchemas | None" = None,
         partition: int | None = None,
         committed: bool = False,
@@ -39,6 +42,7 @@ class Snapshot:
         self.schemas = schemas
         self.leaderless = [i for i in chosen if topic.partitions[i].leader == NO_LEADER]
         self._led = [i for i in chosen if topic.partitions[i].leader != NO_LEADER]
+        self._side_process = side_process
         self._committed = committed
         self._logs: dict[int, Log] = {}
 
@@ -81,6 +85,14 @@ class Snapshot:
                 cut[index] = found[0] if found else self.ends[index]
         return cut
 
+    async def cut_before_the_last(self) -> Cut:
+        """The cut after which each partition has just its last record."""
+        cut = dict(self.ends)
+        for index, log in self._logs.items():
+            if hit := await self._last_among(log, range(log.start, self.ends[index])):
+                cut[index] = hit.record.offset
+        return cut
+
     async def page(
         self,
         wanted: Filter,
@@ -94,17 +106,14 @@ class Snapshot:
         """The first or the last matches between two cuts."""
         after, before = self.within(after, self.starts), self.within(before, self.ends)
         ranges = {log: range(min(after[i], before[i]), before[i]) for i, log in self._logs.items()}
-        with_aborted = with_aborted and not self._committed
-        scan = Scan(wanted, self.schemas, forward=forward, with_aborted=with_aborted, most=most)
+        scan = self._scan(wanted, forward, most, with_aborted)
         return await scan.run(ranges, _STEP_SECONDS, self.client.reading_pause)
 
     async def record(self, partition: int, offset: int) -> Hit | None:
         log = self._log(partition)
         if not log.start <= offset < self.ends[partition]:
             return None
-        scan = Scan(Filter({}), None, forward=True, with_aborted=True, most=1)
-        page = await scan.run({log: range(offset, offset + 1)}, _STEP_SECONDS, lambda: False)
-        return page.hits[0] if page.hits else None
+        return await self._last_among(log, range(offset, offset + 1))
 
     async def decode(self, hits: Iterable[Hit]) -> "dict[tuple[int, int], Decoded]":
         """By partition and offset, those that name a schema."""
@@ -118,6 +127,21 @@ class Snapshot:
             for index, some in records.items()
             for offset, decoded in (await self.schemas.decode(some)).items()
         }
+
+    async def _last_among(self, log: Log, offsets: range) -> Hit | None:
+        scan = self._scan(Filter({}), forward=False, most=1)
+        page = await scan.run({log: offsets}, math.inf, lambda: False)
+        return page.hits[0] if page.hits else None
+
+    def _scan(self, wanted: Filter, forward: bool, most: int, with_aborted: bool = True) -> Scan:
+        return Scan(
+            wanted,
+            self.schemas,
+            self._side_process,
+            forward=forward,
+            with_aborted=with_aborted and not self._committed,
+            most=most,
+        )
 
     def _log(self, partition: int) -> Log:
         if partition not in self._logs:

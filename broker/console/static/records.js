@@ -39,7 +39,6 @@ async function search() {
     const [ending, back] = [page.getElementById("ending"), byId("back")];
     ending.querySelector("#back")?.remove();
     if (back) ending.querySelector(".turns span").after(back);
-    if (back && !ending.dataset.more) ending.querySelector(".empty").textContent = "No record matches in this range.";
     byId("ending").replaceWith(ending);
   }
   progress.hidden = true;
@@ -78,6 +77,7 @@ function startTail(button) {
     const section = page.querySelector("section");
     button.dataset.next = section.dataset.next;
     if (section.children.length) records.prepend(section);
+    byId("leaderless").replaceWith(page.getElementById("leaderless"));
     trim();
   });
 }

@@ -8,6 +8,7 @@ from klamm.broker.client.in_process import InProcessClient
 from klamm.broker.client.reader import SLICE_BYTES
 from klamm.broker.config import Settings
 from klamm.broker.console.records.filters import Filter
+from klamm.broker.console.records.side_process import SideProcess
 from klamm.broker.console.records.snapshot import Snapshot
 from klamm.broker.launch import Brokers
 from klamm.broker.sandbox.view import View
@@ -60,7 +61,7 @@ async def test_a_large_batch_is_read_and_searched_with_pauses(nursery, count, tm
 
     pauses = []
     nursery.start_soon(count_pauses)
-    snapshot = await Snapshot(inside, View(brokers).topic("t")).look()
+    snapshot = await Snapshot(inside, View(brokers).topic("t"), SideProcess(nursery)).look()
     page = await snapshot.page(Filter({"q": "needle"}), {}, {}, forward=True, most=50)
     assert [hit.record.value for hit in page.hits] == values[-1:]
     assert len(pauses) > 2 * 20  # For each slice: when it is expanded, and when it is searched.

@@ -8,6 +8,7 @@ from klamm.broker.client.in_process import InProcessClient
 from klamm.broker.config import Settings
 from klamm.broker.console.records import scan, snapshot
 from klamm.broker.console.records.filters import Filter
+from klamm.broker.console.records.side_process import SideProcess
 from klamm.broker.launch import Brokers
 from klamm.broker.sandbox.view import View
 from klamm.protocol.compression import Codec
@@ -83,7 +84,7 @@ async def test_paging_either_way_gives_every_record_once_in_order(
     stored = sorted(
         [each for index in range(PARTITIONS) for each in await fill(client, rng, index)]
     )
-    records = await snapshot.Snapshot(client, View(brokers).topic("t")).look()
+    records = await snapshot.Snapshot(client, View(brokers).topic("t"), SideProcess(nursery)).look()
 
     for text in ("", "tea"):
         wanted = Filter({"q": text})
