@@ -76,6 +76,8 @@ def test_text_is_found_as_it_is_shown_and_filters_narrow(page, console):
         assert search(page, **fields) == ['{"a": 2}'], fields
     assert search(page, q="absent") == []
     sees(page, "No record matches.")
+    search(page, q="josé", **{"from": "1"})
+    sees(page, "No record matches in this range.")
 
 
 def test_pages_go_both_ways_in_one_order_also_from_a_hit(page, console):
@@ -107,6 +109,55 @@ def test_the_latest_records_are_the_latest(page, console):
     console.produce("orders", [f"{n} {'x' * 900_000}" for n in range(45)], partition=7)
     page.reload()
     assert [text.split()[0] for text in values(page)[:3]] == ["44", "43", "42"]
+
+
+def test_a_wrong_clock_hides_no_partition_without_a_word(page, console):
+    ahead = int(time.time() * 1000) + 600_000
+    write(console, [{"value": f"n{n}", "partition": 0, "timestamp": ahead} for n in range(60)], 3)
+    page.goto(RECORDS)
+    expect(page.locator("#unshown")).to_have_count(0)
+
+    producer = console.producer(**{"transactional.id": "late"})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce("orders", "written last", partition=2)
+    producer.commit_transaction()
+    page.reload()
+    sees(page, "This page has nothing of partition 2,", "clocks")
+    assert turn(page, "Show the last record of each partition") == ["written last", "n59"]
+
+
+def test_a_long_tail_drops_its_oldest_records_and_leads_to_them(page, console):
+    write(console, [{"value": "first"}])
+    page.goto(RECORDS)
+    press(page, "Live tail: off")
+    for start in range(0, 1200, 300):
+        console.produce("orders", map(str, range(start, start + 300)))
+        expect(page.locator(".record .value").first).to_have_text(str(start + 299))
+    kept = values(page)
+    assert 700 < len(kept) <= 1000
+    assert kept + turn(page, "Older") == [str(1199 - n) for n in range(len(kept) + 50)]
+
+
+def test_the_tail_says_that_a_partition_has_no_leader(page, console):
+    console.submit("/topics", name="orders", partitions=3, replicas=1)
+    page.goto(RECORDS)
+    press(page, "Live tail: off")
+    console.call("brokers/3", action="stop")
+    sees(page, "Partitions with no leader are left out")
+    console.call("brokers/3", action="start")
+    expect(page.locator("#leaderless .finding")).to_have_count(0)
+
+
+def test_a_download_that_cannot_be_finished_fails(page, console):
+    write(console, ({"value": f"{n:1000}"} for n in range(2000)))
+    page.goto(RECORDS)
+    # It waits after its first records. The quotas of other tests are still overdrawn.
+    with console.quota("consumer_byte_rate", 1, user=None):
+        with page.expect_download() as download:
+            follow(page, "Download the records")
+        assert console.submit("/topics/orders/delete", confirm="orders").status == 303
+    assert download.value.failure()
 
 
 def test_the_tail_loses_nothing_or_says_how_much(page, console):
@@ -141,7 +192,9 @@ def test_aborted_and_open_transactions_are_marked(page, console):
     page.goto(RECORDS)
     shown = ["outcome unknown open", "aborted dropped", "kept"]
     expect(page.locator(".record .value")).to_have_text(shown)
-    assert b"dropped" not in downloaded(page, "Download the records")
+    lines = map(json.loads, downloaded(page, "Download the records").splitlines())
+    saved = [(line["value"], line.get("transaction")) for line in lines]
+    assert saved == [("kept", None), ("open", "unknown")]
     page.goto(f"{RECORDS}?committed=on")
     assert values(page) == ["kept"]
     producer.abort_transaction()

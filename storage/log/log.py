@@ -28,7 +28,7 @@ from .recovery import NO_LIMIT, Recovery
 from .replicated import checked_batches, next_write
 from .retention import is_full, may_expire, retained_from
 from .sync import SyncJob
-from .timestamps import find_latest_time, find_time
+from .timestamps import AT_ONCE, Walks, find_latest_time, find_time
 from .upkeep import Upkeep, UpkeepJob
 
 logger = logging.getLogger(__name__)
@@ -275,20 +275,22 @@ class Log:
                 break
         return found
 
-    def offset_for_time(self, timestamp: int, below: int) -> tuple[int, int, int] | None:
+    def offset_for_time(
+        self, timestamp: int, below: int, walks: Walks = AT_ONCE
+    ) -> tuple[int, int, int] | None:
         segments = self.segments
         try:
-            return find_time(segments, timestamp, self.start_offset, below)
+            return find_time(segments, timestamp, self.start_offset, below, walks)
         except (OSError, Damage) as error:
             raise self.refusal(error) from error
 
-    def offset_of_max_time(self, below: int) -> tuple[int, int, int] | None:
+    def offset_of_max_time(self, below: int, walks: Walks = AT_ONCE) -> tuple[int, int, int] | None:
         segments = self.segments
         try:
-            latest = find_latest_time(segments, self.start_offset, below)
+            latest = find_latest_time(segments, self.start_offset, below, walks)
         except (OSError, Damage) as error:
             raise self.refusal(error) from error
-        return self.offset_for_time(latest, below) if latest >= 0 else None
+        return self.offset_for_time(latest, below, walks) if latest >= 0 else None
 
     def end_of_epoch(self, epoch: int) -> tuple[int, int]:
         found, end = self.epochs.end_of(epoch, self.end_offset)

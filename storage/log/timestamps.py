@@ -1,15 +1,72 @@
 """Finding records by time."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, TypeVar, cast
 
-from ...protocol.records import BatchHeader, first_record_at_or_after, iter_records
+from ...protocol.compression import Buffer, decompress, expand
+from ...protocol.errors import KafkaError
+from ...protocol.records import (
+    HEADER_SIZE,
+    BatchHeader,
+    first_record_at_or_after,
+    read_header,
+    read_records,
+)
+from ...protocol.walk import Walk
 from ..segment.scan import read_batches
 from ..segment.segment import Segment
+from ..steps import SLOW_BYTES
+
+T = TypeVar("T")
+
+
+class PutOff(Exception):
+    """The look-up needs a walk that is worth a thread."""
+
+
+class Walks:
+    """Walks the records of the batches that a look-up comes to."""
+
+    def over(self, batch: memoryview, walk: Callable[..., T], *arguments: int) -> T:
+        return walk(batch, *arguments)
+
+
+class ThreadedWalks(Walks):
+    """Raises PutOff for a batch that expands far. Call `run` in a thread, and look up again."""
+
+    def __init__(self) -> None:
+        self.waiting: set[tuple[Any, ...]] = set()
+        self._results: dict[tuple[Any, ...], object] = {}
+
+    def over(self, batch: memoryview, walk: Callable[..., T], *arguments: int) -> T:
+        codec = read_header(batch).codec
+        sizes = accumulate(map(len, expand(codec, batch[HEADER_SIZE:])))
+        if not codec or all(size <= SLOW_BYTES for size in sizes):
+            return walk(batch, *arguments)
+        call = walk, bytes(batch), *arguments
+        if call not in self._results:
+            self.waiting.add(call)
+            raise PutOff
+        if isinstance(result := self._results[call], KafkaError):
+            raise result
+        return cast(T, result)
+
+    def run(self) -> None:
+        while self.waiting:
+            call = self.waiting.pop()
+            try:
+                self._results[call] = call[0](*call[1:])
+            except KafkaError as error:
+                self._results[call] = error
+
+
+AT_ONCE = Walks()
 
 
 def find_time(
-    segments: Sequence[Segment], timestamp: int, start: int, below: int
+    segments: Sequence[Segment], timestamp: int, start: int, below: int, walks: Walks
 ) -> tuple[int, int, int] | None:
     """The offset, timestamp and leader epoch of the first record that is no older."""
     for segment in segments:
@@ -25,16 +82,15 @@ def find_time(
             if header.max_timestamp < timestamp or header.last_offset < start:
                 continue
             if header.base_offset >= start:
-                found = first_record_at_or_after(batch, timestamp)
+                found = walks.over(batch, first_record_at_or_after, timestamp)
             else:
-                records = _times_within(batch, start, below)
-                found = next((each for each in records if each[1] >= timestamp), None)
+                found = walks.over(batch, _first_from, start, timestamp)
             if found:
                 return (*found, header.leader_epoch) if found[0] < below else None
     return None
 
 
-def find_latest_time(segments: Sequence[Segment], start: int, below: int) -> int:
+def find_latest_time(segments: Sequence[Segment], start: int, below: int, walks: Walks) -> int:
     """The greatest timestamp between two offsets, or -1."""
     latest = -1
     for segment in reversed(segments):
@@ -54,7 +110,8 @@ def find_latest_time(segments: Sequence[Segment], start: int, below: int) -> int
             if start <= header.base_offset and header.last_offset < below and header.count:
                 latest = header.max_timestamp
             else:
-                latest = max([latest, *(time for _, time in _times_within(batch, start, below))])
+                stop = min(below, header.last_offset + 1)
+                latest = max(latest, walks.over(batch, _latest_within, start, stop))
             if latest == segment.max_timestamp:
                 break
     return latest
@@ -71,7 +128,19 @@ def _batches_from(
         yield header, batch
 
 
-def _times_within(batch: memoryview, start: int, below: int) -> Iterator[tuple[int, int]]:
-    for record in iter_records(batch):
-        if start <= record.offset < below:
+def _first_from(batch: Buffer, start: int, timestamp: int) -> tuple[int, int] | None:
+    return next((each for each in _times_from(batch, start) if each[1] >= timestamp), None)
+
+
+def _latest_within(batch: Buffer, start: int, below: int) -> int:
+    return max((time for offset, time in _times_from(batch, start) if offset < below), default=-1)
+
+
+def _times_from(batch: Buffer, start: int) -> Iterator[tuple[int, int]]:
+    header = read_header(batch)
+    records = memoryview(decompress(header.codec, memoryview(batch)[HEADER_SIZE:]))
+    walk = Walk(records, None, header.count, header.base_timestamp)
+    walk.longest_copied = 0
+    for record in read_records(walk, header):
+        if record.offset >= start:
             yield record.offset, record.timestamp

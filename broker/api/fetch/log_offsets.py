@@ -30,7 +30,9 @@ from ....protocol.messages.offset_for_leader_epoch import (
     OffsetForLeaderPartition,
     OffsetForLeaderTopicResult,
 )
+from ....storage.log.timestamps import PutOff, ThreadedWalks
 from ....storage.steps import LogBusy
+from ...host import Pool
 from ...replication.replica import Replica
 from ..access import PER_ITEM
 from ..caller import Caller
@@ -54,24 +56,27 @@ _NO_MATCH = (-1, -1, -1)
 @handles(LIST_OFFSETS, needs=PER_ITEM)
 def list_offsets(caller: Caller, request: ListOffsetsRequest) -> Answer[ListOffsetsResponse]:
     busy: list[Replica] = []
-    response = _list_offsets(caller, request, busy)
-    return _list_offsets_later(caller, request, busy) if busy else response
+    walks = ThreadedWalks()
+    response = _list_offsets(caller, request, busy, walks)
+    return _list_offsets_later(caller, request, busy, walks) if busy or walks.waiting else response
 
 
 async def _list_offsets_later(
-    caller: Caller, request: ListOffsetsRequest, busy: list[Replica]
+    caller: Caller, request: ListOffsetsRequest, busy: list[Replica], walks: ThreadedWalks
 ) -> ListOffsetsResponse:
     while True:
         for replica in busy:
             while replica.log.is_busy:
                 await replica.changed()
-        response = _list_offsets(caller, request, busy := [])
-        if not busy:
+        if walks.waiting:
+            await caller.broker.host.workers.run(Pool.CPU, walks.run)
+        response = _list_offsets(caller, request, busy := [], walks)
+        if not busy and not walks.waiting:
             return response
 
 
 def _list_offsets(
-    caller: Caller, request: ListOffsetsRequest, busy: list[Replica]
+    caller: Caller, request: ListOffsetsRequest, busy: list[Replica], walks: ThreadedWalks
 ) -> ListOffsetsResponse:
     """Adds to `busy` the replicas whose logs have first to read something in the background."""
     asked = Counter(
@@ -95,8 +100,10 @@ def _list_offsets(
                 elif asked[topic.name, item.partition_index] > 1:
                     raise KafkaError(ErrorCode.INVALID_REQUEST)
                 else:
-                    match = _look_up(caller, request, topic.name, item)
+                    match = _look_up(caller, request, topic.name, item, walks)
                     result.offset, result.timestamp, result.leader_epoch = match
+            except PutOff:
+                pass  # It waits in `walks`.
             except LogBusy:
                 busy += filter(None, [caller.broker.replicas.get(topic.name, item.partition_index)])
             except KafkaError as error:
@@ -155,7 +162,11 @@ def _segment_starts(
 
 
 def _look_up(
-    caller: Caller, request: ListOffsetsRequest, topic: str, item: ListOffsetsPartition
+    caller: Caller,
+    request: ListOffsetsRequest,
+    topic: str,
+    item: ListOffsetsPartition,
+    walks: ThreadedWalks,
 ) -> tuple[int, int, int]:
     check_isolation(request.isolation_level)
     time = _time_asked(caller, item)
@@ -177,9 +188,9 @@ def _look_up(
         below = replica.high_watermark
     match = None
     if time == _MAX_TIMESTAMP:
-        match = log.offset_of_max_time(below)
+        match = log.offset_of_max_time(below, walks)
     elif time != _LATEST:
-        match = log.offset_for_time(time, below)
+        match = log.offset_for_time(time, below, walks)
     if match is not None:
         return match
     if request.replica_id == _CONSUMER and not replica.knows_latest_offset:

@@ -28,6 +28,8 @@ _log = logging.getLogger(__name__)
 
 _RECORDS_AT_A_TIME = 5000
 _DECODED_AT_A_TIME = 200
+# A quota may be raised while a download waits for it.
+_QUOTA_LOOK_SECONDS = 0.5
 
 
 class _Download(StreamingResponse):
@@ -85,7 +87,8 @@ async def _all_lines(
         if not page.left:
             return
         after = page.reached
-        await trio.sleep(snapshot.client.reading_pause())
+        while pause := snapshot.client.reading_pause():
+            await trio.sleep(min(pause, _QUOTA_LOOK_SECONDS))
 
 
 async def _lines(snapshot: Snapshot, hits: list[Hit]) -> Iterator[Buffer]:

@@ -189,13 +189,23 @@ class Scan:
                 data = await expanded(batch.header, batch.data)
                 size += len(data)
                 if time is None:
-                    first = time = await _time_of_first(log, batch, data)
+                    first = time = await self._time_of_first(log, batch, data)
                 time = await self._sift(log, batch, data, unread, time)
         if size < _MOST_FETCH_BYTES // 2:
             lane.fetch_bytes = min(4 * lane.fetch_bytes, _MOST_FETCH_BYTES)
         if self._forward:
             return self._rank(time or 0, log.index, lane.unread.start)
         return self._rank(2**63 if first is None else first, log.index, lane.unread.stop - 1)
+
+    async def _time_of_first(self, log: Log, batch: Batch, data: Buffer) -> int:
+        """Of the batch's first record that is not deleted."""
+        own = 0
+        for record in _records(batch, data):
+            if record.offset >= log.start:
+                own = max(record.timestamp, 0)
+                break
+            await self._pause_after(_RECORD_WORK + size_of(record))
+        return await log.latest_time(batch.header.base_offset, own)
 
     async def _sift(self, log: Log, batch: Batch, data: Buffer, unread: range, time: int) -> int:
         """Offers a batch's matches. `time` is that of the record before, and then of its last."""
@@ -278,11 +288,3 @@ def _records(batch: Batch, data: Buffer) -> Iterable[Record]:
     walk = Walk(data, None, batch.header.count, batch.header.base_timestamp)
     walk.longest_copied = SLICE_BYTES
     return read_records(walk, batch.header)
-
-
-async def _time_of_first(log: Log, batch: Batch, data: Buffer) -> int:
-    """Of the first record that is not deleted."""
-    times = (each.timestamp for each in _records(batch, data) if each.offset >= log.start)
-    is_cut = batch.header.base_offset < log.start  # Then there may be many to pass.
-    own = await trio.to_thread.run_sync(next, times, 0) if is_cut else next(times, 0)
-    return await log.latest_time(batch.header.base_offset, max(own, 0))

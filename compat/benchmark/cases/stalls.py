@@ -20,18 +20,16 @@ from harness.names import free_port
 from harness.requests import Topic, batch
 from harness.waiting import wait_until
 from harness.wire import Wire
-from klamm.protocol.compression import Codec
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.storage.checkpoint import CHECKPOINT_FILE
 
-from .. import crowds
+from .. import crowds, large_records
 from ..bench import new_cluster
 from ..crowds import Group, add_topics, wait_until_idle
 from ..measures import MB, less
 from ..replay import Load, producing
 from ..report import NO_SYNC
-from .console import milliseconds_for
 
 RUNS = 3
 PROGRAM = Path(__file__).parents[1] / "programs" / "timed_loop.py"
@@ -168,21 +166,11 @@ def fetches(bench):
 
 
 def console(bench):
-    port, size = free_port(), bench.scaled(200 * MB)
-    shapes = {"small records": [bytes(1000)] * (size // 1000), "one record": [bytes(size)]}
-    with Broker(bench, arguments=["--http-port", port]) as broker, Wire(broker.node) as wire:
-        milliseconds_for(port, "/")
-        for shape, values in shapes.items():
-            topic = Topic.create(wire)
-            topic.append(batch(*values, codec=Codec.ZSTD))
-            for work, query in ("page", ""), ("search", "?q=absent"):
-                broker.row(
-                    f"Console {work} on a batch that expands to {size // MB} MB, {shape}",
-                    partial(
-                        broker.stall, milliseconds_for, port, f"/topics/{topic.name}/records{query}"
-                    ),
-                    runs=1,
-                )
+    port, registry_port = free_port(), free_port()
+    arguments = ["--http-port", port, "--registry-port", registry_port]
+    with Broker(bench, arguments=arguments) as broker, Wire(broker.node) as wire:
+        for label, visit in large_records.visits(wire, port, registry_port, bench.scaled(200 * MB)):
+            broker.row(label, partial(broker.stall, visit), runs=1)
 
 
 def fill(cluster, topic, size):

@@ -39,6 +39,22 @@ def test_each_condition(name, found, missed):
     assert [text for text in found + missed if finds(RECORD, **{name: text})] == found
 
 
+@pytest.mark.parametrize(
+    ("stored", "shown"),
+    [(b'{"id":1}', '{"id": 1}'), (b"\0\0\xff", r"\x00\x00\xff"), (b"two\n lines", "two lines")],
+)
+def test_what_is_copied_from_a_row_finds_it(stored, shown):
+    record = Record(stored, None, [("h", stored)])
+    assert (
+        finds(record, key=shown) and finds(record, header=f"h={shown}") and finds(record, q=shown)
+    )
+    assert not finds(Record(stored + b"!", None), key=shown)
+
+
+def test_a_space_that_json_does_not_know_is_looked_for():
+    assert finds(Record(None, "Prix\xa0: 5".encode()), q="prix\xa0: 5")
+
+
 def test_every_condition_must_hold():
     assert finds(RECORD, key="order-1", q="josé", field="a=1")
     assert not finds(RECORD, key="order-1", q="josé", field="a=2")

@@ -1,6 +1,7 @@
 """Records under a schema: shown and searched as JSON, and sent as JSON."""
 
 import json
+import re
 
 import pytest
 from confluent_kafka.admin import (
@@ -12,7 +13,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 from support.console import HOSTILE, ConsoleProcess
-from support.registry import TEXT, Registry, record
+from support.registry import TEXT, Registry, record, reference
 from support.security import ACLS_ON
 
 RECORDS = "/topics/orders/records"
@@ -57,6 +58,28 @@ def test_a_record_is_sent_as_json_and_shown_and_found_as_json(console):
     assert "<script>window" not in page.body
     found = console.get(f"{RECORDS}?q=123456").text  # which the bytes do not spell
     assert ("hacked" in found, "jam" in found) == (True, False)
+
+
+def test_a_search_covers_small_large_and_plain_records_and_names_what_it_could_not_decode(console):
+    registry = Registry(console.registry_url)
+    registry.register("item", record("Item", label=TEXT))
+    order = record(item={"type": "Item"}, count={"type": "int"})
+    registry.register("orders-value", order, references=[reference("Item", "item")])
+    for name, count in (("tea", 123456), ("jam" * 100_000, 123456), ("jam", 1)):
+        value = json.dumps({"item": {"label": name}, "count": count})
+        assert console.submit(RECORDS, value=value, encode_value="on").status == 303
+    console.produce("orders", [b'{"count":123456}', b'{"count":2}'])
+
+    for query in ("q=123456", "field=count=123456"):
+        page = console.get(f"{RECORDS}?{query}")
+        assert re.findall('data-place="0-(.)"', page.body) == ["3", "1", "0"]
+        assert "could not be decoded" not in page.text
+    lines = console.get(f"{RECORDS}.jsonl?field=count=123456").body.splitlines()
+    names = [json.loads(it).get("decoded_value", {}).get("item") for it in lines]
+    assert names == [{"label": "tea"}, {"label": "jam" * 100_000}, None]
+
+    console.produce("orders", [b"\0\0\0\1\0?"])
+    assert "Only their bytes were searched" in console.get(f"{RECORDS}?q=absent").text
 
 
 def test_a_key_and_a_protobuf_message_of_choice(console):
