@@ -153,7 +153,7 @@ def test_a_download_that_cannot_be_finished_fails(page, console):
     write(console, ({"value": f"{n:1000}"} for n in range(2000)))
     page.goto(RECORDS)
     # It waits after its first records. The quotas of other tests are still overdrawn.
-    with console.quota("consumer_byte_rate", 1, user=None):
+    with console.quota("consumer_byte_rate", 1, user="ANONYMOUS", client_id=None):
         with page.expect_download() as download:
             follow(page, "Download the records")
         assert console.submit("/topics/orders/delete", confirm="orders").status == 303
