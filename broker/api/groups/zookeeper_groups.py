@@ -45,14 +45,20 @@ async def describe(caller: Caller, request: ZooKeeperGroupRequest) -> ZooKeeperG
     owners = await consumers.owners(group)
     offsets = await consumers.all_offsets(group)
     existing = caller.broker.cluster.image.topics
+    partitions = []
+    for topic, index in sorted({*owners, *offsets}):
+        if topic not in existing or not sees(topic):
+            continue
+        if (offset := offsets.get((topic, index), -1)) is None:
+            message = f"In ZooKeeper, the offset of {group!r} for {topic}-{index} is not a number."
+            raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, message)
+        if index < len(existing[topic].partitions):  # An earlier topic may have had more.
+            owner = owners.get((topic, index))
+            partitions.append(Partition(topic=topic, index=index, owner=owner, offset=offset))
     return ZooKeeperGroupResponse(
         members=[
             Member(member_id=name, topics=list(filter(sees, topics)))
             for name, topics in members.items()
         ],
-        partitions=[
-            Partition(topic=at[0], index=at[1], owner=owners.get(at), offset=offsets.get(at, -1))
-            for at in sorted({*owners, *offsets})
-            if at[0] in existing and sees(at[0])
-        ],
+        partitions=partitions,
     )

@@ -56,10 +56,12 @@ async def fetch(caller: Caller, request: OffsetFetchRequest) -> OffsetFetchRespo
         except KafkaError as error:
             code = error.code
         partitions = [
-            OffsetFetchResponsePartition(
+            OffsetFetchResponsePartition(partition_index=index, committed_offset=offset)
+            if (offset := offsets.get(index)) is not None
+            else OffsetFetchResponsePartition(
                 partition_index=index,
-                committed_offset=offsets.get(index, -1),
-                error_code=ErrorCode.NONE if index in offsets else code,
+                committed_offset=-1,
+                error_code=ErrorCode.UNKNOWN_SERVER_ERROR if index in offsets else code,
             )
             for index in indexes
         ]

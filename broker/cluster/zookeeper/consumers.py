@@ -50,7 +50,8 @@ class Consumers:
         found = await self._by_partition(f"{_path_of(group)}/owners")
         return {at: data.decode(errors="replace").rpartition("-")[0] for at, data in found.items()}
 
-    async def all_offsets(self, group: str) -> dict[tuple[str, int], int]:
+    async def all_offsets(self, group: str) -> dict[tuple[str, int], int | None]:
+        """None where a znode holds no number."""
         found = await self._by_partition(f"{_path_of(group)}/offsets")
         return {at: _offset_in(data) for at, data in found.items()}
 
@@ -83,8 +84,10 @@ class Consumers:
                     return
             raise Unavailable  # Someone is deleting the group.
 
-    async def offsets(self, group: str, topic: str, indexes: Sequence[int]) -> dict[int, int]:
-        """Of those partitions that have one."""
+    async def offsets(
+        self, group: str, topic: str, indexes: Sequence[int]
+    ) -> dict[int, int | None]:
+        """Of those partitions that have a znode; None where it holds no number."""
         paths = [f"{_path_of(group)}/offsets/{topic}/{index}" for index in indexes]
         with _as_refusal():
             await self._session.sync()
@@ -104,10 +107,8 @@ def _topics_in(data: bytes) -> list[str]:
     return sorted(registration.subscription) if registration.pattern == "static" else []
 
 
-def _offset_in(data: bytes) -> int:
-    if not _OFFSET.fullmatch(data) or not -(2**63) <= int(data) < 2**63:
-        raise KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, "An offset in ZooKeeper is no number.")
-    return int(data)
+def _offset_in(data: bytes) -> int | None:
+    return int(data) if _OFFSET.fullmatch(data) and -(2**63) <= int(data) < 2**63 else None
 
 
 def _path_of(group: str) -> str:

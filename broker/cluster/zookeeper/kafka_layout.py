@@ -22,7 +22,7 @@ DELETIONS = "/admin/delete_topics"
 UNSERVED = ("reassign_partitions", "preferred_replica_election")
 DIRECTORIES = (
     *("/brokers", BROKER_IDS, TOPICS, "/cluster"),
-    *("/config", TOPIC_CONFIGS, CONFIG_CHANGES, ADMIN, DELETIONS),
+    *("/config", TOPIC_CONFIGS, CONFIG_CHANGES, ADMIN, DELETIONS, CONSUMERS),
 )
 
 

@@ -8,13 +8,15 @@ from random import Random
 import pytest
 import trio
 from klamm.broker.host import Pool
-from klamm.protocol import message_sets
+from klamm.protocol import message_sets, walk
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.message_sets import Message, read_messages, to_messages, unwrap, wrap
 from klamm.protocol.messages.fetch import FETCH, FetchPartition
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.records import Codec, Record, build_batch, build_marker, read_header, stamp
+from support.forms import FORMS, interpreted
 from support.simulated import fetch_request, produce_request, simulated
+from support.transaction_requests import Session
 from support.work import Work
 
 CODECS = (Codec.NONE, Codec.GZIP, Codec.SNAPPY, Codec.LZ4)
@@ -58,6 +60,75 @@ async def test_a_marker_at_the_end_does_not_cut_the_wait_short(cluster):
     assert trio.current_time() - began == pytest.approx(5, abs=0.1)
 
 
+async def read_to_the_end(cluster, version, limit):
+    """As a consumer does: each fetch begins after the last message. Also returns the last error."""
+    found, offset = [], 0
+    while True:
+        response = await cluster.request(FETCH, fetch_request("t", offset, 0, limit), version)
+        [data] = response.responses[0].partitions
+        if not data.records:
+            return found, data.error_code
+        for outer in read_messages(data.records):
+            messages = list(unwrap(outer)) if outer.codec else [outer]
+            base = outer.offset - messages[-1].offset
+            found += [(base + m.offset, m.value) for m in messages if base + m.offset >= offset]
+        assert found[-1][0] >= offset
+        offset = found[-1][0] + 1
+
+
+@pytest.mark.parametrize("version", [0, 3])
+@simulated()
+async def test_an_old_consumer_reads_every_transaction(cluster, version):
+    await cluster.create_topic("t")
+    session = Session("till", 2, cluster.now)
+
+    async def send(ask):
+        return session.take(await cluster.request(*ask))
+
+    await cluster.create_topic("__transaction_state")
+    await trio.sleep(1)
+    await send(session.init())
+    for value, committed in ((b"committed", True), (b"aborted", False), (b"open", None)):
+        await send(session.produce("t", value))
+        if committed is not None:
+            await send(session.end(committed))
+        await trio.sleep(1)
+    for limit in (1, 1 << 20):
+        expected = [(0, b"committed"), (2, b"aborted"), (4, b"open")]
+        assert await read_to_the_end(cluster, version, limit) == (expected, ErrorCode.NONE)
+
+
+@pytest.mark.parametrize("codec", [Codec.NONE, Codec.LZ4])
+@simulated()
+async def test_an_old_consumer_reads_what_compaction_leaves(cluster, codec):
+    compacted = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0"}
+    await cluster.create_topic("t", configs=compacted | {"internal.segment.bytes": "1000"})
+    random = Random(1)
+    for number in range(40):  # A producer's last batch stays even when it is empty.
+        records = [Record(b"%d" % random.randrange(30), random.randbytes(9)) for _ in range(4)]
+        producer = {"producer_id": number, "producer_epoch": 0, "base_sequence": 0}
+        batch = build_batch(records, cluster.now(), codec=codec, **producer)
+        await cluster.request(PRODUCE, produce_request("t", batch), 12)
+    await cluster.brokers[1].services.replicas.maintain()
+    left = [(record.offset, record.value) for record in await cluster.consume("t")]
+    assert len(left) < 80
+    for version in (0, 3):
+        for limit in (1, 200, 1 << 20):
+            assert await read_to_the_end(cluster, version, limit) == (left, ErrorCode.NONE)
+
+
+@simulated()
+async def test_an_old_consumer_gets_all_that_comes_before_zstd_and_then_the_cause(cluster):
+    await cluster.create_topic("t")
+    for codec in (*CODECS, Codec.ZSTD, Codec.NONE):
+        batch = build_batch([Record(None, b"x")], cluster.now(), codec=codec)
+        await cluster.request(PRODUCE, produce_request("t", batch), 12)
+    before = [(offset, b"x") for offset in range(len(CODECS))]
+    for version in (0, 3):
+        found = await read_to_the_end(cluster, version, 1 << 20)
+        assert found == (before, ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)
+
+
 @simulated()
 async def test_a_large_batch_comes_whole_and_leaves_nothing_pinned(cluster):
     await cluster.create_topic("t")
@@ -99,7 +170,10 @@ async def test_a_set_that_is_too_large_is_refused_without_reading_all_of_it(clus
 
 @pytest.mark.parametrize("magic", [0, 1])
 @pytest.mark.parametrize("codec", CODECS)
-def test_records_come_whole_wherever_the_pieces_are_cut(codec, magic, monkeypatch):
+@pytest.mark.parametrize("form", FORMS)
+def test_records_come_whole_wherever_the_pieces_are_cut(form, codec, magic, monkeypatch):
+    for name in ("Walk", "whole_records") if form == "interpreted" else ():
+        monkeypatch.setattr(message_sets, name, getattr(interpreted(walk), name))
     random = Random(codec)
     fields = [None, *(random.randbytes(size) for size in (0, 1, 60, 63, 64, 65, 128, 9000))]
     records = [
