@@ -31,7 +31,7 @@ from .validation import Allowance, BatchRules, TooHeavy, validate
 from .walk import Walk, whole_records
 
 #: What one compressed message from a producer may expand to.
-MAX_WRAPPED_BYTES = 64 << 20
+MAX_WRAPPED_BYTES = 32 << 20
 
 _PREFIX = struct.Struct(">qi")
 _START = struct.Struct(">IBB")

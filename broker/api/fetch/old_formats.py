@@ -26,8 +26,8 @@ from .regions import check_regions
 # This waits in a task, which does not notice that its client has left.
 _LONGEST_WAIT_SECONDS = 30
 _FORMAT_1_FROM_VERSION = 2
-# Converting is slow and its result is held in memory. So a reply takes only this much of the logs,
-# in equal shares for its partitions, and one batch of each if that is more.
+# Converting is slow and its result is held in memory. So a reply takes no further partition once
+# it has this size, and of each partition only this much, or one batch.
 _MOST_BYTES, _MOST_BYTES_OF_ONE = 8 << 20, 1 << 20
 
 _Place = tuple[str, int]
@@ -87,16 +87,18 @@ class _Conversion:
         """Returns the partitions that had nothing to show, and whose offsets have moved on."""
         parts = {(t.topic, d.partition_index): d for t in response.responses for d in t.partitions}
         self._found |= parts
-        with_records = sum(1 for data in parts.values() if data.records)
-        share = min(_MOST_BYTES // max(with_records, 1), _MOST_BYTES_OF_ONE)
+        in_turn = list(parts.items())
+        if sum(len(data.records or b"") for data in parts.values()) > _MOST_BYTES_OF_ONE:
+            # Not all may fit, and a client before version 3 always asks in the same order.
+            self._broker.host.random.shuffle(in_turn)
         passed = []
         with ExitStack() as pinned:
             for data in parts.values():
                 if isinstance(data.records, Region):
                     pinned.callback(data.records.release)
-            for place, data in parts.items():
+            for place, data in in_turn:
                 try:
-                    if not data.error_code and await self._convert(place, data, share):
+                    if not data.error_code and await self._convert(place, data):
                         passed.append(place)
                 except KafkaError as error:
                     data.error_code, data.high_watermark, data.records = error.code, -1, b""
@@ -104,20 +106,20 @@ class _Conversion:
                         data.error_code = ErrorCode.NOT_LEADER_OR_FOLLOWER
         return passed
 
-    async def _convert(self, place: _Place, data: PartitionData, share: int) -> bool:
+    async def _convert(self, place: _Place, data: PartitionData) -> bool:
         stored, data.records = data.records, b""
         wanted, workers = self._wanted[place], self._broker.host.workers
         replica = self._broker.replicas.get(*place)
         # Only the topics of releases before 4.0 have that setting.
         if replica and not getattr(replica.config, "message_downconversion_enable", True):
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION)
-        if not stored or (self._size and self._size >= self._room):
+        if not stored or (self._size and self._size >= min(self._room, _MOST_BYTES)):
             return False
         if isinstance(stored, Region):
             if stored.cold:
                 await check_regions(workers, [stored])
             first = read_header(stored.read_at(0, HEADER_SIZE))
-            stored = stored.read_at(0, max(first.size, share))
+            stored = stored.read_at(0, max(first.size, _MOST_BYTES_OF_ONE))
         assert isinstance(stored, bytes)
         room = min(wanted.partition_max_bytes, self._room - self._size)
         convert = partial(self._messages_in, stored, wanted.fetch_offset, room)

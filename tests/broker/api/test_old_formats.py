@@ -7,6 +7,7 @@ from random import Random
 
 import pytest
 import trio
+from klamm.broker.api.fetch import old_formats
 from klamm.broker.host import Pool
 from klamm.protocol import message_sets, walk
 from klamm.protocol.errors import ErrorCode
@@ -219,17 +220,24 @@ def test_a_reply_ends_soon_after_batches_that_expand_a_lot():
 
 
 @simulated()
-async def test_a_large_fetch_gets_a_share_of_each_partition(cluster):
-    await cluster.create_topic("t", partitions=10)
-    value = bytes(300_000)
-    for index in [*range(10)] * 4:
+async def test_a_large_fetch_is_cut_down_and_starves_no_partition(cluster, monkeypatch):
+    monkeypatch.setattr(old_formats, "_MOST_BYTES", 200_000)
+    monkeypatch.setattr(old_formats, "_MOST_BYTES_OF_ONE", 100_000)
+    await cluster.create_topic("t", partitions=6)
+    value = bytes(30_000)
+    for index in [*range(6)] * 4:
         await cluster.produce("t", value, index=index)
-    request = fetch_request("t", 0, 0, 50 << 20)
-    assert await read(cluster, request) == {0: [(n, value) for n in range(3)]}
+    request, served = fetch_request("t", 0), set()
     request.topics[0].partitions = [
-        FetchPartition(partition=index, partition_max_bytes=50 << 20) for index in range(10)
+        FetchPartition(partition=index, partition_max_bytes=50 << 20) for index in range(6)
     ]
-    assert await read(cluster, request) == {index: [(0, value), (1, value)] for index in range(10)}
+    for _ in range(12):
+        found = await read(cluster, request)
+        assert list(found) == [*range(6)]
+        assert sorted(found.values()) == [[]] * 3 + [[(n, value) for n in range(3)]] * 3
+        served |= {index for index in found if found[index]}
+    assert len(served) == 6
+    assert not any(cluster.brokers[1].replica("t", index).log.readers.pinned for index in served)
 
 
 @simulated()
