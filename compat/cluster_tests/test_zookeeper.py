@@ -13,6 +13,8 @@ from harness.brokers import KLAMM, Cluster, KlammNode
 from harness.names import LOOPBACK, free_port, unique
 from harness.processes import Process, run
 from harness.zookeeper import ZooKeeper
+from kazoo.client import KazooClient
+from kazoo.exceptions import NoAuthError
 from klamm.broker.cluster.store import ClusterError
 from klamm.broker.cluster.zookeeper.kazoo_session import KazooSession
 from klamm.broker.cluster.zookeeper.store import ZooKeeperStore
@@ -62,6 +64,19 @@ class TestZooKeeper(StoreContract):
         for stranger in (login("klamm:wrong"), {}):
             with pytest.raises(ClusterError, match="denies access"):
                 await connect(stranger)
+
+    async def test_consumers_may_write_under_a_protected_root(self, connect, place):
+        await connect({"zookeeper.digest.credentials": "klamm:right"})
+        consumer = KazooClient(place["zookeeper.connect"])
+        consumer.start(60)
+        try:
+            assert consumer.get_children("/consumers") == []
+            consumer.create("/consumers/billing/ids", makepath=True)
+            with pytest.raises(NoAuthError):
+                consumer.create("/other")
+        finally:
+            consumer.stop()
+            consumer.close()
 
     async def test_a_sasl_login_from_a_jaas_file_keeps_others_out(self, connect, tmp_path, caplog):
         jaas = tmp_path / "jaas.conf"

@@ -9,6 +9,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from harness import java
+from harness.admin import create_topic, partitions_of
 from harness.brokers import KLAMM, Cluster
 from harness.names import LOOPBACK, free_port
 from harness.processes import Process, run
@@ -129,6 +130,23 @@ def test_two_consumers_share_partitions_and_resume(old, wire, znodes, group):
     with consumer(old, topic.name, group, "--max-messages=4") as third:
         assert third.wait() == 0
         assert read_by(third) == sent
+
+
+@pytest.mark.only("klamm")
+def test_a_consumer_reads_on_after_its_partitions_leader_dies(cluster, group):
+    topic, sent = create_topic(cluster, 3), []
+    with (
+        consumer(cluster, topic, group, "--from-beginning") as reader,
+        Producer({"bootstrap.servers": cluster.bootstrap, "log_level": 0}) as producer,
+    ):
+        for turn in range(2):
+            if turn:
+                cluster.node(partitions_of(cluster, topic)[0].leader).kill()
+            for index in range(3):
+                sent.append(f"v-{turn}-{index}")
+                producer.produce(topic, sent[-1], partition=index)
+            assert producer.flush(60) == 0
+            reader.wait_until(lambda: sorted(set(read_by(reader))) == sent, "the records")
 
 
 def test_old_and_new_clients_read_each_other_in_every_codec(old, wire, group, tmp_path):

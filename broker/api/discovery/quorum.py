@@ -4,8 +4,10 @@ Brokers do not vote here. Tools need a leader that is a voter, so the controller
 file or the ZooKeeper that keeps the log, and the other brokers observe.
 """
 
+from contextlib import suppress
+
 from ....protocol.acl import Operation
-from ....protocol.errors import ErrorCode
+from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages.describe_quorum import (
     DESCRIBE_QUORUM,
     DescribeQuorumRequest,
@@ -22,6 +24,8 @@ from ..caller import Caller
 from ..registry import handles
 
 _TOPIC = "__cluster_metadata"
+# A health check should hear that ZooKeeper hangs before it gives up on the broker.
+_PATIENCE_MS = 5000
 
 
 @handles(DESCRIBE_QUORUM, needs=OnCluster(Operation.DESCRIBE))
@@ -29,10 +33,12 @@ async def describe_quorum(caller: Caller, request: DescribeQuorumRequest) -> Des
     asked = [(t.topic_name, [p.partition_index for p in t.partitions]) for t in request.topics]
     if asked != [(_TOPIC, [0])]:
         return _refuse_each(asked, ErrorCode.UNKNOWN_TOPIC_OR_PARTITION, "No such metadata log.")
-    cluster = caller.broker.cluster
+    cluster, leader = caller.broker.cluster, -1
     if cluster.in_contact:
-        await cluster.propose(lambda _: Decision(None))  # Reads the log to its end.
-    leader, end = cluster.controller_id, cluster.image.index
+        with suppress(KafkaError):
+            await cluster.propose(lambda _: Decision(None), _PATIENCE_MS)  # Reads to the log's end.
+            leader = cluster.controller_id
+    end = cluster.image.index
     if leader == -1:
         message = "This broker is out of contact with the metadata log."
         return _refuse_each(asked, ErrorCode.NOT_LEADER_OR_FOLLOWER, message)
