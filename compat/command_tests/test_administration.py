@@ -15,6 +15,7 @@ from harness.waiting import wait_until
 from harness.wire import Wire
 from klamm.protocol.messages import produce
 from klamm.protocol.records import Record, build_batch
+from support.leftovers import closing_producer
 
 
 def test_a_user_logs_in_and_may_do_what_its_acls_allow(managed):
@@ -110,7 +111,7 @@ def test_an_open_transaction_is_found_and_aborted(broker, topic):
 
     klamm.run(f"transactions abort {name}")
     wait_until(lambda: klamm.run(f"consume {topic}").stdout == "later\n")
-    with pytest.raises(KafkaException):
+    with closing_producer(producer), pytest.raises(KafkaException):
         producer.commit_transaction(60)
 
 

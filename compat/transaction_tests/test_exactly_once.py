@@ -13,6 +13,7 @@ from harness.processes import Process, run
 from harness.requests import LATEST
 from harness.waiting import wait_until
 from klamm.broker.coordinators.placement import partition_for
+from support.leftovers import closing_producer
 from support.transaction_requests import READ_COMMITTED
 
 HERE = Path(__file__).parent
@@ -78,7 +79,7 @@ def test_librdkafka_learns_that_it_is_fenced(broker, topic):
     old.list_topics(topic, timeout=60)
     begin_and_send(old, topic, b"old")
     transactional(broker, topic)
-    with pytest.raises(KafkaException) as raised:
+    with closing_producer(old), pytest.raises(KafkaException) as raised:
         old.commit_transaction(60)
     assert raised.value.args[0].code() == KafkaError._FENCED
 

@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import confluent_kafka
+from support.leftovers import closing_producer
 
 PATIENCE = 60
 PROTOCOLS = ["classic", "consumer"]
@@ -105,8 +106,7 @@ class Clients(contextlib.ExitStack):
 
     def producer(self, **settings):
         producer = Producer(self._common | {"linger.ms": 0} | _dotted(settings))
-        self.callback(producer.purge)
-        return producer
+        return self.enter_context(closing_producer(producer))
 
     def member(self, topic, group="billing", protocol="classic", **settings):
         defaults = {

@@ -67,6 +67,9 @@ class Copier:
         self.position = max(stored.offset, 0)
         self._stepped = threading.Semaphore(0)
 
+    def close(self):
+        self._producer.close()
+
     def step(self, commit=True):
         producer = self._producer
         producer.begin_transaction()
@@ -134,7 +137,7 @@ def test_a_backup_under_transactional_load_restores_to_exactly_once_results(
             klamm("backup", tmp_path / "backup.tar", "--data-dir", tmp_path / "live")
         went_on_to = copier.position
         assert os.listdir(tmp_path / "live" / access.FOLDER) == ["address"]
-        del copier
+        copier.close()
     klamm("restore", tmp_path / "backup.tar", "--data-dir", tmp_path / "restored")
     with serve(tmp_path / "restored", *shape) as broker:
         copier = Copier(broker)
@@ -142,7 +145,8 @@ def test_a_backup_under_transactional_load_restores_to_exactly_once_results(
         for _ in range(3):
             copier.step()
         each_once = [b"%d" % number for number in range(copier.position)]
-        Copier(broker)  # It starts once the last transaction has all its markers.
+        copier.close()
+        Copier(broker).close()  # It starts once the last transaction has all its markers.
         assert read_committed(broker, "out", PARTITIONS) == [each_once] * PARTITIONS
         assert "ERROR" not in broker.log()
 
@@ -162,8 +166,8 @@ def test_what_is_deleted_during_a_backup_is_still_in_it(tmp_path):
         with (
             archive.new_file(tmp_path / "backup.tar") as file,
             held_still(str(live), Settings({})) as contents,
+            AdminClient(client(broker)) as admin,
         ):
-            admin = AdminClient(client(broker))
             admin.delete_topics(["gone"])["gone"].result()
             for done in admin.delete_records([TopicPartition("trimmed", 0, 20)]).values():
                 done.result()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from confluent_kafka import KafkaException, Producer
+from support.leftovers import closing_producer
 from support.security import ACLS_ON
 
 AUTHORIZER = ACLS_ON | {"super.users": "User:ANONYMOUS"}
@@ -149,7 +150,7 @@ def test_an_open_transaction_is_aborted_whole_and_never_in_one_partition(
     assert klamm("consume", "t").stdout == "later\n"
     assert reported("transactions list --open") == []
     assert "no open transaction" in klamm("transactions", "abort", "billing", status=1).stderr
-    with pytest.raises(KafkaException):
+    with closing_producer(producer), pytest.raises(KafkaException):
         producer.commit_transaction()
 
 
