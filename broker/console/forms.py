@@ -7,9 +7,11 @@ It returns `preview`, and is sent again once the visitor agrees. Or it returns `
 import re
 from collections.abc import Mapping
 from datetime import UTC
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
+import trio
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 
@@ -24,7 +26,9 @@ Form = dict[str, str]
 async def form_of(request: Request) -> Form:
     """Without its empty fields. Browsers send each line break as CR LF."""
     try:
-        fields = parse_qsl((await body_of(request)).decode(), max_num_fields=20)
+        body = (await body_of(request)).decode()
+        # In a thread, since a record's value may have a million escapes.
+        fields = await trio.to_thread.run_sync(partial(parse_qsl, body, max_num_fields=20))
     except UnicodeDecodeError:
         raise ValueError("A form must be sent in UTF-8.") from None
     return {name: text.replace("\r\n", "\n") for name, text in fields}

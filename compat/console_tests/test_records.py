@@ -78,6 +78,9 @@ def test_text_is_found_as_it_is_shown_and_filters_narrow(page, console):
     sees(page, "No record matches.")
     search(page, q="josé", **{"from": "1"})
     sees(page, "No record matches in this range.")
+    search(page, q="josé", **{"from": "yesterday"})
+    sees(page, "'yesterday' is not one of", "refused")
+    expect(page.locator("[name=q]")).to_have_value("josé")
 
 
 def test_pages_go_both_ways_in_one_order_also_from_a_hit(page, console):
@@ -225,12 +228,15 @@ def test_a_copied_time_finds_its_record_and_a_reset_shows_its_effect(page, conso
 
 def test_a_whole_record_is_copied_downloaded_and_sent_again(page, console):
     long, binary = "é" * 20_000, b"\xff\x00PNG"
-    rows = [{"key": "gone"}, {"value": long}, {"value": binary, "headers": [("h", b"\xfe")]}]
+    trace = "at a line\n" * 50 + "the cause"
+    rows = [{"key": "gone"}, {"value": long, "headers": {"trace": trace}}]
+    rows.append({"value": binary, "headers": [("h", b"\xfe")]})
     write(console, rows)
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto(RECORDS)
     expect(page.locator(".record .value .tag")).to_have_text(["binary", "tombstone"])
     page.locator("summary").nth(1).click()
+    sees(page, "the cause")
     press(page, "Copy value")
     expect(page.locator("#notice")).to_have_text("Copied.")
     assert page.evaluate("navigator.clipboard.readText()") == long

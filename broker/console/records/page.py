@@ -4,6 +4,7 @@ An address names where to read: `after` or `before` a cut, `at` a record, `from`
 else from the end that `order` puts first.
 """
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
@@ -52,9 +53,19 @@ async def records(request: Request) -> Response:
     part = request.query_params.get("part")
     if part == "state":
         return render(request, "records/state", **await _state(request))
+    try:
+        return await _read(request, _tail if part == "tail" else _page)
+    except ValueError as error:
+        topic = readable_topic(request)
+        about = {"name": topic.name, "partitions": len(topic.partitions)}
+        return render(request, "records/refused", 400, text=str(error), **about)
+
+
+async def _read(
+    request: Request, show: Callable[[Request, Snapshot, Filter], Awaitable[Response]]
+) -> Response:
     wanted = Filter(request.query_params)
     partition = number_in(request.query_params, "partition", 0)
-    show = _tail if part == "tail" else _page
     try:
         return await show(request, await snapshot_for(request, partition), wanted)
     except Deleted:
@@ -115,8 +126,9 @@ async def _page(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
     if is_step:
         return await _render(request, "records/more", **values)
     is_latest = not forward and not is_reversed and began == near
+    # Their records count as older, but only by the producers' clocks.
     shown = {hit.partition for hit in page.hits}
-    unshown = [i for i, end in reached.items() if i not in shown and end > far.get(i, end)]
+    unshown = [i for i, end in page.reached.items() if i not in shown and end > snapshot.starts[i]]
     return await _render(
         request,
         "records/page",

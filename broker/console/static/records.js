@@ -77,6 +77,7 @@ function startTail(button) {
     const section = page.querySelector("section");
     button.dataset.next = section.dataset.next;
     if (section.children.length) records.prepend(section);
+    if (section.querySelector(".record")) byId("unshown")?.remove(); // These were written last.
     byId("leaderless").replaceWith(page.getElementById("leaderless"));
     trim();
   });
