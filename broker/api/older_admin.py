@@ -20,6 +20,7 @@ from ...protocol.messages.alter_client_quotas import (
     AlterClientQuotasRequest,
     AlterClientQuotasResponse,
 )
+from ...protocol.messages.create_acls import CreateAclsRequest
 from ...protocol.messages.delete_acls import DeleteAclsRequest
 from ...protocol.messages.describe_client_quotas import DescribeClientQuotasRequest
 from ...protocol.types import NO_UUID
@@ -38,6 +39,7 @@ Answering = Callable[[Caller, Any], Any]
 Handle = Callable[[Any], Awaitable[Any]]
 
 _TOPIC, _DENIED = ResourceType.TOPIC, ErrorCode.TOPIC_AUTHORIZATION_FAILED
+_UNKNOWN_ELEMENT = -1  # of an ACL: the handler refuses it
 
 
 async def _create_topics(
@@ -195,6 +197,26 @@ async def _describe_quotas(
     return await handle(request)
 
 
+async def _describe_producers(caller: Caller, request: Any, handle: Handle) -> Any:
+    """An illegal name is just that of a topic that does not exist."""
+    response = await handle(request)
+    for topic in response.topics:
+        may_read = caller.may(Operation.READ, _TOPIC, topic.name)
+        for each in topic.partitions:
+            if each.error_code == ErrorCode.INVALID_TOPIC_EXCEPTION:
+                each.error_code = ErrorCode.UNKNOWN_TOPIC_OR_PARTITION if may_read else _DENIED
+                each.error_message = None
+    return response
+
+
+async def _create_acls(caller: Caller, request: CreateAclsRequest, handle: Handle) -> Any:
+    """Users as resources, and the operations on tokens and two-phase commits, came later."""
+    for each in request.creations:
+        if each.resource_type == ResourceType.USER or each.operation > Operation.IDEMPOTENT_WRITE:
+            each.permission_type = _UNKNOWN_ELEMENT
+    return await handle(request)
+
+
 async def _delete_acls(caller: Caller, request: DeleteAclsRequest, handle: Handle) -> Any:
     """A filter with an unknown element just matches nothing. An ACL goes to its first filter."""
     response = await handle(request)
@@ -215,6 +237,8 @@ _AROUND: dict[str, Callable[[Caller, Any, Handle], Awaitable[Any]]] = {
     "IncrementalAlterConfigs": _alter_configs,
     "AlterClientQuotas": _alter_quotas,
     "DescribeClientQuotas": _describe_quotas,
+    "DescribeProducers": _describe_producers,
+    "CreateAcls": _create_acls,
     "DeleteAcls": _delete_acls,
 }
 

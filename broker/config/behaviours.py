@@ -38,6 +38,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     mends_replies: bool = False
     #: Produce before version 3 is served, and not only advertised.
     takes_old_record_formats: bool = False
+    #: A Fetch in such a format that starts at a marker has the next batch twice.
+    repeats_batch_after_marker: bool = False
     #: A SCRAM client may repeat its own nonce before the broker's, as old librdkafka does.
     takes_doubled_scram_nonce: bool = False
     #: min.insync.replicas may be set for one broker, and is not always set for the cluster.
@@ -60,6 +62,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     drops_idle_groups_at_once: bool = False
     #: A transactional id that starts afresh still shows when its last transaction began.
     keeps_last_transaction_start: bool = False
+    #: A producer whose transaction the coordinator has aborted cannot ask for a new epoch.
+    fences_aborted_producers: bool = False
 
     # Kafka 3.9 alone
 

@@ -76,6 +76,7 @@ _REMOVED_IN_4 = (
 
 _BEFORE_4 = Behaviours(
     mends_replies=True,
+    repeats_batch_after_marker=True,
     takes_old_record_formats=True,
     takes_doubled_scram_nonce=True,
     has_min_isr_per_broker=True,
@@ -88,6 +89,7 @@ _BEFORE_4 = Behaviours(
     stores_any_acl_host=True,
     drops_idle_groups_at_once=True,
     keeps_last_transaction_start=True,
+    fences_aborted_producers=True,
 )
 
 #: Klamm when it is like no release: the newest one, but quicker, and with the older API versions.

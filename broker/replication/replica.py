@@ -143,6 +143,10 @@ class Replica:
 
     # Producers
 
+    @property
+    def is_smaller_than_min_isr(self) -> bool:
+        return len(self.state.replicas) < self.config.min_insync_replicas
+
     def append(self, batch: memoryview, header: BatchHeader, now: int, acks_all: bool) -> int:
         """Append as leader and return the base offset: for a duplicate, the original's."""
         if not self.is_leader:

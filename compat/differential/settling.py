@@ -48,6 +48,7 @@ class Aside:
         self.wire = Wire(node, "broker-1" if self._is_klamm else "aside")
         self._pair = pair
         self._mark = unique("mark")
+        self._held_up: set[str] = set()  # transactional ids
 
     def ask(self, api, version: int | None = None, **fields):
         version = self._pair.versions(api)[-1] if version is None else version
@@ -96,7 +97,7 @@ class Aside:
         # slow a run down to a halt. These have been applied, and no other case runs meanwhile.
         zookeeper = self._pair.zookeeper
         for folder in _NOTIFICATIONS:
-            for name in zookeeper.get_children(folder):
+            for name in zookeeper.get_children(folder) if zookeeper.exists(folder) else ():
                 zookeeper.delete(f"{folder}/{name}")
 
     def await_zookeeper(self, api, reply: dict) -> None:
@@ -154,31 +155,66 @@ class Aside:
         self.until(all_shows, "a sync")
 
     def await_markers(self, transactional_id: str) -> None:
-        def has_ended():
-            described = self.ask(apis.DescribeTransactions, 0, transactional_ids=[transactional_id])
-            return not described.transaction_states[0].transaction_state.startswith("Prepare")
-
-        def has_ended_in_2_8():
-            status = self._logged_status(transactional_id)
-            if status is None or status in ENDING:
-                return status is None
-            # A stranger is refused, once the coordinator has caught up with its own log.
-            stranger = {"producer_id": MADE_UP_PRODUCERS, "producer_epoch": 0}
-            fields = {"transactional_id": transactional_id, "transaction_timeout_ms": 1}
-            reply = self.ask(apis.InitProducerId, **fields, **stranger)
-            return reply.error_code != ErrorCode.CONCURRENT_TRANSACTIONS
-
+        """Until the transaction has ended, or has only markers left that cannot be written."""
         can_tell = self._is_klamm or self._pair.versions(apis.DescribeTransactions)
-        self.until(has_ended if can_tell else has_ended_in_2_8, "the end of a transaction")
+        ending = self._ending if can_tell else self._ending_in_2_8
 
-    def _logged_status(self, transactional_id: str) -> int | None:
+        def has_settled():
+            self._held_up.discard(transactional_id)
+            found = ending(transactional_id)
+            if found and self._pair.zookeeper and self._is_held_up(*found):
+                self._held_up.add(transactional_id)
+            return not found or transactional_id in self._held_up
+
+        self.until(has_settled, "the end of a transaction")
+
+    def await_held_up(self) -> None:
+        """A change of metadata may have let those transactions go on."""
+        for transactional_id in list(self._held_up):
+            self.await_markers(transactional_id)
+
+    def _ending(self, transactional_id: str) -> tuple[int, list[tuple[str, int]]] | None:
+        """The producer id and the partitions of a transaction that is ending."""
+        described = self.ask(apis.DescribeTransactions, 0, transactional_ids=[transactional_id])
+        [state] = described.transaction_states
+        partitions = [(each.topic, index) for each in state.topics for index in each.partitions]
+        is_ending = state.transaction_state.startswith("Prepare")
+        return (state.producer_id, partitions) if is_ending else None
+
+    def _ending_in_2_8(self, transactional_id: str) -> tuple[int, list[tuple[str, int]]] | None:
         """From the last records of Kafka's transaction log, since 2.8 has no call that tells."""
         log = Topic(self.wire, "__transaction_state")
         index = partition_for(transactional_id, 3)
         tail = log.fetch(max(log.end(index) - 100, 0), partition=index)
         entries = (FORMAT.decode(record) for record in reversed(records(tail)))
-        own = (value for key, value in entries if key.transactional_id == transactional_id)
-        return getattr(next(own, None), "status", None)
+        last = next((new for key, new in entries if key.transactional_id == transactional_id), None)
+        if last is None:
+            return None
+        if last.status in ENDING:
+            return last.producer_id, last.partitions
+        # A stranger is refused, once the coordinator has caught up with its own log.
+        stranger = {"producer_id": MADE_UP_PRODUCERS, "producer_epoch": 0}
+        fields = {"transactional_id": transactional_id, "transaction_timeout_ms": 1}
+        reply = self.ask(apis.InitProducerId, **fields, **stranger)
+        is_behind = reply.error_code == ErrorCode.CONCURRENT_TRANSACTIONS
+        return (last.producer_id, []) if is_behind else None
+
+    def _is_held_up(self, producer_id: int, partitions: list[tuple[str, int]]) -> bool:
+        """In 2.8 a lone broker takes no marker for a topic that wants more replicas in sync."""
+
+        def refuses(name):
+            asked = {"resource_name": name, "configuration_keys": ["min.insync.replicas"]}
+            reply = self.ask(apis.DescribeConfigs, resources=[asked | {"resource_type": 2}])
+            return any(int(each.value) > 1 for each in reply.results[0].configs)
+
+        def has_marker(name, index):
+            asked = [{"name": name, "partition_indexes": [index]}]
+            [found] = self.ask(apis.DescribeProducers, topics=asked).topics[0].partitions
+            ends = {p.producer_id: p.current_txn_start_offset < 0 for p in found.active_producers}
+            return found.error_code or ends.get(producer_id)
+
+        others = [each for each in partitions if not refuses(each[0])]
+        return len(others) < len(partitions) and all(has_marker(*each) for each in others)
 
     def group_state(self, group: str) -> str:
         return self.ask(apis.DescribeGroups, groups=[group]).groups[0].group_state

@@ -90,6 +90,8 @@ class Scene:
                 return
             if self.pair.zookeeper:
                 kafka.await_zookeeper(api, reply)
+                for aside in self.asides:
+                    aside.await_held_up()
             else:
                 kafka.await_metadata()
         elif api is apis.Metadata and request.get("allow_auto_topic_creation", True):

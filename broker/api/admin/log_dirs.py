@@ -71,7 +71,9 @@ def alter_replica_log_dirs(
             return ErrorCode.REPLICA_NOT_AVAILABLE
         return ErrorCode.UNKNOWN_TOPIC_OR_PARTITION
 
-    return _outcomes(request, outcome)
+    response = _outcomes(request, outcome)
+    response.results = [topic for topic in response.results if topic.partitions]
+    return response
 
 
 def _outcomes(
@@ -89,6 +91,5 @@ def _outcomes(
         )
         for directory in request.dirs
         for topic in directory.topics
-        if topic.partitions
     ]
     return AlterReplicaLogDirsResponse(results=results)

@@ -134,4 +134,12 @@ class _Conversion:
 
     def _messages_in(self, stored: bytes, offset: int, room: int) -> tuple[bytes, int]:
         last = max(header.last_offset for header, _ in iter_batches(stored))
+        if self._broker.settings.behaviour.repeats_batch_after_marker:
+            stored = _batch_after_leading_markers(stored) + stored
         return to_messages(stored, self._magic, offset, room), last + 1
+
+
+def _batch_after_leading_markers(stored: bytes) -> bytes:
+    if not read_header(stored).is_control:
+        return b""
+    return next((bytes(batch) for each, batch in iter_batches(stored) if not each.is_control), b"")

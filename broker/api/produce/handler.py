@@ -251,5 +251,5 @@ class _Write:
         return (
             self._caller.broker.settings.behaviour.demands_min_isr_beyond_replicas
             and self._request.acks == ALL
-            and len(replica.state.replicas) < replica.config.min_insync_replicas
+            and replica.is_smaller_than_min_isr
         )

@@ -185,7 +185,7 @@ async def _write_marker(caller: Caller, asked: markers.WritableTxnMarker) -> Fai
     rights = (Operation.CLUSTER_ACTION, Operation.ALTER)
     if not any(caller.may_on_cluster(right) for right in rights):
         return dict.fromkeys(partitions, ErrorCode.CLUSTER_AUTHORIZATION_FAILED)
-    if asked.producer_id < 0 or asked.producer_epoch < 0 or asked.transaction_version == -1:
+    if asked.producer_id < 0 or -1 in (asked.producer_epoch, asked.transaction_version):
         return dict.fromkeys(partitions, ErrorCode.INVALID_REQUEST)
     marker = Marker(
         TransactionOwner(asked.producer_id, asked.producer_epoch),

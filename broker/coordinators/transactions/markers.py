@@ -149,6 +149,11 @@ class Markers:
 
     def _append(self, marker: Marker, replica: Replica) -> None:
         producer, commit, epoch = marker.producer, marker.commit, marker.coordinator_epoch
+        demands_more = self._settings.behaviour.demands_min_isr_beyond_replicas
+        if demands_more and replica.is_smaller_than_min_isr:
+            raise KafkaError(ErrorCode.NOT_ENOUGH_REPLICAS)
+        if producer.epoch < 0:
+            raise KafkaError(ErrorCode.INVALID_PRODUCER_EPOCH)
         if marker.bumped:
             replica.log.producers.check_bumped_marker(producer.id, producer.epoch)
         if replica.topic == self._groups.topic:

@@ -5,6 +5,7 @@ from klamm.protocol.errors import ErrorCode as E
 from support import group_requests as groups
 from support.transaction_requests import READ_COMMITTED, Session, committed_in
 
+from ..identities import MADE_UP_PRODUCERS
 from ..messages import apis
 from ..steps import NEWEST, new_topic, only_like_kafka, versions
 from . import case
@@ -176,3 +177,19 @@ def an_end_may_be_repeated_but_not_reversed(twin):
 @case(releases=NEWEST)
 def an_end_that_bumps_the_epoch_may_be_repeated_too(twin):
     _ends(twin, 2)
+
+
+@case
+def a_producer_asks_for_a_new_epoch_while_its_successor_starts(twin):
+    only_like_kafka(twin)
+    old = writing(twin, new_topic(twin))
+    successor = Writer(twin)
+    assert successor.ask(successor.init()) == E.CONCURRENT_TRANSACTIONS
+    old.ask(old.init())
+
+
+@case
+def a_marker_has_an_epoch_below_none(twin):
+    topics = [{"name": new_topic(twin).name, "partition_indexes": [0, 7]}]
+    marker = {"producer_id": MADE_UP_PRODUCERS, "producer_epoch": -2, "topics": topics}
+    twin.ask(apis.WriteTxnMarkers, markers=[marker])

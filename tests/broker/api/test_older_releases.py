@@ -9,13 +9,16 @@ from klamm.protocol.messages.add_partitions_to_txn import ADD_PARTITIONS_TO_TXN
 from klamm.protocol.messages.alter_client_quotas import ALTER_CLIENT_QUOTAS
 from klamm.protocol.messages.alter_configs import ALTER_CONFIGS
 from klamm.protocol.messages.alter_partition_reassignments import ALTER_PARTITION_REASSIGNMENTS
+from klamm.protocol.messages.alter_replica_log_dirs import ALTER_REPLICA_LOG_DIRS
 from klamm.protocol.messages.alter_user_scram_credentials import ALTER_USER_SCRAM_CREDENTIALS
 from klamm.protocol.messages.create_acls import CREATE_ACLS
 from klamm.protocol.messages.create_topics import CREATE_TOPICS
 from klamm.protocol.messages.delete_acls import DELETE_ACLS
 from klamm.protocol.messages.delete_topics import DELETE_TOPICS
 from klamm.protocol.messages.describe_client_quotas import DESCRIBE_CLIENT_QUOTAS
+from klamm.protocol.messages.describe_producers import DESCRIBE_PRODUCERS
 from klamm.protocol.messages.elect_leaders import ELECT_LEADERS
+from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR
 from klamm.protocol.messages.heartbeat import HEARTBEAT
 from klamm.protocol.messages.incremental_alter_configs import INCREMENTAL_ALTER_CONFIGS
@@ -26,11 +29,13 @@ from klamm.protocol.messages.offset_fetch import OFFSET_FETCH
 from klamm.protocol.messages.produce import PRODUCE
 from klamm.protocol.messages.sync_group import SYNC_GROUP
 from klamm.protocol.messages.txn_offset_commit import TXN_OFFSET_COMMIT
+from klamm.protocol.messages.write_txn_markers import WRITE_TXN_MARKERS
 from klamm.protocol.records import Record, build_batch
 from klamm.protocol.types import NO_UUID
 from support import group_requests as groups
 from support.security import ACLS_ON
-from support.simulated import produce_request, simulated
+from support.simulated import fetch_request, produce_request, simulated
+from support.transaction_requests import Session
 
 OLD = {"like.kafka": "2.8", "offsets.topic.num.partitions": "1"}
 # Everybody may do all that no ACL is about.
@@ -220,6 +225,67 @@ async def test_any_host_is_stored_and_a_deleted_acl_is_told_once(cluster):
 async def test_too_few_replicas_are_named_before_a_bad_batch(cluster):
     await cluster.create_topic("t", configs={"min.insync.replicas": "2", "max.message.bytes": "99"})
     assert await write(cluster, b"x" * 100) == (ErrorCode.NOT_ENOUGH_REPLICAS, -1)
+    assert await mark(cluster, 0) == [ErrorCode.NOT_ENOUGH_REPLICAS]
+
+
+async def mark(cluster, epoch):
+    topics = [{"name": "t", "partition_indexes": [0]}]
+    marker = {"producer_id": 1, "producer_epoch": epoch, "topics": topics}
+    return groups.codes_in((await ask(cluster, WRITE_TXN_MARKERS, markers=[marker])).markers[0])
+
+
+@simulated(settings=OLD)
+async def test_an_old_fetch_from_a_marker_has_the_next_batch_twice(cluster):
+    await cluster.create_topic("t")
+    await mark(cluster, 0)
+    await write(cluster, b"first")
+    await write(cluster, b"second")
+    for offset, times in ((0, 2), (1, 1)):
+        reply = await cluster.request(FETCH, fetch_request("t", offset, 0), 3)
+        data = bytes(reply.responses[0].partitions[0].records)
+        assert (data.count(b"first"), data.count(b"second")) == (times, 1)
+
+
+@simulated(settings=OLD)
+async def test_a_marker_with_a_negative_epoch_is_fenced(cluster):
+    await cluster.create_topic("t")
+    assert await mark(cluster, -2) == [ErrorCode.INVALID_PRODUCER_EPOCH]
+
+
+@pytest.mark.parametrize("release", ["2.8", "3.9", "4.4"])
+def test_before_4_a_producer_stays_fenced_once_its_transaction_is_aborted(release):
+    @simulated(settings={"like.kafka": release})
+    async def run(cluster):
+        async def send(session, request):
+            code = session.take(await cluster.request(*request))
+            await trio.sleep(1)
+            return code
+
+        await cluster.create_topic("t")
+        await ask(cluster, FIND_COORDINATOR, key="w", coordinator_keys=["w"], key_type=1)
+        await trio.sleep(1)
+        old, new = Session("w", 1, None), Session("w", 1, None)
+        assert await send(old, old.init()) == await send(old, old.add("t")) == NONE
+        assert await send(new, new.init()) == ErrorCode.CONCURRENT_TRANSACTIONS
+        expected = NONE if release == "4.4" else ErrorCode.PRODUCER_FENCED
+        assert await send(old, old.init()) == expected
+
+    run()
+
+
+@simulated(settings=GUARDED)
+async def test_later_kinds_of_acl_and_illegal_names_are_just_unknown(cluster):
+    later = [acl() | {"resource_type": ResourceType.USER}, acl(operation=Operation.CREATE_TOKENS)]
+    assert codes((await ask(cluster, CREATE_ACLS, creations=later)).results) == [INVALID] * 2
+    reply = await ask(cluster, DESCRIBE_PRODUCERS, topics=[{"name": "", "partition_indexes": [0]}])
+    assert groups.codes_in(reply) == [ErrorCode.UNKNOWN_TOPIC_OR_PARTITION]
+
+
+@simulated(settings=OLD | ACLS_ON)
+async def test_a_denied_move_between_directories_repeats_the_request(cluster):
+    dirs = [{"path": "/data", "topics": [{"name": "empty", "partitions": []}]}]
+    [result] = (await ask(cluster, ALTER_REPLICA_LOG_DIRS, dirs=dirs)).results
+    assert result.topic_name == "empty"
 
 
 async def with_coordinator(cluster):
