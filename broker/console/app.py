@@ -48,8 +48,6 @@ _STATUS_OF = {
 
 
 async def serve(port: ConsolePort, brokers: Brokers, sandbox: Sandbox | None) -> None:
-    if not brokers.nodes:  # They were stopped while this was loading.
-        return
     async with trio.open_nursery() as nursery:
         console = Console(port, brokers, nursery)
         if sandbox is not None:

@@ -1,7 +1,6 @@
 """The console's port, and what the console must set up before the brokers start."""
 
 from collections.abc import Collection
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 import trio
@@ -9,6 +8,7 @@ from msgspec.structs import replace
 
 from ..config import Settings
 from ..host import Host, real_host
+from ..http.loading import load
 from ..http.port import Port
 from ..launch import Brokers
 from ..monitoring.timing import Durations, TimedWorkers
@@ -40,6 +40,5 @@ class ConsolePort(Port):
         await self._serve(brokers, None)
 
     async def _serve(self, brokers: Brokers, sandbox: "Sandbox | None") -> None:
-        # In a thread, so that clients are served meanwhile.
-        app = await trio.to_thread.run_sync(import_module, ".app", __package__)
+        app = await load(self, brokers, __package__)
         await app.serve(self, brokers, sandbox)

@@ -4,7 +4,6 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-import trio
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -25,8 +24,6 @@ _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 
 async def serve(port: Port, brokers: Brokers) -> None:
     view = View(brokers)
-    while not view.running():  # A test has stopped them all.
-        await trio.sleep(0.05)
     await server.serve(port, brokers, AccessMiddleware(_application, port, view, _turn_away))
 
 

@@ -1,11 +1,11 @@
 """The registry's port. Nothing more is loaded until somebody connects."""
 
 from collections.abc import Collection
-from importlib import import_module
 
 import trio
 
 from ..config import Settings
+from ..http.loading import load
 from ..http.port import Port
 from ..launch import Brokers
 
@@ -22,6 +22,5 @@ class RegistryPort(Port):
 
     async def serve(self, brokers: Brokers) -> None:
         await trio.lowlevel.wait_readable(self.socket)
-        # In a thread, so that clients are served meanwhile.
-        app = await trio.to_thread.run_sync(import_module, ".app", __package__)
+        app = await load(self, brokers, __package__)
         await app.serve(self, brokers)

@@ -36,11 +36,11 @@ class Reply(NamedTuple):
 
 
 class ConsoleProcess(ServeProcess):
-    def __init__(self, *arguments, **options):
+    def __init__(self, *arguments, health=200, **options):
         super().__init__("--http-port", 0, *arguments, **options)
         self.url = self.process.stdout.readline().split()[-1]
         self.http_port = int(self.url.rpartition(":")[2])
-        assert self.get("/healthz").status == 200
+        assert self.get("/healthz").status == health
 
     def request(self, method, path, body=None, login=None, **headers):
         if login:

@@ -1,7 +1,12 @@
-"""The console beside a broker whose disk or quotas are not as usual."""
+"""The console beside a broker whose disk, quotas or libraries are not as usual."""
+
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import pytest
+from klamm import LocalCluster
 from support.console import ConsoleProcess
+from support.process import clean_environment
 
 
 def test_a_damaged_segment_does_not_end_the_broker(tmp_path):
@@ -45,3 +50,28 @@ def test_what_a_visitor_reads_counts_against_a_quota():
                 reply = console.get(f"/topics/orders/{path}")
                 assert (reply.status, "consumer_byte_rate is used up" in reply.text) == (429, True)
             assert console.get("/topics/orders").status == 200
+
+
+def test_a_console_that_cannot_be_loaded_says_so_until_it_can(tmp_path):
+    (broken := tmp_path / "hypercorn.py").write_text("raise ImportError('half installed')")
+    environment = clean_environment() | {"PYTHONPATH": str(tmp_path)}
+    with ConsoleProcess("--ephemeral", env=environment, health=503) as console:
+        for reply in (console.get("/"), console.submit("/topics", name="x" * 100_000)):
+            assert (reply.status, "The console cannot be loaded" in reply.text) == (503, True)
+        console.produce("orders", "a")
+        assert console.log().count("ImportError: half installed") == 1
+        broken.unlink()
+        assert "orders" in console.get("/").text
+
+
+def test_ports_that_are_first_asked_while_every_broker_is_stopped_answer():
+    with LocalCluster() as cluster:
+        urls = f"{cluster.console_url}/healthz", f"{cluster.schema_registry_url}/subjects"
+        cluster.faults.stop_broker(1)
+        for url in urls:
+            with pytest.raises(HTTPError, match="503") as refusal:
+                urlopen(url, timeout=60)
+            refusal.value.close()
+        cluster.faults.start_broker(1)
+        for url in urls:
+            urlopen(url, timeout=60).close()
