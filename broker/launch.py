@@ -119,6 +119,11 @@ class Brokers:
         self._stopping = trio.Event()
 
     @property
+    def ids(self) -> list[int]:
+        """Also of those that are stopped."""
+        return sorted(self._settings)
+
+    @property
     def bootstrap_servers(self) -> str:
         addresses = []
         for _, node in sorted(self.nodes.items()):

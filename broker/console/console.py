@@ -41,10 +41,9 @@ class Console:
 
     def scope(self) -> str:
         """Says whose knowledge a list is, if there are brokers in other processes."""
-        local = sorted(self._brokers.nodes)
-        if all(each.id in local for each in self.view.image.live_brokers()):
+        if not self.view.elsewhere():
             return ""
-        return f"Known to broker {', '.join(map(str, local))} only. Each broker has its own."
+        return f"Known to broker {self._brokers.ids[0]} only. Each broker has its own."
 
 
 def context_of(request: Request) -> tuple[Console, Visitor]:

@@ -24,7 +24,7 @@ class Outages:
         interceptor: Interceptor,
         on_start: Callable[[Services], None],
     ) -> None:
-        self.ids = sorted(brokers.nodes)
+        self.ids = brokers.ids
         self._brokers = brokers
         self._view = view
         self._interceptor = interceptor
@@ -54,6 +54,8 @@ class Outages:
         """These reach neither the other brokers nor the metadata, and the rest reach both."""
         for node_id in node_ids:
             self._check(node_id, running=True)
+            if self._brokers.nodes[node_id].settings.zookeeper_connect:
+                raise ValueError("A broker cannot be cut off from ZooKeeper.")
         self._interceptor.cut(node_ids)
         for node_id, node in self._brokers.nodes.items():
             store = node.services.cluster.store
@@ -119,12 +121,15 @@ class Outages:
         informed = [
             b.cluster.node_id for b in view.connected() if b.cluster.image.index == image.index
         ]
-        if not live == informed == wanted:
-            return f"the members are {live}, not {wanted}"
+        members = [each for each in live if each in self.ids]
+        if not members == informed == wanted:
+            return f"the members are {members}, not {wanted}"
         for topic, index, partition in image.partitions():
             if partition.leader != NO_LEADER:
                 if behind := set(partition.replicas).intersection(live).difference(partition.isr):
                     return f"broker {min(behind)} is behind on {topic.name}-{index}"
+                if partition.leader not in self.ids:
+                    continue
                 leader = view.leader(topic.name, index)
                 if not (leader.knows_latest_offset or leader.under_min_isr):
                     return f"the leader of {leader} awaits its followers"

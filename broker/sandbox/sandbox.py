@@ -231,7 +231,7 @@ class Sandbox:
         def lacking() -> str | None:
             group = groups.describe(self.view, group_id, topics)
             for topic, index in group.unknown:
-                return f"{topic}-{index} has no leader"
+                self.view.leader(topic, index)  # Raises the reason.
             if not group.lag:
                 return "it has neither partitions nor offsets"
             return str(group) if any(group.lag.values()) else None
@@ -250,12 +250,14 @@ class Sandbox:
 
     async def reset(self, keep_groups: Collection[str] = ()) -> None:
         """Ports, connections and producers' ids stay, so clients that outlive a test carry on."""
+        self.view.check_alone("A reset")
         chaos = self.interceptor.chaos
         self.interceptor.set_chaos(None)
         self.interceptor.clear()
         async with self.moves.lock:
             self._revoking.clear()
             await self.outages.restore()
+            self.view.check_alone("A reset")  # A broker that was stopped did not know the others.
             await self._resetting.reset(keep_groups)
         if chaos:
             self.set_chaos(chaos.seed)
@@ -268,6 +270,7 @@ class Sandbox:
         sections: dict[str, list[str]] = {
             "Outages": [f"broker {id} is stopped" for id in self.outages.ids if id not in running]
             + [f"broker {id} is cut off" for id in sorted(interceptor.cut_off)],
+            "Left out": [f"broker {id}, which runs in another process" for id in view.elsewhere()],
             "Faults": [f"{each.fault}, met {each.hits} time(s)" for each in interceptor.faults],
             "Groups that a reset deleted": self._resetting.survivors(),
         }

@@ -34,6 +34,18 @@ class View:
     def connected(self) -> list[Services]:
         return [broker for broker in self.running() if broker.cluster.in_contact]
 
+    def elsewhere(self) -> list[int]:
+        """The live brokers of other processes, as far as is known."""
+        live = self.image.live_brokers() if self.connected() else ()
+        return [each.id for each in live if each.id not in self._brokers.ids]
+
+    def check_alone(self, what: str) -> None:
+        if others := self.elsewhere():
+            raise ValueError(
+                f"{what} needs all brokers in one process, as with --brokers. "
+                f"These run in others: {', '.join(map(str, others))}."
+            )
+
     def any_broker(self) -> Services:
         """The one that knows the latest metadata."""
         if brokers := self.connected():
@@ -58,6 +70,9 @@ class View:
             replica = broker.replicas.get(name, index)
             if broker.cluster.node_id == leader and replica and replica.is_leader:
                 return replica
+        if leader in self.elsewhere():
+            where = f"{name}-{index} is led by broker {leader}, which runs in another process."
+            raise KafkaError(ErrorCode.INVALID_REQUEST, where)
         raise KafkaError(ErrorCode.LEADER_NOT_AVAILABLE, f"{name}-{index} has no leader.")
 
     def leaders(self, name: str) -> list[Replica]:

@@ -4,7 +4,6 @@ import contextlib
 
 from harness.zookeeper import ZooKeeper
 from support.console import ConsoleProcess
-from support.process import ServeProcess
 
 
 def test_the_whole_cluster_shows(tmp_path):
@@ -13,8 +12,11 @@ def test_the_whole_cluster_shows(tmp_path):
         stack.callback(zookeeper.kill)
         zookeeper.start()
         member = ("--ephemeral", f"--override=zookeeper.connect={zookeeper.address}")
-        stack.enter_context(ServeProcess(*member, "--override=node.id=2"))
-        console = stack.enter_context(ConsoleProcess(*member, "--override=node.id=1"))
+        other = stack.enter_context(ConsoleProcess(*member, "--override=node.id=2"))
+        assert other.call("reset").status == 403  # --ephemeral alone does not turn the API on.
+        console = stack.enter_context(
+            ConsoleProcess(*member, "--override=node.id=1", "--http-control")
+        )
         assert console.submit("/topics", name="orders", partitions=2, replicas=1).status == 303
         for partition in (0, 1):
             console.submit("/topics/orders/records", partition=partition, value=f"tea-{partition}")
@@ -25,4 +27,15 @@ def test_the_whole_cluster_shows(tmp_path):
             console.submit(f"/group/reset?id={group}", topic="orders", confirmed="0-0_1-0")
             assert f"{group} Empty orders 0 2" in console.get("/").text
         assert "Known to broker 1 only" in console.get("/clients").text
-        assert console.call("reset").status == 403
+
+        # The JSON API does what one process can, and refuses the rest with the cause.
+        for reply, cause in [
+            (console.call("reset"), "needs all brokers in one process"),
+            (console.call("cut-off", brokers=[1]), "cannot be cut off from ZooKeeper"),
+            (console.get("/api/topics/orders/records"), "broker 2, which runs in another process"),
+        ]:
+            assert (reply.status, cause in reply.text) == (400, True), reply.text
+        assert console.call("brokers/1", action="stop").status == 200
+        assert console.call("brokers/1", action="start").status == 200
+        assert console.call("move-leader", topic="orders", to=2).json() == {"leader": 2}
+        assert "tea-0" in console.get("/topics/orders/records").text
