@@ -37,6 +37,7 @@ from ..cluster.zookeeper_groups import ZOOKEEPER
 from ..monitoring.lag import (
     NO_COORDINATOR,
     OFFSETS_TOPIC,
+    Commits,
     Key,
     PartitionProgress,
     progress_in,
@@ -116,17 +117,17 @@ async def describe_group(client: ClusterClient, name: str) -> GroupDetail:
             raise CommandError(f"The group {name!r} was not found. {NO_COORDINATOR}")
         raise CommandError(f"There is no group {name!r}. `klamm groups list` names all.")
     members = await members_of(client, group)
-    committed = await committed_offsets(client, group)
+    commits = await commits_of(client, group)
     sizes: dict[str, int] = {}
     starts: dict[Key, int] = {}
     ends: dict[Key, int] = {}
-    for topic in (await client.metadata(topics_read(committed, _owners(members)))).topics:
+    for topic in (await client.metadata(topics_read(commits.offsets, _owners(members)))).topics:
         sizes[topic_name := topic.name or ""] = len(topic.partitions)
         if led := [each.partition_index for each in topic.partitions if each.leader_id >= 0]:
             for offsets_by_key, time in ((starts, EARLIEST), (ends, LATEST)):
                 found = await list_offsets(client, topic_name, led, time)
                 offsets_by_key |= {(topic_name, index): at for index, at in found.items()}
-    return detail_of(group, members, committed, sizes, starts, ends)
+    return detail_of(group, members, commits, sizes, starts, ends)
 
 
 def _owners(members: list[MemberSummary]) -> dict[Key, str]:
@@ -141,15 +142,15 @@ def _owners(members: list[MemberSummary]) -> dict[Key, str]:
 def detail_of(
     group: GroupSummary,
     members: list[MemberSummary],
-    committed: Mapping[Key, int],
+    commits: Commits,
     sizes: Mapping[str, int],
     starts: Mapping[Key, int],
     ends: Mapping[Key, int],
 ) -> GroupDetail:
     """`sizes` says how many partitions each topic has."""
     owners = _owners(members)
-    read = {topic: sizes.get(topic, 0) for topic in topics_read(committed, owners)}
-    offsets = progress_in(read, committed, owners, starts, ends)
+    read = {topic: sizes.get(topic, 0) for topic in topics_read(commits.offsets, owners)}
+    offsets = progress_in(read, commits, owners, starts, ends)
     return GroupDetail(group.name, group.type, group.state, members, offsets)
 
 
@@ -234,6 +235,11 @@ async def _topology_of(
 
 async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[Key, int]:
     """For a share group, the offsets below which everything is done."""
+    return (await commits_of(client, group)).offsets
+
+
+async def commits_of(client: ClusterClient, group: GroupSummary) -> Commits:
+    share_lags: dict[Key, int] = {}
 
     async def of_consumers() -> dict[Key, int]:
         request = OffsetFetchRequest(group_id=group.name, topics=None)
@@ -255,11 +261,13 @@ async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[
             share_offsets.DescribeShareGroupOffsetsRequest(groups=[wanted]),
         )
         check(response.groups[0])
-        return {
-            (topic.topic_name, each.partition_index): each.start_offset
+        found = {
+            (topic.topic_name, each.partition_index): each
             for topic in response.groups[0].topics
             for each in topic.partitions
         }
+        share_lags.update((key, each.lag) for key, each in found.items() if each.lag >= 0)
+        return {key: each.start_offset for key, each in found.items()}
 
     async def in_zookeeper() -> dict[Key, int]:
         described = await zookeeper_groups.describe(client, group.name)
@@ -267,7 +275,7 @@ async def committed_offsets(client: ClusterClient, group: GroupSummary) -> dict[
 
     ask = {"share": of_sharers, ZOOKEEPER: in_zookeeper}.get(group.type, of_consumers)
     offsets = await client.retry(ask)
-    return {key: offset for key, offset in offsets.items() if offset >= 0}
+    return Commits({key: offset for key, offset in offsets.items() if offset >= 0}, share_lags)
 
 
 async def reset_offsets(

@@ -5,7 +5,7 @@ A finding is about one connection or one group's members, and holds only while i
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from itertools import chain, islice
@@ -16,7 +16,7 @@ from ...protocol.acl import Operation, ResourceType
 from ..api.caller import Caller
 from ..client.groups import GroupDetail
 from ..http.access import Visitor
-from ..monitoring.consumers import ConsumerActivity
+from ..monitoring.consumers import ConsumerActivity, looks_of
 from .console import Console
 from .survey import Sample
 
@@ -25,6 +25,8 @@ _OPEN_FOR_MS = 2000
 #: A client that still wants a topic asks again within five minutes, by default.
 _ASKS_AGAIN_SECONDS = 330
 _FETCHES_AGAIN_SECONDS = 30
+#: How the names end of the topics that Kafka Streams creates, writes and reads by itself.
+_OF_STREAMS = ("-repartition", "-subscription-registration-topic", "-subscription-response-topic")
 _RESET_THE_GROUP = (
     "To read them, stop the group's consumers and use “Reset offsets” on its page. Or set "
     "auto.offset.reset=earliest and use a new group."
@@ -70,6 +72,12 @@ def _hint(name: str, others: tuple[str, ...]) -> str:
 
 def _named(caller: Caller) -> str:
     return f"A client “{caller.client_id[:250]}” at {caller.client_host}"
+
+
+def _chosen(group: GroupDetail, topics: Iterable[str]) -> list[str]:
+    """Those whose names a person has typed, and so may have misspelt."""
+    own = f"{group.name}-"
+    return sorted({t for t in topics if not (t.startswith(own) and t.endswith(_OF_STREAMS))})
 
 
 class _Look:
@@ -120,10 +128,25 @@ class _Look:
                         f"It last asked {age:,.0f} s ago, and is still connected.",
                     )
 
-    def _skipped(
-        self, activity: ConsumerActivity
-    ) -> Iterator[tuple[str, int, ConsumerActivity | None, int]]:
+    @cached_property
+    def _served_at(self) -> dict[tuple[object, str, int], float]:
+        """When those who started at the end last got records, by consumer, topic and broker.
+
+        A consumer is its member if that is known, and else the looks of its connections.
+        """
+        found: dict[tuple[object, str, int], float] = {}
+        for caller, activity in self._connections.items():
+            for topic, at in activity.served.items():
+                for start in activity.starts.get(topic, {}).values():
+                    if start.at_end:
+                        key = start.member or looks_of(caller), topic, caller.broker.cluster.node_id
+                        found[key] = max(at, found.get(key, at))
+        return found
+
+    def _skipped(self, caller: Caller) -> Iterator[tuple[str, int, ConsumerActivity | None, int]]:
         """Topic, partition, member and count, where a connection waits behind unread records."""
+        activity = self._connections[caller]
+        others = self._sample.image.brokers.keys() - {caller.broker.cluster.node_id}
         if time.monotonic() - activity.fetched_at > _FETCHES_AGAIN_SECONDS:
             return
         for topic, starts in activity.starts.items():
@@ -131,12 +154,16 @@ class _Look:
                 for index, start in starts.items():
                     first = self._sample.starts.get((topic, index), start.offset)
                     if start.at_end and start.offset > first:
-                        yield topic, index, start.member, start.offset - first
+                        # It has a connection to each broker, and a record on any ends the wait.
+                        consumer = start.member or looks_of(caller)
+                        served = (self._served_at.get((consumer, topic, n), 0) for n in others)
+                        if max(served, default=0) < start.at:
+                            yield topic, index, start.member, start.offset - first
 
     def late_starts(self) -> Iterator[Finding]:
         """Of connections that are not known to belong to a member."""
-        for caller, activity in self._connections.items():
-            for topic, _, member, _ in self._skipped(activity):
+        for caller in self._connections:
+            for topic, _, member, _ in self._skipped(caller):
                 if member is None:
                     yield Finding(
                         f"{_named(caller)} started at the end of “{topic}”.",
@@ -148,7 +175,7 @@ class _Look:
 
     def of_group(self, group: GroupDetail) -> Iterator[Finding]:
         name = group.name
-        for topic in sorted({topic for each in group.members for topic in each.subscribed}):
+        for topic in _chosen(group, (topic for each in group.members for topic in each.subscribed)):
             if self._is_missing(topic):
                 yield Finding(
                     f"The group “{name}” asks for the topic “{topic}”, which does not exist.",
@@ -161,11 +188,15 @@ class _Look:
             return
         idle = sum(not any(member.partitions.values()) for member in group.members)
         if idle and len(group.members) > len(owned) and group.type != "share":
+            otherwise = (
+                "run fewer threads"
+                if group.type == "streams"
+                else "give each consumer a group.id of its own if all should see every record"
+            )
             yield Finding(
                 f"The group “{name}” has more members than partitions.",
                 f"Each partition goes to one member, so {idle} of its {len(group.members)} members "
-                "will get nothing. Add partitions, or give "
-                "each consumer a group.id of its own if all should see every record.",
+                f"will get nothing. Add partitions, or {otherwise}.",
                 group=name,
             )
         for topic in topics:
@@ -181,6 +212,8 @@ class _Look:
                 f"reads “{topic}”, where {unknown} of {len(partitions)} partitions have no leader.",
                 "It gets nothing from them until a broker that holds them is back.",
             )
+        elif not _chosen(group, [topic]):
+            return
         elif not any(each.end_offset for each in partitions):
             yield (
                 f"reads “{topic}”, which nobody has written to.",
@@ -197,8 +230,8 @@ class _Look:
     def _skipped_by_group(self) -> dict[str, list[tuple[str, int, str, int]]]:
         """Topic, partition, member id and count."""
         found = defaultdict(list)
-        for activity in self._connections.values():
-            for topic, index, member, count in self._skipped(activity):
+        for caller in self._connections:
+            for topic, index, member, count in self._skipped(caller):
                 if member:
                     found[member.group_id].append((topic, index, member.member_id, count))
         return found

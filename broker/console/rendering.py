@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import jinja2
 import msgspec
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
@@ -64,12 +65,14 @@ def summed(series: Iterable[Sequence[float]]) -> list[float]:
     return [sum(each) for each in zip_longest(*map(reversed, series), fillvalue=0.0)][::-1]
 
 
-def _plot(values: Sequence[float], count: int) -> dict[str, Any]:
-    """A line in a 100 by 100 box, whose top is a round number. A short series began as 0.
+def plot(values: Sequence[float], count: int, kind: str) -> dict[str, Any]:
+    """A line in a 100 by 100 box, whose top is a round number.
 
-    It breaks off where a value is NaN, which stands for unknown.
+    It breaks off where a value is NaN, which stands for unknown. Before a series begins, a
+    "rate" was 0, and a "lag" was not known.
     """
-    padded = [0.0 if count else math.nan] * (max(count, 2) - len(values)) + list(values)
+    earlier = 0.0 if count and kind == "rate" else math.nan
+    padded = [earlier] * (max(count, 2) - len(values)) + list(values)
     highest = max(1, *padded)  # NaN is never greater.
     unit = 10 ** math.floor(math.log10(highest))
     top = next(unit * step for step in (1, 2, 4, 6, 8, 10) if unit * step >= highest)
@@ -94,6 +97,15 @@ def _moment(milliseconds: int) -> str:
     return f"{moment:%Y-%m-%d %H:%M:%S}.{milliseconds % 1000:03}"
 
 
+def _labelled(cells: Markup, headings: Sequence[str]) -> Markup:
+    """Gives each cell of a row its heading. Inserted text is escaped, so it holds no `<td`."""
+    first, *rest = cells.split(Markup("<td"))
+    return first + Markup().join(
+        Markup('<td data-label="{}"{}').format(heading.lstrip(">"), cell)
+        for heading, cell in zip(headings, rest, strict=True)
+    )
+
+
 def visible(value: object) -> object:
     if type(value) is not str:
         return value
@@ -109,7 +121,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"number": _number, "moment": _moment, "plot": _plot}
+_templates.filters |= {"number": _number, "moment": _moment, "plot": plot, "labelled": _labelled}
 _templates.globals |= {"explain": explain, "is_routine": is_routine}
 
 

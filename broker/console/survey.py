@@ -18,8 +18,9 @@ from ..client import groups
 from ..client.client import ClusterClient
 from ..client.groups import GroupDetail
 from ..client.offsets import EARLIEST, LATEST
+from ..client.transactions import OPEN
 from ..metadata.image import INTERNAL_TOPICS, NO_LEADER, Image
-from ..monitoring.lag import OFFSETS_TOPIC, Key, Lag
+from ..monitoring.lag import OFFSETS_TOPIC, Commits, Key, Lag
 from ..sandbox.view import View
 
 _log = logging.getLogger(__name__)
@@ -80,9 +81,9 @@ class ClusterSurvey:
     def __init__(self, view: View, client: ClusterClient) -> None:
         #: When each point was taken, in seconds since the Unix epoch.
         self.times: deque[float] = deque(maxlen=_POINTS)
-        #: Records a second by topic, and lag by group. Each ends at the latest point.
-        #: A lag that was not wholly known is NaN.
+        #: Records a second by topic. Each ends at the latest point, and was 0 before its first.
         self.rates: dict[str, array[float]] = {}
+        #: By group, from when it was first seen. A lag that was not wholly known is NaN.
         self.lags: dict[str, array[float]] = {}
         #: NaN at each point where groups were missing, and else 0. A sum of lags includes it.
         self.gaps: deque[float] = deque(maxlen=_POINTS)
@@ -92,6 +93,7 @@ class ClusterSurvey:
         self._sample = Sample(Image())
         #: The internal topics that some group reads. The others are not worth asking about.
         self._internal_read: set[str] = set()
+        self._is_outdated = False
         self._taken = -math.inf
         self._cost = 0.0
 
@@ -101,7 +103,7 @@ class ClusterSurvey:
             try:
                 sample = await self.current()
                 if before is not None and self._taken > then:
-                    self._add_point(before, sample, self._taken - then)
+                    self.add_point(before, sample, self._taken - then)
                 before, then = sample, self._taken
             except KafkaError:
                 pass  # Every broker is stopped.
@@ -110,12 +112,15 @@ class ClusterSurvey:
             await trio.sleep(max(_STEP_SECONDS, _REST_UNASKED * self._cost))
 
     def outdate(self) -> None:
-        self._sample = Sample(Image())
+        """Also of a sample that is being taken now."""
+        self._is_outdated = True
 
     async def current(self) -> Sample:
         async with self._turn:
             image, age = self._view.image, trio.current_time() - self._taken
-            if image is not self._sample.image or age > _FRESH_SECONDS + _REST_ASKED * self._cost:
+            is_old = self._is_outdated or age > _FRESH_SECONDS + _REST_ASKED * self._cost
+            if is_old or image is not self._sample.image:
+                self._is_outdated = False
                 began = time.thread_time()
                 self._sample = await self._take(image)
                 self._taken = trio.current_time()
@@ -130,7 +135,7 @@ class ClusterSurvey:
             if not topic.internal or topic.name in self._internal_read:
                 led[partition.leader].append((topic.name, index))
         # Offsets that groups have committed come first, so that no lag is below zero.
-        found: list[tuple[groups.GroupSummary, list[groups.MemberSummary], dict[Key, int]]] = []
+        found: list[tuple[groups.GroupSummary, list[groups.MemberSummary], Commits]] = []
 
         async def of_groups() -> None:
             lacking = self._view.lacks_leader(OFFSETS_TOPIC)
@@ -143,8 +148,7 @@ class ClusterSurvey:
             for group in listed:
                 try:
                     members = await groups.members_of(self._client, group)
-                    committed = await groups.committed_offsets(self._client, group)
-                    found.append((group, members, committed))
+                    found.append((group, members, await groups.commits_of(self._client, group)))
                 except KafkaError as error:
                     lacking |= error.code is not ErrorCode.GROUP_ID_NOT_FOUND  # Or just deleted
             sample.lacks_groups = lacking
@@ -210,22 +214,25 @@ class ClusterSurvey:
         }
 
     async def _open_transactions(self, node_id: int) -> list[Transaction]:
-        listing = list_transactions.ListTransactionsRequest(state_filters=["Ongoing"])
+        listing = list_transactions.ListTransactionsRequest(state_filters=[OPEN])
         listed = await self._client.request(node_id, list_transactions.LIST_TRANSACTIONS, listing)
         request = describe_transactions.DescribeTransactionsRequest(
             transactional_ids=[each.transactional_id for each in listed.transaction_states]
         )
         api = describe_transactions.DESCRIBE_TRANSACTIONS
-        return (await self._client.request(node_id, api, request)).transaction_states
+        described = (await self._client.request(node_id, api, request)).transaction_states
+        return [each for each in described if each.transaction_state == OPEN]  # Or it just ended.
 
-    def _add_point(self, before: Sample, sample: Sample, seconds: float) -> None:
+    def add_point(self, before: Sample, sample: Sample, seconds: float) -> None:
         written: dict[str, float] = defaultdict(float)
         for key, end in sample.ends.items():
             was = before.ends.get(key, end if key[0] in before.image.topics else 0)
             written[key[0]] += max(end - was, 0) / seconds
         self.times.append(time.time())
         self.gaps.append(math.nan if sample.lacks_groups else 0)
-        self.rates = _extended(self.rates, {n: written[n] for n in sample.image.topics})
+        # Nothing is kept for a topic that has been idle throughout.
+        active = {n: written[n] for n in sample.image.topics if written[n] or n in self.rates}
+        self.rates = {n: each for n, each in _extended(self.rates, active).items() if any(each)}
         lags = dict.fromkeys(self.lags if sample.lacks_groups else (), math.nan)
         for name, group in sample.groups.items():
             lag = Lag.of(group.offsets)
@@ -236,10 +243,8 @@ class ClusterSurvey:
 def _extended(
     series: "dict[str, array[float]]", latest: dict[str, float]
 ) -> "dict[str, array[float]]":
-    """Drops what is gone, and keeps nothing for what has been zero throughout."""
-    longer = {
+    """Drops those that have no latest value."""
+    return {
         name: series.get(name, array("d"))[1 - _POINTS :] + array("d", [value])
         for name, value in latest.items()
-        if value or name in series
     }
-    return {name: points for name, points in longer.items() if any(points)}

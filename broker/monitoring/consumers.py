@@ -37,6 +37,8 @@ class FirstFetch(Struct):
     at_end: bool
     #: The connection on which the same consumer speaks to its group, if that is certain.
     member: ConsumerActivity | None
+    #: By `monotonic`.
+    at: float
 
 
 class ConsumerActivity(Struct, eq=False):
@@ -52,8 +54,8 @@ class ConsumerActivity(Struct, eq=False):
     #: Where its offset was out of range, so that it must start again.
     out_of_range: set[Key] = set()
     fetched_at: float = 0.0
-    #: The topics that it was sent records of.
-    served: set[str] = set()
+    #: When it was last sent records of each topic.
+    served: dict[str, float] = {}
     #: Of a member: the connection that it last began to fetch each partition on.
     fetchers: dict[Key, Caller] = {}
 
@@ -88,13 +90,13 @@ class Consumers:
                 continue
             for activity in self.connections.values():
                 activity.starts.pop(name, None)
-                activity.served.discard(name)
+                activity.served.pop(name, None)
                 activity.missing.pop(name, None)
             for index in range(len(old.topics[name].partitions)):
                 self._lookups.pop((name, index), None)
 
     def note_member(self, caller: Caller, request: Any, response: Any) -> None:
-        """Of a SyncGroup, or a heartbeat of either protocol."""
+        """Of a SyncGroup, or a heartbeat of any protocol."""
         activity = self.of(caller)
         activity.group_id = request.group_id
         activity.member_id = getattr(response, "member_id", None) or request.member_id
@@ -178,7 +180,7 @@ class Consumers:
         alike = {
             other: lookup.offset
             for other, lookup in lookups.items()
-            if lookup.at > since and _looks_of(other) == _looks_of(caller)
+            if lookup.at > since and looks_of(other) == looks_of(caller)
         }
         resuming = [other for other, committed in alike.items() if committed == offset]
         members = resuming or [other for other, committed in alike.items() if committed < 0]
@@ -190,8 +192,9 @@ class Consumers:
         member = self.connections[members[0]] if len(members) == 1 else None
         if member:
             member.fetchers[key] = caller
-        return FirstFetch(offset, at_end, member)
+        return FirstFetch(offset, at_end, member, monotonic())
 
 
-def _looks_of(caller: Caller) -> tuple[str, str, str]:
+def looks_of(caller: Caller) -> tuple[str, str, str]:
+    """All that the connections of one client are known to have in common."""
     return caller.client_host, caller.principal, caller.client_id

@@ -24,9 +24,15 @@ class PartitionProgress(Struct):
     deleted: int = 0
 
 
+class Commits(Struct):
+    offsets: dict[Key, int]
+    #: A share group also acknowledges records past its offsets, so the broker counts its lag.
+    share_lags: dict[Key, int] = {}
+
+
 def progress_in(
     sizes: Mapping[str, int],
-    committed: Mapping[Key, int],
+    commits: Commits,
     owners: Mapping[Key, str],
     starts: Mapping[Key, int],
     ends: Mapping[Key, int],
@@ -37,12 +43,13 @@ def progress_in(
     """
     found = []
     for key in ((topic, index) for topic in sorted(sizes) for index in range(sizes[topic])):
-        offset = committed.get(key)
+        offset = commits.offsets.get(key)
         each = PartitionProgress(*key, offset, None, None, owners.get(key))
         if key in starts and key in ends:
             each.end_offset = ends[key]
-            each.lag = max(ends[key] - max(offset or 0, starts[key]), 0)
             each.deleted = 0 if offset is None else max(starts[key] - offset, 0)
+            ahead = max(ends[key] - max(offset or 0, starts[key]), 0)
+            each.lag = min(ahead, commits.share_lags.get(key, ahead))
         found.append(each)
     return found
 
@@ -77,7 +84,10 @@ class Lag(Struct, frozen=True):
 
     def caveats(self) -> list[str]:
         sentences = (
-            (self.unknown, "The lag is unknown in {:,} partition(s), whose leader is down."),
+            (
+                self.unknown,
+                "The lag is unknown in {:,} partition(s), whose leader is out of reach.",
+            ),
             (
                 self.uncommitted,
                 "The lag includes all {:,} record(s) of partitions with no committed offset.",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -67,6 +67,7 @@ class Traffic:
             "Metadata": consumers.note_metadata,
             "SyncGroup": consumers.note_member,
             "ConsumerGroupHeartbeat": consumers.note_member,
+            "StreamsGroupHeartbeat": consumers.note_member,
             "Heartbeat": consumers.note_member,
             "OffsetFetch": consumers.note_offsets,
             "ListOffsets": consumers.note_ends,
@@ -131,7 +132,7 @@ class Traffic:
                 known = caller.broker.cluster.image.topics_by_id.get(topic.topic_id)
                 name = known.name if known else getattr(topic, "topic", "")
                 self.bytes_out[name] += size
-                reading.served.add(name)
+                reading.served[name] = monotonic()
         if failed:
             self._note_errors(type(response).__name__.removesuffix("Response"), caller, response)
 

@@ -21,7 +21,7 @@ from ..coordinators.groups.streams.tasks import ACTIVE
 from ..coordinators.machine import Turn
 from ..coordinators.shard import Shard
 from ..metadata.image import Image
-from ..monitoring.lag import Lag, progress_in, topics_read
+from ..monitoring.lag import NO_COORDINATOR, OFFSETS_TOPIC, Commits, Lag, progress_in, topics_read
 from . import records, shares
 from .view import RuntimeOf, View
 
@@ -66,7 +66,13 @@ def find(view: View, group_id: str) -> tuple[Shard[Groups], Group]:
     for shard in view.shards(GROUPS):
         if group := shard.state.groups.get(group_id):
             return shard, group
-    raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, f"There is no group {group_id!r}.")
+    if view.lacks_leader(OFFSETS_TOPIC):
+        text = f"The group {group_id!r} was not found. {NO_COORDINATOR}"
+    elif view.elsewhere():
+        text = f"The broker of this process coordinates no group {group_id!r}. Another may."
+    else:
+        text = f"There is no group {group_id!r}."
+    raise KafkaError(ErrorCode.GROUP_ID_NOT_FOUND, text)
 
 
 def describe(view: View, group_id: str, topics: Collection[str] = ()) -> GroupInfo:
@@ -87,7 +93,7 @@ def describe(view: View, group_id: str, topics: Collection[str] = ()) -> GroupIn
                 leaders[topic, index] = view.leader(topic, index)
     starts = {key: leader.log.start_offset for key, leader in leaders.items()}
     ends = {key: leader.high_watermark for key, leader in leaders.items()}
-    progress = progress_in(sizes, offsets, {}, starts, ends)
+    progress = progress_in(sizes, Commits(offsets), {}, starts, ends)
     lag, unknown = {}, []
     for each in progress:
         key = each.topic, each.partition
@@ -99,6 +105,10 @@ def describe(view: View, group_id: str, topics: Collection[str] = ()) -> GroupIn
         else:
             lag[key] = each.lag = records.count(leaders[key], each.committed_offset or 0)
     caveats = Lag.of(progress).caveats()
+    if held := sum(each.high_watermark - each.last_stable_offset for each in leaders.values()):
+        caveats.append(
+            f"The lag leaves out {held:,} offset(s) that an open transaction holds back."
+        )
     return GroupInfo(group_id, group.type, group.state, members, offsets, lag, unknown, caveats)
 
 

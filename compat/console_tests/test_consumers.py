@@ -4,12 +4,14 @@ import contextlib
 import json
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 from harness import java
 from harness.members.scene import HERE, Member
+from harness.processes import Process
 from harness.waiting import wait_until
 from playwright.sync_api import expect
 from support.browser import follow, sees, submit
@@ -82,6 +84,10 @@ def test_lag_counts_what_is_uncommitted_and_names_what_is_gone_or_unknown(page, 
     assert 'klamm_group_lag{group="billing",partition="2",topic="orders"} 10.0' in metrics
     assert 'deleted_offsets{group="billing",partition="1",topic="orders"} 5.0' in metrics
 
+    report = console.get("/api/report").json()["report"]
+    assert "lags in orders-0 by 2, orders-1 by 3, orders-2 by 10" in report
+    assert "all 10 record(s)" in report and "5 record(s) past" in report
+
     # Not broker 1, which the commands connect to.
     leaders = {p.id: p.leader for p in admin.list_topics().topics["orders"].partitions.values()}
     lost = next(index for index, leader in leaders.items() if leader == 3)
@@ -98,6 +104,7 @@ def test_lag_counts_what_is_uncommitted_and_names_what_is_gone_or_unknown(page, 
     metrics = console.get("/metrics").body
     assert f'klamm_group_lag{{group="billing",partition="{lost}",topic="orders"}} NaN' in metrics
     assert 'klamm_group_unknown_partitions{group="billing"} 1.0' in metrics
+    assert "The lag is unknown in 1 partition(s)" in console.get("/api/report").json()["report"]
 
 
 def test_a_group_with_no_coordinator_is_not_called_missing(browser):
@@ -110,6 +117,7 @@ def test_a_group_with_no_coordinator_is_not_called_missing(browser):
         [lost] = [group for group in "ab" if console.get(f"/group?id={group}").status == 503]
         with browser.new_page(base_url=console.url) as page:
             opens(page, console, "/", "Lag unknown")
+            sees(page, "Groups whose coordinator is down or does not answer are missing")
             opens(page, console, f"/group?id={lost}", "Some groups have no coordinator")
         for command in (["list"], ["describe", lost]):
             told = run_klamm("groups", *command, "-b", console.bootstrap_servers).stderr
@@ -156,6 +164,42 @@ def test_a_start_at_the_end_is_told_of_the_right_group(page, console, client, pr
     page.goto("/group?id=late")  # The advice can be followed, with or without offsets.
     submit(page, "Reset offsets", "Preview", "Reset", to="start")
     expect(page.locator("#lists tbody td")).to_contain_text(["orders", "0", "", "0", "3", "3"])
+
+
+def test_a_record_from_one_broker_ends_the_hint_for_all(page, console):
+    console.submit("/topics", name="orders", partitions=3, replicas=1)
+    for index in range(3):
+        console.produce("orders", "abc", partition=index)
+    kcat = "kcat", "-C", "-b", console.bootstrap_servers, "-t", "orders", "-o", "end"
+    with console.consumer("late", "orders", start="latest") as late:
+        opens(page, console, "/group?id=late", "skipped the 9 record(s)", late)
+        console.produce("orders", "d", partition=0)
+        stops_saying(page, console, "/", LATE, late)
+    fetches = console.call("faults", action="record", apis=["Fetch"], clients=["rdkafka"]).json()
+    with Member(*kcat):
+        opens(page, console, "/", f"A client “rdkafka” at 127.0.0.1 {LATE}")
+        requests = f"/api/faults/{fetches['id']}"
+        wait_until(
+            lambda: len({it["broker"] for it in console.get(requests).json()["requests"]}) == 3
+        )
+        console.produce("orders", "e", partition=0)
+        stops_saying(page, console, "/", LATE)
+
+
+def test_kafka_streams_is_told_only_of_the_topics_that_it_names(page, console, tmp_path):
+    for topic in ("customers", "ordres", "joined", "counts"):
+        console.submit("/topics", name=f"shop-{topic}")
+    program = java.program(Path(__file__).parents[1] / "ecosystem_tests/RegionCounts.java")
+    arguments, path = (console.bootstrap_servers, "shop", tmp_path, "streams"), "/group?id=shop"
+    with Process(*program, *arguments, env={"ROCKSDB_SHAREDLIB_DIR": str(tmp_path)}):
+        opens(
+            page, console, path, "“shop-orders”, which does not exist. Did you mean “shop-ordres”"
+        )
+        expect(page.locator(".finding")).to_have_count(1)
+        console.submit("/topics", name="shop-orders")
+        opens(page, console, path, "reads “shop-orders”, which nobody has written to")
+        expect(page.locator(".finding")).to_contain_text(["“shop-customers”", "“shop-orders”"])
+        expect(page.locator(".finding")).to_have_count(2)
 
 
 def test_a_deleted_offset_leads_to_a_start_at_the_end(page, console):

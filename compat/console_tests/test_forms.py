@@ -51,6 +51,19 @@ def test_a_double_click_acts_once_and_success_is_confirmed(page, console):
     assert len(posts) == 3
 
 
+def test_an_enter_key_that_is_held_does_not_agree_to_a_preview(page, console):
+    console.produce("orders", "a")
+    page.goto("/topics/orders")
+    form = fill(page, "Empty topic")
+    form.get_by_role("button", name="Preview").focus()
+    page.keyboard.down("Enter")
+    button = form.get_by_role("button", name="Delete the records")
+    button.focus()
+    page.keyboard.down("Enter")  # While it is down, this is a repeat.
+    assert not button.is_disabled(timeout=1000)
+    assert "orders 1 1 1" in console.get("/").text
+
+
 def test_an_error_shows_in_the_form_which_keeps_its_input(page):
     form = fill(page, "New topic", name="orders", configs="retention.ms=soon")
     press(form, "Create")
@@ -76,9 +89,13 @@ def test_a_phone_shows_keys_values_and_whole_names(page, console):
     for part in page.locator("summary :is(.key, .value)").all():
         box = part.bounding_box()
         assert box["width"] > 200 and box["x"] + box["width"] <= 390
-    for path in ("/", "/brokers", "/clients", f"/topics/{name}", f"/topics/{name}/records"):
+    console.submit("/group/reset?id=billing", topic=name, confirmed="0-0")
+    of_topic = f"/topics/{name}", f"/topics/{name}/records", f"/settings?topic={name}"
+    for path in ("/", "/brokers", "/clients", "/group?id=billing", *of_topic):
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") == 390, path
+        hidden = "cards => cards.filter((it) => it.scrollWidth > it.clientWidth).length"
+        assert page.locator(".card").evaluate_all(hidden) == 0, path
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])

@@ -1,9 +1,10 @@
 """A page is current, or says that it is not."""
 
+import json
 import signal
 
 from playwright.sync_api import expect
-from support.browser import sees
+from support.browser import fill, sees
 
 
 def says_stale(page, words):
@@ -45,10 +46,26 @@ def test_a_selection_and_the_focus_stay_while_the_page_changes(page, console):
     link = page.get_by_role("link", name="orders")
     link.focus()
     link.evaluate("link => getSelection().selectAllChildren(link)")
-    console.submit("/topics", name="wages")
+    for name in ("audit", "wages"):
+        console.submit("/topics", name=name)
     sees(page, "wages")
+    expect(page.locator("tbody a")).to_have_text(["audit", "orders", "wages"])
     expect(link).to_be_focused()
     assert page.evaluate("String(getSelection())") == "orders"
+
+
+def test_an_open_form_stays_while_the_rows_around_it_change(page, console):
+    def token(name):
+        return json.dumps(name).encode().hex()
+
+    for name in ("ann", "bob"):
+        console.submit("/access/password", name=name, password="first")
+    page.goto("/access")
+    form = fill(page.locator("tr", has_text="bob"), "Set password", password="second")
+    console.submit("/access/delete-user", token=token("ann"))
+    expect(page.locator("#state tbody tr")).to_have_count(1)
+    expect(form.locator("[name=password]")).to_have_value("second")
+    console.submit("/access/delete-user", token=token("bob"))
 
 
 def test_the_page_of_an_outage_recovers(page, console):

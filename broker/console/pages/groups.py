@@ -1,5 +1,7 @@
 """A group's page and its forms."""
 
+import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
@@ -41,8 +43,9 @@ def group_rows(console: Console, visitor: Visitor, sample: Sample) -> list[dict[
     for name, whole in sample.groups.items():
         if visitor.sees_group(name):
             group = _visible(whole, visitor)
-            # The history is of all its topics together.
-            history = console.survey.lags.get(name, ()) if group == whole else ()
+            history: Sequence[float] = console.survey.lags.get(name, ())
+            if group.offsets != whole.offsets:  # The history is of all its topics together.
+                history = [math.nan] * len(history)
             read = sorted({each.topic for each in group.offsets})
             lag = Lag.of(group.offsets)
             rows.append({"group": group, "lag": lag, "history": history, "topics": read})

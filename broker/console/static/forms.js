@@ -19,7 +19,7 @@ function show(form, answer) {
   button.dataset.verb ??= button.textContent;
   button.textContent = answer?.dataset.verb ?? button.dataset.verb;
   form.querySelector(".answer").replaceChildren(...(answer ? [answer] : []));
-  answer?.scrollIntoView({ block: "nearest" });
+  if (answer) button.scrollIntoView({ block: "nearest" }); // It is just below the answer.
 }
 
 function refusal({ status, reason }) {
@@ -56,6 +56,12 @@ document.addEventListener("submit", async (event) => {
 // The second click of a double click must not agree to a preview that the first one brought up.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest(".buttons button")) event.preventDefault();
+});
+
+// Nor must an Enter key that is held down.
+document.addEventListener("keydown", (event) => {
+  const repeats = event.repeat && event.key === "Enter" && !event.target.matches("textarea");
+  if (repeats && popoverOf(event)) event.preventDefault();
 });
 
 // An answer is about the input as it was.

@@ -36,7 +36,21 @@ export async function repeat(pause, step) {
   }
 }
 
+// Adds and removes rows in their places. Otherwise the row with the focus, a selection or an open
+// form would be rewritten as its neighbour.
+function alignRows(old, fresh) {
+  const keyOf = (row) => row.querySelector("form")?.id ?? row.cells[0].textContent;
+  const [olds, freshes] = [old, fresh].map((body) => new Set([...body.rows].map(keyOf)));
+  for (const row of [...old.rows]) {
+    if (!freshes.has(keyOf(row))) row.remove();
+  }
+  [...fresh.rows].forEach((row, at) => {
+    if (!olds.has(keyOf(row))) old.insertBefore(row.cloneNode(true), old.rows[at] ?? null);
+  });
+}
+
 // Changes only what differs, so that the focus, a selection and an open form all stay.
+// Other nodes than rows are paired by position, so what comes and goes needs a lasting parent.
 function patch(old, fresh) {
   if (old.isEqualNode(fresh) || old.matches?.(":popover-open")) return;
   if (old.nodeName !== fresh.nodeName || old.nodeType !== Node.ELEMENT_NODE || old.matches("form")) {
@@ -47,6 +61,7 @@ function patch(old, fresh) {
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+  if (old.matches("tbody")) alignRows(old, fresh);
   const [olds, freshes] = [[...old.childNodes], [...fresh.childNodes]];
   olds.forEach((child, at) => (at < freshes.length ? patch(child, freshes[at]) : child.remove()));
   old.append(...freshes.slice(olds.length));

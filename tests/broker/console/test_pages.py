@@ -4,7 +4,7 @@ import json
 from urllib.parse import urlencode
 
 import pytest
-from confluent_kafka import ShareConsumer
+from confluent_kafka import AcknowledgeType, ShareConsumer
 from support.console import HOSTILE
 from support.process import run_klamm
 
@@ -116,6 +116,10 @@ def test_an_open_transaction_is_explained(console):
     producer.flush()
     console.wait_for("/", "holds back “orders”. The producer “checkout”")
     assert "pending" in console.get("/topics/orders/records").text
+    console.submit("/group/reset?id=billing", topic="orders", confirmed="0-0")
+    assert "Lag 1 records" in console.get("/group?id=billing").text
+    report = console.get("/api/report").json()["report"]
+    assert "The lag leaves out 1 offset(s) that an open transaction holds back" in report
     producer.abort_transaction()
     assert "pending" not in console.get("/topics/orders/records?committed=on").text
 
@@ -148,3 +152,25 @@ def test_a_share_group_shows_on_its_page_and_on_the_command_line(console):
     assert table.startswith("workers: share group, Empty, lag 3\n")
     assert console.submit("/group/reset?id=workers", topic="jobs", confirmed="0-0").status == 303
     console.wait_for("/group?id=workers", "jobs 0 0 5 5")
+
+
+def test_what_a_share_group_acknowledged_out_of_order_is_no_lag(console):
+    console.produce("jobs", "abc")
+    console.submit(
+        "/settings?group=pool", key="share.auto.offset.reset", value="earliest", confirmed="yes"
+    )
+    server = console.bootstrap_servers
+    settings = {"bootstrap.servers": server, "group.id": "pool"}
+    with ShareConsumer(settings | {"share.acknowledgement.mode": "explicit"}) as consumer:
+        consumer.subscribe(["jobs"])
+        while not (records := list(consumer.poll(1))):
+            pass
+        first, *others = records
+        consumer.acknowledge(first, AcknowledgeType.RELEASE)
+        for record in others:
+            consumer.acknowledge(record, AcknowledgeType.ACCEPT)
+        consumer.commit_sync()
+    console.wait_for("/group?id=pool", "jobs 0 0 3 1")
+    assert 'lag{group="pool",partition="0",topic="jobs"} 1.0' in console.get("/metrics").body
+    assert "lag 1\n" in run_klamm("groups", "describe", "pool", "-b", server).stdout
+    assert "lags in jobs-0 by 1" in console.get("/api/report").json()["report"]

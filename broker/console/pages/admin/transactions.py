@@ -7,6 +7,7 @@ from starlette.routing import Route
 from .....protocol.acl import Operation, ResourceType
 from .....protocol.errors import KafkaError
 from ....client import transactions
+from ....client.client import CommandError
 from ...console import context_of
 from ...forms import done, form_of, offsets_in
 from ...rendering import paged, render
@@ -27,6 +28,8 @@ async def open_transactions(request: Request) -> Response:
         hanging = await transactions.find_hanging(console.client.for_visitor(visitor), keys)
     except KafkaError as error:
         doubt = error.message or "A broker did not answer."
+    except (CommandError, OSError) as error:
+        doubt = str(error)
     if not doubt and (sample.incomplete or sample.troubled()[1]):
         doubt = "Part of the cluster does not answer."
     return render(
@@ -52,6 +55,7 @@ async def abort_hanging(request: Request) -> Response:
     visitor.check(Operation.READ, ResourceType.TOPIC, topic)
     if not visitor.may_on_cluster(Operation.CLUSTER_ACTION):
         visitor.check_on_cluster(Operation.ALTER)
+    console.view.topic(topic)
     if len(places := offsets_in(form.get("at", ""))) != 1:
         raise ValueError("The form must name one partition and offset.")
     index, offset = places.popitem()
