@@ -97,6 +97,8 @@ class Consumers:
 
     def note_member(self, caller: Caller, request: Any, response: Any) -> None:
         """Of a SyncGroup, or a heartbeat of any protocol."""
+        if not request.group_id:  # `_forget` would take it for a connection with no lookups.
+            return
         activity = self.of(caller)
         activity.group_id = request.group_id
         activity.member_id = getattr(response, "member_id", None) or request.member_id
@@ -127,7 +129,12 @@ class Consumers:
                 key = topic.name, each.partition_index
                 exists = known and 0 <= each.partition_index < len(known.partitions)
                 if exists and not each.error_code and not self.start_of(activity, key):
-                    self._lookups.setdefault(key, {})[caller] = _Lookup(each.committed_offset, now)
+                    # A member that looked it up earlier has lost it in a rebalance since.
+                    self._lookups[key] = {
+                        other: lookup
+                        for other, lookup in self._lookups.get(key, {}).items()
+                        if self.connections[other].group_id != activity.group_id
+                    } | {caller: _Lookup(each.committed_offset, now)}
 
     def start_of(self, member: ConsumerActivity, key: Key) -> FirstFetch | None:
         """Where a member began to read a partition, if that connection is still open."""
