@@ -41,6 +41,30 @@ def new_cluster(
     return Cluster(kind, nodes, all_settings, quick=False, **options)
 
 
+def clusters_by_mode(
+    bench: "Bench", nodes: int, settings: Mapping | None = None
+) -> Iterator[tuple[str, dict[str, Cluster]]]:
+    """For each mode of durability, a running cluster of each kind. Close it to stop them.
+
+    One Kafka serves all modes, so that it keeps its compiled code. Give topics `syncing_configs`.
+    """
+    with contextlib.ExitStack() as stack:
+        clusters = {}
+        if KAFKA in bench.kinds:
+            clusters[KAFKA] = stack.enter_context(new_cluster(KAFKA, NO_SYNC, nodes, settings))
+        for durability in bench.durabilities:
+            with contextlib.ExitStack() as own:
+                if KLAMM in bench.kinds:
+                    cluster = new_cluster(KLAMM, durability, nodes, settings)
+                    clusters[KLAMM] = own.enter_context(cluster)
+                yield durability, clusters
+
+
+def syncing_configs(kind: str, durability: str) -> dict[str, int]:
+    """What a topic on `clusters_by_mode` needs."""
+    return {"flush.messages": 1} if (kind, durability) == (KAFKA, SYNC) else {}
+
+
 @contextlib.contextmanager
 def scratch_topic(cluster: Cluster, partitions: int = 1, configs=None, **options) -> Iterator[str]:
     """A topic whose files are gone when the block has ended."""

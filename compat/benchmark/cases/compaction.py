@@ -1,6 +1,7 @@
 """Compacting a million keys, and what that does to the latency of producing. Option: keys."""
 
 import contextlib
+import functools
 import os
 import random
 import statistics
@@ -10,7 +11,7 @@ from harness.requests import Topic, now, records
 from harness.wire import Wire
 from klamm.protocol.records import Record, build_batch
 
-from ..bench import new_cluster, scratch_topic
+from ..bench import clusters_by_mode, scratch_topic, syncing_configs
 from ..measures import Meter, less, recycle_page_cache
 from ..replay import payload
 
@@ -24,18 +25,12 @@ TOPIC = {"cleanup.policy": "compact", "segment.ms": HOUR, "segment.bytes": 2**31
 def run(bench):
     for keys in map(bench.scaled, bench.option("keys", 1_000_000)):
         batches = dirty_batches(keys)
-        for durability in bench.durabilities:
-            with contextlib.ExitStack() as stack:
-                settings = {"log.cleaner.backoff.ms": 20}
-                clusters = {
-                    kind: stack.enter_context(new_cluster(kind, durability, settings=settings))
-                    for kind in bench.kinds
-                }
-                bench.alternate(
-                    f"Compacting {keys:,} keys in {2 * keys:,} records of 100 B",
-                    lambda kind, on=clusters, batches=batches: compaction(on[kind], batches),
-                    durability,
-                )
+        label = f"Compacting {keys:,} keys in {2 * keys:,} records of 100 B"
+        settings = {"log.cleaner.backoff.ms": 20}
+        with contextlib.closing(clusters_by_mode(bench, 1, settings)) as modes:
+            for number, (durability, clusters) in enumerate(modes):
+                trial = functools.partial(compaction, clusters, durability, batches)
+                bench.alternate(label, trial, durability, warm=number == 0)
 
 
 def dirty_batches(keys):
@@ -50,10 +45,11 @@ def dirty_batches(keys):
     ]
 
 
-def compaction(cluster, batches):
+def compaction(clusters, durability, batches, kind):
+    cluster, syncing = clusters[kind], syncing_configs(kind, durability)
     with (
-        scratch_topic(cluster, configs=TOPIC) as name,
-        scratch_topic(cluster) as other_name,
+        scratch_topic(cluster, configs=TOPIC | syncing) as name,
+        scratch_topic(cluster, configs=syncing) as other_name,
         Wire(cluster.node()) as wire,
     ):
         topic, other = Topic.find(wire, name), Topic.find(wire, other_name)

@@ -30,7 +30,7 @@ from .replay import produce
 TOPICS = 1000
 PAGES = ("/", "/topics/topic-0", "/topics/topic-0/records", "/brokers", "/clients", "/metrics")
 # Longer than the console keeps what it has seen, so that each page looks afresh.
-PAUSE_SECONDS = 1.5
+PAUSE_SECONDS = 1.0
 RECORDS, PARTITIONS, RECORDS_IN_A_BATCH = 1_000_000, 3, 100
 
 

@@ -11,7 +11,7 @@ import time
 from harness.admin import admin_client, end_offsets
 from harness.brokers import KAFKA
 
-from ..bench import NO_SYNC, SYNC, new_cluster, scratch_topic
+from ..bench import NO_SYNC, clusters_by_mode, scratch_topic, syncing_configs
 from ..measures import MB, Meter, less, more, recycle_page_cache
 from ..replay import BATCHES, Load, producing
 from .replay import SIZES
@@ -28,29 +28,18 @@ def run(bench):
     choices = bench.option("batch", *SIZES), bench.option("connections", 8)
     loads = [Load(*BATCHES[size], connections=n) for size, n in itertools.product(*choices)]
     (warm_up,) = bench.option("warm_up", WARM_UP_SECONDS)
-    with contextlib.ExitStack() as stack:
-        clusters = {}
-        if KAFKA in bench.kinds:
-            # One serves both modes, so that it keeps all its compiled code.
-            clusters[KAFKA] = stack.enter_context(new_cluster(KAFKA, NO_SYNC, len(NODES)))
-            if not bench.quick:
+    with contextlib.closing(clusters_by_mode(bench, len(NODES))) as modes:
+        for number, (durability, clusters) in enumerate(modes):
+            if number == 0 and KAFKA in clusters and not bench.quick:
                 warm(clusters[KAFKA], warm_up)
-        for durability in bench.durabilities:
-            with contextlib.ExitStack() as own:
-                for kind in set(bench.kinds) - {KAFKA}:
-                    clusters[kind] = own.enter_context(new_cluster(kind, durability, len(NODES)))
-                for load in loads:
-                    trial = functools.partial(produce, bench, clusters, durability, load)
-                    bench.alternate(
-                        f"Three replicas, acks=all, {load.describe()}", trial, durability
-                    )
+            for load in loads:
+                trial = functools.partial(produce, bench, clusters, durability, load)
+                bench.alternate(f"Three replicas, acks=all, {load.describe()}", trial, durability)
 
 
 def replicated_topic(cluster, durability):
     """Led by the first node. No write is acknowledged unless all three hold it."""
-    configs = {"min.insync.replicas": len(NODES)}
-    if durability == SYNC and cluster.kind == KAFKA:
-        configs["flush.messages"] = 1
+    configs = {"min.insync.replicas": len(NODES)} | syncing_configs(cluster.kind, durability)
     return scratch_topic(cluster, 1, configs, placement=NODES)
 
 

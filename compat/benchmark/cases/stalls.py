@@ -11,6 +11,7 @@ import struct
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -78,19 +79,22 @@ class Broker:
 @contextlib.contextmanager
 def another_client(node):
     def ask():
-        while not done.wait(0.005):
-            started = time.perf_counter()
-            wire.call(METADATA, MetadataRequest(topics=[]))
-            waits.append(time.perf_counter() - started)
+        while not done.is_set():
+            # A node that finds its session with ZooKeeper ended closes its connections.
+            with contextlib.suppress(ConnectionError), Wire(node) as wire:
+                while not done.wait(0.005):
+                    started = time.perf_counter()
+                    wire.call(METADATA, MetadataRequest(topics=[]))
+                    waits.append(time.perf_counter() - started)
 
-    waits, done, thread = [], threading.Event(), threading.Thread(target=ask)
-    with Wire(node) as wire:
-        thread.start()
+    waits, done = [], threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        asking = thread.submit(ask)
         try:
             yield waits
         finally:
             done.set()
-            thread.join()
+            asking.result()
 
 
 def delete(topic):
