@@ -402,21 +402,22 @@ class DataDirectory:
         deleted, entries = self._volume.deleted[:], dict(self._unopened)
         upkeep, truncated, cleaned = [], [], []
         changed = any(entry != self._written.get(name) for name, entry in entries.items())
-        logs = list(filter(None, map(self._logs.get, sorted(self._volume.partition_names))))
-        for number, log in enumerate(logs, 1):
+        on_disk = self._volume.partition_names.copy()
+        for number, (name, log) in enumerate(self._logs.copy().items(), 1):
+            if number % _LOGS_AT_ONCE == 0:
+                yield lambda: None
+            if name not in on_disk:
+                continue
             with suppress(StorageError):
                 if job := log.plan_upkeep():
                     upkeep.append(job)
             if log.folder.truncations and not (log.offline or log.is_recovering):
                 truncated.append((log, log.generation))
-            name = log.folder.name
             entry = entries[name] = log.entry()
             if entry != self._written.get(name):
                 changed = True
                 if entry.cleaned_offset not in (0, self._cleaned_offset(name)):
                     cleaned.append(log.folder.path)
-            if number % _LOGS_AT_ONCE == 0:
-                yield lambda: None
 
         def written() -> None:
             self._written = entries

@@ -22,6 +22,7 @@ from .replica import NEVER, Replica, Shared
 
 logger = logging.getLogger(__name__)
 
+_REPLICAS_PER_TURN = 200
 _ROLL_CHECK_SECONDS = 5.0
 #: The journal is made after one sync for each of these in it. A quiet broker never pays for it.
 _JOURNAL_BYTES_A_SYNC = 1 << 20
@@ -143,7 +144,9 @@ class Syncer:
                     due[replica] = now + min(config.flush_ms, latest) / 1000
                     next_look = min(next_look, due[replica], now + _ROLL_CHECK_SECONDS)
             if now >= next_look:
-                for replica, time in list(due.items()):
+                for number, (replica, time) in enumerate(due.copy().items(), 1):
+                    if number % _REPLICAS_PER_TURN == 0:
+                        await trio.lowlevel.checkpoint()
                     if time <= now or has_unsynced_segment(replica):
                         del due[replica]
                         self.start(replica)

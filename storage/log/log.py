@@ -27,7 +27,7 @@ from .producers import Producers
 from .recovery import NO_LIMIT, Recovery
 from .replicated import checked_batches, next_write
 from .retention import is_full, may_expire, retained_from
-from .sync import SyncJob
+from .sync import SyncJob, cut_after_failed_sync, reason_after_failed_sync
 from .timestamps import AT_ONCE, Walks, find_latest_time, find_time
 from .upkeep import Upkeep, UpkeepJob
 
@@ -446,12 +446,9 @@ class Log:
         if job.error:
             error = StorageError(f"Cannot sync {self.folder.path!r}: {job.error}")
             if self.folder.sync_error and not self.offline:
-                self.fail(error)
-                # Otherwise the next start would take data that is only in the page cache to be on
-                # disk.
                 with suppress(OSError, Damage):
-                    self.folder.volume.journal.write_back(self.folder.name, sync=False)
-                    self._recovery(self.durable_offset).run_and_close()
+                    cut_after_failed_sync(self.folder, self._segments, self.durable_offset)
+                self.fail(error)
             raise error
         if generation == self.generation and end_offset > self.synced_offset:
             self.synced_offset = end_offset
@@ -527,11 +524,9 @@ class Log:
         self.high_watermark = max(min(self.high_watermark, offset), self.start_offset)
 
     def _recovery(self, limit: int = NO_LIMIT, reason: Reason | None = None) -> Recovery:
-        """A `limit` that comes without a reason follows a failed sync. Any acknowledgement would
-        have awaited that sync, unless the volume acknowledges first."""
+        """A `limit` that comes without a reason follows a failed sync."""
         if reason is None:
-            refused = limit != NO_LIMIT and self.folder.volume.syncs_before_ack
-            reason = Reason.UNACKNOWLEDGED if refused else Reason.TORN
+            reason = Reason.TORN if limit == NO_LIMIT else reason_after_failed_sync(self.folder)
         return Recovery(
             self.folder,
             start_offset=self.start_offset,

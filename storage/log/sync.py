@@ -1,10 +1,12 @@
-"""Making durable all that a log has appended."""
+"""Making durable all that a log has appended, and what follows if that fails."""
 
 from collections.abc import Callable
 
 from ..disk import File
 from ..disk.file_cache import OUT_OF_DESCRIPTORS, CachedFile
 from ..folder import Folder
+from ..removal import Reason, SegmentTail, remove
+from ..segment.segment import Segment, number_of
 
 
 class SyncJob:
@@ -65,3 +67,26 @@ class SyncJob:
         if self.error is None:
             folder.names_synced(self._is_new, self._changes)
         self._done(self)
+
+
+def reason_after_failed_sync(folder: Folder) -> Reason:
+    """Any acknowledgement would have awaited that sync, unless the volume acknowledges first."""
+    return Reason.UNACKNOWLEDGED if folder.volume.syncs_before_ack else Reason.TORN
+
+
+def cut_after_failed_sync(folder: Folder, segments: list[Segment], offset: int) -> None:
+    """Removes the batches from `offset` on, which may be only in the page cache.
+
+    Otherwise the next start would take them to be on disk. A kill can come at any moment, so this
+    blocks, but it reads no more of the log than it takes to find the place. The recovery that
+    follows does the rest. Raises `Damage` or `OSError`.
+    """
+    folder.volume.journal.write_back(folder.name, sync=False)
+    segment, *later = segments[number_of(segments, offset) :]
+    _, position = segment.boundary_at(max(offset, segment.base_offset))
+    reason, detail = reason_after_failed_sync(folder), "its sync failed"
+    for each in reversed(later):
+        folder.remove_segment(each.base_offset, reason, detail)
+    file = segment.file.open()
+    remove(folder.volume, SegmentTail(segment.path, file, position), reason, detail)
+    file.sync()

@@ -247,8 +247,11 @@ def checkpoint(bench):
         write_to([0])
         wait_until(lambda: path.read_bytes() != before, "a checkpoint", interval=0.1)
 
-    settings = {"replica.high.watermark.checkpoint.interval.ms": 500}
-    count, width = bench.scaled(200), 100
+    settings = {
+        "replica.high.watermark.checkpoint.interval.ms": 500,
+        "log.flush.offset.checkpoint.interval.ms": 500,
+    }
+    count, width = bench.scaled(100), 100
     with Broker(bench, settings) as broker, Wire(broker.node) as wire:
         for _ in range(count):
             topic = Topic.create(wire, width)

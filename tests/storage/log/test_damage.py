@@ -22,6 +22,7 @@ from support.logs import (
     open_log,
     run,
 )
+from support.work import Work
 
 FOLDER = "/data/events-0"
 FIRST = os.path.abspath(f"{FOLDER}/{0:020}.log")
@@ -410,6 +411,16 @@ def test_a_failed_sync_is_never_followed_by_a_false_acknowledgement(disk, operat
     commit(log)
     disk.power_cut()
     assert contents(open_log(open_directory(disk))) == stored
+
+
+def test_the_cut_after_a_failed_sync_does_not_read_the_log(disk):
+    log = open_log(open_directory(disk), segment_bytes=1 << 20)
+    fill(log, 2000)
+    append(log, b"x")
+    disk.fail_once("sync")
+    with Work() as work, pytest.raises(StorageError):
+        log.sync()
+    assert work.lines < 2000
 
 
 def test_a_sync_that_fails_in_recovery_cuts_nothing_and_is_done_again(disk):
