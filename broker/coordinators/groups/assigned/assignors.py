@@ -67,6 +67,14 @@ class _Pool:
         self.held: dict[int, list[IdPartition]] = {number: [] for number in numbers}
         self.free: list[IdPartition] = []
 
+    def shed(self, loads: list[int]) -> None:
+        """Free what members hold above an even share. Only right if there is no other pool."""
+        most = -(-(sum(loads) + len(self.free)) // len(self.held))
+        for number, held in self.held.items():
+            self.free += reversed(held[most:])
+            del held[most:]
+            loads[number] = len(held)
+
     def deal(self, loads: list[int]) -> None:
         """Give each free partition to the subscriber that has the fewest of all topics."""
         lightest = [(loads[number], number) for number in self.held]
@@ -118,6 +126,8 @@ def assign_uniformly(
                 loads[owner] += 1
             else:
                 pool.free.append(partition)
+    if len(pools) == 1:  # `level` would do it too, but slowly.
+        pools[0].shed(loads)
     # Those with the least choice go first.
     ordered = sorted(pools, key=lambda pool: len(pool.held))
     for pool in ordered:

@@ -11,7 +11,6 @@ makes one assignment for all the changes that come within a short time.
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from operator import itemgetter
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 from .....protocol.errors import ErrorCode, KafkaError
@@ -212,7 +211,7 @@ class AssignedGroup(Group, Generic[M]):
             self.advance_epoch(turn, "the subscribed topics changed")
         if self.target_epoch == self.epoch or self.is_target_young(turn.now):
             return
-        is_large = sum(map(itemgetter(1), self.topics.found.values())) > _MOST_ASSIGNED_AT_ONCE
+        is_large = sum(size for _, size in self.topics.found.values()) > _MOST_ASSIGNED_AT_ONCE
         if is_large and self.context.settings.behaviour.quickens_heartbeats:
             self.context.timers.set(turn.now, self._assign_alone)
             self.changed_at = turn.now  # So that the member soon asks again.
@@ -224,8 +223,8 @@ class AssignedGroup(Group, Generic[M]):
         if is_current and self.members and self.target_epoch != self.epoch:
             self._assign_targets(turn)
 
-    def _sizes(self) -> dict[bytes, int]:
-        return dict(sorted(self.topics.found.values(), key=itemgetter(0)))
+    def _sizes(self) -> Mapping[bytes, int]:
+        return self.topics.sizes
 
     def is_target_young(self, now: int) -> bool:
         pause = min(
@@ -242,7 +241,8 @@ class AssignedGroup(Group, Generic[M]):
         @cache
         def topic_ids(subscription: Subscription) -> tuple[bytes, ...]:
             names = self.names_in(subscription)
-            return tuple(sorted({found[name][0] for name in names if name in found}))
+            ids = {found[name][0] for name in names if name in found}
+            return tuple(sizes if len(ids) == len(sizes) else sorted(ids))
 
         subscribers = [
             Subscriber(

@@ -1,7 +1,8 @@
 """The topics that a group's members subscribe to, followed from one image to the next."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from operator import itemgetter
 
 from ....metadata.image import Topic
 from ....metadata.table import PAGE_SIZE, Table
@@ -14,6 +15,7 @@ class SubscribedTopics:
     def __init__(self) -> None:
         #: The id and number of partitions of each that existed at the last look.
         self.found: dict[str, tuple[bytes, int]] = {}
+        self._sizes: dict[bytes, int] | None = None
         self._users: Tally[str] = Tally()
         self._recounted: set[str] = set()
         self._seen: weakref.ref[Table[str, Topic]] | None = None
@@ -22,6 +24,13 @@ class SubscribedTopics:
 
     def __contains__(self, name: str) -> bool:
         return name in self._users
+
+    @property
+    def sizes(self) -> Mapping[bytes, int]:
+        """The number of partitions of each topic in `found`, in the order of their ids."""
+        if self._sizes is None:
+            self._sizes = dict(sorted(self.found.values(), key=itemgetter(0)))
+        return self._sizes
 
     def replace(self, old: Iterable[str], new: Iterable[str]) -> None:
         """One member, or one pattern, now names `new` and no longer `old`."""
@@ -48,4 +57,7 @@ class SubscribedTopics:
                 changed |= before != self.found[name]
             elif self.found.pop(name, None):
                 changed |= name in self._users
+                self._sizes = None
+        if changed:
+            self._sizes = None
         return changed
