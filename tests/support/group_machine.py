@@ -118,8 +118,8 @@ class Coordinator:
         if entries and self.refusal:
             raise self.refusal
         producer_id = producer.id if producer else NO_PRODUCER_ID
+        self.log += [(FORMAT.encode(key, value), producer_id) for key, value in entries]
         for key, value in entries:
-            self.log.append((FORMAT.encode(key, value), producer_id))
             self.state.apply(key, value, producer_id)
 
     def end_transaction(self, producer_id, commit):

@@ -38,6 +38,8 @@ async def list_groups(caller: Caller, request: ListGroupsRequest) -> ListGroupsR
         if request.states_filter == [ZOOKEEPER]:
             return await list_zookeeper_groups(caller)
     states = {state.strip().lower() for state in request.states_filter}
+    if "not_ready" in states:  # The only spelling of this state that Kafka's filter knows.
+        states.add("notready")
     types = {name.lower() for name in request.types_filter}
     sees_all = caller.may_on_cluster(Operation.DESCRIBE)
     return ListGroupsResponse(

@@ -56,6 +56,10 @@ def _check_usable(name: str) -> None:
 
 async def _create(caller: Caller, missing: list[wire.TopicInfo]) -> str | None:
     """With the caller's own rights. Returns why the first that failed did."""
+    if not caller.may_on_cluster(Operation.CREATE):
+        for topic in missing:  # As on Kafka, one denial stops them all.
+            if not caller.may(Operation.CREATE, ResourceType.TOPIC, topic.name):
+                return f"The application may not create the topic {topic.name}."
     topics = [
         CreatableTopic(
             name=each.name,

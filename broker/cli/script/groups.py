@@ -34,7 +34,8 @@ async def kafka_consumer_groups(
     client: ClusterClient, action: str, names: tuple[str, ...], **given: Any
 ) -> None:
     """List, describe and delete consumer groups, and reset their offsets."""
-    known = [group for group in await client_groups.list_groups(client) if group.type != "share"]
+    listed = await client_groups.list_groups(client)
+    known = [group for group in listed if group.type not in ("share", "streams")]
     if action == "list":
         _list(known, given["state"])
         return

@@ -2,6 +2,7 @@
 
 import functools
 
+from klamm.protocol.acl import Operation, PatternType, Permission, ResourceType
 from klamm.protocol.errors import ErrorCode as E
 from klamm.protocol.messages.streams_group_heartbeat import Endpoint, TaskIds, TaskOffset, Topology
 from support import group_requests as build
@@ -87,6 +88,38 @@ def topics_that_are_missing_or_unfit_hold_the_group_up(twin):
     assert describe(twin, one.group).group_state == "NotReady"
     new_topic(twin, label="late")
     assert statuses_in(one.heartbeat()) == [] and one.active
+
+
+@case(releases=NEWEST)
+def internal_topics_are_created_with_the_members_rights(twin):
+    def allow(operation, kind, prefix=""):
+        acl = {
+            "resource_type": kind,
+            "resource_name": twin.name(prefix),
+            "resource_pattern_type": PatternType.PREFIXED,
+            "principal": "User:alice",
+            "host": "*",
+            "operation": operation,
+            "permission_type": Permission.ALLOW,
+        }
+        twin.ask(apis.CreateAcls, creations=[acl])
+
+    alice, logs = twin.logged_in("alice"), [twin.name("first"), twin.name("second")]
+    one = thread(alice, subtopology("0", new_topic(twin).name, logs=logs))
+    assert one.heartbeat().error_code == E.GROUP_AUTHORIZATION_FAILED
+    allow(Operation.READ, ResourceType.GROUP)
+    joined(twin, subtopology("0", twin.name("topic")), group="other")
+    assert describe(alice, twin.name("other")).error_code == E.TOPIC_AUTHORIZATION_FAILED
+    assert one.heartbeat().error_code == E.TOPIC_AUTHORIZATION_FAILED
+    allow(Operation.DESCRIBE, ResourceType.TOPIC)
+    allow(Operation.CREATE, ResourceType.TOPIC, "first")
+    assert logs[1] in one.heartbeat().status[0].status_detail
+    asked = {"topics": [{"name": logs[0]}], "allow_auto_topic_creation": False}
+    assert twin.ask(apis.Metadata, **asked).topics[0].error_code
+    allow(Operation.CREATE, ResourceType.TOPIC, "second")
+    one.heartbeat()
+    await_topics(twin, *logs)
+    assert one.heartbeat().active_tasks
 
 
 @case(releases=NEWEST)

@@ -28,6 +28,8 @@ def test_it_is_shown_rebalanced_and_reset(console):
     console.wait_for("/group?id=app", "app Stable streams")
     shown = json.loads(run_klamm("groups", "describe", "app", "--json", "-b", server).stdout)
     assert shown["members"][0]["partitions"] == {"wide": [0, 1], "narrow": [0]}
+    listed = run_klamm("script", "kafka-consumer-groups", "--bootstrap-server", server, "--list")
+    assert listed.returncode == 0 and "app" not in listed.stdout
 
     assert console.call("rebalance", group="app").status == 200
     assert member.heartbeat().active_tasks == []

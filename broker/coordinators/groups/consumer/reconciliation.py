@@ -85,12 +85,12 @@ def unsubscribe(held: Holding, topic_ids: Container[bytes], reported: Partitions
     if len(kept) == len(held.assigned):
         return held
     lost = {each: epoch for each, epoch in held.assigned.items() if each not in kept}
-    if _still_has(revoking := {**held.revoking, **lost}, reported):
+    if still_has(revoking := {**held.revoking, **lost}, reported):
         return Holding(held.epoch, held.epoch, MemberState.REVOKING, kept, revoking)
     return Holding(held.epoch, held.epoch, held.progress, kept, held.revoking)
 
 
-def _still_has(partitions: Mapping[IdPartition, int], reported: Partitions | None) -> bool:
+def still_has(partitions: Mapping[IdPartition, int], reported: Partitions | None) -> bool:
     return bool(partitions) and (reported is None or not reported.isdisjoint(partitions))
 
 
@@ -102,11 +102,11 @@ def reconcile(
     reported: Partitions | None,
 ) -> Holding:
     """The next step, or `held` itself. `reported` is what the member says it has, if it says."""
-    if held.has_reached(target_epoch) or _still_has(held.revoking, reported):
+    if held.has_reached(target_epoch) or still_has(held.revoking, reported):
         return held
     kept = {each: epoch for each, epoch in held.assigned.items() if each in target}
     lost = {each: epoch for each, epoch in held.assigned.items() if each not in target}
-    if _still_has(lost, reported):
+    if still_has(lost, reported):
         return Holding(held.epoch, held.epoch, MemberState.REVOKING, kept, lost)
     for partition in target.difference(kept):
         if partition not in taken or partition in held.revoking:

@@ -32,7 +32,7 @@ def _topology(group: StreamsGroup) -> wire.Topology | None:
     def sized(topics: list[TopicInfo]) -> list[TopicInfo]:
         if group.plan.obstacle:
             return topics
-        return [replace(each, partitions=group.topics.found[each.name][1]) for each in topics]
+        return [replace(each, partitions=group.plan.sizes[each.name]) for each in topics]
 
     if group.topology is None:
         return None

@@ -1,6 +1,8 @@
 """Streams groups (KIP-1071). Members move towards their tasks as consumers do to partitions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from msgspec import Struct
@@ -19,12 +21,13 @@ from ...machine import Turn
 from ...record_format import Entry
 from ..assigned.group import hash_of
 from ..consumer.reconciled import ReconciledGroup
-from ..consumer.reconciliation import Holding, reconcile
+from ..consumer.reconciliation import Holding
 from ..group import Commit, Context
 from ..partitions import IdPartition, Partitions
 from . import assignor, records, tasks
+from .reconciliation import reconcile_tasks
 from .records import Profile, TargetValue, TopologyKey
-from .tasks import ACTIVE, STANDBY, Task, copy_of, role_of, task_of
+from .tasks import ACTIVE, Task, copy_of, role_of, task_of
 from .topology import Plan, plan, topics_in
 
 
@@ -58,7 +61,9 @@ class StreamsGroup(ReconciledGroup[Thread]):
         self.endpoints_epoch = 0
         self._readers: dict[str, str] = {}  # By topic, the subtopology that reads it.
         self._holders: dict[Task, set[tuple[str, bytes]]] = {}  # Member ids and roles.
-        self._plan = Plan()
+        #: For the topics as they were at the last heartbeat.
+        self.plan = Plan()
+        self._latest_plan = self.plan
         self._planned_for: dict[str, tuple[bytes, int]] | None = None
         self._topics_hash = 0
 
@@ -66,23 +71,19 @@ class StreamsGroup(ReconciledGroup[Thread]):
     def state(self) -> str:
         return "NotReady" if self.members and self.plan.obstacle else super().state
 
-    @property
-    def plan(self) -> Plan:
-        """For the topics as they were at the last heartbeat."""
+    def latest_plan(self) -> Plan:
+        """For the topics as they are now."""
+        self.topics.look(self.context.metadata.image.topics)
         if self.topology is not None and self._planned_for != self.topics.found:
             self._planned_for = dict(self.topics.found)
-            self._plan = plan(self.topology, self._sizes_by_name())
+            sizes = {name: size for name, (_, size) in self.topics.found.items()}
+            self._latest_plan = replace(plan(self.topology, sizes), sizes=sizes)
             self._topics_hash = hash_of(self._sizes())
-        return self._plan
+        return self._latest_plan
 
     def partitions_of(self, copies: Iterable[IdPartition], role: bytes) -> dict[str, list[int]]:
         """By topic, the partitions that the tasks with that role read."""
-        return partitions_read(
-            tasks.task_ids(copies, role), self.subtopologies, self._sizes_by_name()
-        )
-
-    def _sizes_by_name(self) -> dict[str, int]:
-        return {name: size for name, (_, size) in self.topics.found.items()}
+        return partitions_read(tasks.task_ids(copies, role), self.subtopologies, self.plan.sizes)
 
     def new_member(self, member_id: str) -> Thread:
         return Thread(member_id, Profile(), Holding())
@@ -137,7 +138,7 @@ class StreamsGroup(ReconciledGroup[Thread]):
 
     def resume(self, turn: Turn) -> None:
         super().resume(turn)
-        self.topics.look(self.context.metadata.image.topics)
+        self.plan = self.latest_plan()
         for member in self.members.values():
             member.knows_endpoints = False
 
@@ -145,32 +146,39 @@ class StreamsGroup(ReconciledGroup[Thread]):
 
     def update(self, turn: Turn, member: Thread, profile: Profile, topology: Topology) -> Thread:
         """Store what a member has said of itself. All that has changed shares one new epoch."""
-        if self.topology is None:
-            turn.write([(TopologyKey(self.id), topology)])
-        delay_ms = self.settings.streams_initial_rebalance_delay_ms
-        if delay_ms and self.is_empty and not self.context.timers.is_set(self._end_delay):
-            self.context.timers.set(turn.now + delay_ms, self._end_delay)
-        entries = [(self.kinds.profile.key(self.id, member.id), profile)]
-        if member.id not in self.members:
-            self._follow_topics(turn, f"{member.id} ({profile.client_id}) joined", entries)
-        elif profile != member.profile:
-            self._follow_topics(turn, f"{member.id} changed its settings", entries)
+        entries: list[Entry] = [] if self.topology else [(TopologyKey(self.id), topology)]
+        is_first, is_new = self.is_empty, member.id not in self.members
+        if is_new or profile != member.profile:
+            entries.append((self.kinds.profile.key(self.id, member.id), profile))
+        if is_new:
+            cause = f"{member.id} ({profile.client_id}) joined"
+        elif _needs_rebalance(member.profile, profile):
+            cause = f"{member.id} changed its settings"
         else:
-            self._follow_topics(turn)
+            cause = ""
+        self._update_epoch(turn, cause, entries)
+        delay_ms = self.settings.streams_initial_rebalance_delay_ms
+        if is_first and delay_ms and not self.context.timers.is_set(self._end_delay):
+            self.context.timers.set(turn.now + delay_ms, self._end_delay)
         member = self.members[member.id]
         self.keep_alive(turn, member)
         return member
 
-    def _follow_topics(self, turn: Turn, cause: str = "", entries: Iterable[Entry] = ()) -> None:
-        self.topics.look(self.context.metadata.image.topics)
-        # The hash stands for all that an assignment depends on, members aside.
-        is_ready = self.plan.obstacle is None
-        inputs = self._topics_hash ^ (self.settings.streams_num_standby_replicas * is_ready)
-        if cause or inputs != self.metadata_hash:
-            cause = cause or "its topics or its number of standby copies changed"
-            self.advance_epoch(turn, cause, list(entries))
-        if inputs != self.metadata_hash:
+    def _update_epoch(self, turn: Turn, cause: str = "", entries: Sequence[Entry] = ()) -> None:
+        """Write the entries, in a new epoch if there is a cause or the inputs have changed."""
+        if not cause and self._inputs_hash() == self.metadata_hash:
+            turn.write(entries)
+            return
+        cause = cause or "its topics or its number of standby copies changed"
+        self.advance_epoch(turn, cause, entries)
+        # Only now, since the entries may hold the topology.
+        if (inputs := self._inputs_hash()) != self.metadata_hash:
             turn.write([self.epoch_entry(self.epoch, inputs)])
+
+    def _inputs_hash(self) -> int:
+        """Stands for all that an assignment depends on, members aside."""
+        self.plan = self.latest_plan()
+        return self._topics_hash ^ self.settings.streams_num_standby_replicas
 
     def _end_delay(self, turn: Turn) -> None:
         if self.members:
@@ -187,7 +195,7 @@ class StreamsGroup(ReconciledGroup[Thread]):
         return Status(status_code=StatusCode.ASSIGNMENT_DELAYED, status_detail=detail)
 
     def update_target(self, turn: Turn) -> None:
-        self._follow_topics(turn)
+        self._update_epoch(turn)
         if self.target_epoch == self.epoch or self.delay(turn.now):
             return
         candidates = [
@@ -209,31 +217,25 @@ class StreamsGroup(ReconciledGroup[Thread]):
             if shares[each.id] != each.previous
         ]
         turn.write([*entries, self.target_epoch_entry(self.epoch, turn.now)])
+        self._partition_count = sum(self.plan.task_counts.values())
 
     def step(self, turn: Turn, member: Thread, reported: Partitions | None) -> None:
         """Move a member as far towards its target as is safe."""
         self.update_target(turn)
-        if not member.held.has_reached(self.target_epoch):
-            target = self.target(member)
-            taken = {copy for copy in target if self._is_taken(copy, member)}
-            # A standby copy turns active in place, if nothing else holds the member back.
-            ready = {
-                copy_of(task_of(it), STANDBY) for it in target - taken if role_of(it) == ACTIVE
-            }
-            others = {it: since for it, since in member.held.assigned.items() if it not in ready}
-            start = replace(member.held, assigned=others)
-            held = reconcile(start, target, self.target_epoch, taken, reported)
-            if held is start or held.revoking:
-                held = reconcile(member.held, target, self.target_epoch, taken, reported)
-            self.move(turn, member, held)
+        is_taken = partial(self._is_taken, member)
+        held = reconcile_tasks(
+            member.held, self.target(member), self.target_epoch, is_taken, reported
+        )
+        self.move(turn, member, held)
 
-    def _is_taken(self, copy: IdPartition, member: Thread) -> bool:
+    def _is_taken(self, member: Thread, copy: IdPartition) -> bool:
         """A task has one active copy in the group, and one copy of any role in a process."""
+        task = task_of(copy)
         return any(
             role == role_of(copy) == ACTIVE
             or self.members[holder].profile.process_id == member.profile.process_id
-            for holder, role in self._holders.get(task_of(copy), ())
-            if holder != member.id
+            for holder, role in self._holders.get(task, ())
+            if holder != member.id or copy_of(task, role) in member.held.revoking
         )
 
     def forget(self, member_id: str) -> None:
@@ -250,3 +252,11 @@ class StreamsGroup(ReconciledGroup[Thread]):
 
     def is_subscribed_to(self, topic: str) -> bool:
         return bool(self.members) and topic in self._readers
+
+
+def _needs_rebalance(old: Profile, new: Profile) -> bool:
+    """A static member comes back under another client id, and perhaps at another address."""
+    if new.instance_id is None:
+        return old != new
+    placed_by = attrgetter("topology_epoch", "rack_id", "client_tags", "process_id")
+    return bool(placed_by(old) != placed_by(new))

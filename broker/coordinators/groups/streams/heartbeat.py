@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from .....protocol.codec import encode
 from .....protocol.errors import ErrorCode, KafkaError
 from .....protocol.messages import streams_group_heartbeat as wire
 from .....protocol.messages.streams_group_heartbeat import Status, StatusCode
@@ -11,15 +12,18 @@ from ..classic.group import ClassicGroup
 from ..consumer.heartbeat import PAUSE_EPOCH, is_blank
 from ..consumer.reconciled import check_epoch
 from ..group import Requester, host_of
+from ..partitions import Partitions
 from ..state import Groups
 from .group import StreamsGroup, Thread
 from .records import Profile
-from .tasks import ACTIVE, STANDBY, copies_in, task_ids
+from .tasks import ACTIVE, STANDBY, copies_in, task_ids, task_of
 from .topology import check_topology
 
 # Kafka's defaults. Members report their tasks' offsets by these.
 _TASK_OFFSET_INTERVAL_MS = 60_000
 _ACCEPTABLE_RECOVERY_LAG = 10_000
+# About what fits into a record of Kafka's.
+_MAX_STATED_BYTES = 1 << 20
 
 
 def check_heartbeat(request: wire.StreamsGroupHeartbeatRequest) -> None:
@@ -27,6 +31,7 @@ def check_heartbeat(request: wire.StreamsGroupHeartbeatRequest) -> None:
     epoch, joining = request.member_epoch, request.member_epoch == JOIN_EPOCH
     lists = [request.active_tasks, request.standby_tasks, request.warmup_tasks]
     parts = request.topology.subtopologies if request.topology else []
+    tags = request.client_tags or []
     faults = {
         "The member id is empty.": is_blank(request.member_id),
         "The group id is empty.": is_blank(request.group_id),
@@ -40,6 +45,8 @@ def check_heartbeat(request: wire.StreamsGroupHeartbeatRequest) -> None:
         "A member gives all three lists of tasks, or none.": 0 < lists.count(None) < len(lists),
         "Only a static member can pause.": epoch == PAUSE_EPOCH and request.instance_id is None,
         "The member epoch is below -2.": epoch < PAUSE_EPOCH,
+        "A member gives each client tag once.": len({tag.key for tag in tags}) < len(tags),
+        f"A topology and client tags may take {_MAX_STATED_BYTES} bytes.": _is_too_large(request),
         "A streams group cannot read topics by pattern. Use group.protocol=classic.": any(
             each.source_topic_regex for each in parts
         ),
@@ -51,6 +58,14 @@ def check_heartbeat(request: wire.StreamsGroupHeartbeatRequest) -> None:
         check_topology(request.topology)
 
 
+def _is_too_large(request: wire.StreamsGroupHeartbeatRequest) -> bool:
+    stated = filter(None, (request.topology, *(request.client_tags or ())))
+    try:
+        return sum(len(encode(each, 0, flexible=True)) for each in stated) > _MAX_STATED_BYTES
+    except ValueError:  # Bad UTF-8 grows when it is read, and can outgrow a string.
+        return True
+
+
 def heartbeat(
     groups: Groups, turn: Turn, request: wire.StreamsGroupHeartbeatRequest, caller: Requester
 ) -> tuple[wire.StreamsGroupHeartbeatResponse, list[wire.TopicInfo]]:
@@ -60,21 +75,18 @@ def heartbeat(
     if epoch == JOIN_EPOCH and (old is None or (isinstance(old, ClassicGroup) and old.is_empty)):
         groups.create(turn, StreamsGroup, request.group_id)
     group = groups.get_as(StreamsGroup, request.group_id)
-    topology = _agreed_topology(group, request.topology)
+    if epoch < JOIN_EPOCH:
+        return _leave(group, turn, request), []
     reported = None if request.active_tasks is None else copies_in(request)
     if epoch == JOIN_EPOCH:
         group.check_released(member_id, request.instance_id)
+        topology = _agreed_topology(group, request.topology)
         member = group.admit(turn, member_id, request.instance_id)
     else:
+        topology = _agreed_topology(group, None)
         member = group.find(member_id, request.instance_id)
-    if epoch > JOIN_EPOCH:
         check_epoch(member.held, epoch, reported)
-        _check_tasks(group, request)
-    if request.shutdown_application:
-        group.stopped_by = group.stopped_by or member_id
-    if epoch < JOIN_EPOCH:
-        group.withdraw(turn, member, epoch)
-        return wire.StreamsGroupHeartbeatResponse(member_id=member_id, member_epoch=epoch), []
+        _check_tasks(group, reported)
 
     before, endpoint = member.held.assigned.keys(), member.profile.user_endpoint
     member = group.update(turn, member, _updated(member.profile, request, caller), topology)
@@ -83,6 +95,7 @@ def heartbeat(
     if request.task_end_offsets is not None:
         member.end_offsets = _of_known_tasks(group, request.task_end_offsets)
     group.step(turn, member, reported)
+    _note_request_to_stop(group, request)
 
     response = wire.StreamsGroupHeartbeatResponse(
         member_id=member_id,
@@ -93,8 +106,10 @@ def heartbeat(
         status=_statuses(group, turn, member, topology),
     )
     assigned = member.held.assigned.keys()
-    has_changed = epoch == JOIN_EPOCH or assigned != before
-    if has_changed:
+    has_changed = assigned != before
+    # After any failure a client lists its tasks. It may have missed the response that changed them.
+    is_mistaken = reported is not None and reported != assigned
+    if epoch == JOIN_EPOCH or has_changed or is_mistaken:
         response.active_tasks = task_ids(assigned, ACTIVE)
         response.standby_tasks = task_ids(assigned, STANDBY)
         response.warmup_tasks = []
@@ -106,6 +121,22 @@ def heartbeat(
         response.partitions_by_user_endpoint = _endpoints(group)
         member.knows_endpoints = True
     return response, group.plan.missing
+
+
+def _leave(
+    group: StreamsGroup, turn: Turn, request: wire.StreamsGroupHeartbeatRequest
+) -> wire.StreamsGroupHeartbeatResponse:
+    _note_request_to_stop(group, request)  # It counts even if the member's session has run out.
+    member = group.find(request.member_id, request.instance_id)
+    group.withdraw(turn, member, request.member_epoch)
+    return wire.StreamsGroupHeartbeatResponse(
+        member_id=member.id, member_epoch=request.member_epoch
+    )
+
+
+def _note_request_to_stop(group: StreamsGroup, request: wire.StreamsGroupHeartbeatRequest) -> None:
+    if request.shutdown_application and group.members:
+        group.stopped_by = group.stopped_by or request.member_id
 
 
 def _agreed_topology(group: StreamsGroup, offered: wire.Topology | None) -> wire.Topology:
@@ -124,13 +155,10 @@ def _agreed_topology(group: StreamsGroup, offered: wire.Topology | None) -> wire
     return agreed
 
 
-def _check_tasks(group: StreamsGroup, request: wire.StreamsGroupHeartbeatRequest) -> None:
-    if group.plan.obstacle:
-        return
-    for each in (*(request.active_tasks or ()), *(request.standby_tasks or ())):
-        count = group.plan.task_counts.get(each.subtopology_id)
-        if count is None or not all(0 <= index < count for index in each.partitions):
-            raise KafkaError(ErrorCode.INVALID_REQUEST, "The topology has no such task.")
+def _check_tasks(group: StreamsGroup, reported: Partitions | None) -> None:
+    plan, tasks = group.latest_plan(), map(task_of, reported or ())
+    if not plan.obstacle and not all(0 <= n < plan.task_counts.get(id, 0) for id, n in tasks):
+        raise KafkaError(ErrorCode.INVALID_REQUEST, "The topology has no such task.")
 
 
 def _of_known_tasks(group: StreamsGroup, offsets: list[wire.TaskOffset]) -> list[wire.TaskOffset]:
@@ -151,10 +179,12 @@ def _updated(
         "rebalance_timeout_ms": None if timeout == -1 else timeout,
         "topology_epoch": request.topology.epoch if request.topology else None,
         "process_id": request.process_id,
-        "user_endpoint": request.user_endpoint,
         "client_tags": None if tags is None else sorted(tags, key=lambda tag: tag.key),
     }
     changes = {name: value for name, value in stated.items() if value is not None}
+    # A join leaves nothing out, so a member that comes back without an endpoint has none.
+    if request.user_endpoint or request.member_epoch == JOIN_EPOCH:
+        profile = replace(profile, user_endpoint=request.user_endpoint)
     return replace(profile, client_id=caller.client_id, client_host=host_of(caller), **changes)
 
 

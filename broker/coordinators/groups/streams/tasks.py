@@ -14,6 +14,8 @@ from ..partitions import IdPartition, Partitions, by_topic
 from .records import CurrentValue, HeldTasks
 
 ACTIVE, STANDBY = b"a", b"s"
+#: The protocol's third role. Members may name it, but as on Kafka 4.4 it is never assigned.
+WARMUP = b"w"
 
 #: A subtopology's id and a partition's index.
 Task = tuple[str, int]
@@ -45,9 +47,10 @@ def by_role(copies: Iterable[IdPartition]) -> dict[str, list[TaskIds]]:
 
 def copies_in(lists: Any) -> Partitions:
     """The inverse of `by_role`."""
+    roles = {ACTIVE: lists.active_tasks, STANDBY: lists.standby_tasks, WARMUP: lists.warmup_tasks}
     return frozenset(
         copy_of((each.subtopology_id, index), role)
-        for role, listed in ((ACTIVE, lists.active_tasks), (STANDBY, lists.standby_tasks))
+        for role, listed in roles.items()
         for each in listed
         for index in each.partitions
     )

@@ -5,6 +5,7 @@ subtopologies write. It logs its state in changelog topics. The last two kinds a
 broker works out how many partitions they need, and creates them.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -31,6 +32,8 @@ class Plan(Struct, kw_only=True):
     task_counts: dict[str, int] = {}
     #: The internal topics that have yet to be created, each with its number of partitions.
     missing: list[TopicInfo] = []
+    #: The number of partitions of each topic that exists.
+    sizes: Mapping[str, int] = {}
 
 
 class _Unfit(Exception):
@@ -60,6 +63,10 @@ def check_topology(topology: Topology) -> None:
         raise invalid_topology("The topology's epoch is negative.")
     if len({each.subtopology_id for each in parts}) < len(parts):
         raise invalid_topology("Two subtopologies have the same id.")
+    # No client builds such a topology. Without them a group has no more tasks than partitions.
+    readers = Counter(name for each in parts for name in set(inputs_of(each)))
+    if shared := [name for name, count in readers.items() if count > 1]:
+        raise invalid_topology(f"Two subtopologies read the same topic: {_some(shared)}.")
     counts = _derive_counts(parts, {name: 1 for each in parts for name in each.source_topics})
     for each in parts:
         faults = {
@@ -94,7 +101,7 @@ def plan(topology: Topology, sizes: Mapping[str, int]) -> Plan:
         return _held_up(StatusCode.MISSING_SOURCE_TOPICS, detail)
     counts = _derive_counts(parts, {name: sizes[name] for name in sources})
     try:
-        _fit_joined_topics(parts, counts)
+        _fit_joined_topics(parts, counts, sizes)
         tasks = {
             each.subtopology_id: max(map(counts.__getitem__, inputs_of(each))) for each in parts
         }
@@ -142,7 +149,9 @@ def _derive_counts(parts: list[Subtopology], sources: Mapping[str, int]) -> dict
     return counts
 
 
-def _fit_joined_topics(parts: list[Subtopology], counts: dict[str, int]) -> None:
+def _fit_joined_topics(
+    parts: list[Subtopology], counts: dict[str, int], sizes: Mapping[str, int]
+) -> None:
     """Topics that are joined need equal counts. Repartition topics give way where they can."""
     fixed = _fixed_counts(parts)
     for each in parts:
@@ -156,7 +165,11 @@ def _fit_joined_topics(parts: list[Subtopology], counts: dict[str, int]) -> None
             if len({counts[name] for name in given}) > 1:
                 found = _some([f"{name} has {counts[name]}" for name in given])
                 raise _Unfit(f"Topics that are joined differ in their partitions: {found}.")
-            count = max((counts[name] for name in given or internal), default=0)
+            # Repartition topics that are joined only with each other keep the count that they have.
+            wanted = [counts[name] for name in given] or [
+                sizes.get(name, counts[name]) for name in internal
+            ]
+            count = max(wanted, default=0)
             counts.update(dict.fromkeys(internal, count))
 
 

@@ -13,6 +13,8 @@ from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoord
 from klamm.protocol.messages.streams_group_heartbeat import (
     STREAMS_GROUP_HEARTBEAT,
     Endpoint,
+    KeyValue,
+    TaskIds,
     Topology,
 )
 from support.group_machine import Caller, Coordinator
@@ -28,6 +30,18 @@ def thread(coordinator, id, part=STATEFUL, **profile):
         return coordinator.run(commands.heartbeat, request, Caller())[0]
 
     return Thread(send, "g", id, part, **profile)
+
+
+def refusal(member, *epoch, **fields):
+    with pytest.raises(KafkaError) as caught:
+        member.heartbeat(*epoch, **fields)
+    return caught.value.code
+
+
+def settled(*members):
+    for member in members * 4:
+        member.heartbeat()
+    return members
 
 
 def with_log(**settings):
@@ -49,11 +63,21 @@ def test_a_repartition_topic_is_as_wide_as_the_widest_that_feeds_it():
     assert counts == {"first": 5, "second": 5, "log": 5, "own": 2}
 
 
+def test_joined_repartition_topics_keep_their_count_when_a_source_grows():
+    parts = [
+        subtopology("0", "grown", writes=["left", "right"]),
+        subtopology("1", reads=["left", "right"], joined=True),
+    ]
+    found = plan(Topology(subtopologies=parts), {"grown": 3, "left": 2, "right": 2})
+    assert found.task_counts == {"0": 3, "1": 2}
+
+
 @pytest.mark.parametrize(
     "parts",
     [
         [subtopology("0", "a"), subtopology("0", "b")],
         [subtopology("0")],
+        [subtopology("0", "a"), subtopology("1", "a")],
         [subtopology("0", reads=["a"], writes=["a"])],
         [subtopology("0", "a", writes=["b"]), subtopology("1", reads=[("b", -1)])],
     ],
@@ -125,6 +149,90 @@ def test_the_tasks_of_a_silent_member_go_to_their_standbys():
         coordinator.wait(4000)
         member.heartbeat()
     assert lost.active < heir.active
+
+
+@pytest.mark.parametrize("is_granted", [True, False])
+def test_a_member_that_missed_a_response_is_told_its_tasks_again(is_granted):
+    coordinator = with_log()
+    first, second = settled(thread(coordinator, "a"), thread(coordinator, "b"))
+    if is_granted:
+        second.heartbeat(-1)
+    else:
+        settled(thread(coordinator, "c"), thread(coordinator, "d"))
+    assert first.send(first.request()).active_tasks
+    coordinator.fail_over()
+    first.heartbeat()
+    assert len(first.active) == (4 if is_granted else 1)
+    assert first.heartbeat().active_tasks is None
+
+
+def test_a_copy_changes_its_role_without_a_break():
+    coordinator = with_log(group_streams_num_standby_replicas=1)
+    [first] = settled(thread(coordinator, "a"))
+    second = thread(coordinator, "b")
+    second.heartbeat()
+    first.heartbeat()
+    assert len(first.active) == len(first.standby) == 2
+    settled(first, second)
+    group = coordinator.group()
+    swapped = [group.target_entry(one, group.targets[other]) for one, other in ("ab", "ba")]
+    epoch = group.target_epoch_entry(group.epoch + 1, coordinator.now)
+    group.advance_epoch(coordinator, "a swap", [*swapped, epoch])
+    followed = second.standby
+    for member in (second, second, first, first, second):
+        member.heartbeat()
+        assert len(member.active | member.standby) == 4 and not first.active & second.active
+    assert second.active == followed
+
+
+def test_a_static_member_comes_back_without_a_rebalance():
+    coordinator = with_log()
+    profile = {"instance_id": "instance", "process_id": "process"}
+    old = thread(coordinator, "a", user_endpoint=Endpoint(host="old"), **profile)
+    _, other = settled(old, thread(coordinator, "b"))
+    epoch = other.epoch
+    old.heartbeat(-2)
+    new = thread(coordinator, "c", rebalance_timeout_ms=1234, **profile)
+    new.heartbeat()
+    assert other.heartbeat().partitions_by_user_endpoint == []
+    assert (new.active, new.epoch, other.epoch) == (old.active, epoch, epoch)
+    coordinator.check_replay()
+
+
+def test_a_member_whose_session_ran_out_can_still_stop_the_application():
+    coordinator = with_log()
+    first, second = settled(thread(coordinator, "a"), thread(coordinator, "b"))
+    first.heartbeat(-1)
+    assert refusal(first, -1, shutdown_application=True) == ErrorCode.UNKNOWN_MEMBER_ID
+    assert statuses_in(second.heartbeat()) == ["SHUTDOWN_APPLICATION"]
+    second.heartbeat(-1)
+    assert refusal(first, -1, shutdown_application=True) == ErrorCode.UNKNOWN_MEMBER_ID
+    assert statuses_in(second.heartbeat(0)) == []
+
+
+def test_a_join_that_cannot_be_stored_does_not_fix_the_topology():
+    coordinator = with_log()
+    with pytest.raises(ValueError):
+        thread(coordinator, "a", subtopology("9", "orders"), process_id="p" * 2**15).heartbeat()
+    assert thread(coordinator, "a").heartbeat().active_tasks
+
+
+def test_what_a_member_states_is_bounded_and_checked():
+    coordinator = with_log()
+    [member] = settled(thread(coordinator, "a"))
+    stored = len(coordinator.log)
+    large = [KeyValue(key=str(number), value="v" * 30_000) for number in range(40)]
+    part = subtopology("0", "orders", logs=["log"])
+    part.state_changelog_topics[0].topic_configs = large
+    assert refusal(thread(coordinator, "b", part), group_id="new") == ErrorCode.INVALID_REQUEST
+    for fields in (
+        {"client_tags": large},
+        {"client_tags": [KeyValue(key="k", value="v" * 2**15)]},
+        {"client_tags": [KeyValue(key="twice")] * 2},
+        {"warmup_tasks": [TaskIds(subtopology_id="0", partitions=[4])]},
+    ):
+        assert refusal(member, **fields) == ErrorCode.INVALID_REQUEST
+    assert len(coordinator.log) == stored
 
 
 def test_the_first_assignment_waits_as_long_as_is_set():
