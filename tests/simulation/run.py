@@ -12,12 +12,13 @@ from . import faults
 from .accidents import Accidents
 from .schemas import Schemas
 from .shares import Shares
+from .streams import Streams
 from .transactions import Transactions
 from .workloads import Compacted, Nearby, Offsets, Records, Recreated
 from .world import open_world
 
 # Each run takes two, which keeps a seed cheap however many there are.
-WORKLOADS = [Records, Nearby, Recreated, Compacted, Offsets, Transactions, Shares, Schemas]
+WORKLOADS = [Records, Nearby, Recreated, Compacted, Offsets, Transactions, Shares, Streams, Schemas]
 # These run alone, as the other workloads expect more than any broker can promise after one.
 SHARE_OF_ACCIDENTS = 0.25
 
