@@ -5,6 +5,7 @@ Nothing else excuses a difference, and an excuse for a row that the table lacks 
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -177,6 +178,34 @@ def _named_twice(d):
 @excuse("Heartbeats of consumer", r"(Consumer|Share|Streams)GroupHeartbeat.heartbeat_interval_ms")
 def _shorter(d):
     return 0 < d.klamm < d.kafka
+
+
+@excuse("Streams groups", r"StreamsGroupHeartbeat.(active|standby|warmup)_tasks")
+def _tasks_told_again(d):
+    def differs(role):
+        return _tasks_in(d.request[role]) != _tasks_in(d.within[0][1][role])
+
+    roles = ("active_tasks", "standby_tasks", "warmup_tasks")
+    return d.kafka is None and d.request["active_tasks"] is not None and any(map(differs, roles))
+
+
+@excuse("Streams groups", r"StreamsGroupDescribe.groups.topology\..*\.partitions")
+def _counts_out_of_step(d):
+    """Kafka works them out in memory, and shows them once a later heartbeat has written."""
+    replies = [
+        reply
+        for api, _, request, reply in reversed(d.history)
+        if api.name == "StreamsGroupHeartbeat"
+        and request["group_id"] == d.within[1][0]["group_id"]
+        and request["member_epoch"] >= 0
+    ]
+    refusals = list(takewhile(_codes, replies))
+    is_new = replies[len(refusals)]["member_epoch"] == 2 and d.kafka == 0
+    return is_new or ErrorCode.INVALID_REQUEST in _codes(refusals)
+
+
+def _tasks_in(listed: list[dict]) -> set[tuple]:
+    return {(each["subtopology_id"], index) for each in listed for index in each["partitions"]}
 
 
 @excuse("Request versions", "DescribeConfigs.results.configs.is_default")

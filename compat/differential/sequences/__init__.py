@@ -16,6 +16,7 @@ from . import (
     records,
     rights,
     shares,
+    streams,
     topics,
     transactions,
 )
@@ -35,6 +36,7 @@ THEMES = [
         migration,
         offsets,
         shares,
+        streams,
         rights,
         topics,
     )
