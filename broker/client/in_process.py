@@ -18,6 +18,7 @@ from ..pending import settled
 from ..sandbox.view import View
 from ..security.quotas import FETCH_RATE, PRODUCE_RATE
 from .client import ClusterClient
+from .reader import SLICE_BYTES
 
 _TIMEOUT_SECONDS = 4
 _HERE = ("127.0.0.1", 0)
@@ -112,9 +113,21 @@ class InProcessClient(ClusterClient):
         try:
             if regions:
                 await check_regions(caller.broker.host.workers, regions)
-            # Only the event loop may use a log's open files.
-            answer = b"".join(p.read() if isinstance(p, Region) else p for p in parts)  # type: ignore[misc]
+            answer = bytearray()
+            for part in parts:
+                if isinstance(part, Region):
+                    await _read_into(answer, part)
+                else:
+                    answer += cast(bytes, part)
         finally:
             for region in regions:
                 region.release()
         return api.decode_response(caller.version, memoryview(answer)[_LENGTH_BYTES:])[1]
+
+
+async def _read_into(answer: bytearray, region: Region) -> None:
+    """With pauses, since only the event loop may use a log's open files."""
+    for at in range(0, region.size, SLICE_BYTES):
+        if at:
+            await trio.lowlevel.checkpoint()
+        answer += region.read_at(at, SLICE_BYTES)

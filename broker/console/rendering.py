@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import groupby, zip_longest
 from typing import Any, TypeVar
@@ -23,8 +23,13 @@ _INVISIBLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    return HTMLResponse("".join(text_of(request, template, **values)), status)
+
+
+def text_of(request: Request, template: str, /, **values: Any) -> Iterator[str]:
+    """A page in pieces, each made when it is asked for."""
     page = _templates.get_template(f"{template}.html")
-    return HTMLResponse(page.render(values, request=request, asked=request.query_params), status)
+    return page.generate(values, request=request, asked=request.query_params)
 
 
 class Page(msgspec.Struct):

@@ -19,7 +19,7 @@ from ...client.client import CommandError
 from ..forms import number_in
 from .access import cut_from, readable_topic, record_at, snapshot_for
 from .filters import Filter
-from .pieces import PIECE_BYTES, line_of, pieces_of
+from .pieces import in_chunks, line_of, pieces_of
 from .scan import Cut, Hit
 from .showing import is_binary
 from .snapshot import Snapshot
@@ -46,21 +46,6 @@ class _Download(StreamingResponse):
             _log.warning("A download from the console was cut short: %s", error)
 
 
-async def _chunks(pieces: Iterator[Buffer]) -> AsyncIterator[bytes]:
-    """The pieces are made in a thread, since the first may need a look at all of a value."""
-
-    def gather() -> bytes:
-        chunk = bytearray()
-        for piece in pieces:
-            chunk += piece
-            if len(chunk) >= 4 * PIECE_BYTES:
-                break
-        return bytes(chunk)
-
-    while chunk := await trio.to_thread.run_sync(gather):
-        yield chunk
-
-
 async def matches(request: Request) -> Response:
     """Oldest first, and without the records that are known to be aborted."""
     wanted = Filter(request.query_params)
@@ -80,9 +65,8 @@ async def _all_lines(
         if readable_topic(request).id != snapshot.topic.id:
             raise CommandError(f"The topic {snapshot.topic.name} was deleted.")
         for at in range(0, len(page.hits), _DECODED_AT_A_TIME):
-            async for chunk in _chunks(
-                await _lines(snapshot, page.hits[at : at + _DECODED_AT_A_TIME])
-            ):
+            lines = await _lines(snapshot, page.hits[at : at + _DECODED_AT_A_TIME])
+            async for chunk in in_chunks(lines):
                 yield chunk
         if not page.left:
             return
@@ -119,7 +103,7 @@ async def one_record(request: Request) -> Response:
         pieces = _text_or_hex((decoded.record if decoded else hit.record).value or b"")
     else:
         raise HTTPException(404, "A record comes as json, key, value or text.")
-    return _Download(f"{snapshot.topic.name}-{partition}-{offset}.{kind}", _chunks(pieces))
+    return _Download(f"{snapshot.topic.name}-{partition}-{offset}.{kind}", in_chunks(pieces))
 
 
 ROUTES = [

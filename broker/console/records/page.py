@@ -5,23 +5,22 @@ else from the end that `order` puts first.
 """
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-import trio
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from ..console import context_of
 from ..findings import findings
 from ..forms import number_in, offsets_in, offsets_text
-from ..rendering import asked_number, render
+from ..rendering import asked_number, render, text_of
 from . import showing
 from .access import cut_from, readable_topic, snapshot_for
 from .filters import FIELDS, Filter
 from .log import Deleted
+from .pieces import in_chunks
 from .scan import Cut, Hit
 from .snapshot import Snapshot
 
@@ -124,12 +123,12 @@ async def _page(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
         "more": page.is_unfinished and more,
     }
     if is_step:
-        return await _render(request, "records/more", **values)
+        return _streamed(request, "records/more", **values)
     is_latest = not forward and not is_reversed and began == near
     # Their records count as older, but only by the producers' clocks.
     shown = {hit.partition for hit in page.hits}
     unshown = [i for i, end in page.reached.items() if i not in shown and end > snapshot.starts[i]]
-    return await _render(
+    return _streamed(
         request,
         "records/page",
         **values | await _state(request),
@@ -144,7 +143,7 @@ async def _tail(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
     """The records since a cut. If they are too many, the latest, and how many were left out."""
     links, since = _Links(request, snapshot), offsets_in(request.query_params.get("after", ""))
     page = await snapshot.page(wanted, since, snapshot.ends, forward=False, most=_MOST_TAILED)
-    return await _render(
+    return _streamed(
         request,
         "records/tail",
         **await _rows(snapshot, links, page.hits),
@@ -161,9 +160,10 @@ async def _rows(snapshot: Snapshot, links: _Links, hits: list[Hit]) -> dict[str,
     return about | {"hits": hits, "decoded": decoded, "links": links, "show": showing}
 
 
-async def _render(request: Request, template: str, **values: Any) -> Response:
-    """In a thread, since many records or a large one take longer than a client may wait."""
-    return await trio.to_thread.run_sync(partial(render, request, template, **values))
+def _streamed(request: Request, template: str, **values: Any) -> Response:
+    """Many records, or a large one, take longer to render than a client may wait."""
+    pieces = map(str.encode, text_of(request, template, **values))
+    return StreamingResponse(in_chunks(pieces), media_type="text/html")
 
 
 ROUTES = [Route("/topics/{topic}/records", records)]

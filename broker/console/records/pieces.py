@@ -3,8 +3,9 @@
 import base64
 import codecs
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 
+import trio
 from msgspec.structs import replace
 
 from ....protocol.records import Buffer, Record
@@ -18,6 +19,21 @@ PIECE_BYTES = 3 * 32 * 1024
 def pieces_of(data: Buffer) -> Iterator[memoryview]:
     view = memoryview(data)
     return (view[at : at + PIECE_BYTES] for at in range(0, len(view), PIECE_BYTES))
+
+
+async def in_chunks(pieces: Iterator[Buffer]) -> AsyncIterator[bytes]:
+    """For a reply. Pieces are made in a thread, since one may need a look at all of a value."""
+
+    def gather() -> bytes:
+        chunk = bytearray()
+        for piece in pieces:
+            chunk += piece
+            if len(chunk) >= 4 * PIECE_BYTES:
+                break
+        return bytes(chunk)
+
+    while chunk := await trio.to_thread.run_sync(gather):
+        yield chunk
 
 
 def is_utf8(data: Buffer) -> bool:
