@@ -112,6 +112,11 @@ def _empty_messages(response: Any, version: int) -> None:
         _empty_message(result, version)
 
 
+def _no_results_beside_an_error(response: Any, version: int) -> None:
+    if response.error_code:
+        response.results = []
+
+
 def _no_expiry(response: Any, version: int) -> None:
     response.expiry_timestamp_ms = -1
 
@@ -144,6 +149,7 @@ _MENDS: dict[tuple[int, int], dict[str, Mend]] = {
         "AlterPartitionReassignments": _in_turn(_empty_message, _moves_once),
         "ListPartitionReassignments": _empty_message,
         "AlterUserScramCredentials": _empty_messages,
+        "DescribeUserScramCredentials": _no_results_beside_an_error,
         "CreateDelegationToken": _no_token_times,
         "RenewDelegationToken": _no_expiry,
         "ExpireDelegationToken": _no_expiry,

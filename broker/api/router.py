@@ -87,9 +87,9 @@ class Router(dict[tuple[int, int], Route]):
 
     def _answerer(self, handler: Handler[Any, Any]) -> Callable[[Caller, Any], Answer[Any]]:
         answer = _answering(handler)
-        if not self._release.behaviour.administers_as_on_zookeeper:
+        if not self._release.behaviour.answers_as_on_zookeeper:
             return answer
-        from .older_admin import as_on_zookeeper
+        from .older_requests import as_on_zookeeper
 
         return as_on_zookeeper(handler.api.name, answer)
 

@@ -72,8 +72,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
 
     # Kafka 2.8
 
-    #: Admin requests are read and checked in another way, which `api/older_admin.py` imitates.
-    administers_as_on_zookeeper: bool = False
+    #: Some requests are read and checked in another way, which `api/older_requests.py` imitates.
+    answers_as_on_zookeeper: bool = False
     #: OffsetCommit and OffsetFetch serve version 0 even with no ZooKeeper to keep its offsets.
     serves_zookeeper_offsets: bool = False
     #: UpdateFeatures refuses every feature as unknown.

@@ -199,7 +199,7 @@ _2_8 = Release(
     number=(2, 8),
     behaviour=replace(
         _BEFORE_4,
-        administers_as_on_zookeeper=True,
+        answers_as_on_zookeeper=True,
         serves_zookeeper_offsets=True,
         lacks_features=True,
         lists_every_topic_in_log_dirs=True,

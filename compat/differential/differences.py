@@ -1,6 +1,6 @@
-"""The deliberate differences. The table in the docs is the list; here is how rows show in replies.
+"""The deliberate differences. The docs list them in tables; here is how rows show in replies.
 
-Nothing else excuses a difference, and an excuse for a row that the table lacks fails on import.
+Nothing else excuses a difference, and an excuse for a row that the tables lack fails on import.
 """
 
 import re
@@ -16,17 +16,17 @@ from klamm.protocol.types import NO_UUID
 
 from .comparison import ABSENT, CLOSED, STUCK, Difference
 
-PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
+DOCS = Path(__file__).parents[2] / "docs"
 #: Marks a row that `--like-kafka` takes away.
 _LIKE_KAFKA_ENDS = "\N{DAGGER}"
 
 
-def _subjects() -> list[str]:
-    table = PAGE.read_text().partition("| Subject | Kafka | Klamm |")[2].partition("\n\n")[0]
+def _subjects(page: str) -> list[str]:
+    table = (DOCS / page).read_text().partition("| Subject | Kafka")[2].partition("\n\n")[0]
     return [row.split("|")[1].strip() for row in table.splitlines()[2:]]
 
 
-SUBJECTS = _subjects()
+SUBJECTS = _subjects("compatibility.md") + _subjects("like-kafka.md")
 
 
 class Excuse(msgspec.Struct):
@@ -43,7 +43,7 @@ _EXCUSES: list[Excuse] = []
 def row_on(subject: str) -> str:
     rows = [row for row in SUBJECTS if row.startswith(subject)]
     if len(rows) != 1:
-        raise LookupError(f"{PAGE} has {len(rows)} rows on {subject!r}, which {__file__} excuses")
+        raise LookupError(f"{DOCS} has {len(rows)} rows on {subject!r}, which {__file__} excuses")
     return rows[0]
 
 
@@ -236,6 +236,19 @@ def _messages_past_kafkas_cut(d):
         return d.klamm == []
     is_past = d.kafka is ABSENT or "cut_batch" in d.kafka
     return is_past and d.klamm["offset"] < d.within[-1][0]["high_watermark"]
+
+
+@excuse("Record formats 0 and 1", r"Produce.responses.partition_responses\..*")
+def _no_whole_message(d):
+    (topic, _), (kafka, klamm) = d.within[1:3]
+    sent = (
+        each["records"] or b""
+        for asked in d.request["topic_data"]
+        for each in asked["partition_data"]
+        if (asked.get("name"), each["index"]) == (topic.get("name"), kafka["index"])
+    )
+    is_cut = all(len(data) < 12 + int.from_bytes(data[8:12]) for data in sent)
+    return d.version < 3 and is_cut and not kafka["error_code"] and klamm["error_code"]
 
 
 @excuse("Heartbeats of consumer", r"ShareGroupHeartbeat.assignment.*", parts_ways=True)

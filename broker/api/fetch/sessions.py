@@ -5,7 +5,7 @@ from itertools import count
 from random import Random
 
 from ....protocol.errors import ErrorCode, KafkaError
-from ....protocol.messages.fetch import FetchPartition, FetchRequest
+from ....protocol.messages.fetch import FetchPartition, FetchRequest, FetchResponse
 from ...config import Settings
 from ...host.clock import Clock
 from ...replication.replica import Replica
@@ -171,6 +171,14 @@ class FetchSessions:
             self._sessions[session.id] = session
             self._size += session.size
         return session
+
+    def requeue(self, response: FetchResponse) -> None:
+        """Counts every partition of a reply as served."""
+        if session := self._sessions.get(response.session_id):
+            for topic in response.responses:
+                for each in topic.partitions:
+                    if cursor := session.cursors.get((topic.topic, each.partition_index)):
+                        session.served(cursor)
 
     def end(self, session_id: int) -> None:
         if session_id in self._sessions:

@@ -27,7 +27,7 @@ from ..caller import Caller
 from ..registry import handles
 
 MOST_ENTITIES = 100_000
-EXACT, _DEFAULT, _SPECIFIED = range(3)
+EXACT, _DEFAULT, SPECIFIED = range(3)
 # Each key's largest value, if that must be a whole number.
 _CLIENT_KEYS = {
     PRODUCE_RATE: LONG_MAX,
@@ -162,7 +162,7 @@ def _check_filter(components: list[describe.ComponentData]) -> None:
         if each.entity_type not in (USER, CLIENT_ID, IP):
             message = f"Unsupported entity type {each.entity_type[:100]!r}"
             raise KafkaError(ErrorCode.UNSUPPORTED_VERSION, message)
-        if each.match_type not in (EXACT, _DEFAULT, _SPECIFIED):
+        if each.match_type not in (EXACT, _DEFAULT, SPECIFIED):
             raise _invalid(f"Unknown match type {each.match_type}")
         if (each.match_type == EXACT) == (each.match is None):
             raise _invalid("An exact match, and only that, needs a match string")
@@ -173,6 +173,6 @@ def _matches(names: dict[str, str | None], request: describe.DescribeClientQuota
         return False
     return all(
         each.entity_type in names
-        and (each.match_type == _SPECIFIED or names[each.entity_type] == each.match)
+        and (each.match_type == SPECIFIED or names[each.entity_type] == each.match)
         for each in request.components
     )

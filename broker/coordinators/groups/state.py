@@ -267,8 +267,10 @@ class Groups(Machine):
         group.check_offset_delete()
         in_use = set(filter(group.is_subscribed_to, {key.topic for key in keys}))
         doomed = {key for key in keys if key.topic not in in_use}
+        is_in_transaction = bool(self.offsets.pending.get(group_id))
         turn.write([(key, None) for key in self.offsets.keys(group_id) if key in doomed])
-        self._drop_if_idle(turn, group)
+        if not is_in_transaction:
+            self._drop_if_idle(turn, group)
         return in_use
 
     def _drop_if_idle(self, turn: Turn, group: Group) -> None:

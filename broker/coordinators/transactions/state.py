@@ -190,6 +190,8 @@ class Transactions(Machine):
             return _repeat(old, commit)
         old = self._owned(name, producer)
         if old.status != _ONGOING:
+            if not self._settings.behaviour.hides_concurrent_transactions:
+                _check_settled(old)
             if not bump:
                 return _repeat(old, commit)
             _check_settled(old)

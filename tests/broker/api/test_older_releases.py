@@ -17,12 +17,14 @@ from klamm.protocol.messages.delete_acls import DELETE_ACLS
 from klamm.protocol.messages.delete_topics import DELETE_TOPICS
 from klamm.protocol.messages.describe_client_quotas import DESCRIBE_CLIENT_QUOTAS
 from klamm.protocol.messages.describe_producers import DESCRIBE_PRODUCERS
+from klamm.protocol.messages.describe_user_scram_credentials import DESCRIBE_USER_SCRAM_CREDENTIALS
 from klamm.protocol.messages.elect_leaders import ELECT_LEADERS
 from klamm.protocol.messages.fetch import FETCH
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR
 from klamm.protocol.messages.heartbeat import HEARTBEAT
 from klamm.protocol.messages.incremental_alter_configs import INCREMENTAL_ALTER_CONFIGS
 from klamm.protocol.messages.join_group import JOIN_GROUP
+from klamm.protocol.messages.list_groups import LIST_GROUPS
 from klamm.protocol.messages.offset_commit import OFFSET_COMMIT
 from klamm.protocol.messages.offset_delete import OFFSET_DELETE
 from klamm.protocol.messages.offset_fetch import OFFSET_FETCH
@@ -50,8 +52,8 @@ async def ask(cluster, api, **fields):
     return await cluster.request(api, msgspec.convert(fields, api.request), version)
 
 
-async def write(cluster, value):
-    request = produce_request("t", build_batch([Record(None, value)], cluster.now()), 0, -1)
+async def write(cluster, value, index=0):
+    request = produce_request("t", build_batch([Record(None, value)], cluster.now()), index, -1)
     [result] = (await cluster.request(PRODUCE, request, 9)).responses[0].partition_responses
     return result.error_code, result.base_offset
 
@@ -320,3 +322,65 @@ async def test_a_static_member_keeps_its_topics_and_an_unknown_instance_is_overl
     topics = [{"name": "t", "partitions": [{"partition_index": 0}]}]
     reply = await ask(cluster, OFFSET_DELETE, group_id="g", topics=topics)
     assert groups.codes_in(reply) == [ErrorCode.GROUP_SUBSCRIBED_TO_TOPIC]
+
+
+@simulated(settings=OLD)
+async def test_a_groups_state_must_be_spelt_exactly(cluster):
+    await with_coordinator(cluster)
+    await cluster.request(OFFSET_COMMIT, groups.commit("g", "t", {0: 1}), 8)
+    for state, count in (("Empty", 1), ("empty", 0)):
+        assert len((await ask(cluster, LIST_GROUPS, states_filter=[state])).groups) == count
+
+
+@simulated(settings=OLD)
+async def test_a_group_outlasts_the_deletion_of_its_pending_offsets(cluster):
+    await with_coordinator(cluster)
+    topics = [{"name": "t", "partitions": [{"partition_index": 0}]}]
+    reply = await ask(cluster, TXN_OFFSET_COMMIT, group_id="g", producer_id=1, topics=topics)
+    assert groups.codes_in(reply) == [NONE]
+    await ask(cluster, OFFSET_DELETE, group_id="g", topics=topics)
+    assert len((await ask(cluster, LIST_GROUPS)).groups) == 1
+
+
+@simulated(settings=OLD)
+async def test_a_transaction_that_is_ending_is_concurrent_to_either_verdict(cluster):
+    await cluster.create_topic("t")
+    await ask(cluster, FIND_COORDINATOR, key="w", key_type=1)
+    await trio.sleep(1)
+    session = Session("w", 1, None)
+
+    async def send(request):
+        return session.take(await cluster.request(*request.at(3)))
+
+    assert await send(session.init()) == await send(session.add("t")) == NONE
+    assert await send(session.end(False)) == NONE
+    assert await send(session.end(True)) == ErrorCode.CONCURRENT_TRANSACTIONS
+
+
+@simulated(settings=OLD)
+async def test_an_empty_name_has_no_quotas_to_describe(cluster):
+    nobody = [{"entity_type": "user", "match": ""}]
+    reply = await ask(cluster, DESCRIBE_CLIENT_QUOTAS, components=nobody, strict=True)
+    assert reply.error_code == ErrorCode.UNKNOWN_SERVER_ERROR
+
+
+@simulated(settings=OLD | ACLS_ON)
+async def test_a_denied_description_of_users_has_no_results(cluster):
+    reply = await ask(cluster, DESCRIBE_USER_SCRAM_CREDENTIALS, users=[{"name": "u"}])
+    assert (reply.error_code, reply.results) == (ErrorCode.CLUSTER_AUTHORIZATION_FAILED, [])
+
+
+@simulated(settings=OLD)
+async def test_a_partition_that_only_had_news_goes_to_the_back_of_its_session(cluster):
+    async def served(**fields):
+        reply = await ask(cluster, FETCH, max_bytes=1, **fields)
+        parts = [each for topic in reply.responses for each in topic.partitions]
+        return reply.session_id, [each.partition_index for each in parts if each.records]
+
+    await cluster.create_topic("t", 2)
+    wanted = [{"topic": "t", "partitions": [{"partition": n} for n in (0, 1)]}]
+    session, _ = await served(session_epoch=0, topics=wanted)
+    for index in (0, 1):
+        await write(cluster, b"new", index)
+    for epoch in (1, 2):  # Partition 1 tells of its new end in the first reply.
+        assert await served(session_id=session, session_epoch=epoch) == (session, [0])

@@ -1,4 +1,4 @@
-"""Admin requests as Kafka answered them on ZooKeeper, where other code than KRaft's read them.
+"""Requests that Kafka 2.8, on ZooKeeper, treats in its own way. Most are admin requests.
 
 Each function here stands around a handler. It reads the request as Kafka 2.8 does, lets the
 handler do the work, and words the reply as 2.8 would. Of several faults, 2.8 often names another.
@@ -23,16 +23,18 @@ from ...protocol.messages.alter_client_quotas import (
 from ...protocol.messages.create_acls import CreateAclsRequest
 from ...protocol.messages.delete_acls import DeleteAclsRequest
 from ...protocol.messages.describe_client_quotas import DescribeClientQuotasRequest
+from ...protocol.messages.list_groups import ListGroupsRequest
 from ...protocol.types import NO_UUID
+from ..cluster.zookeeper_groups import ZOOKEEPER
 from ..config import describe_topic_configs
 from ..controller.placement import check_replicas
 from ..controller.topics import DEFAULT, attempt
 from ..metadata.image import ConfigKind, Image
-from ..pending import settled
+from ..pending import settled, then
 from .admin.config_resources import BROKER_LOGGER, authorized_kind
 from .caller import Caller
 from .security.acls import is_known
-from .security.quotas import EXACT
+from .security.quotas import EXACT, SPECIFIED
 
 Answering = Callable[[Caller, Any], Any]
 #: Has the handler answer a request of this caller's. A refusal has become a response.
@@ -194,7 +196,31 @@ async def _describe_quotas(
     for component in request.components:
         if component.match_type != EXACT:
             component.match = None
-    return await handle(request)
+    response = await handle(request)
+    names = [each.match for each in request.components if each.match_type != SPECIFIED]
+    is_one_path = len(names) == len(request.components) and (request.strict or len(names) > 1)
+    if not response.error_code and is_one_path and "" in names:  # ZooKeeper has no such path.
+        code = ErrorCode.UNKNOWN_SERVER_ERROR
+        return replace(response, error_code=code, error_message=None, entries=None)
+    return response
+
+
+async def _list_groups(caller: Caller, request: ListGroupsRequest, handle: Handle) -> Any:
+    """A state must be spelt exactly."""
+    response = await handle(request)
+    if (states := set(request.states_filter)) and states != {ZOOKEEPER}:
+        response.groups = [each for each in response.groups if each.group_state in states]
+    return response
+
+
+def _fetch(answer: Answering, caller: Caller, request: Any) -> Any:
+    """Each partition of a reply goes to the back of its session, even one without records."""
+
+    def requeue(response: Any) -> Any:
+        caller.broker.fetch_sessions.requeue(response)
+        return response
+
+    return then(answer(caller, request), requeue)
 
 
 async def _describe_producers(caller: Caller, request: Any, handle: Handle) -> Any:
@@ -237,6 +263,7 @@ _AROUND: dict[str, Callable[[Caller, Any, Handle], Awaitable[Any]]] = {
     "IncrementalAlterConfigs": _alter_configs,
     "AlterClientQuotas": _alter_quotas,
     "DescribeClientQuotas": _describe_quotas,
+    "ListGroups": _list_groups,
     "DescribeProducers": _describe_producers,
     "CreateAcls": _create_acls,
     "DeleteAcls": _delete_acls,
@@ -244,6 +271,8 @@ _AROUND: dict[str, Callable[[Caller, Any, Handle], Awaitable[Any]]] = {
 
 
 def as_on_zookeeper(api_name: str, answer: Answering) -> Answering:
+    if api_name == "Fetch":  # Not in a task, which would not notice that the client has left.
+        return partial(_fetch, answer)
     around = _AROUND.get(api_name)
     if around is None:
         return answer
