@@ -13,6 +13,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from .....protocol.errors import ErrorCode, KafkaError
 from ....config import GroupSettings
 from ...machine import Turn
@@ -34,8 +36,7 @@ _QUICKEST_HEARTBEAT_MS = 50
 _PARTITIONS_PER_MS = 8
 _SHORTEST_PAUSE_MS = 20
 _LONGEST_PAUSE_MS = 1000  # Kafka's default.
-# An assignment of more partitions than this is not made within a heartbeat, which may already have
-# taken in all their topics and would go on to hand them all to its member.
+# An assignment of more members and partitions than this is made in steps, between heartbeats.
 _MOST_ASSIGNED_AT_ONCE = 2000
 # About what fits into Kafka's record of a member.
 _MAX_SUBSCRIPTION_LENGTH = 1 << 20
@@ -52,6 +53,18 @@ def check_subscription(names: Iterable[str] | None) -> None:
 class Subscription(NamedTuple):
     names: tuple[str, ...]
     pattern: str = ""
+
+
+class _Draft(Struct):
+    """An assignment on its way: the group as it was when that began, and then the result."""
+
+    epoch: int
+    target_epoch: int
+    subscriptions: dict[str, Subscription]
+    subscribers: list[Subscriber]
+    sizes: Mapping[bytes, int]
+    metadata_hash: int
+    shares: Mapping[str, Partitions] | None = None
 
 
 class AssignedMember(Protocol):
@@ -80,6 +93,7 @@ class AssignedGroup(Group, Generic[M]):
         self.topics = SubscribedTopics()  # Subclasses keep its names up to date.
         # For each epoch, how many members hold their whole target. Subclasses update it.
         self.settled_at: Tally[int] = Tally()
+        self._draft: _Draft | None = None  # Not stored: a large assignment that is under way.
         self._partition_count = 0  # Not stored: the partitions in the last assignment.
         # Not stored: whether the topics changed after the epoch began. None if the epoch began
         # before this coordinator loaded the group.
@@ -211,17 +225,43 @@ class AssignedGroup(Group, Generic[M]):
             self.advance_epoch(turn, "the subscribed topics changed")
         if self.target_epoch == self.epoch or self.is_target_young(turn.now):
             return
-        is_large = sum(size for _, size in self.topics.found.values()) > _MOST_ASSIGNED_AT_ONCE
-        if is_large and self.context.settings.behaviour.quickens_heartbeats:
-            self.context.timers.set(turn.now, self._assign_alone)
+        size = len(self.members) + sum(size for _, size in self.topics.found.values())
+        if size > _MOST_ASSIGNED_AT_ONCE and self.context.settings.behaviour.quickens_heartbeats:
             self.changed_at = turn.now  # So that the member soon asks again.
+            if self._draft is None:
+                self.context.timers.set(turn.now, self._assign_in_steps)
         else:
-            self._assign_targets(turn)
+            draft = self._new_draft()
+            self._store(turn, draft, self.assign(draft.subscribers, draft.sizes))
 
-    def _assign_alone(self, turn: Turn) -> None:
+    def _assign_in_steps(self, turn: Turn) -> None:
+        """Gathers, assigns and stores, with other requests served in between."""
+        draft, self._draft = self._draft, None
         is_current = self.context.groups.get(self.id) is self
-        if is_current and self.members and self.target_epoch != self.epoch:
-            self._assign_targets(turn)
+        if not (is_current and self.members and self.target_epoch != self.epoch):
+            return
+        if draft is None:
+            draft = self._new_draft()
+        elif draft.shares is None:
+            draft.shares = self.assign(draft.subscribers, draft.sizes)
+        else:
+            if self._still_fits(draft):  # Otherwise the next heartbeat starts again.
+                self._store(turn, draft, draft.shares)
+            return
+        self._draft = draft
+        self.context.timers.set(turn.now + 1, self._assign_in_steps)
+
+    def _still_fits(self, draft: _Draft) -> bool:
+        """Members may have come and gone: that began a new epoch, which gets its own assignment."""
+        return (
+            draft.target_epoch == self.target_epoch
+            and self.targets.keys() <= draft.subscriptions.keys()  # No static member took over.
+            and all(
+                self.subscription(self.members[id]) == subscription
+                for id, subscription in draft.subscriptions.items()
+                if id in self.members
+            )
+        )
 
     def _sizes(self) -> Mapping[bytes, int]:
         return self.topics.sizes
@@ -235,7 +275,7 @@ class AssignedGroup(Group, Generic[M]):
         age = now - self.assigned_at
         return self.assigned_at > 0 and 0 <= age < max(pause, self.assignment_interval_ms())
 
-    def _assign_targets(self, turn: Turn) -> None:
+    def _new_draft(self) -> _Draft:
         found, sizes = self.topics.found, self._sizes()
 
         @cache
@@ -244,24 +284,25 @@ class AssignedGroup(Group, Generic[M]):
             ids = {found[name][0] for name in names if name in found}
             return tuple(sizes if len(ids) == len(sizes) else sorted(ids))
 
+        subscriptions = {id: self.subscription(member) for id, member in self.members.items()}
         subscribers = [
-            Subscriber(
-                id,
-                self.instance_id(member),
-                topic_ids(self.subscription(member)),
-                self.target(member),
-            )
-            for id, member in self.members.items()
+            Subscriber(id, self.instance_id(each), topic_ids(subscriptions[id]), self.target(each))
+            for id, each in self.members.items()
         ]
+        return _Draft(
+            self.epoch, self.target_epoch, subscriptions, subscribers, sizes, hash_of(sizes)
+        )
+
+    def _store(self, turn: Turn, draft: _Draft, shares: Mapping[str, Partitions]) -> None:
         entries = [
             self.target_entry(id, partitions)
-            for id, partitions in self.assign(subscribers, sizes).items()
-            if partitions != self.targets.get(id, NO_PARTITIONS)
+            for id, partitions in shares.items()
+            if id in self.members and partitions != self.targets.get(id, NO_PARTITIONS)
         ]
-        if (metadata_hash := hash_of(sizes)) != self.metadata_hash:
-            entries.append(self.epoch_entry(self.epoch, metadata_hash))
-        turn.write([*entries, self.target_epoch_entry(self.epoch, turn.now)])
-        self._partition_count = sum(sizes.values())
+        if draft.metadata_hash != self.metadata_hash:
+            entries.append(self.epoch_entry(self.epoch, draft.metadata_hash))
+        turn.write([*entries, self.target_epoch_entry(draft.epoch, turn.now)])
+        self._partition_count = sum(draft.sizes.values())
 
     def heartbeat_interval_ms(self, now: int, longest: int) -> int:
         """Short just after a change, and growing to `longest` while nothing more happens.

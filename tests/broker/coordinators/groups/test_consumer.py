@@ -307,15 +307,46 @@ def test_a_large_assignment_is_made_between_heartbeats(coordinator):
     member = Member(coordinator, "a")
     assert member.epoch > 0 and not member.owned
     assert member.beat().heartbeat_interval_ms == 50
-    coordinator.wait(0)
+    coordinator.wait(10)
     assert settle(member) == [3000]
+
+
+@pytest.mark.parametrize("steps_done", [1, 2])
+@pytest.mark.parametrize("change", ["join", "leave", "take over", "resubscribe", "shrink"])
+def test_a_large_assignment_copes_with_a_change_while_it_is_made(coordinator, steps_done, change):
+    coordinator.set_topic("orders", 3000)
+    static = {"subscribed_topic_names": ["orders"], "instance_id": "static"}
+    members = [Member(coordinator, "a", **static), Member(coordinator, "b")]
+    coordinator.wait(steps_done - 1)
+    match change:
+        case "join":
+            members.append(Member(coordinator, "c"))
+        case "leave":
+            members.pop().beat(-1)
+        case "take over":
+            members[0].beat(-2)
+            members[0] = Member(coordinator, "new", **static)
+        case "resubscribe":
+            members[1].profile = {"subscribed_topic_names": []}
+            members[1].beat()
+        case "shrink":
+            coordinator.set_topic("orders", 0)
+            coordinator.set_topic("orders", 6)
+            members[0].beat()
+    for _ in range(3):
+        coordinator.wait(1000)
+        assert coordinator.group().targets.keys() <= {each.id for each in members}
+        shares = settle(*members)
+        assert change != "resubscribe" or shares[1] == 0
+    expected = {"join": [1000] * 3, "leave": [3000], "resubscribe": [3000, 0], "shrink": [3, 3]}
+    assert (shares, coordinator.group().state) == (expected.get(change, [1500] * 2), "Stable")
 
 
 def test_a_group_that_is_deleted_before_its_large_assignment_stays_deleted(coordinator):
     coordinator.set_topic("orders", 3000)
     Member(coordinator, "a").beat(-1)
     coordinator.run(Groups.delete, "g")
-    coordinator.wait(0)
+    coordinator.wait(10)
     assert not coordinator.state.groups
 
 
