@@ -153,11 +153,18 @@ async def _replace_configs(caller: Caller, request: Any, handle: Handle) -> Any:
     return await _alter_configs(caller, request, handle, (ConfigKind.TOPIC, ConfigKind.BROKER))
 
 
+async def _edit_configs(caller: Caller, request: Any, handle: Handle) -> Any:
+    types = ConfigKind.TOPIC, ConfigKind.BROKER, BROKER_LOGGER
+    response = await _alter_configs(caller, request, handle, types)
+    for result in response.responses:
+        is_nameless = result.resource_type == ConfigKind.TOPIC and not result.resource_name
+        if is_nameless and result.error_code != _DENIED:  # ZooKeeper has no such path.
+            result.error_code = ErrorCode.INVALID_REQUEST
+    return response
+
+
 async def _alter_configs(
-    caller: Caller,
-    request: Any,
-    handle: Handle,
-    types: tuple[int, ...] = (ConfigKind.TOPIC, ConfigKind.BROKER, BROKER_LOGGER),
+    caller: Caller, request: Any, handle: Handle, types: tuple[int, ...]
 ) -> Any:
     """A resource of another type fails them all. Rights come before any other fault."""
     resources = {(each.resource_type, each.resource_name): each for each in request.resources}
@@ -260,7 +267,7 @@ _AROUND: dict[str, Callable[[Caller, Any, Handle], Awaitable[Any]]] = {
     "DeleteTopics": _delete_topics,
     "AlterPartitionReassignments": _reassign,
     "AlterConfigs": _replace_configs,
-    "IncrementalAlterConfigs": _alter_configs,
+    "IncrementalAlterConfigs": _edit_configs,
     "AlterClientQuotas": _alter_quotas,
     "DescribeClientQuotas": _describe_quotas,
     "ListGroups": _list_groups,

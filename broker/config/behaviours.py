@@ -40,6 +40,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     takes_old_record_formats: bool = False
     #: A Fetch in such a format that starts at a marker has the next batch twice.
     repeats_batch_after_marker: bool = False
+    #: A Fetch before version 3 gets nothing, and no error, for a zstd batch beyond its limit.
+    overlooks_cut_zstd: bool = False
     #: A SCRAM client may repeat its own nonce before the broker's, as old librdkafka does.
     takes_doubled_scram_nonce: bool = False
     #: min.insync.replicas may be set for one broker, and is not always set for the cluster.
@@ -88,6 +90,8 @@ class Behaviours(msgspec.Struct, frozen=True, kw_only=True):
     demands_min_isr_beyond_replicas: bool = False
     #: An ACL's resource cannot have a slash in its name, which would be a path in ZooKeeper.
     refuses_slash_in_acls: bool = False
+    #: A transaction never ends if its producer has written with an epoch that it was not given.
+    stalls_at_fenced_marker: bool = False
     #: A quota may be zero or less, and then limits nobody.
     stores_quotas_without_effect: bool = False
     #: One request may change several SCRAM mechanisms of a user.

@@ -36,6 +36,8 @@ _NOTIFIED = {
 }
 #: Where Kafka 2.8 tells its brokers of changes, with a node in ZooKeeper for each.
 _NOTIFICATIONS = ("/config/changes", "/kafka-acl-changes", "/kafka-acl-extended-changes")
+#: A transaction that is ending: its producer's id and epoch, and its partitions.
+_Ending = tuple[int, int, list[tuple[str, int]]]
 _serial = itertools.count(1 << 30)
 
 
@@ -173,15 +175,14 @@ class Aside:
         for transactional_id in list(self._held_up):
             self.await_markers(transactional_id)
 
-    def _ending(self, transactional_id: str) -> tuple[int, list[tuple[str, int]]] | None:
-        """The producer id and the partitions of a transaction that is ending."""
+    def _ending(self, transactional_id: str) -> _Ending | None:
         described = self.ask(apis.DescribeTransactions, 0, transactional_ids=[transactional_id])
         [state] = described.transaction_states
         partitions = [(each.topic, index) for each in state.topics for index in each.partitions]
         is_ending = state.transaction_state.startswith("Prepare")
-        return (state.producer_id, partitions) if is_ending else None
+        return (state.producer_id, state.producer_epoch, partitions) if is_ending else None
 
-    def _ending_in_2_8(self, transactional_id: str) -> tuple[int, list[tuple[str, int]]] | None:
+    def _ending_in_2_8(self, transactional_id: str) -> _Ending | None:
         """From the last records of Kafka's transaction log, since 2.8 has no call that tells."""
         log = Topic(self.wire, "__transaction_state")
         index = partition_for(transactional_id, 3)
@@ -191,30 +192,32 @@ class Aside:
         if last is None:
             return None
         if last.status in ENDING:
-            return last.producer_id, last.partitions
+            return last.producer_id, last.producer_epoch, last.partitions
         # A stranger is refused, once the coordinator has caught up with its own log.
         stranger = {"producer_id": MADE_UP_PRODUCERS, "producer_epoch": 0}
         fields = {"transactional_id": transactional_id, "transaction_timeout_ms": 1}
         reply = self.ask(apis.InitProducerId, **fields, **stranger)
         is_behind = reply.error_code == ErrorCode.CONCURRENT_TRANSACTIONS
-        return (last.producer_id, []) if is_behind else None
+        return (last.producer_id, last.producer_epoch, []) if is_behind else None
 
-    def _is_held_up(self, producer_id: int, partitions: list[tuple[str, int]]) -> bool:
-        """In 2.8 a lone broker takes no marker for a topic that wants more replicas in sync."""
-
-        def refuses(name):
-            asked = {"resource_name": name, "configuration_keys": ["min.insync.replicas"]}
-            reply = self.ask(apis.DescribeConfigs, resources=[asked | {"resource_type": 2}])
-            return any(int(each.value) > 1 for each in reply.results[0].configs)
-
-        def has_marker(name, index):
+    def _is_held_up(self, producer_id: int, epoch: int, partitions: list[tuple[str, int]]) -> bool:
+        """Whether some partitions refuse its marker, as they can in 2.8, and the rest have it."""
+        refusals = []
+        for name, index in partitions:
             asked = [{"name": name, "partition_indexes": [index]}]
             [found] = self.ask(apis.DescribeProducers, topics=asked).topics[0].partitions
-            ends = {p.producer_id: p.current_txn_start_offset < 0 for p in found.active_producers}
-            return found.error_code or ends.get(producer_id)
+            own = next((p for p in found.active_producers if p.producer_id == producer_id), None)
+            refuses = self._wants_more_replicas(name) or (own and own.producer_epoch > epoch)
+            has_marker = own and own.current_txn_start_offset < 0
+            if not (refuses or has_marker or found.error_code):
+                return False
+            refusals.append(refuses)
+        return any(refusals)
 
-        others = [each for each in partitions if not refuses(each[0])]
-        return len(others) < len(partitions) and all(has_marker(*each) for each in others)
+    def _wants_more_replicas(self, topic: str) -> bool:
+        asked = {"resource_name": topic, "configuration_keys": ["min.insync.replicas"]}
+        reply = self.ask(apis.DescribeConfigs, resources=[asked | {"resource_type": 2}])
+        return any(int(each.value) > 1 for each in reply.results[0].configs)
 
     def group_state(self, group: str) -> str:
         return self.ask(apis.DescribeGroups, groups=[group]).groups[0].group_state

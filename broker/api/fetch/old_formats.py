@@ -6,6 +6,7 @@ from functools import partial
 
 import trio
 
+from ....protocol.compression import Codec
 from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.message_sets import to_messages
 from ....protocol.messages.fetch import (
@@ -26,6 +27,7 @@ from .regions import check_regions
 # This waits in a task, which does not notice that its client has left.
 _LONGEST_WAIT_SECONDS = 30
 _FORMAT_1_FROM_VERSION = 2
+_SOFT_LIMIT_FROM_VERSION = 3
 # Converting is slow and its result is held in memory. So a reply takes no further partition once
 # it has this size, and of each partition only this much, or one batch.
 _MOST_BYTES, _MOST_BYTES_OF_ONE = 8 << 20, 1 << 20
@@ -67,6 +69,8 @@ class _Conversion:
     ) -> None:
         self._broker = caller.broker
         self._magic = int(caller.version >= _FORMAT_1_FROM_VERSION)
+        is_hard_limit = caller.version < _SOFT_LIMIT_FROM_VERSION
+        self._cuts_first = is_hard_limit and caller.broker.settings.behaviour.overlooks_cut_zstd
         self._wanted = wanted
         self._room = min(request.max_bytes, caller.broker.settings.fetch_max_bytes)
         self._size = 0
@@ -121,6 +125,8 @@ class _Conversion:
             first = read_header(stored.read_at(0, HEADER_SIZE))
             stored = stored.read_at(0, max(first.size, _MOST_BYTES_OF_ONE))
         assert isinstance(stored, bytes)
+        if self._cuts_first and _is_cut_zstd(stored, wanted.partition_max_bytes):
+            return False
         room = min(wanted.partition_max_bytes, self._room - self._size)
         convert = partial(self._messages_in, stored, wanted.fetch_offset, room)
         messages, next_offset = await workers.run(Pool.CONVERT, convert)
@@ -137,6 +143,11 @@ class _Conversion:
         if self._broker.settings.behaviour.repeats_batch_after_marker:
             stored = _batch_after_leading_markers(stored) + stored
         return to_messages(stored, self._magic, offset, room), last + 1
+
+
+def _is_cut_zstd(stored: bytes, limit: int) -> bool:
+    first = read_header(stored)
+    return first.codec == Codec.ZSTD and first.size > limit
 
 
 def _batch_after_leading_markers(stored: bytes) -> bytes:

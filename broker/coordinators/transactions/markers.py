@@ -71,6 +71,8 @@ class Markers:
         while failures := await self._send(marker, partitions):
             # A partition that has seen a later epoch must already have this marker.
             over = ErrorCode.INVALID_PRODUCER_EPOCH
+            if over in failures.values() and self._settings.behaviour.stalls_at_fenced_marker:
+                await trio.sleep_forever()
             partitions = [partition for partition, code in failures.items() if code is not over]
             if partitions:
                 await trio.sleep(pause)

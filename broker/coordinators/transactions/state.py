@@ -217,14 +217,15 @@ class Transactions(Machine):
     def _prepare(
         self, turn: Turn, name: str, old: Transaction, commit: bool, bump: bool
     ) -> Transaction:
-        may_recover = bump and not self._settings.behaviour.fences_aborted_producers
+        # Before 4.0 an abort raises the epoch too, but leaves no trace of that.
+        is_traced = bump and not self._settings.behaviour.fences_aborted_producers
         new = replace(
             old,
             status=Status.PrepareCommit if commit else Status.PrepareAbort,
             updated_at=turn.now,
-            version=BUMPING_VERSION if bump else 0,
+            version=BUMPING_VERSION if is_traced else 0,
             producer_epoch=old.producer_epoch + bump,
-            previous_epoch=old.producer_epoch if may_recover else NO_EPOCH,
+            previous_epoch=old.producer_epoch if is_traced else NO_EPOCH,
         )
         _write(turn, name, new)
         turn.follow_up(name)

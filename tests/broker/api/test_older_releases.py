@@ -4,6 +4,7 @@ import msgspec
 import pytest
 import trio
 from klamm.protocol.acl import Operation, PatternType, Permission, ResourceType
+from klamm.protocol.compression import Codec
 from klamm.protocol.errors import ErrorCode
 from klamm.protocol.messages.add_partitions_to_txn import ADD_PARTITIONS_TO_TXN
 from klamm.protocol.messages.alter_client_quotas import ALTER_CLIENT_QUOTAS
@@ -52,8 +53,9 @@ async def ask(cluster, api, **fields):
     return await cluster.request(api, msgspec.convert(fields, api.request), version)
 
 
-async def write(cluster, value, index=0):
-    request = produce_request("t", build_batch([Record(None, value)], cluster.now()), index, -1)
+async def write(cluster, value, index=0, **options):
+    batch = build_batch([Record(None, value)], cluster.now(), **options)
+    request = produce_request("t", batch, index, -1)
     [result] = (await cluster.request(PRODUCE, request, 9)).responses[0].partition_responses
     return result.error_code, result.base_offset
 
@@ -249,6 +251,17 @@ async def test_an_old_fetch_from_a_marker_has_the_next_batch_twice(cluster):
 
 
 @simulated(settings=OLD)
+async def test_an_old_fetch_is_refused_zstd_only_if_the_batch_is_within_its_limit(cluster):
+    await cluster.create_topic("t")
+    await write(cluster, b"value", codec=Codec.ZSTD)
+    for limit, code in ((1, NONE), (1000, ErrorCode.UNSUPPORTED_COMPRESSION_TYPE)):
+        request = fetch_request("t", 0, 0)
+        request.topics[0].partitions[0].partition_max_bytes = limit
+        [result] = (await cluster.request(FETCH, request, 2)).responses[0].partitions
+        assert result.error_code == code and not result.records
+
+
+@simulated(settings=OLD)
 async def test_a_marker_with_a_negative_epoch_is_fenced(cluster):
     await cluster.create_topic("t")
     assert await mark(cluster, -2) == [ErrorCode.INVALID_PRODUCER_EPOCH]
@@ -342,23 +355,56 @@ async def test_a_group_outlasts_the_deletion_of_its_pending_offsets(cluster):
     assert len((await ask(cluster, LIST_GROUPS)).groups) == 1
 
 
-@simulated(settings=OLD)
-async def test_a_transaction_that_is_ending_is_concurrent_to_either_verdict(cluster):
+async def in_transaction(cluster):
+    """A session that has added the topic, and the function that sends its requests."""
     await cluster.create_topic("t")
     await ask(cluster, FIND_COORDINATOR, key="w", key_type=1)
     await trio.sleep(1)
-    session = Session("w", 1, None)
+    session = Session("w", 1, cluster.now)
 
     async def send(request):
         return session.take(await cluster.request(*request.at(3)))
 
     assert await send(session.init()) == await send(session.add("t")) == NONE
+    return session, send
+
+
+async def write_with_the_next_epoch(session, send):
+    session.epoch += 1
+    assert await send(session.produce("t", b"early")) == NONE
+    session.epoch -= 1
+
+
+@simulated(settings=OLD)
+async def test_a_transaction_never_ends_if_a_partition_fences_its_marker(cluster):
+    session, send = await in_transaction(cluster)
+    await write_with_the_next_epoch(session, send)
+    assert await send(session.end(True)) == NONE
+    await trio.sleep(60)
+    assert await send(session.end(True)) == ErrorCode.CONCURRENT_TRANSACTIONS
+    await cluster.running[0].restart()  # It does not hold up a stop.
+
+
+@simulated(settings=OLD)
+async def test_the_coordinators_abort_ends_a_write_in_the_marker_epoch(cluster):
+    session, send = await in_transaction(cluster)
+    await write_with_the_next_epoch(session, send)
+    assert await send(session.init()) == ErrorCode.CONCURRENT_TRANSACTIONS
+    await trio.sleep(1)
+    assert await write(cluster, b"after the marker") == (NONE, 2)
+
+
+@simulated(settings=OLD)
+async def test_a_transaction_that_is_ending_is_concurrent_to_either_verdict(cluster):
+    session, send = await in_transaction(cluster)
     assert await send(session.end(False)) == NONE
     assert await send(session.end(True)) == ErrorCode.CONCURRENT_TRANSACTIONS
 
 
 @simulated(settings=OLD)
-async def test_an_empty_name_has_no_quotas_to_describe(cluster):
+async def test_an_empty_name_has_no_settings_and_no_quotas(cluster):
+    reply = await ask(cluster, INCREMENTAL_ALTER_CONFIGS, resources=[{"resource_type": 2}])
+    assert codes(reply.responses) == [INVALID]
     nobody = [{"entity_type": "user", "match": ""}]
     reply = await ask(cluster, DESCRIBE_CLIENT_QUOTAS, components=nobody, strict=True)
     assert reply.error_code == ErrorCode.UNKNOWN_SERVER_ERROR
