@@ -56,3 +56,9 @@ def described_topic(request: Request) -> str:
     name: str = request.path_params["topic"]
     visitor.check(Operation.DESCRIBE, ResourceType.TOPIC, name)
     return console.view.topic(name).name
+
+
+def refuse_internal(console: Console, topic: str) -> None:
+    """Kafka's API would let one delete the topic of all groups' offsets. A form does not."""
+    if console.view.image.is_kept_by_brokers(topic):
+        raise ValueError(f"The brokers keep their own state in {topic}, so it must stay as it is.")

@@ -106,6 +106,18 @@ def test_settings_are_shown_changed_and_unset(page, secured):
     assert setting(secured, "group", "billing", "share.auto.offset.reset") == "earliest"
 
 
+def test_a_secret_is_set_for_one_listener_and_never_shown(page, secured):
+    page.goto("/settings?broker=1&q=ssl.truststore.password")
+    form = fill(page, "Change", value="new-s3cret", listener="SASL_PLAINTEXT")
+    press(form, "Preview")
+    sees(page, "From (secret) to (secret)")
+    with page.expect_navigation():
+        press(form, "Apply")
+    sees(page, "listener.name.sasl_plaintext.ssl.truststore.password")
+    expect(page.locator("tbody .tag.good")).to_have_text("broker")
+    assert "s3cret" not in page.content() + secured.log()
+
+
 def test_a_topic_is_emptied_and_grows_and_a_group_is_deleted(page, secured):
     secured.produce("orders", "abc")
     with secured.consumer("billing", "orders") as consumer:

@@ -57,6 +57,10 @@ async def group(request: Request) -> Response:
     name = request.query_params.get("id", "")
     visitor.check(Operation.DESCRIBE, ResourceType.GROUP, name)
     sample = await console.survey.current()
+    is_unseen = name not in sample.groups and not sample.lacks_groups
+    if is_unseen and await groups.find_group(console.client, name):  # It is newer than the sample.
+        console.survey.outdate()
+        sample = await console.survey.current()
     row = next((r for r in group_rows(console, visitor, sample) if r["group"].name == name), None)
     if row is None and sample.lacks_groups:
         raise KafkaError(ErrorCode.COORDINATOR_NOT_AVAILABLE, NO_COORDINATOR)

@@ -6,7 +6,7 @@ from starlette.routing import Route
 
 from ....protocol.acl import Operation, ResourceType
 from ...client import topics
-from ..console import context_of, described_topic
+from ..console import context_of, described_topic, refuse_internal
 from ..findings import findings
 from ..forms import done, form_of, number_in, pairs_in
 from ..rendering import paged, render, span_of
@@ -52,6 +52,7 @@ async def delete_topic(request: Request) -> Response:
     name = request.path_params["topic"]
     if not visitor.may_on_cluster(Operation.DELETE):
         visitor.check(Operation.DELETE, ResourceType.TOPIC, name)
+    refuse_internal(console, name)
     if form.get("confirm") != console.view.topic(name).name:
         raise ValueError("To delete the topic, type its name.")
     await topics.delete_topic(console.client.for_visitor(visitor), name)

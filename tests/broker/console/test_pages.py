@@ -4,7 +4,8 @@ import json
 from urllib.parse import urlencode
 
 import pytest
-from confluent_kafka import AcknowledgeType, ShareConsumer
+from confluent_kafka import AcknowledgeType, ShareConsumer, TopicPartition
+from klamm.broker.monitoring.lag import OFFSETS_TOPIC
 from support.console import HOSTILE
 from support.process import run_klamm
 
@@ -174,3 +175,21 @@ def test_what_a_share_group_acknowledged_out_of_order_is_no_lag(console):
     assert 'lag{group="pool",partition="0",topic="jobs"} 1.0' in console.get("/metrics").body
     assert "lag 1\n" in run_klamm("groups", "describe", "pool", "-b", server).stdout
     assert "lags in jobs-0 by 1" in console.get("/api/report").json()["report"]
+
+
+def test_a_group_has_a_page_at_once_and_the_topic_of_its_offsets_is_safe(console):
+    console.produce("orders", "a")
+    console.submit("/group/reset?id=first", topic="orders", confirmed="0-0")
+    with console.consumer("new", "none") as consumer:
+        consumer.unsubscribe()
+        consumer.list_topics()
+        assert console.get("/group?id=new").status == 404
+        consumer.commit(offsets=[TopicPartition("orders", 0, 1)], asynchronous=False)
+        assert console.get("/group?id=new").status == 200
+
+    path = f"/topics/{OFFSETS_TOPIC}"
+    assert "Delete topic" not in console.get(path).text
+    for action in ("delete", "empty", "partitions"):
+        reply = console.submit(f"{path}/{action}", confirm=OFFSETS_TOPIC, total=99)
+        assert (reply.status, "must stay as it is" in reply.text) == (400, True)
+    assert console.get("/group?id=new").status == 200

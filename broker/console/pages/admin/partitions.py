@@ -7,7 +7,7 @@ from starlette.routing import Route
 from .....protocol.acl import Operation, ResourceType
 from ....client import topics
 from ....client.offsets import LATEST, Position
-from ...console import context_of, described_topic
+from ...console import context_of, described_topic, refuse_internal
 from ...forms import done, form_of, number_in, offsets_in, offsets_text, preview
 
 
@@ -15,6 +15,7 @@ async def add_partitions(request: Request) -> Response:
     (console, visitor), form = context_of(request), await form_of(request)
     name = described_topic(request)
     visitor.check(Operation.ALTER, ResourceType.TOPIC, name)
+    refuse_internal(console, name)
     if (total := number_in(form, "total")) is None:
         raise ValueError("Say how many partitions the topic is to have.")
     await topics.add_partitions(console.client.for_visitor(visitor), name, total)
@@ -25,6 +26,7 @@ async def empty_topic(request: Request) -> Response:
     (console, visitor), form = context_of(request), await form_of(request)
     name, client = described_topic(request), console.client.for_visitor(visitor)
     visitor.check(Operation.DELETE, ResourceType.TOPIC, name)
+    refuse_internal(console, name)
     topic_id = console.view.topic(name).id.hex()
     if "confirmed" not in form:
         cuts = await topics.truncate_topic(client, name, Position(LATEST), dry_run=True)

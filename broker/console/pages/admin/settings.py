@@ -10,6 +10,7 @@ from .....protocol.acl import Operation
 from ....api.admin.config_resources import authorized_kind
 from ....client import configs
 from ....client.configs import ALL_BROKERS, SettingsOwner
+from ....config.keys.security import LinkKeys
 from ....metadata.image import ConfigKind
 from ...console import context_of
 from ...forms import done, form_of, preview
@@ -40,7 +41,12 @@ async def settings(request: Request) -> Response:
     found = [each for each in found if wanted in each.name]
     found.sort(key=lambda each: each.source == "default")
     return render(
-        request, "admin/settings", kind=word, name=owner.name, settings=paged(request, found)
+        request,
+        "admin/settings",
+        kind=word,
+        name=owner.name,
+        settings=paged(request, found),
+        of_listeners=LinkKeys.KEYS,
     )
 
 
@@ -55,6 +61,9 @@ async def change_setting(request: Request) -> Response:
     old = next((each for each in found if each.name == key), None)
     if old is None:
         raise ValueError(f"There is no setting {key!r}.")
+    if listener := form.get("listener", "").strip().lower():
+        key = f"listener.name.{listener}.{key}"
+        old = next((each for each in found if each.name == key), old)
     value = None if "unset" in form else form.get("value", "")
     changes, unset = ({}, [key]) if value is None else ({key: value}, [])
     await configs.change_configs(client, owner, changes, unset, dry_run="confirmed" not in form)
