@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
@@ -25,6 +25,7 @@ from .coordinators.groups.coordinator import GroupCoordinator
 from .host import Host
 from .host.failures import side_job
 from .host.network import Acceptor
+from .host.poller import Poller
 from .metadata.image import TRANSACTIONS_TOPIC, Endpoint
 from .replication.replicas import Replicas
 from .security.quotas import Quotas
@@ -97,14 +98,16 @@ class Node:
                 max_producers=settings.max_producers_per_partition,
             )
             cleanup.callback(directory.abandon)
+            poller = cleanup.enter_context(closing(host.network.new_poller()))
             cleanup.callback(host.workers.close)
             has_started = False
             try:
                 store = await self._open_store(settings, host, directory)
                 async with trio.open_nursery() as nursery:
-                    await self._start_services(nursery, directory, store, cleanup)
+                    nursery.start_soon(self._poll, poller)
+                    await self._start_services(nursery, directory, store, poller, cleanup)
                     cleanup.callback(self.services.peers.close)
-                    self.server = Server(self.services, acceptors, guards)
+                    self.server = Server(self.services, poller, acceptors, guards)
                     await self._join_cluster(nursery)
                     nursery.start_soon(self._serve)
                     has_started = True
@@ -118,6 +121,10 @@ class Node:
                     self._close(directory)
                 raise
             self._close(directory)
+
+    async def _poll(self, poller: Poller) -> None:
+        with self.host.workers.reporting_through(poller.from_thread):
+            await poller.run()
 
     def _close(self, directory: DataDirectory) -> None:
         self.host.workers.close()
@@ -149,13 +156,18 @@ class Node:
         return acceptor
 
     async def _start_services(
-        self, nursery: trio.Nursery, directory: DataDirectory, store: Store, cleanup: ExitStack
+        self,
+        nursery: trio.Nursery,
+        directory: DataDirectory,
+        store: Store,
+        poller: Poller,
+        cleanup: ExitStack,
     ) -> None:
         settings, host = self.settings, self.host
         cluster = Cluster(settings, host, directory, store)
         await nursery.start(cluster.run)
         peers = Peers(settings, host, cluster)
-        replicas = Replicas(settings, host, directory, cluster, peers)
+        replicas = Replicas(settings, host, poller, directory, cluster, peers)
         await nursery.start(replicas.run)
         groups = GroupCoordinator(settings, host, cluster, replicas)
         await nursery.start(groups.run)

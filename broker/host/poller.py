@@ -1,6 +1,8 @@
 """Calls connections back when they have input, so that a request costs no task switch."""
 
+import os
 import select
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -15,6 +17,8 @@ Callback = Callable[[], object]
 # More errands than this in one pass are a crowd, which is served a slice at a time.
 _CROWD = 128
 _SLICE = 24
+# How long an errand waits for a lull, counted from the start of the pass that asked for it.
+_LULL_WAIT_SECONDS = 0.001
 
 
 class Poller:
@@ -26,25 +30,40 @@ class Poller:
 
     def __init__(self) -> None:
         self._errands: dict[Callback, None] = {}
+        self._lull_errands: dict[Callback, None] = {}
         self._crowd: deque[Callback] = deque()
         self._in_pass = False
         self._runner = trio.lowlevel.ParkingLot()
         self._endings: dict[Transport, Callback] = {}
+        self._token = trio.lowlevel.current_trio_token()
 
     async def run(self) -> None:
         """Runs the errands that come from outside a pass, or from another errand."""
         while True:
-            is_busy = self._errands or self._crowd
+            is_busy = self._errands or self._crowd or self._lull_errands
             await (trio.lowlevel.checkpoint() if is_busy else self._runner.park())
             for _ in range(min(len(self._crowd), _SLICE)):
                 self._crowd.popleft()()
             self._finish_pass()
+            self._run_lull_errands()
 
     def soon(self, errand: Callback) -> None:
         """Call it once, after the present work."""
         self._errands[errand] = None
         if not self._in_pass:
             self._runner.unpark()
+
+    def at_lull(self, errand: Callback) -> None:
+        """Call it once the input that is there has been served. For work that all of it can share.
+
+        While further passes ask for an errand too, all may wait a little longer.
+        """
+        self._lull_errands[errand] = None
+        self._runner.unpark()
+
+    def from_thread(self, callback: Callback) -> None:
+        """Call it on the event loop. Any thread may ask."""
+        self._token.run_sync_soon(callback)
 
     async def watch(self, transport: Transport, on_input: Callback) -> None:
         """Call `on_input` in each pass in which there is input, until `end_watch`."""
@@ -65,7 +84,7 @@ class Poller:
         self._endings.pop(transport, None)
 
     def close(self) -> None:
-        """Once nothing runs or watches."""
+        """Once nothing runs or watches, and no thread will call."""
 
     def _finish_pass(self) -> None:
         if self._errands:
@@ -75,6 +94,11 @@ class Poller:
             if self._errands or self._crowd:
                 self._runner.unpark()
         self._in_pass = False
+
+    def _run_lull_errands(self) -> None:
+        errands, self._lull_errands = self._lull_errands, {}
+        for errand in errands:
+            errand()
 
     def _hold_back(self, errands: list[Callback]) -> list[Callback]:
         """Returns those to run now. One event wakes a crowd, so others are before or behind it."""
@@ -90,21 +114,51 @@ class EpollPoller(Poller):
         self._epoll = select.epoll()
         # None for a socket that is not watched now. Mostly it is again before it has input.
         self._registered: dict[int, Callback | None] = {}
+        self._is_serving = self._asked_for_lull = False
+        # Threads ring a bell, so that what they report is served in a pass, like input.
+        self._from_threads: deque[Callback] = deque()
+        self._bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        self._epoll.register(self._bell, select.EPOLLIN)
+        self._registered[self._bell] = self._answer_bell
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(super().run)
-            descriptor, registered = self._epoll.fileno(), self._registered
+            descriptor = self._epoll.fileno()
             while True:
                 await trio.lowlevel.wait_readable(descriptor)
-                self._in_pass = True
-                events = self._epoll.poll(0, len(registered) + 1)
-                for ready, _ in events if len(events) <= _CROWD else self._without_leavers(events):
-                    if on_input := registered.get(ready):
-                        on_input()
-                    else:
-                        self._unregister(ready)
-                self._finish_pass()
+                started, self._is_serving = time.monotonic(), True
+                self._make_pass()
+                while self._asked_for_lull and time.monotonic() < started + _LULL_WAIT_SECONDS:
+                    self._make_pass()
+                self._is_serving = False
+                if self._lull_errands:
+                    self._run_lull_errands()
+
+    def _make_pass(self) -> None:
+        self._in_pass, self._asked_for_lull, registered = True, False, self._registered
+        events = self._epoll.poll(0, len(registered))
+        for ready, _ in events if len(events) <= _CROWD else self._without_leavers(events):
+            if on_input := registered.get(ready):
+                on_input()
+            else:
+                self._unregister(ready)
+        self._finish_pass()
+
+    def at_lull(self, errand: Callback) -> None:
+        if self._is_serving:
+            self._lull_errands[errand], self._asked_for_lull = None, True
+        else:
+            super().at_lull(errand)
+
+    def from_thread(self, callback: Callback) -> None:
+        self._from_threads.append(callback)
+        os.eventfd_write(self._bell, 1)
+
+    def _answer_bell(self) -> None:
+        os.eventfd_read(self._bell)
+        for _ in range(len(self._from_threads)):
+            self._from_threads.popleft()()
 
     async def watch(self, transport: Transport, on_input: Callback) -> None:
         descriptor = transport.fileno()
@@ -125,6 +179,7 @@ class EpollPoller(Poller):
 
     def close(self) -> None:
         self._epoll.close()
+        os.close(self._bell)
 
     def _without_leavers(self, events: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
         """Clients that have closed are in no hurry, and are served as a crowd."""

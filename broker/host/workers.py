@@ -2,8 +2,8 @@
 
 import enum
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, Protocol, TypeVar
@@ -12,6 +12,9 @@ import outcome
 import trio
 
 T = TypeVar("T")
+
+#: Any thread calls it, to have a function called on the event loop.
+Messenger = Callable[[Callable[[], None]], None]
 
 
 class Pool(enum.Enum):
@@ -36,6 +39,9 @@ class Workers(Protocol):
     async def run(self, pool: Pool, work: Callable[[], T]) -> T:
         """Run `work` to its end: cancelling the caller never abandons a write."""
 
+    def reporting_through(self, messenger: Messenger) -> AbstractContextManager[None]:
+        """Meanwhile, threads reach the event loop that way and not through Trio."""
+
     def close(self) -> None:
         """Wait for the work that has begun and drop the rest. `submit` reports nothing more.
 
@@ -51,7 +57,8 @@ class _Threads:
     """A pool that grows on demand. Only the event loop counts its jobs, so it needs none of the
     futures and locks that make a ThreadPoolExecutor cost more than the sync that it starts."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: Pool, messenger: Messenger) -> None:
+        self.messenger = messenger
         self._pool = pool
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._threads: list[Thread] = []
@@ -59,7 +66,6 @@ class _Threads:
         self._finished: deque[tuple[_Done, outcome.Outcome[Any]]] = deque()
         self._report_is_due = False
         self._closed = False
-        self._token = trio.lowlevel.current_trio_token()
 
     def submit(self, job: _Job) -> None:
         if len(self._threads) <= self._unreported < _THREADS[self._pool]:
@@ -77,9 +83,9 @@ class _Threads:
             if not self._report_is_due:
                 self._report_is_due = True
                 with suppress(trio.RunFinishedError):
-                    self._token.run_sync_soon(self._report)
+                    self.messenger(self.report)
 
-    def _report(self) -> None:
+    def report(self) -> None:
         """One wake-up of the loop serves all the jobs that have ended by then."""
         self._report_is_due = False
         while self._finished and not self._closed:
@@ -99,6 +105,7 @@ class ThreadWorkers:
     def __init__(self) -> None:
         self._pools: dict[Pool, _Threads] = {}
         self._waiting: dict[trio.lowlevel.Task, None] = {}  # in `run`
+        self._messenger: Messenger | None = None
         self._closed = False
 
     def submit(
@@ -107,7 +114,8 @@ class ThreadWorkers:
         if not self._closed:
             threads = self._pools.get(pool)
             if threads is None:
-                threads = self._pools[pool] = _Threads(pool)
+                messenger = self._messenger or trio.lowlevel.current_trio_token().run_sync_soon
+                threads = self._pools[pool] = _Threads(pool, messenger)
             threads.submit((work, done))
 
     async def run(self, pool: Pool, work: Callable[[], T]) -> T:
@@ -122,6 +130,20 @@ class ThreadWorkers:
         if not ended:
             raise trio.ClosedResourceError("the workers are closed")
         return ended.pop().unwrap()
+
+    @contextmanager
+    def reporting_through(self, messenger: Messenger) -> Iterator[None]:
+        self._use(messenger)
+        try:
+            yield
+        finally:
+            self._use(trio.lowlevel.current_trio_token().run_sync_soon)
+
+    def _use(self, messenger: Messenger) -> None:
+        self._messenger = messenger
+        for threads in self._pools.values():
+            threads.messenger = messenger
+            messenger(threads.report)  # The last one may never deliver what it was given.
 
     def _wake(self, task: trio.lowlevel.Task) -> None:
         del self._waiting[task]

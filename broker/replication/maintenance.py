@@ -45,7 +45,7 @@ class Maintenance:
         self._settings = settings
         self._host = host
         self._cluster = shared.cluster
-        self._to_sync = shared.to_sync
+        self._sync_soon = shared.sync_soon
         self._peers = peers
         self._checkpoints = checkpoints
         self._replicas = replicas
@@ -122,7 +122,7 @@ class Maintenance:
         cleaned, dedupe_bytes = log.cleaned_offset, self._settings.log_cleaner_dedupe_buffer_size
         with _reporting(replica):
             if has_unsynced_segment(replica):
-                self._to_sync.add(replica)  # Only what is on disk may supersede a record.
+                self._sync_soon(replica)  # Only what is on disk may supersede a record.
             job = plan_cleaning(log, self._host.clock.now(), dedupe_bytes, delete_below)
             if job is None:
                 return False

@@ -29,14 +29,14 @@ class Shared(Struct, kw_only=True):
     cluster: Cluster
     durable: bool
     flush_before_ack: bool
+    sync_soon: Callable[["Replica"], None]
+    sync_later: Callable[["Replica"], None]
     checkpoint_soon: Callable[[], None]
     review_role: Callable[["Replica"], None]
     leader_throttle: ReplicationThrottle
     follower_throttle: ReplicationThrottle
     #: Is told the topic, the records and the bytes of each batch that a leader appends.
     count_append: Callable[[str, int, int], None] | None = None
-    to_sync: "Backlog[Replica]" = field(default_factory=Backlog)
-    to_sync_later: "Backlog[Replica]" = field(default_factory=Backlog)
     to_propose: "Backlog[Replica]" = field(default_factory=Backlog)
     to_mend: "Backlog[Replica]" = field(default_factory=Backlog)
 
@@ -166,10 +166,10 @@ class Replica:
         if self._shared.count_append is not None and log.end_offset > old_end:
             self._shared.count_append(self.topic, log.end_offset - old_end, len(batch))
         if self.syncs_first:
-            self._shared.to_sync.add(self)
+            self._shared.sync_soon(self)
         else:
             if log.end_offset >= self.sync_at_offset:
-                self._shared.to_sync_later.add(self)
+                self._shared.sync_later(self)
             if self.followers is None:
                 log.high_watermark = log.end_offset
             elif not self.followers.awaited:
@@ -434,9 +434,9 @@ class Replica:
         log = self.log
         if log.durable_offset < log.end_offset:
             if self.syncs_first:
-                self._shared.to_sync.add(self)
+                self._shared.sync_soon(self)
             elif log.end_offset >= self.sync_at_offset:
-                self._shared.to_sync_later.add(self)
+                self._shared.sync_later(self)
 
     def synced(self) -> None:
         self._commit()
@@ -445,7 +445,9 @@ class Replica:
     def _journaled(self) -> None:
         if self.log.needs_own_sync:  # The journal has failed.
             self.schedule_sync()
-        self.synced()
+        self._commit()
+        if self._watchers or self._append_watchers:
+            self.notify()
 
     def fail(self) -> None:
         """The disk has refused something. If that leaves the log in doubt, stop at once."""

@@ -17,6 +17,7 @@ from ..cluster.peers import Peers
 from ..config import Settings, TopicSettings
 from ..host import Host, Pool
 from ..host.failures import side_job
+from ..host.poller import Poller
 from ..metadata.image import NO_LEADER, Image, Topic
 from .backlog import Backlog
 from .checkpoints import Checkpoints
@@ -43,6 +44,7 @@ class Replicas:
         self,
         settings: Settings,
         host: Host,
+        poller: Poller,
         directory: DataDirectory,
         cluster: Cluster,
         peers: Peers,
@@ -53,11 +55,14 @@ class Replicas:
         self._cluster = cluster
         self._peers = peers
         self.checkpoints = Checkpoints(settings, host, directory)
+        self._syncer = Syncer(settings, host, poller, directory, self.checkpoints)
         self._shared = Shared(
             cluster=cluster,
             durable=directory.durable,
             flush_before_ack=settings.log_flush_before_ack,
             review_role=self._review_role,
+            sync_soon=self._syncer.sync_soon,
+            sync_later=self._syncer.sync_later,
             checkpoint_soon=self.checkpoints.write_soon,
             leader_throttle=ReplicationThrottle.for_leaders(settings),
             follower_throttle=ReplicationThrottle.for_followers(settings),
@@ -133,15 +138,13 @@ class Replicas:
         await self._maintenance.run_once()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        syncer = Syncer(self._settings, self._host, self._directory, self._shared, self.checkpoints)
         self._directory.work_in_background(partial(self._host.workers.submit, Pool.READ))
         await self._open_logs()
         mender = Mender(self._host, self._directory, self._shared, self._review_role)
         async with trio.open_nursery() as nursery:
             if self._directory.durable:
-                nursery.start_soon(syncer.run)
-                nursery.start_soon(syncer.run_lazily)
-                nursery.start_soon(syncer.free_journal)
+                nursery.start_soon(self._syncer.run_lazily)
+                nursery.start_soon(self._syncer.free_journal)
             nursery.start_soon(mender.run)
             nursery.start_soon(side_job, "A checkpoint", self.checkpoints.run)
             nursery.start_soon(self.vetting.run)

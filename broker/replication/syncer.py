@@ -16,9 +16,10 @@ from ...storage.journal.journal import JournalJob
 from ...storage.log.sync import SyncJob
 from ..config import Settings
 from ..host import Host, Pool
+from ..host.poller import Poller
 from .backlog import Backlog
 from .checkpoints import Checkpoints
-from .replica import NEVER, Replica, Shared
+from .replica import NEVER, Replica
 
 logger = logging.getLogger(__name__)
 
@@ -38,16 +39,18 @@ class Syncer:
         self,
         settings: Settings,
         host: Host,
+        poller: Poller,
         directory: DataDirectory,
-        shared: Shared,
         checkpoints: Checkpoints,
     ) -> None:
         self._settings = settings
         self._workers = host.workers
         self._directory = directory
         self._journal = directory.journal
-        self._shared = shared
+        self._poller = poller
         self._checkpoints = checkpoints
+        self._due_soon: dict[Replica, None] = {}
+        self._due_later: Backlog[Replica] = Backlog()
         self._syncing: set[Replica] = set()
         self._sync_endings: dict[Replica, trio.Event] = {}
         #: Those whose segments may lack something that the journal holds.
@@ -56,22 +59,30 @@ class Syncer:
         self._syncs_since_plan = 0
         checkpoints.sync_logs = self._sync_journaled
 
-    async def run(self) -> None:
-        """Syncs that an acknowledgement waits for.
+    def sync_soon(self, replica: Replica) -> None:
+        """For what an acknowledgement waits for. All that one pass has appended shares a sync."""
+        if not self._due_soon:
+            self._poller.soon(self._sync_due)
+        self._due_soon[replica] = None
 
-        This task gets its turn only once the appending one pauses, so all that one pass of the
-        loop has read shares a sync.
-        """
-        while True:
-            for replica in await self._shared.to_sync.take():
-                if replica.log.needs_own_sync:
-                    self.start(replica)
-                if self._journal.is_open:
-                    self._journaled[replica] = None
-            if self._journal.is_open:
-                self._submit(self._journal.plan_write())
-            else:
-                self._consider_journal()
+    def sync_later(self, replica: Replica) -> None:
+        self._due_later.add(replica)
+
+    def _sync_due(self) -> None:
+        due, self._due_soon = self._due_soon, {}
+        for replica in due:
+            if replica.log.needs_own_sync:
+                self.start(replica)
+        if self._journal.is_open:
+            self._journaled |= due
+            # A sync costs as much processor time as several small requests. So those that came
+            # during this pass are read first, and share it.
+            self._poller.at_lull(self._write_journal)
+        else:
+            self._consider_journal()
+
+    def _write_journal(self) -> None:
+        self._submit(self._journal.plan_write())
 
     def _consider_journal(self) -> None:
         capacity = self._settings.log_journal_bytes
@@ -87,7 +98,7 @@ class Syncer:
     def _finish_journal(self, job: JournalJob, result: outcome.Outcome[None]) -> None:
         result.unwrap()  # The job keeps the disk's errors for `finish`.
         job.finish()
-        self._submit(self._journal.plan_write())
+        self._poller.at_lull(self._write_journal)
         self._checkpoints.write_soon()
         if self._journal.is_filling:
             self._filling.add(None)
@@ -118,7 +129,7 @@ class Syncer:
             for each in self._journaled
             if each.usable and each.log.synced_offset < each.log.end_offset
         }
-        self._submit(self._journal.plan_write())
+        self._write_journal()
 
     async def _sync_ended(self, replica: Replica) -> None:
         if replica in self._syncing:
@@ -132,7 +143,7 @@ class Syncer:
         while True:
             told = []
             with trio.move_on_at(next_look):
-                told = await self._shared.to_sync_later.take()
+                told = await self._due_later.take()
             now = trio.current_time()
             for replica in told:
                 log, config = replica.log, replica.config

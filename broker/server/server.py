@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Mapping
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 import trio
@@ -13,6 +12,7 @@ from ..api.router import Router
 from ..api.services import Services
 from ..host.failures import side_job
 from ..host.network import Acceptor
+from ..host.poller import Poller
 from ..host.transport import Transport
 from .admission import ConnectionLimits
 from .budget import Budget
@@ -31,7 +31,11 @@ _SECONDS_BETWEEN_WARNINGS = 10
 
 class Server:
     def __init__(
-        self, broker: Services, acceptors: Mapping[str, Acceptor], guards: Mapping[str, "Guard"]
+        self,
+        broker: Services,
+        poller: Poller,
+        acceptors: Mapping[str, Acceptor],
+        guards: Mapping[str, "Guard"],
     ) -> None:
         """A listener that has no guard is plaintext."""
         self.router = Router(broker.settings.release)
@@ -41,6 +45,7 @@ class Server:
         self._admission = ConnectionLimits(broker.settings, broker.quotas)
         self._warned_at = -math.inf
         self._broker = broker
+        self._poller = poller
         self.guards = dict(guards)
         self._acceptors = dict(acceptors)
         # Each holds a listener's task and those of its connections.
@@ -49,15 +54,13 @@ class Server:
         self._buffers = Buffers(broker.settings)
 
     async def run(self) -> None:
-        with closing(self._broker.host.network.new_poller()) as self._poller:
-            async with trio.open_nursery() as nursery:
-                self._nursery = nursery
-                for listener, acceptor in self._acceptors.items():
-                    self.open_listener(listener, acceptor, self.guards.get(listener))
-                nursery.start_soon(self._poller.run)
-                nursery.start_soon(side_job, "Closing stalled clients", self.budget.close_stalled)
-                nursery.start_soon(side_job, "Freeing buffers", self._buffers.drop_large)
-                await side_job("Closing idle connections", self._close_idle_connections)
+        async with trio.open_nursery() as nursery:
+            self._nursery = nursery
+            for listener, acceptor in self._acceptors.items():
+                self.open_listener(listener, acceptor, self.guards.get(listener))
+            nursery.start_soon(side_job, "Closing stalled clients", self.budget.close_stalled)
+            nursery.start_soon(side_job, "Freeing buffers", self._buffers.drop_large)
+            await side_job("Closing idle connections", self._close_idle_connections)
 
     def open_listener(self, listener: str, acceptor: Acceptor, guard: "Guard | None") -> None:
         async def listen(scope: trio.CancelScope) -> None:

@@ -22,6 +22,7 @@ class Journaling:
     __slots__ = (
         "_folder",
         "_in_frame",
+        "_journal",
         "_mark",
         "_old_marks",
         "_on_change",
@@ -42,6 +43,7 @@ class Journaling:
         self.stored = _NEVER, 0
         """The journal has synced the batches between these offsets."""
         self._folder = folder
+        self._journal = folder.volume.journal
         self._on_change: Callable[[], None] | None = on_change
         self._overhead = PIECE_OVERHEAD + len(folder.name.encode())
         self._segment: Segment | None = None
@@ -57,14 +59,15 @@ class Journaling:
         if segment is not self._segment:
             self._go_round()
             self._mark_segment(segment)
-        elif len(staged) + size > _LARGEST_PIECE or not self._folder.volume.journal.reserve(
+        elif len(staged) + size > _LARGEST_PIECE or not self._journal.reserve(
             self, size if staged else size + self._overhead
         ):
             self._go_round()
         else:
             if not staged:
                 self._position = segment.size
-                self.copied_from = min(self.copied_from, segment.end_offset)
+                if self.copied_from == _NEVER:
+                    self.copied_from = segment.end_offset
             staged += data
 
     def _go_round(self) -> None:
@@ -108,7 +111,7 @@ class Journaling:
             # that.
             self._staged.clear()
         before = None if offset >= self.framed_to else journal_head
-        self._folder.volume.journal.release(self._folder.name, before)
+        self._journal.release(self._folder.name, before)
 
     def drop_marks(self, synced_offset: int, active: Segment) -> None:
         """Of closed segments that are synced. No replay then writes into what takes their place.

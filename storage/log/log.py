@@ -409,9 +409,12 @@ class Log:
     @property
     def needs_own_sync(self) -> bool:
         """Whether it holds a batch that no write of the journal will make durable."""
-        if self._journaling is None or not self.folder.volume.journal.is_open:
-            return self.durable_offset < self.end_offset
-        return self.durable_offset < min(self._journaling.copied_from, self.end_offset)
+        journaling = self._journaling
+        return self.durable_offset < self.end_offset and (
+            journaling is None
+            or self.durable_offset < journaling.copied_from
+            or not self.folder.volume.journal.is_open
+        )
 
     def _journaled(self) -> None:
         self._count_journal()

@@ -54,3 +54,14 @@ async def test_close_gives_a_task_its_result_or_tells_it_that_its_work_was_dropp
     assert not hung
     assert results["begun"].unwrap() == "written"
     assert isinstance(results["queued"].error, trio.ClosedResourceError)
+
+
+async def test_a_report_is_not_lost_with_the_messenger_that_took_it():
+    workers, taken, ended = ThreadWorkers(), threading.Event(), trio.Event()
+    with workers.reporting_through(lambda report: taken.set()):
+        workers.submit(Pool.SYNC, int, lambda _: ended.set())
+        await trio.to_thread.run_sync(taken.wait)
+        assert not ended.is_set()
+    await ended.wait()
+    assert await workers.run(Pool.SYNC, int) == 0
+    workers.close()

@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable
+from contextlib import nullcontext
 from random import Random
 from typing import TypeVar
 
@@ -67,6 +68,9 @@ class SimulatedWorkers:
             await trio.lowlevel.checkpoint()  # A killed broker is cancelled too.
             raise OSError(errno.EIO, "the machine is off")
         return work()
+
+    def reporting_through(self, messenger: object) -> nullcontext[None]:
+        return nullcontext()
 
     def close(self) -> None:
         self._closed = True
