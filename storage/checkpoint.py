@@ -41,7 +41,7 @@ def take_stock(
     deleted = set()
     for name in names:
         if split_name(name):
-            volume.partition_names.add(name)
+            volume.partition_names[name] = None
         elif match := DELETED_NAME.fullmatch(name):
             volume.deleted.append(os.path.join(volume.path, name))
             deleted.add((bytes.fromhex(match[1]), match[2]))

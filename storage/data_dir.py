@@ -134,7 +134,7 @@ class DataDirectory:
         self.journal.replay()
         self.may_have_lost_data = self._marks.unreported_loss or identity is None
         """Whether anything that an earlier run acknowledged may be missing."""
-        if not self._written.keys() <= volume.partition_names:
+        if not self._written.keys() <= volume.partition_names.keys():
             # Drop the entries of missing directories now. After a crash, they could be applied to
             # new directories with the same names.
             with suppress(OSError):  # A full disk must not stop a start.
@@ -402,17 +402,16 @@ class DataDirectory:
         deleted, entries = self._volume.deleted[:], dict(self._unopened)
         upkeep, truncated, cleaned = [], [], []
         changed = any(entry != self._written.get(name) for name, entry in entries.items())
-        on_disk = self._volume.partition_names.copy()
-        for number, (name, log) in enumerate(self._logs.copy().items(), 1):
+        logs = list(filter(None, map(self._logs.get, self._volume.partition_names.copy())))
+        for number, log in enumerate(logs, 1):
             if number % _LOGS_AT_ONCE == 0:
                 yield lambda: None
-            if name not in on_disk:
-                continue
             with suppress(StorageError):
                 if job := log.plan_upkeep():
                     upkeep.append(job)
             if log.folder.truncations and not (log.offline or log.is_recovering):
                 truncated.append((log, log.generation))
+            name = log.folder.name
             entry = entries[name] = log.entry()
             if entry != self._written.get(name):
                 changed = True
@@ -468,7 +467,7 @@ class DataDirectory:
         # logs that were never opened as still needing a check.
         if self._marks.crashed:
             self._unsettle(self._unopened)
-        names = self._volume.partition_names
+        names = self._volume.partition_names.keys()
         if names and not (self._written or self._unopened or names & self._logs.keys()):
             write_checkpoint(self._volume, {})  # Without one, the next start would report it lost.
         checkpoint = self.checkpoint()

@@ -145,7 +145,7 @@ class Folder:
             except FileExistsError:
                 reason = "The name is taken; this disk may not tell upper case from lower"
                 raise OSError(errno.EEXIST, reason, self.path) from None
-            self.volume.partition_names.add(self.name)
+            self.volume.partition_names[self.name] = None
         self.write_topic_id()
 
     def write_topic_id(self) -> None:
@@ -165,7 +165,7 @@ class Folder:
                 disk.remove(os.path.join(source, other))
         self.volume.sync_directory(source)
         disk.rename(source, self.path)
-        self.volume.partition_names.add(self.name)
+        self.volume.partition_names[self.name] = None
         self.volume.sync_directory(self.volume.path)
 
     def sync(self) -> None:
@@ -257,7 +257,7 @@ class Folder:
             with suppress(OSError):  # Nothing will sync it again, so it would pin the journal.
                 volume.journal.restore(self.name)
             raise
-        volume.partition_names.remove(self.name)
+        del volume.partition_names[self.name]
         volume.journal.release(self.name)
         if is_elsewhere:
             volume.disk.make_directory(deleted)

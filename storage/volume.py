@@ -33,7 +33,7 @@ class Volume:
         self.max_producers = max_producers
         self.submit: Submit | None = None
         """With it, logs do their long work in the background. Without, they block."""
-        self.partition_names: set[str] = set()
+        self.partition_names: dict[str, None] = {}
         """The partition directories that exist, spelt as they are on disk."""
         self.deleted: list[str] = []
         """Directories to remove once a checkpoint no longer mentions their logs."""
