@@ -152,8 +152,14 @@ def test_results_are_exact_after_kills(cluster, tmp_path, protocol):
         assert joined.values == shop.joined
         assert counts.values == shop.counts
 
+        if protocol == "streams":
+            # The tool shows the topics of members' tasks, so the application must still run.
+            options = ("--bootstrap-server", cluster.bootstrap, "--describe", "--group", shop.name)
+            application.wait_until(
+                lambda: f"{shop.name}-orders" in run(*tool("streams-groups"), *options).stdout,
+                "Kafka's tool to show the tasks",
+                PATIENCE,
+            )
+
     cluster.start()
     wait_until_in_sync(cluster, f"{shop.name}-counts")
-    if protocol == "streams":
-        describe = ("--bootstrap-server", cluster.bootstrap, "--describe", "--group", shop.name)
-        assert f"{shop.name}-orders" in run(*tool("streams-groups"), *describe).stdout
