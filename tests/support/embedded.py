@@ -92,11 +92,23 @@ class ShareMember(Member):
         with confluent_kafka.ShareConsumer(explicit) as consumer:
             consumer.subscribe([topic])
             while not self._stopping:
-                for message in consumer.poll(0.02):
+                for message in self._poll(consumer):
                     self._note(self.values, message.value())
                     while message.value() in self.hold and not self._stopping:
                         time.sleep(0.01)
                     consumer.acknowledge(message, confluent_kafka.AcknowledgeType.ACCEPT)
+
+    def _poll(self, consumer):
+        """The deletion of its group is fatal to it. It stays open, as a `Member` does."""
+        try:
+            return consumer.poll(0.02)
+        except confluent_kafka.KafkaException as error:
+            if error.args[0].code() != confluent_kafka.KafkaError.GROUP_ID_NOT_FOUND:
+                raise
+        self._note(self.events, "group deleted")
+        while not self._stopping:
+            time.sleep(0.01)
+        return []
 
 
 class Clients(contextlib.ExitStack):

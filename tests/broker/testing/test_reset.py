@@ -8,7 +8,10 @@ from aiokafka import AIOKafkaConsumer
 from confluent_kafka import Consumer, TopicPartition
 from support.embedded import PATIENCE, PROTOCOLS, values
 
-pytestmark = pytest.mark.kafka_cluster(topics={"orders": 2})
+pytestmark = [
+    pytest.mark.kafka_cluster(topics={"orders": 2}),
+    pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning"),
+]
 
 
 @pytest.mark.parametrize("kept", [[], ["billing"]])
@@ -107,6 +110,8 @@ def test_the_report_names_a_deleted_group_until_its_member_closes(kafka_cluster,
     kafka_cluster.wait_for_group("billing", 1)
     for _ in range(2):
         kafka_cluster.reset()
+        if protocol == "share":
+            member.wait(lambda: "group deleted" in member.events)
         report = kafka_cluster.report()
         assert "a member of 'billing' is still connected" in report
         assert "kafka_keep_groups" in report
