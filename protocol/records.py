@@ -15,6 +15,7 @@ from .compression import Buffer as Buffer
 from .compression import Codec as Codec
 from .compression import compress, decompress, expand
 from .errors import ErrorCode, KafkaError
+from .headers import EncodedHeaders
 from .packing import pack_records
 from .record import Record as Record
 from .walk import Walk
@@ -155,24 +156,42 @@ def read_records(walk: Walk, header: BatchHeader) -> Iterator[Record]:
     while fields := walk.read():
         record = Record(*fields)
         record.offset += header.base_offset
+        if type(fields[2]) is not tuple:
+            record.headers = EncodedHeaders(fields[2], walk.longest_copied)
         if header.attributes & LOG_APPEND_TIME:
             record.timestamp, record.has_append_time = header.max_timestamp, True
         yield record
 
 
-def first_record_at_or_after(batch: Buffer, timestamp: int) -> tuple[int, int] | None:
-    """The offset and timestamp of the first record that is no older than `timestamp`."""
+def first_record_at_or_after(
+    batch: Buffer, timestamp: int, start: int = 0
+) -> tuple[int, int] | None:
+    """The offset and timestamp of the first record from `start` on that is no older."""
     header = read_header(batch)
     if header.max_timestamp < timestamp:
         return None
-    pieces = expand(header.codec, memoryview(batch)[HEADER_SIZE : header.size])
-    walk = Walk(b"", pieces, header.count, header.base_timestamp)
-    found = walk.find(-(1 << 63) if header.has_append_time else timestamp)
+    least = -(1 << 63) if header.has_append_time else timestamp
+    found = _walk_in_pieces(batch, header).find(least, start - header.base_offset)
     if found is None:
         return None
     offset_delta, own_time = found
     time = header.max_timestamp if header.has_append_time else own_time
     return header.base_offset + offset_delta, time
+
+
+def latest_time_within(batch: Buffer, start: int, below: int) -> int:
+    """The greatest timestamp of the records between two offsets, or -1."""
+    header = read_header(batch)
+    base = header.base_offset
+    latest = _walk_in_pieces(batch, header).latest_time(start - base, below - base)
+    if latest is None:
+        return -1
+    return header.max_timestamp if header.has_append_time else latest
+
+
+def _walk_in_pieces(batch: Buffer, header: BatchHeader) -> Walk:
+    pieces = expand(header.codec, memoryview(batch)[HEADER_SIZE : header.size])
+    return Walk(b"", pieces, header.count, header.base_timestamp)
 
 
 def build_batch(

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Taking the GIL back can cost milliseconds, so a short walk keeps it.
 _UNLOCKED_FROM = cython.declare(cython.Py_ssize_t, 1 << 16)
 _MAX_REPORTED = cython.declare(cython.Py_ssize_t, 10_000)
+_MOST_HEADERS_BUILT = cython.declare(cython.longlong, 32)
 
 
 @cython.cfunc
@@ -114,6 +115,8 @@ class Walk:
     longest_allowed = cython.declare(cython.longlong, visibility="public")
     # `read` gives a longer key or value as a slice of `data`.
     longest_copied = cython.declare(cython.longlong, visibility="public")
+    # `_next` jumps over the headers of a record that has more, and so does not check them.
+    most_headers_checked: cython.longlong
 
     # The record that `_next` read last.
     timestamp: cython.longlong
@@ -123,6 +126,7 @@ class Walk:
     key_size: cython.Py_ssize_t
     value_start: cython.Py_ssize_t
     value_size: cython.Py_ssize_t
+    header_count: cython.longlong
 
     # What `check` or `rewrite` found.
     max_timestamp = cython.declare(cython.longlong, visibility="readonly")
@@ -142,7 +146,7 @@ class Walk:
         self.passed = 0
         self.left = count
         self.base_timestamp = base_timestamp
-        self.longest_allowed = self.longest_copied = 0x7FFFFFFF
+        self.longest_allowed = self.longest_copied = self.most_headers_checked = 0x7FFFFFFF
 
     @cython.cfunc
     def _next_piece(self) -> cython.bint:
@@ -248,6 +252,9 @@ class Walk:
         headers: cython.longlong = self._varint(32)
         if headers < 0:
             _refuse(b"the number of headers is negative")
+        self.header_count = headers
+        if headers > self.most_headers_checked and self.passed + self.position + 2 * headers <= end:
+            self.position, headers = end - self.passed, 0
         while headers:
             self._field(0, end)
             self._field(-1, end)
@@ -348,28 +355,40 @@ class Walk:
             index += 1
         return memoryview(records)[:at]
 
-    def find(self, timestamp: cython.longlong) -> tuple[int, int] | None:
-        """The offset delta and timestamp of the first record that is no older than `timestamp`."""
+    def find(self, timestamp: cython.longlong, start: cython.longlong) -> tuple[int, int] | None:
+        """The offset delta and timestamp of the first record that is no older than `timestamp`,
+        from the offset delta `start` on."""
         while self._next():
-            if self.timestamp >= timestamp:
+            if self.timestamp >= timestamp and self.offset_delta >= start:
                 return self.offset_delta, self.timestamp
         return None
 
-    def read(
-        self,
-    ) -> tuple[bytes | None, bytes | None, tuple[tuple[str, bytes | None], ...], int, int] | None:
-        """The next record's key, value, headers, timestamp and offset delta."""
+    def latest_time(self, start: cython.longlong, stop: cython.longlong) -> int | None:
+        """The greatest timestamp from one offset delta to below another."""
+        is_found: cython.bint = False
+        latest: cython.longlong = 0
+        while self._next():
+            if start <= self.offset_delta < stop and (not is_found or self.timestamp > latest):
+                is_found, latest = True, self.timestamp
+        return latest if is_found else None
+
+    def read(self) -> tuple[bytes | None, bytes | None, Any, int, int] | None:
+        """The next record's key, value, headers, timestamp and offset delta.
+
+        A few headers come as a tuple. More stay encoded, for `EncodedHeaders`.
+        """
+        self.most_headers_checked = _MOST_HEADERS_BUILT
         if not self._next():
             return None
         key = self._copy(self.key_start, self.key_size)
         value = self._copy(self.value_start, self.value_size)
-        end: cython.Py_ssize_t = self.position
-        self.position = self.value_start + max(self.value_size, 0)
-        headers = []
-        for _ in range(self._varint(32)):
-            name = self._take(end) or b""
-            headers.append((str(name, errors="replace"), self._take(end)))
-        return key, value, tuple(headers), self.timestamp, self.offset_delta
+        start: cython.Py_ssize_t = self.value_start + max(self.value_size, 0)
+        if self.header_count > _MOST_HEADERS_BUILT:
+            headers = self._copy(start, self.position - start)
+        else:
+            self.position = start
+            headers = tuple([self._header() for _ in range(self._varint(32))])
+        return key, value, headers, self.timestamp, self.offset_delta
 
     def read_without_headers(self) -> tuple[bytes | None, bytes | None, int, int] | None:
         """The next record's key, value, timestamp and offset delta. It may have millions of
@@ -385,9 +404,53 @@ class Walk:
         value = self._copy(self.value_start, self.value_size)
         return key, value, self.timestamp, self.offset_delta
 
+    # These three are for a walk over one record's encoded headers, which begin with their count.
+
+    def read_header_count(self) -> int:
+        return self._varint(32)
+
+    def read_header(self) -> tuple[str, bytes | None]:
+        return self._header()
+
+    def last_header(self, name: cython.const[cython.uchar][::1]) -> bytes | None:
+        """The value of the last header of that name."""
+        start: cython.Py_ssize_t
+        if self.size < _UNLOCKED_FROM:
+            start = self._last_value_start(name)
+        else:
+            with cython.nogil:
+                start = self._last_value_start(name)
+        self.position = start
+        return self._take(-1) if start else None
+
     @cython.cfunc
-    def _take(self, end: cython.Py_ssize_t) -> Any:
-        size: cython.Py_ssize_t = self._field(-1, end)
+    @cython.nogil
+    @cython.exceptval(-1, check=False)
+    def _last_value_start(self, name: cython.const[cython.uchar][::1]) -> cython.Py_ssize_t:
+        start: cython.Py_ssize_t = 0
+        size: cython.Py_ssize_t
+        same: cython.Py_ssize_t
+        left: cython.longlong = self._varint(32)
+        while left > 0:
+            size = self._field(0, self.size)
+            if size == len(name):
+                same = 0
+                while same < size and self.data[self.position - size + same] == name[same]:
+                    same += 1
+                if same == size:
+                    start = self.position
+            self._field(-1, self.size)
+            left -= 1
+        return start
+
+    @cython.cfunc
+    def _header(self) -> Any:
+        name = str(self._take(0), errors="replace")
+        return name, self._take(-1)
+
+    @cython.cfunc
+    def _take(self, shortest: cython.int) -> Any:
+        size: cython.Py_ssize_t = self._field(shortest, self.size)
         return self._copy(self.position - size, size)
 
     @cython.cfunc

@@ -59,9 +59,9 @@ def encode_record(topic: str | None, partition: int, record: Record, **decoded: 
             partition=partition,
             offset=UNSET if topic is None else record.offset,
             timestamp=record.timestamp,
-            key=_as_data(record.key),
-            value=_as_data(record.value),
-            headers=[(name, _as_data(value)) for name, value in record.headers],
+            key=as_data(record.key),
+            value=as_data(record.value),
+            headers=[(name, as_data(value)) for name, value in record.headers],
             **decoded,
         )
     )
@@ -95,7 +95,7 @@ def to_json(value: object) -> bytes:
     return json.dumps(msgspec.to_builtins(value), separators=(",", ":")).encode()
 
 
-def _as_data(raw: bytes | None) -> _Data:
+def as_data(raw: bytes | None) -> _Data:
     try:
         return None if raw is None else raw.decode()
     except UnicodeDecodeError:

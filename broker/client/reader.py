@@ -8,6 +8,7 @@ import trio
 from ...protocol.client_rules import BatchFilter
 from ...protocol.compression import Buffer, expand
 from ...protocol.errors import ErrorCode, KafkaError
+from ...protocol.headers import EncodedHeaders
 from ...protocol.messages.fetch import (
     FETCH,
     FetchPartition,
@@ -35,6 +36,7 @@ LAST_VERSION_FOR_LEADERS = 10
 # The console reads on a broker's own event loop, so the work pauses after this many bytes' worth.
 SLICE_BYTES = 1024 * 1024
 _RECORD_COST = 512
+_HEADER_COST = 128
 _NO_END = 2**63
 _GROWTH_SECONDS = 2
 
@@ -184,7 +186,10 @@ def check_batch(topic: str, index: int, header: BatchHeader, batch: memoryview) 
 
 
 def size_of(record: Record) -> int:
-    size = len(record.key or b"") + len(record.value or b"")
+    """About what it takes in memory once its headers are built."""
+    size = len(record.key or b"") + len(record.value or b"") + _HEADER_COST * len(record.headers)
+    if isinstance(record.headers, EncodedHeaders):
+        return size + len(record.headers.data)
     for name, value in record.headers:
         size += len(name) + len(value or b"")
     return size

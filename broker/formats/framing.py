@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 from uuid import UUID
 
+from ...protocol.headers import last_header
+
 Part = Literal["key", "value"]
 Headers = Iterable[tuple[str, bytes | None]]
 
@@ -35,7 +37,7 @@ def unframe(data: bytes | None, headers: Headers, part: Part) -> Framed | None:
     """None if it names no schema."""
     if data is None:
         return None
-    header = dict(headers).get(f"__{part}_schema_id") if headers else None
+    header = last_header(headers, f"__{part}_schema_id") if headers else None
     prefix = header or data
     size = _PREFIX_SIZES.get(prefix[0]) if prefix else None
     if size is None or len(prefix) < size:

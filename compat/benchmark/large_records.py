@@ -10,6 +10,7 @@ from functools import partial
 import fastavro
 from harness.names import LOOPBACK
 from harness.requests import Topic
+from klamm.broker.client.reader import size_of
 from klamm.protocol.compression import Codec
 from klamm.protocol.records import Record, build_batch
 
@@ -47,6 +48,8 @@ def shapes(size, registry_port):
     yield "one binary record", [Record(None, b"\xff" * size + b"needle")]
     text = f'{{"all":[{"1234567," * (size // 16)}0],"text":"{"é" * (size // 4)}","last":"needle"}}'
     yield "one JSON record", [Record(None, text.encode())]
+    headers = [("name", b"value")] * (size // 200)
+    yield "one record of headers", [Record(None, b'{"last":"needle"}', headers)]
 
     fields = {"all": NUMBERS, "text": "string", "last": "string"}
     listed = [{"name": name, "type": kind} for name, kind in fields.items()]
@@ -68,7 +71,7 @@ def visits(wire, port, registry_port, size):
         now, topic = int(time.time()), Topic.create(wire)
         records[-1].timestamp = (now + 1) * 1000
         topic.append(build_batch(records, now * 1000, codec=Codec.ZSTD))
-        megabytes = sum(len(each.value) for each in records) // MB
+        megabytes = sum(map(size_of, records)) // MB
         label = f"Console pages, searches, downloads and a resend, of {megabytes} MB in {shape}"
         yield label, partial(visit, port, topic.name, len(records) - 1, now + 1)
 

@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, TypeVar, cast
 
-from ...protocol.compression import Buffer, decompress, expand
+from ...protocol.compression import expand
 from ...protocol.errors import KafkaError
 from ...protocol.records import (
     HEADER_SIZE,
     BatchHeader,
     first_record_at_or_after,
+    latest_time_within,
     read_header,
-    read_records,
 )
-from ...protocol.walk import Walk
 from ..segment.scan import read_batches
 from ..segment.segment import Segment
 from ..steps import SLOW_BYTES
@@ -81,11 +80,7 @@ def find_time(
         for header, batch in _batches_from(segment, max(near, start), below):
             if header.max_timestamp < timestamp or header.last_offset < start:
                 continue
-            if header.base_offset >= start:
-                found = walks.over(batch, first_record_at_or_after, timestamp)
-            else:
-                found = walks.over(batch, _first_from, start, timestamp)
-            if found:
+            if found := walks.over(batch, first_record_at_or_after, timestamp, start):
                 return (*found, header.leader_epoch) if found[0] < below else None
     return None
 
@@ -111,7 +106,7 @@ def find_latest_time(segments: Sequence[Segment], start: int, below: int, walks:
                 latest = header.max_timestamp
             else:
                 stop = min(below, header.last_offset + 1)
-                latest = max(latest, walks.over(batch, _latest_within, start, stop))
+                latest = max(latest, walks.over(batch, latest_time_within, start, stop))
             if latest == segment.max_timestamp:
                 break
     return latest
@@ -126,21 +121,3 @@ def _batches_from(
         if header.base_offset >= below:
             return
         yield header, batch
-
-
-def _first_from(batch: Buffer, start: int, timestamp: int) -> tuple[int, int] | None:
-    return next((each for each in _times_from(batch, start) if each[1] >= timestamp), None)
-
-
-def _latest_within(batch: Buffer, start: int, below: int) -> int:
-    return max((time for offset, time in _times_from(batch, start) if offset < below), default=-1)
-
-
-def _times_from(batch: Buffer, start: int) -> Iterator[tuple[int, int]]:
-    header = read_header(batch)
-    records = memoryview(decompress(header.codec, memoryview(batch)[HEADER_SIZE:]))
-    walk = Walk(records, None, header.count, header.base_timestamp)
-    walk.longest_copied = 0
-    for record in read_records(walk, header):
-        if record.offset >= start:
-            yield record.offset, record.timestamp

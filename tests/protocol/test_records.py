@@ -3,6 +3,7 @@
 import pytest
 from kafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from klamm.protocol.errors import ErrorCode, KafkaError
+from klamm.protocol.headers import EncodedHeaders, last_header
 from klamm.protocol.records import (
     LOG_APPEND_TIME,
     Codec,
@@ -55,6 +56,28 @@ def test_we_read_another_implementations_batch(codec):
     assert (header.producer_id, header.producer_epoch, header.last_sequence) == (9, 3, 20)
     assert (header.codec, header.is_transactional, header.size) == (codec, True, len(batch))
     assert list(iter_records(batch)) == RECORDS
+
+
+@pytest.mark.parametrize("count", [32, 33, 10_000])
+def test_many_headers_are_built_only_when_asked_for(count):
+    headers = (*[("same", b"%d" % n) for n in range(count - 2)], ("sam\u00e9", None), ("", b""))
+    records = [Record(b"k", None, headers, 1, 0), Record(None, b"after", (), 2, 1)]
+    read = list(iter_records(build_batch(records, 0)))
+    assert read == records
+    found = read[0].headers
+    assert isinstance(found, EncodedHeaders) == (count > 32)
+    assert (len(found), found[-1], found[1:3]) == (count, headers[-1], headers[1:3])
+    for name in ("same", "sam\u00e9", "", "sane", "sam"):
+        assert last_header(found, name) == dict(headers).get(name)
+
+
+def test_a_malformed_header_among_many_is_refused_when_it_is_read():
+    batch = build_batch([Record(None, None, [("a", b"b")] * 40)], 0)
+    batch[-2] = 100  # The length of the last value.
+    [record] = iter_records(batch)
+    for read in (list, lambda headers: last_header(headers, "a")):
+        with pytest.raises(KafkaError, match="impossible length"):
+            read(record.headers)
 
 
 def test_stamping_moves_the_offsets_and_keeps_the_crc():

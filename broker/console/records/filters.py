@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -54,9 +55,8 @@ class Filter:
             return False
         if self._text is None:
             return True
-        parts = [record.value, record.key]
-        for name, value in record.headers:
-            parts += name.encode(), value
+        of_headers = (part for name, value in record.headers for part in (name.encode(), value))
+        parts = chain((record.value, record.key), of_headers)
         return any(self._text.search(part) for part in parts if part)
 
     def _is_the_header(self, header: tuple[str, bytes | None]) -> bool:

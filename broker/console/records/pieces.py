@@ -8,8 +8,9 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 import trio
 from msgspec.structs import replace
 
+from ....protocol.headers import Header
 from ....protocol.records import Buffer, Record
-from ...client.json_lines import encode_record, to_json
+from ...client.json_lines import as_data, encode_record, to_json
 from ...client.reader import size_of
 
 # A multiple of 3, so that the base64 of the pieces is that of the whole.
@@ -67,20 +68,34 @@ def line_of(
 
     if size_of(record) > PIECE_BYTES:
         key, value = marked(record.key), marked(record.value)
-        headers = [(name, marked(data)) for name, data in record.headers]
-        record = replace(record, key=key, value=value, headers=headers)
+        fillings.append(_headers_as_json(record.headers))
+        record = replace(record, key=key, value=value, headers=[(mark, None)])
     fillings += map(pieces_of, decoded.values())
     more = {f"decoded_{part}": mark for part in decoded}
     if outcome:
         more["transaction"] = outcome
     line = encode_record(topic, partition, record, **more) + b"\n"
+    line = line.replace(to_json([(mark, None)]), to_json(mark))  # One mark for all the headers.
     for text, filling in zip(line.split(to_json(mark)), [*fillings, ()], strict=True):
         yield text
         yield from filling
 
 
-def _as_json(data: Buffer) -> Iterator[bytes]:
-    if is_utf8(data):
+def _headers_as_json(headers: Iterable[Header]) -> Iterator[bytes]:
+    yield b"["
+    for index, (name, value) in enumerate(headers):
+        yield b",[" if index else b"["
+        yield from _as_json(name.encode())
+        yield b","
+        yield from _as_json(value)
+        yield b"]"
+    yield b"]"
+
+
+def _as_json(data: Buffer | None) -> Iterator[bytes]:
+    if data is None or len(data) <= PIECE_BYTES:
+        yield to_json(as_data(None if data is None else bytes(data)))
+    elif is_utf8(data):
         yield b'"'
         yield from (to_json(text)[1:-1] for text in _texts(data))
         yield b'"'

@@ -20,6 +20,7 @@ from .side_process import LARGE_BYTES, SideProcess
 
 # Someone who looks at records during an outage would rather see them undecoded than wait.
 _PATIENCE_SECONDS = 1
+_MOST_HEADERS_ON_THE_LOOP = 10_000
 
 
 class Decoded(NamedTuple):
@@ -47,11 +48,9 @@ class RecordSchemas:
 
     async def decode(self, records: list[Record]) -> dict[int, Decoded]:
         """By offset, those of one partition's records that name a schema."""
-        named = [
-            each
-            for each in records
-            if unframe(each.value, each.headers, "value") or unframe(each.key, each.headers, "key")
-        ]
+        # Only the first look through a record's many headers takes long.
+        is_light = all(len(each.headers) <= _MOST_HEADERS_ON_THE_LOOP for each in records)
+        named = _named(records) if is_light else await self._in_thread(partial(_named, records))
         if not named:
             return {}
         await self._catalog.load(self._topic, named)
@@ -87,6 +86,16 @@ class RecordSchemas:
             raise ValueError(f"The schema registry has no subject {subject}.")
         run = self._in_thread if len(text) <= LARGE_BYTES else self._side_process.run
         return await run(partial(encoder.of_text, text))
+
+
+def _named(records: list[Record]) -> list[Record]:
+    """Those that name a schema. It looks at both parts of each."""
+    return [
+        each
+        for each in records
+        if (unframe(each.key, each.headers, "key"), unframe(each.value, each.headers, "value"))
+        != (None, None)
+    ]
 
 
 def _decode(parts: Mapping[Part, Encoded]) -> tuple[dict[Part, str], dict[str, bytes]]:

@@ -179,8 +179,8 @@ def _pick(data: bytes, offsets: frozenset[int], room: int) -> tuple[dict[int, Re
         if not header.is_control and any(header.base_offset <= each < end for each in offsets):
             for record in iter_records(batch):
                 if record.offset in offsets:
-                    copies[record.offset] = record
-                    size += _size(record)
+                    copies[record.offset] = copy = Record(record.key, record.value)
+                    size += _size(copy)
                     if size > room:
                         return copies, record.offset + 1
     return copies, end

@@ -8,9 +8,11 @@ import trio
 
 from ....protocol.errors import ErrorCode, KafkaError
 from ....protocol.messages import read_share_group_state as reading
+from ....storage.log.timestamps import PutOff, ThreadedWalks, Walks
 from ...cluster.cluster import Cluster
 from ...config import GroupSettings, Settings
 from ...host.failures import side_job
+from ...host.workers import Pool, Workers
 from ...metadata.features import SHARE_VERSION, WITH_DEAD_LETTERS, level_of
 from ...replication.replica import Replica
 from ..alarm import Alarm
@@ -41,6 +43,7 @@ class Deliveries:
         store: StateStore,
         dead_letters: DeadLetters,
         groups: GroupCoordinator,
+        workers: Workers,
         nursery: trio.Nursery,
     ) -> None:
         #: The clock of the locks. A test can move it, together with the groups'.
@@ -50,6 +53,7 @@ class Deliveries:
         self._cluster = cluster
         self._store = store
         self._dead_letters = dead_letters
+        self._workers = workers
         self._nursery = nursery
         self._partitions: dict[tuple[str, IdPartition], SharePartition] = {}
         # By group, what a task of that group has yet to take up.
@@ -130,18 +134,26 @@ class Deliveries:
             }
             results = await self._store.ask(READ, group_id, items)
             for partition in waiting:
-                if partition.is_current:
-                    self._take_in(partition, results[partition.id])
+                # The time is read once, or each look-up would ask for another walk.
+                now, walks = self._now(), ThreadedWalks()
+                while partition.is_current:
+                    try:
+                        self._take_in(partition, results[partition.id], now, walks)
+                        break
+                    except PutOff:
+                        await self._workers.run(Pool.CPU, walks.run)
             await trio.sleep(delay)
             delay = min(2 * delay, _LAST_RETRY_S)
 
-    def _take_in(self, partition: SharePartition, stored: reading.PartitionResult) -> None:
+    def _take_in(
+        self, partition: SharePartition, stored: reading.PartitionResult, now: int, walks: Walks
+    ) -> None:
         if stored.error_code == ErrorCode.INVALID_REQUEST:
             # Clients take most other codes as fatal in a fetch, so those are only waited out.
             partition.refusal = KafkaError(ErrorCode.UNKNOWN_SERVER_ERROR, stored.error_message)
         elif not stored.error_code:
             try:
-                partition.load(stored, self._now(), self.rules(partition.group_id))
+                partition.load(stored, now, self.rules(partition.group_id), walks)
                 self._send_dead_letters_soon(partition)
             except KafkaError as error:
                 partition.refusal = error

@@ -9,6 +9,7 @@ from ....protocol.errors import KafkaError
 from ....protocol.messages import read_share_group_state as reading
 from ....protocol.messages import write_share_group_state as writing
 from ....protocol.records import HEADER_SIZE, BatchHeader, read_header
+from ....storage.log.timestamps import Walks
 from ....storage.segment.region import Region
 from ...config import GroupSettings
 from ...config.keys.group import reset_duration_ms
@@ -72,23 +73,26 @@ class SharePartition:
 
     # Stored state
 
-    def load(self, stored: reading.PartitionResult, now: int, rules: GroupSettings) -> None:
+    def load(
+        self, stored: reading.PartitionResult, now: int, rules: GroupSettings, walks: Walks
+    ) -> None:
+        """If `walks` raises PutOff, nothing has changed."""
         start = stored.start_offset
         if start == NO_OFFSET:
-            start = self._first_offset(now, rules.share_auto_offset_reset)
+            start = self._first_offset(now, rules.share_auto_offset_reset, walks)
             self.version += 1  # "Latest" must not come to mean a later offset after a restart.
         self.window = Window(start, to_spans(stored.state_batches))
         self.state_epoch = stored.state_epoch
         self.loaded, self.refusal = True, None
         self.notify()
 
-    def _first_offset(self, now: int, strategy: str) -> int:
+    def _first_offset(self, now: int, strategy: str, walks: Walks) -> int:
         log = self.replica.log
         if strategy == "earliest":
             return log.start_offset
         duration = reset_duration_ms(strategy)
         if duration is not None:
-            match = log.offset_for_time(max(now - duration, 0), log.high_watermark)
+            match = log.offset_for_time(max(now - duration, 0), log.high_watermark, walks)
             if match is not None:
                 return match[0]
         return log.high_watermark

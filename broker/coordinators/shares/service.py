@@ -53,7 +53,9 @@ class ShareService:
             settings, host, cluster, replicas, self._leaders, create_dead_letter_topic
         )
         # Locks run on the clock of the groups' sessions.
-        self.deliveries = Deliveries(settings, cluster, self.store, letters, groups, nursery)
+        self.deliveries = Deliveries(
+            settings, cluster, self.store, letters, groups, host.workers, nursery
+        )
         self.sessions = Sessions(settings, self.deliveries)
         nursery.start_soon(self.coordinator.run)
         nursery.start_soon(side_job, "Ending share locks", self.deliveries.end_overdue_locks)

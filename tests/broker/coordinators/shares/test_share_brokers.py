@@ -15,7 +15,8 @@ from klamm.protocol.messages import read_share_group_state as reading
 from klamm.protocol.messages import update_features as features
 from klamm.protocol.messages import write_share_group_state as writing
 from klamm.protocol.messages.find_coordinator import FIND_COORDINATOR, FindCoordinatorRequest
-from klamm.protocol.records import iter_batches, iter_records
+from klamm.protocol.records import Codec, Record, build_batch, iter_batches, iter_records
+from klamm.storage.log.timestamps import ThreadedWalks
 from simulation.scene import TOPIC, A, B, C, hole, play, promise, scenario
 from simulation.shares import STATE_TOPIC, Member
 from simulation.transactions import Transactor, create_internal_topics
@@ -59,6 +60,22 @@ async def write(scene, count, node=A):
 def stored(scene, node=C):
     [shard] = scene.services(node).shares().coordinator.loaded_shards()
     return list(shard.state.snapshots.values())
+
+
+def test_a_start_by_time_walks_a_large_batch_in_a_thread(monkeypatch):
+    async def script(scene):
+        since = {"share.auto.offset.reset": "by_duration:PT1H"}
+        await set_up(scene, A, settings=since)
+        now = scene.services(A).host.clock.now()
+        records = [Record(None, bytes(1 << 20), (), time) for time in (10, 20, now, now)]
+        batch = build_batch(records, 0, codec=Codec.ZSTD)
+        await scene.client.produce(A, scene.topic_id, 0, [batch])
+        assert counts_in(await poll(await join(scene))) == {2: 1, 3: 1}
+
+    run, runs = ThreadedWalks.run, []
+    monkeypatch.setattr(ThreadedWalks, "run", lambda walks: runs.append(run(walks)))
+    play(script)
+    assert len(runs) == 1
 
 
 @scenario()
