@@ -163,6 +163,17 @@ def test_a_download_that_cannot_be_finished_fails(page, console):
     assert download.value.failure()
 
 
+def test_a_page_that_breaks_off_says_so(page, console):
+    write(console, [{"value": "first"}])
+    notice = "getComputedStyle(document.querySelector('.records'), '::after').content"
+    page.goto(RECORDS)
+    assert page.evaluate(notice) == "none"
+    begun = console.get(RECORDS).body.partition('<div id="ending"')[0]
+    page.route(f"**{RECORDS}", lambda route: route.fulfill(body=begun, content_type="text/html"))
+    page.goto(RECORDS)
+    assert "This page is not complete" in page.evaluate(notice)
+
+
 def test_the_tail_loses_nothing_or_says_how_much(page, console):
     write(console, [{"value": "first"}])
     page.goto(RECORDS)

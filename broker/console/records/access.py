@@ -16,9 +16,18 @@ def readable_topic(request: Request) -> Topic:
     (console, visitor), name = context_of(request), described_topic(request)
     visitor.check(Operation.READ, ResourceType.TOPIC, name)
     topic = console.view.topic(name)
-    if request.query_params.get("id", topic.id.hex()) != topic.id.hex():
-        raise HTTPException(404, f"The topic {name} was deleted, and a new one has its name.")
+    _check_id(topic, request.query_params.get("id", topic.id.hex()))
     return topic
+
+
+def check_same_topic(request: Request, snapshot: Snapshot) -> None:
+    """For after a read. Records are fetched by the topic's name, which another may have taken."""
+    _check_id(readable_topic(request), snapshot.topic.id.hex())
+
+
+def _check_id(topic: Topic, expected: str) -> None:
+    if topic.id.hex() != expected:
+        raise HTTPException(404, f"The topic {topic.name} was deleted, and a new one has its name.")
 
 
 async def snapshot_for(request: Request, partition: int | None) -> Snapshot:
@@ -45,4 +54,5 @@ async def record_at(request: Request, partition: int, offset: int) -> tuple[Snap
     snapshot = await snapshot_for(request, partition)
     if (hit := await snapshot.record(partition, offset)) is None:
         raise HTTPException(404, f"Partition {partition} has no record at offset {offset} now.")
+    check_same_topic(request, snapshot)
     return snapshot, hit

@@ -17,7 +17,7 @@ from ....protocol.errors import KafkaError
 from ....protocol.records import Buffer
 from ...client.client import CommandError
 from ..forms import number_in
-from .access import cut_from, readable_topic, record_at, snapshot_for
+from .access import check_same_topic, cut_from, record_at, snapshot_for
 from .filters import Filter
 from .pieces import in_chunks, line_of, pieces_of
 from .scan import Cut, Hit
@@ -62,8 +62,7 @@ async def _all_lines(
     read = partial(snapshot.page, forward=True, most=_RECORDS_AT_A_TIME, with_aborted=False)
     while True:
         page = await read(wanted, after, snapshot.ends)
-        if readable_topic(request).id != snapshot.topic.id:
-            raise CommandError(f"The topic {snapshot.topic.name} was deleted.")
+        check_same_topic(request, snapshot)
         for at in range(0, len(page.hits), _DECODED_AT_A_TIME):
             lines = await _lines(snapshot, page.hits[at : at + _DECODED_AT_A_TIME])
             async for chunk in in_chunks(lines):

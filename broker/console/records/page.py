@@ -17,7 +17,7 @@ from ..findings import findings
 from ..forms import number_in, offsets_in, offsets_text
 from ..rendering import asked_number, render, text_of
 from . import showing
-from .access import cut_from, readable_topic, snapshot_for
+from .access import check_same_topic, cut_from, readable_topic, snapshot_for
 from .filters import FIELDS, Filter
 from .log import Deleted
 from .pieces import in_chunks
@@ -99,6 +99,7 @@ async def _page(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
     most = min(max(asked_number(request, "most", _PAGE), 1), _PAGE)
     between = (began, far) if forward else (far, began)
     page = await snapshot.page(wanted, *between, forward=forward, most=most)
+    check_same_topic(request, snapshot)
     # A partition without a leader keeps its place for when it has one again.
     reached, is_reversed = given | page.reached, forward != links.oldest_first
     # The steps of a search hand on what its last one must say.
@@ -143,6 +144,7 @@ async def _tail(request: Request, snapshot: Snapshot, wanted: Filter) -> Respons
     """The records since a cut. If they are too many, the latest, and how many were left out."""
     links, since = _Links(request, snapshot), offsets_in(request.query_params.get("after", ""))
     page = await snapshot.page(wanted, since, snapshot.ends, forward=False, most=_MOST_TAILED)
+    check_same_topic(request, snapshot)
     return _streamed(
         request,
         "records/tail",

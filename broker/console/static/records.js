@@ -104,5 +104,6 @@ records.addEventListener("click", ({ target }) => {
     byId("again").querySelector("output").value = `partition ${place.replace("-", " at offset ")}`;
   }
 });
-if (byId("tail")) startTail(byId("tail"));
-if (byId("ending").dataset.more) search();
+// A page that broke off has no ending.
+if (byId("tail") && byId("ending")) startTail(byId("tail"));
+if (byId("ending")?.dataset.more) search();

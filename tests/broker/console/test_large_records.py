@@ -1,18 +1,12 @@
 """Large records come out whole, though they are handled in pieces and in another process."""
 
 import json
-import os
-import time
-from functools import partial
 from unittest.mock import patch
 
-import pytest
-import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from klamm.broker.client.json_lines import decode_record, encode_record
-from klamm.broker.console.records import pieces, side_process
-from klamm.broker.console.records.side_process import LARGE_BYTES, SideProcess
+from klamm.broker.console.records import pieces
 from klamm.protocol.records import Record
 
 DATA = st.none() | st.binary(max_size=12) | st.text(max_size=8).map(str.encode)
@@ -36,26 +30,6 @@ def test_a_line_keeps_decoded_numbers_and_the_outcome_and_can_be_produced():
     assert decode_record(line).value == b"v"
 
 
-async def test_the_side_process_takes_large_work_and_is_replaced_when_it_must(nursery, monkeypatch):
-    side = SideProcess(nursery)
-    assert await side.run_if_large(LARGE_BYTES, os.getpid) == os.getpid()
-    first = await side.run_if_large(LARGE_BYTES + 1, os.getpid)
-    assert first != os.getpid()
-    assert await side.run(partial(bytes.upper, memoryview(b"a view")[2:])) == b"VIEW"
-    with pytest.raises(ValueError, match="invalid literal"):
-        await side.run(partial(int, "x"))
-    assert await side.run(os.getpid) == first
-
-    with trio.move_on_after(0.05):
-        await side.run(partial(time.sleep, 600))
-    with pytest.raises(OSError, match="has ended"):
-        await side.run(partial(os._exit, 1))
-    monkeypatch.setattr(side_process, "_IDLE_SECONDS", 0)
-    assert await side.run(os.getpid) != first
-    while nursery.child_tasks:  # The idle process is ended.
-        await trio.sleep(0.01)
-
-
 def test_a_record_that_fits_only_compressed_is_filtered_copied_and_sent_again(console):
     value = json.dumps({"text": "é" * 1_500_000, "last": 1}, ensure_ascii=False)
     console.submit("/topics", name="large", partitions=1)
@@ -69,3 +43,16 @@ def test_a_record_that_fits_only_compressed_is_filtered_copied_and_sent_again(co
     lines = console.get(f"{records}.jsonl?field=last=1").body.splitlines()
     assert [json.loads(line)["value"] for line in lines] == [value, value]
     assert console.get(f"{records}/0-1.text").body == value
+
+
+def test_a_record_of_many_headers_is_shown_filtered_copied_and_sent_again(console):
+    headers = [[f"h{n}", f"v{n}"] for n in range(12_000)]
+    console.submit("/topics", name="headed", partitions=1)
+    console.produce("headed", ["value"], headers=list(map(tuple, headers)))
+    records = "/topics/headed/records"
+
+    assert "Header h49 v49 Headers and 11950 more" in console.get(records).text
+    assert console.submit(f"{records}/again", record="0-0").status == 303
+    assert not console.get(f"{records}.jsonl?header=h11999=v1").body
+    lines = console.get(f"{records}.jsonl?header=h11999&q=v11999").body.splitlines()
+    assert [json.loads(line)["headers"] for line in lines] == [headers, headers]

@@ -1,10 +1,12 @@
 """The console beside a broker whose disk, quotas or libraries are not as usual."""
 
+from http.client import IncompleteRead
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
 import pytest
 from klamm import LocalCluster
+from klamm.broker.console.records import showing
 from support.console import ConsoleProcess
 from support.process import clean_environment
 
@@ -50,6 +52,38 @@ def test_what_a_visitor_reads_counts_against_a_quota():
                 reply = console.get(f"/topics/orders/{path}")
                 assert (reply.status, "consumer_byte_rate is used up" in reply.text) == (429, True)
             assert console.get("/topics/orders").status == 200
+
+
+def test_a_download_does_not_run_on_into_a_recreated_topic():
+    with ConsoleProcess("--ephemeral", "--topic=orders") as console:
+        console.produce("orders", [b"old" * 400] * 2000)
+        # The download waits for the quota after its first records.
+        with console.quota("consumer_byte_rate", 1, user="ANONYMOUS"):
+            reply = urlopen(f"{console.url}/topics/orders/records.jsonl", timeout=60)
+            assert b"oldold" in reply.readline()
+            assert console.submit("/topics/orders/delete", confirm="orders").status == 303
+            assert console.submit("/topics", name="orders", partitions=1).status == 303
+            console.produce("orders", [b"new" * 400] * 2000)
+        with reply, pytest.raises(IncompleteRead) as cut:
+            reply.read()
+        assert b"newnew" not in cut.value.partial
+        assert "a new one has its name" in console.log()
+
+
+def test_a_page_that_fails_while_it_is_sent_has_no_end(monkeypatch):
+    def content(data, indent=0):
+        if data == b"last":
+            raise OSError("It cannot be shown.")
+        return data.decode()
+
+    monkeypatch.setattr(showing, "content", content)
+    with LocalCluster(topics={"orders": 1}) as cluster:
+        cluster.produce("orders", "last", *["x" * 16_000] * 30)
+        reply = urlopen(f"{cluster.console_url}/topics/orders/records", timeout=60)
+        with reply, pytest.raises(IncompleteRead) as cut:
+            reply.read()
+    assert b'class="record ' in cut.value.partial
+    assert b'id="ending"' not in cut.value.partial
 
 
 def test_a_console_that_cannot_be_loaded_says_so_until_it_can(tmp_path):
