@@ -449,9 +449,7 @@ class Log:
         if job.error:
             error = StorageError(f"Cannot sync {self.folder.path!r}: {job.error}")
             if self.folder.sync_error and not self.offline:
-                with suppress(OSError, Damage):
-                    cut_after_failed_sync(self.folder, self._segments, self.durable_offset)
-                self.fail(error)
+                self._fail_after_sync(error)
             raise error
         if generation == self.generation and end_offset > self.synced_offset:
             self.synced_offset = end_offset
@@ -461,6 +459,18 @@ class Log:
                 self._journaling.synced(end_offset, journal_head)
                 with suppress(OSError):  # `rewrite` tries again, and raises if it fails.
                     self._drop_journal_marks()
+
+    def _fail_after_sync(self, error: StorageError) -> None:
+        if self._segments:
+            with suppress(OSError, Damage):
+                cut_after_failed_sync(self.folder, self._segments, self.durable_offset)
+                self.fail(error)
+                return
+        # It is being truncated, or the quick cut failed. Only a recovery can find the place.
+        self.fail(error)
+        with suppress(OSError, Damage):
+            self.folder.volume.journal.write_back(self.folder.name, sync=False)
+            self._recovery(self.durable_offset).run_and_close()
 
     def sync(self) -> None:
         """Blocks."""

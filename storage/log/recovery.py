@@ -28,7 +28,7 @@ from ..journal.replay import MARK_SUFFIX
 from ..removal import Reason, SegmentTail, remove
 from ..segment.segment import Segment
 from ..segment.summary import Summary
-from ..steps import Steps
+from ..steps import Steps, run_steps
 from .history import History
 from .recovery_point import RecoveryPoint, read_summaries
 
@@ -131,6 +131,10 @@ class Recovery:
         file = segment.file.open()
         file.copy_to(file, start, segment.size, at=start)
         remove(self._folder.volume, SegmentTail(segment.path, file, segment.size), self._cut_reason)
+
+    def run_and_close(self) -> None:
+        run_steps(self.run())
+        self._forget_segments()
 
     def _take_stock(self) -> None:
         folder = self._folder

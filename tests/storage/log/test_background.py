@@ -6,7 +6,7 @@ from random import Random
 import outcome
 import pytest
 from klamm.storage import steps
-from klamm.storage.errors import Damage
+from klamm.storage.errors import Damage, StorageError
 from klamm.storage.removal import Reason
 from klamm.storage.steps import LogBusy
 from simulation.machine.disk import SimulatedDisk
@@ -112,6 +112,26 @@ def test_damage_that_a_rebuild_finds_takes_the_log_offline(disk):
         contents(log)
     threads.run()
     assert log.offline and isinstance(log.failure, Damage)
+
+
+@pytest.mark.parametrize("offset", [250, COUNT + 1])
+def test_a_sync_may_fail_during_a_long_cut(disk, offset):
+    _, log, threads = start(disk)
+    patiently(threads, lambda: log.segments)
+    for _ in range(3):
+        append(log, b"unacknowledged")
+    job = log.plan_sync()
+    disk.fail_once("sync")
+    job.run()
+    patiently(threads, partial(log.truncate_to, offset))
+    assert log.is_recovering
+    with pytest.raises(StorageError):
+        job.finish()
+    assert log.offline
+    threads.run()
+    disk.kill()
+    kept = {number: disk.written[number] for number in range(min(offset, COUNT))}
+    assert contents(open_log(open_directory(disk), **CONFIG)) == kept
 
 
 @pytest.mark.parametrize("end", ["finish", "close", "kill", "power_cut", "delete"])
