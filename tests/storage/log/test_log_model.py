@@ -106,6 +106,15 @@ class LogModel(RuleBasedStateMachine):
             assert append_batch(self.log, self.new_batch(random, base), self.epoch) == base
 
     @rule(random=seeds)
+    def acknowledge_each_and_lose_power(self, random):
+        """A segment's first batch bypasses the journal, so only small steps leave much to it."""
+        for _ in range(random.randint(2, 4)):
+            append_batch(self.log, self.new_batch(random, self.end), self.epoch)
+            self.make_durable()
+        self.disk.power_cut()
+        self.open()
+
+    @rule(random=seeds)
     def copy_from_a_leader(self, random):
         gaps = random.choices([0, 0, 0, 3], k=random.randint(1, 12))
         data = b"".join(self.new_batch(random, self.end + gap) for gap in gaps)
