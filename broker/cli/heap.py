@@ -35,6 +35,18 @@ async def trim_heap() -> None:
         _call("malloc_trim", ctypes.c_size_t(0))
 
 
+def collect_everything() -> None:
+    """Frozen objects too. It blocks for as long as the heap is large."""
+    gc.unfreeze()
+    gc.collect()
+
+
+def _count_unfrozen() -> int:
+    # In one call, so that no other thread runs while a list of the objects exists. The list would
+    # refer to a tuple that the thread is still making, which then fails with SystemError.
+    return sum(map(len, map(gc.get_objects, range(3))))
+
+
 async def keep_collections_short() -> None:
     """A garbage collection holds up the event loop for each object that it looks at.
 
@@ -46,7 +58,7 @@ async def keep_collections_short() -> None:
 
     def freeze_survivors(phase: str, details: dict[str, int]) -> None:
         nonlocal has_frozen
-        if phase == "stop" and len(gc.get_objects()) > _MOST_SURVIVORS:
+        if phase == "stop" and _count_unfrozen() > _MOST_SURVIVORS:
             gc.freeze()
             has_frozen = True
 
@@ -57,8 +69,7 @@ async def keep_collections_short() -> None:
         while True:
             await trio.sleep(_THAW_SECONDS)
             if has_frozen:
-                gc.unfreeze()
-                gc.collect()
+                collect_everything()
                 has_frozen = False
     finally:
         gc.callbacks.remove(freeze_survivors)

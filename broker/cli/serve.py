@@ -19,7 +19,7 @@ from ..host.failures import side_job
 from ..launch import Brokers, Seeder, with_ports
 from ..monitoring.changes import ChangeLog
 from ..node import Node
-from .heap import keep_collections_short, share_one_heap, trim_heap
+from .heap import collect_everything, keep_collections_short, share_one_heap, trim_heap
 from .service import log_to_stderr, tell_systemd_ready
 from .starting import (
     brokers_option,
@@ -236,6 +236,8 @@ async def _serve_until_signal(
         changes.watch(node)
         if console:
             console.traffic.watch(node)
+        if ready.is_set():
+            collect_everything()  # A restart leaves the whole of the old broker as dead cycles.
 
     brokers = Brokers(
         settings, count, durable=durable, new_host=new_host, on_start=on_start, seed=seed

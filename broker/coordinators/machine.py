@@ -92,6 +92,9 @@ class Timers:
         self._deadlines.pop((action, args), None)
         self._tidy()
 
+    def clear(self) -> None:
+        self._deadlines, self._heap = {}, []
+
     def expire(self, turn: Turn, retry_ms: int = 500) -> None:
         """Run what is due, in order. An action that raises is kept, to be tried again."""
         while self._heap and self._heap[0][0] <= turn.now - self.skew:
@@ -169,3 +172,7 @@ class Machine:
 
     def resume(self, turn: Turn) -> None:
         """Set the timers and start the follow-up work that the loaded state calls for."""
+
+    def discard(self) -> None:
+        """No command will run again. Break the cycles, so that the state is freed at once."""
+        self.timers.clear()

@@ -83,6 +83,11 @@ class Shard(Generic[State]):
         self._end = replica.log.start_offset  # All below it has been applied.
         self._scopes: dict[trio.CancelScope, None] = {}
 
+    def __del__(self) -> None:
+        # Not in `close`, which may come in the middle of a command. Left to the garbage collector,
+        # the state of each past term would stay for up to a day.
+        self.state.discard()
+
     @property
     def caught_up(self) -> bool:
         return self._end == self.replica.log.end_offset

@@ -113,6 +113,11 @@ class Groups(Machine):
         if self.groups or self._deleted_topics:
             self._orphans.add(turn, self._everything())
 
+    def discard(self) -> None:
+        super().discard()
+        self.groups.clear()
+        del self._orphans, self._expiry
+
     # The namespace
 
     def get(self, group_id: str) -> Group:

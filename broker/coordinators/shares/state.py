@@ -58,6 +58,10 @@ class ShareStates(Machine):
     def resume(self, turn: Turn) -> None:
         self.forget_deleted(turn, list(self._by_topic))
 
+    def discard(self) -> None:
+        super().discard()
+        del self._orphans
+
     def forget_deleted(self, turn: Turn, topic_ids: Iterable[bytes]) -> None:
         """Sweeps away the state of those topics, if the metadata says that they were deleted."""
         deleted = self._metadata.image.deleted_topics

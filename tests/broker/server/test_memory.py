@@ -144,6 +144,38 @@ def test_nothing_is_kept_of_what_has_gone(brokers):
     run_simulation(main)
 
 
+def test_a_coordinators_state_is_freed_as_soon_as_its_term_ends():
+    async def main():
+        async with open_cluster(1, SETTINGS) as cluster, trio.open_nursery() as nursery:
+            world = World(cluster)
+            for name in OFFSETS_TOPIC, STATE_TOPIC, SHARE_TOPIC, "orders":
+                await world.create_topic(name, replicas=world.nodes)
+            caller = world.caller("orders")
+            producer = Transactor(caller, "orders", 2)
+            await producer.do(producer.init())
+            await producer.do(*producer.committing("orders", "orders", 1))
+            sharer = Sharer(caller, "sharers", "orders")
+            await sharer.heartbeat()
+            for kind in Eager, Modern:
+                team = Team(cluster, kind.__name__, ["orders"])
+                team.start(nursery, kind)
+                await cluster.until(team.is_settled)
+            services = cluster.running[0].services
+            with cycles() as garbage:
+                for runtime in (
+                    services.groups,
+                    services.transactions(),
+                    services.shares().coordinator,
+                ):
+                    for _ in range(len(runtime.loaded_shards())):
+                        runtime.reload(runtime.loaded_shards()[-1])
+                await trio.sleep(5)
+            assert not garbage, garbage
+            nursery.cancel_scope.cancel()
+
+    run_simulation(main)
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has such heaps")
 def test_threads_share_one_heap():
     program = """if True:
@@ -196,5 +228,48 @@ def test_no_collection_looks_at_all_of_a_large_heap_until_a_day_has_passed():
                 nursery.cancel_scope.cancel()
 
         trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0))
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_counting_survivors_does_not_break_a_tuple_that_another_thread_is_making():
+    program = """if True:
+        import gc, sys, threading, trio, trio.testing
+        from klamm.broker.cli.heap import keep_collections_short
+
+        has_begun, may_go_on, has_ended = (threading.Event() for _ in range(3))
+        made = []
+
+        def slowly():
+            yield 1
+            has_begun.set()
+            may_go_on.wait()
+
+        def make():
+            try:
+                made.append(tuple(slowly()))
+            finally:
+                has_ended.set()
+
+        def switch_threads(frame, event, function):
+            if event == "c_call" and function is len:
+                may_go_on.set()
+                has_ended.wait()
+
+        async def main():
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(keep_collections_short)
+                await trio.testing.wait_all_tasks_blocked()
+                threading.Thread(target=make).start()
+                has_begun.wait()
+                sys.setprofile(switch_threads)
+                gc.collect(0)
+                sys.setprofile(None)
+                may_go_on.set()
+                has_ended.wait()
+                nursery.cancel_scope.cancel()
+
+        trio.run(main)
+        assert made == [(1,)]
     """
     subprocess.run([sys.executable, "-c", program], check=True)
