@@ -67,7 +67,7 @@ def attempt(decide: Callable[[Item], Result], item: Item) -> Result | KafkaError
     try:
         return decide(item)
     except KafkaError as error:
-        return error
+        return error.with_traceback(None)  # Its frames would hold it, and the image, in a cycle.
 
 
 def create_topics(

@@ -95,6 +95,7 @@ class Connection:
             self._transport.close()
             for callback in list(self.caller.on_close):
                 callback()
+            self.caller.on_close.clear()  # They may refer to the caller.
 
     def _close(self, reason: str) -> None:
         _log.warning("Closing the connection from %s: %s", self._peer(), reason)

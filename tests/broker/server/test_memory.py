@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from types import FunctionType, ModuleType, SimpleNamespace
 
 import pytest
@@ -13,6 +14,7 @@ import trio
 from klamm.broker.cli import heap
 from klamm.broker.coordinators.groups.state import FORMAT as GROUP_FORMAT
 from klamm.broker.coordinators.transactions.state import Transactions
+from klamm.protocol.messages.create_topics import CREATE_TOPICS, CreatableTopic, CreateTopicsRequest
 from klamm.protocol.messages.delete_groups import DELETE_GROUPS, DeleteGroupsRequest
 from klamm.protocol.records import Record, build_batch
 from simulation.shares import STATE_TOPIC as SHARE_TOPIC
@@ -140,6 +142,24 @@ def test_nothing_is_kept_of_what_has_gone(brokers):
             assert before["Replica"] == 3 * brokers
             assert not garbage, garbage
             assert not after - before, after - before
+
+    run_simulation(main)
+
+
+def test_a_refused_creation_and_a_watched_connection_leave_no_cycle():
+    async def main():
+        async with open_cluster(1, SETTINGS) as cluster:
+            await cluster.create_topic("orders")
+            broker = cluster.running[0]
+            again = CreateTopicsRequest(topics=[CreatableTopic(name="orders")])
+            with cycles() as garbage:
+                with await broker.connect() as client:
+                    assert (await client.request(CREATE_TOPICS, again, 5)).topics[0].error_code
+                    caller = list(broker.node.server.connections)[-1].caller
+                    caller.on_close[partial(id, caller)] = None  # As the console does.
+                    del caller
+                await trio.sleep(1)
+            assert not garbage, garbage
 
     run_simulation(main)
 
