@@ -8,6 +8,9 @@ from ..messages import apis
 from ..steps import new_topic, versions
 from . import case
 
+#: For records from 1970, which a broker's first check of retention would delete.
+_KEPT = {"retention.ms": "-1"}
+
 LONG_WAIT = {"max_wait_ms": 600_000, "min_bytes": 1}
 
 
@@ -109,7 +112,7 @@ def the_present_epoch_ends_with_the_log_and_a_newer_one_nowhere(twin):
 
 @case
 def special_timestamps_need_their_versions(twin):
-    topic = new_topic(twin)
+    topic = new_topic(twin, configs=_KEPT)
     topic.append(build_batch([Record(None, b"x")], 1000))
     for version in versions(twin, apis.ListOffsets):
         for special in range(-7, 0):
@@ -118,7 +121,7 @@ def special_timestamps_need_their_versions(twin):
 
 @case
 def a_time_names_a_record_and_not_its_batch(twin):
-    topic = new_topic(twin)
+    topic = new_topic(twin, configs=_KEPT)
     topic.append(build_batch([Record(None, b"", timestamp=n) for n in (100, 300, 200)], 0))
     assert [topic.list_offset(time).offset for time in (0, 101, 300, 301)] == [0, 1, 1, -1]
     assert topic.list_offset(LATEST).timestamp == topic.list_offset(EARLIEST).timestamp == -1
