@@ -13,6 +13,7 @@ import logging
 import struct
 import zlib
 from collections.abc import Sequence
+from contextlib import closing
 from os.path import dirname
 
 from ...storage.disk import TEMPORARY_SUFFIX, Disk, File
@@ -66,8 +67,8 @@ class LogFile:
             self._file, self._size = self._disk.open(self.path), end
         if self.durable:
             # After a kill, what was just read may exist only in the page cache.
-            with self._disk.syncing_together():
-                self._disk.sync_file(self.path)
+            with self._disk.syncing_together(), closing(self._disk.open(self.path)) as file:
+                file.sync_inherited()
                 self._disk.sync_directory(dirname(self.path))
         return *frames[0], [payload for _, payload in frames[1:]]
 

@@ -68,6 +68,18 @@ class File(ABC):
         while written < len(data):
             written += self.write_some(position + written, memoryview(data)[written:])
 
+    def sync_inherited(self) -> None:
+        """Syncs what a killed process may have left in the page cache.
+
+        A failed sync leaves those bytes readable, and no later sync would store them. So then they
+        are written again, before the error is raised.
+        """
+        try:
+            self.sync()
+        except OSError:
+            self.copy_to(self, 0, self.size(), at=0)
+            raise
+
     def copy_to(self, target: "File", start: int, end: int, *, at: int) -> None:
         """Writes the bytes between two positions into `target`, from position `at`."""
         for position in range(start, end, _COPY_BYTES):

@@ -74,4 +74,4 @@ def write_back(disk: Disk, directory: str, pieces: Iterable[Piece], *, sync: boo
             for run in runs:
                 file.write_at(run.position, run.data)
             if sync:
-                file.sync()
+                file.sync_inherited()

@@ -64,6 +64,22 @@ class TestFile(TestMemory):
         host.disk.power_cut()
         assert await (await open_file(host)).read(0) == Tail([b"one", b"two"])
 
+    async def test_what_a_start_has_read_stays_even_if_the_start_before_could_not_sync(
+        self, autojump_clock, monkeypatch
+    ):
+        host = new_host()
+        store = await open_file(host)
+        await store.append(1, b"one")
+        with monkeypatch.context() as patch:  # As if it was killed before the sync.
+            patch.setattr("simulation.machine.disk.SimulatedFile.sync", lambda file: None)
+            await store.append(2, b"two")
+        host.disk.fail_once("sync", path=FILE_NAME)
+        with pytest.raises(ClusterError, match="Input/output"):
+            await open_file(host)
+        assert await (await open_file(host)).read(0) == Tail([b"one", b"two"])
+        host.disk.power_cut()
+        assert await (await open_file(host)).read(0) == Tail([b"one", b"two"])
+
     async def test_a_power_cut_loses_no_committed_entry(self, autojump_clock):
         for seed in range(30):
             host, random, index = new_host(seed), Random(seed), 0

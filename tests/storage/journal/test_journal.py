@@ -112,6 +112,16 @@ def test_after_its_disk_fails_each_log_syncs_itself(call):
     assert values_on(broker.lose_power()) == numbers(5)
 
 
+def test_a_failed_sync_in_a_replay_loses_nothing_that_the_start_then_calls_durable():
+    broker = Broker()
+    broker.write(2)
+    append(broker.logs[0], b"3")  # Only in the page cache, where a retry would find it.
+    broker.disk.kill()
+    broker.disk.fail_once("sync", path=SEGMENT)
+    assert open_log(open_directory(broker.disk)).durable_offset == 4
+    assert values_on(broker.lose_power()) == numbers(4)
+
+
 def test_it_is_not_made_on_a_disk_that_is_nearly_full_or_that_is_never_synced():
     disk = SimulatedDisk(Random(0))
     assert open_directory(disk, "/quick", syncs_before_ack=False).plan_journal(4000) is None
