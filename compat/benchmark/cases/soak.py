@@ -17,7 +17,7 @@ from harness.admin import create_topic, delete_topic
 from harness.brokers import KLAMM
 
 from ..bench import ANY, new_cluster
-from ..measures import MB, Metric, cpu_seconds, resident_mb
+from ..measures import MB, Metric, cpu_seconds
 from ..replay import payload
 from .latency import STAMPED
 
@@ -65,10 +65,12 @@ class Soak:
         samples, cpu = [], cpu_seconds(self._cluster)
         for _ in range(20):
             time.sleep(seconds / 20)
-            samples.append((resident_mb(self._cluster), broker.num_fds()))
+            # Without the pages of program files, which the system may take back at any time.
+            memory = broker.memory_info()
+            samples.append(((memory.rss - memory.shared) / MB, broker.num_fds()))
         percentiles = statistics.quantiles(self._delays, n=100)
         values = {
-            "MB": statistics.median(memory for memory, _ in samples),
+            "MB of its own": statistics.median(memory for memory, _ in samples),
             "descriptors": statistics.median(count for _, count in samples),
             "median ms": percentiles[49],
             "p99 ms": percentiles[98],
