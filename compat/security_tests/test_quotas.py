@@ -15,7 +15,11 @@ from klamm.protocol.messages.create_partitions import (
     CreatePartitionsTopic,
 )
 from klamm.protocol.messages.create_topics import CREATE_TOPICS, CreatableTopic, CreateTopicsRequest
-from klamm.protocol.messages.delete_topics import DELETE_TOPICS, DeleteTopicsRequest
+from klamm.protocol.messages.delete_topics import (
+    DELETE_TOPICS,
+    DeleteTopicsRequest,
+    DeleteTopicState,
+)
 from klamm.protocol.messages.metadata import METADATA, MetadataRequest
 
 THROTTLED = ErrorCode.THROTTLING_QUOTA_EXCEEDED
@@ -80,6 +84,11 @@ def test_changes_to_topics_past_their_rate_are_refused_and_old_versions_only_wai
     assert call(CREATE_PARTITIONS, more).results[0].error_code is THROTTLED
     deletion = DeleteTopicsRequest(topic_names=[first], timeout_ms=30_000)
     assert call(DELETE_TOPICS, deletion, 5).responses[0].error_code is THROTTLED
+    by_id = DeleteTopicState(topic_id=made.topics[0].topic_id)
+    for state in (by_id, DeleteTopicState(name=first)):
+        request = DeleteTopicsRequest(topics=[state], timeout_ms=30_000)
+        [held] = call(DELETE_TOPICS, request, 6).responses
+        assert (held.error_code, held.name, held.topic_id) == (THROTTLED, first, by_id.topic_id)
     deleted = call(DELETE_TOPICS, deletion, 4)
     assert not deleted.responses[0].error_code
     assert 3_800_000 < deleted.throttle_time_ms <= 3_989_000

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import trio
@@ -31,7 +32,14 @@ from ....protocol.messages.delete_topics import (
 )
 from ....protocol.types import NO_UUID
 from ...config import describe_topic_configs
-from ...controller.topics import Created, MorePartitions, NewTopic, add_partitions, create_topics
+from ...controller.topics import (
+    Created,
+    MorePartitions,
+    NewTopic,
+    add_partitions,
+    attempt,
+    create_topics,
+)
 from ...metadata.image import Image, Topic
 from ...metadata.records import Decision, Record, TopicDeleted
 from ..access import PER_ITEM
@@ -39,6 +47,8 @@ from ..caller import Caller
 from ..registry import handles
 
 Result = TypeVar("Result")
+# A topic as a deletion gives it: a name, and an id.
+_Key = tuple[str | None, bytes]
 
 # How long an answer waits for a broker that is slow to learn of the change.
 _SPREAD_SECONDS = 0.5
@@ -137,21 +147,26 @@ async def delete(caller: Caller, request: DeleteTopicsRequest) -> DeleteTopicsRe
 
     def decide(image: Image) -> Decision[list[DeletableTopicResult]]:
         quota.give_back()
+        find = partial(_deletable, caller, image, named)
+        found = {key: attempt(find, key) for key in named}
         results = []
-        records: dict[bytes, Record] = {}
-        for (name, topic_id), times in named.items():
-            try:
-                if times > 1:
-                    what = "id" if name is None else "name"
-                    raise KafkaError(ErrorCode.INVALID_REQUEST, f"Duplicate topic {what}.")
-                topic = _deletable(caller, image, name, topic_id)
-                quota.take(len(topic.partitions))
-            except KafkaError as error:
-                results.append(_deleted(name, topic_id, error))
+        records: list[Record] = []
+        for (name, topic_id), topic in found.items():
+            if isinstance(topic, KafkaError):
+                if name is None and topic.code == ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+                    name = _visible_name(caller, image.topics_by_id[topic_id])
+                results.append(_deleted(name, topic_id, topic))
+            elif name is None and isinstance(found.get((topic.name, NO_UUID)), Topic):
+                continue  # Given by its name too. The refusal below answers both.
+            elif name is not None and (None, topic.id) in named:
+                twice = KafkaError(ErrorCode.INVALID_REQUEST, "The topic's id was given too.")
+                results.append(_deleted(name, topic.id, twice))
+            elif throttled := attempt(quota.take, len(topic.partitions)):
+                results.append(_deleted(topic.name, topic.id, throttled))
             else:
-                records[topic.id] = TopicDeleted(topic.id)
+                records.append(TopicDeleted(topic.id))
                 results.append(DeletableTopicResult(name=topic.name, topic_id=topic.id))
-        return Decision(results, list(records.values()))
+        return Decision(results, records)
 
     results = await _commit(caller, decide, request.timeout_ms)
     return DeleteTopicsResponse(throttle_time_ms=quota.throttle_time_ms, responses=results)
@@ -240,12 +255,16 @@ def _describe_configs(
     ]
 
 
-def _named(request: DeleteTopicsRequest) -> Counter[tuple[str | None, bytes]]:
+def _named(request: DeleteTopicsRequest) -> Counter[_Key]:
     keys = [(topic.name, topic.topic_id) for topic in request.topics]
     return Counter(keys + [(name, NO_UUID) for name in request.topic_names])
 
 
-def _deletable(caller: Caller, image: Image, name: str | None, topic_id: bytes) -> Topic:
+def _deletable(caller: Caller, image: Image, named: Counter[_Key], key: _Key) -> Topic:
+    name, topic_id = key
+    if named[key] > 1:
+        what = "id" if name is None else "name"
+        raise KafkaError(ErrorCode.INVALID_REQUEST, f"Duplicate topic {what}.")
     if (name is None) == (topic_id == NO_UUID):
         raise KafkaError(ErrorCode.INVALID_REQUEST, "Specify either a topic name or a topic id.")
     may_all = caller.may_on_cluster(Operation.DELETE)
@@ -260,6 +279,11 @@ def _deletable(caller: Caller, image: Image, name: str | None, topic_id: bytes) 
     if not (may_all or caller.may(Operation.DELETE, ResourceType.TOPIC, topic.name)):
         raise KafkaError(ErrorCode.TOPIC_AUTHORIZATION_FAILED)
     return topic
+
+
+def _visible_name(caller: Caller, topic: Topic) -> str | None:
+    """An id tells a caller the name only of a topic that it may describe."""
+    return topic.name if caller.may(Operation.DESCRIBE, ResourceType.TOPIC, topic.name) else None
 
 
 def _deleted(name: str | None, topic_id: bytes, error: KafkaError) -> DeletableTopicResult:

@@ -106,6 +106,31 @@ def records_are_deleted_up_to_the_high_watermark_unless_only_compacted(twin):
 
 
 @case
+def a_refused_deletion_by_id_names_a_topic_that_the_caller_may_describe(twin):
+    seen, hidden = (new_topic(twin, label=label) for label in ("seen", "hidden"))
+    acl = {"resource_type": TOPIC, "resource_name": seen.name, "resource_pattern_type": 3}
+    acl |= {"principal": "User:alice", "host": "*", "operation": 8, "permission_type": 3}
+    twin.ask(apis.CreateAcls, creations=[acl])
+    guest = twin.logged_in("alice")
+    for topic, name in ((seen, seen.name), (hidden, None)):
+        asked = [{"topic_id": topic.id}]
+        [result] = guest.ask(apis.DeleteTopics, topics=asked, timeout_ms=60_000).responses
+        assert (result.name, result.error_code) == (name, E.TOPIC_AUTHORIZATION_FAILED)
+
+
+@case
+def a_topic_given_by_both_name_and_id_is_kept_since_kraft(twin):
+    for ids in (1, 2):
+        topic = new_topic(twin, label=f"ids-{ids}")
+        asked = [{"topic_id": topic.id}] * ids + [{"name": topic.name}]
+        results = twin.ask(apis.DeleteTopics, topics=asked, timeout_ms=60_000).responses
+        if not twin.pair.zookeeper:
+            assert [each.error_code for each in results] == [E.INVALID_REQUEST] * ids
+            [kept] = twin.ask(apis.Metadata, topics=[{"name": topic.name}]).topics
+            assert kept.topic_id == topic.id
+
+
+@case
 def only_api_versions_may_precede_the_handshake(twin):
     door = twin.another(listener=SASL)
     assert door.ask(apis.ApiVersions, 0).api_keys
