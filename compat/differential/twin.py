@@ -68,19 +68,20 @@ class Scene:
         self.history.append((api, version, request, kafka))
         comparison = Comparison(api, version, request, self.identities, self.scope, self.began_ms)
         found = comparison.differences(kafka, klamm)
-        if not pair.judges(api, version):
-            if any(each.field in (api.name, "error_code") for each in found):
-                raise Over
-            return
-        tally.count(tally.requests, (api.key, version))
         for each in found:
             each.history = self.history
         excuses = [excuse_for(each, pair.like_kafka) for each in found]
+        parts_ways = any(each and each.parts_ways for each in excuses)
+        if not pair.judges(api, version):
+            if parts_ways or any(each.field in (api.name, "error_code") for each in found):
+                raise Over
+            return
+        tally.count(tally.requests, (api.key, version))
         if not all(excuses):
             raise Differs([each for each, why in zip(found, excuses, strict=True) if not why])
         for subject in {each.subject for each in excuses}:
             tally.count(tally.excused, subject)
-        if any(each.parts_ways for each in excuses):
+        if parts_ways:
             raise Over
 
     def settle(self, api: Api, request: dict, reply: dict) -> None:

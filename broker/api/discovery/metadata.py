@@ -136,7 +136,10 @@ def _respond(
     )
     if request.include_topic_authorized_operations:
         for number, topic in enumerate(response.topics):
-            if topic.name and topic.error_code is not ErrorCode.TOPIC_AUTHORIZATION_FAILED:
+            if (
+                topic.name is not None
+                and topic.error_code is not ErrorCode.TOPIC_AUTHORIZATION_FAILED
+            ):
                 operations = caller.authorized_operations(_TOPIC, topic.name)
                 response.topics[number] = replace(topic, topic_authorized_operations=operations)
     if request.include_cluster_authorized_operations:

@@ -112,10 +112,12 @@ async def alter_share_group_offsets(
     accepted = []
     for asked in request.topics:
         answer = alter.AlterShareGroupOffsetsResponseTopic(topic_name=asked.topic_name)
-        response.responses.append(answer)
         known = caller.broker.cluster.image.topics.get(asked.topic_name)
         if known and caller.may(Operation.READ, ResourceType.TOPIC, known.name):
             answer.topic_id = known.id
+        elif not asked.partitions:  # There is no partition to put the error on.
+            continue
+        response.responses.append(answer)
         for item in asked.partitions:
             index = item.partition_index
             result = alter.AlterShareGroupOffsetsResponsePartition(partition_index=index)

@@ -41,8 +41,10 @@ def add_partitions_to_txn(
     partitions = _listed(topics)
     if not partitions and not caller.may(Operation.WRITE, ResourceType.TRANSACTIONAL_ID, name):
         # The reply has no partition to put the error on. Going on would open a transaction, so
-        # answer with nothing.
-        return add.AddPartitionsToTxnResponse()
+        # answer with the topics alone.
+        return add.AddPartitionsToTxnResponse(
+            results_by_topic_v3_and_below=_results(caller, topics, {})
+        )
     enlist = caller.broker.transactions().enlist
     return then(
         _denials(caller, name, partitions) or enlist(name, producer, partitions, 0),

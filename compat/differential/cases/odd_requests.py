@@ -1,5 +1,7 @@
 """Requests that no stock client sends, and that sequences seldom make."""
 
+from klamm.protocol.acl import Operation, PatternType, Permission, ResourceType
+
 from ..identities import MADE_UP_PRODUCERS
 from ..messages import apis
 from ..sequences.player import Player
@@ -73,3 +75,28 @@ def share_offsets_of_a_topic_without_partitions(twin):
     group = twin.name("reset")
     twin.ask(apis.AlterShareGroupOffsets, group_id=group, topics=topics)
     twin.ask(apis.DescribeShareGroupOffsets, groups=[{"group_id": group, "topics": topics}])
+
+
+@case(releases=("4.4",))
+def share_offsets_of_no_partitions_of_an_unknown_or_forbidden_topic(twin):
+    group = twin.name("reset")
+    acl = {"resource_type": ResourceType.GROUP, "resource_name": group, "host": "*"}
+    acl |= {"resource_pattern_type": PatternType.LITERAL, "principal": f"User:{GUEST}"}
+    acl |= {"operation": Operation.READ, "permission_type": Permission.ALLOW}
+    twin.ask(apis.CreateAcls, creations=[acl])
+    known = _player(twin).topics[0].name
+    for caller, name in ((twin, twin.name("unknown")), (twin.logged_in(GUEST), known)):
+        topics = [{"topic_name": name, "partitions": []}]
+        caller.ask(apis.AlterShareGroupOffsets, group_id=group, topics=topics)
+
+
+@case
+def no_partitions_added_to_a_transaction_by_a_caller_without_the_right(twin):
+    topics = [{"name": _player(twin).topics[0].name, "partitions": []}]
+    request = {"v3_and_below_transactional_id": twin.name("t"), "v3_and_below_topics": topics}
+    twin.logged_in(GUEST).call(apis.AddPartitionsToTxn, request, 3)
+
+
+@case
+def rights_on_a_topic_whose_name_is_empty(twin):
+    twin.ask(apis.Metadata, topics=[{"name": ""}], include_topic_authorized_operations=True)
