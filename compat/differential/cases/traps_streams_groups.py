@@ -195,6 +195,19 @@ def a_request_to_stop_lasts_until_the_group_is_empty(twin):
 
 
 @case(releases=NEWEST)
+def a_request_to_stop_ends_when_a_lone_static_member_restarts(twin):
+    part = subtopology("0", new_topic(twin).name)
+    profile = {"instance_id": "instance", "process_id": "process"}
+    member = joined(twin, part, **profile)
+    for successor in ("two", "two"):  # Under a new id, and then under the same one.
+        member.heartbeat(shutdown_application=True)
+        member.heartbeat(-2)
+        member = thread(twin, part, id=successor, **profile)
+        assert statuses_in(member.heartbeat()) == ["SHUTDOWN_APPLICATION"]
+        assert statuses_in(member.heartbeat()) == []
+
+
+@case(releases=NEWEST)
 def a_static_member_pauses_and_only_then_is_replaced(twin):
     part = subtopology("0", new_topic(twin).name)
     profile = {"instance_id": "instance", "process_id": "process"}

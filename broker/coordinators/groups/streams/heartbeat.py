@@ -78,6 +78,7 @@ def heartbeat(
     if epoch < JOIN_EPOCH:
         return _leave(group, turn, request), []
     reported = None if request.active_tasks is None else copies_in(request)
+    size = len(group.members)
     if epoch == JOIN_EPOCH:
         group.check_released(member_id, request.instance_id)
         topology = _agreed_topology(group, request.topology)
@@ -105,6 +106,10 @@ def heartbeat(
         acceptable_recovery_lag=_ACCEPTABLE_RECOVERY_LAG,
         status=_statuses(group, turn, member, topology),
     )
+    if epoch == JOIN_EPOCH and request.instance_id is not None and size == len(group.members) == 1:
+        # A lone static member has restarted. The group never empties, so without this every
+        # later restart would be told to stop too. As on Kafka, this one still is.
+        group.stopped_by = None
     assigned = member.held.assigned.keys()
     has_changed = assigned != before
     # After any failure a client lists its tasks. It may have missed the response that changed them.
