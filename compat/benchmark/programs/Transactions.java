@@ -65,6 +65,8 @@ public class Transactions {
             for (int index = 0; index < partitions; index++) {
                 producer.send(new ProducerRecord<>(topic, index, null, VALUE));
             }
+            // Without this, the client now and then sends its commit ahead of the records.
+            producer.flush();
             producer.commitTransaction();
             count++;
         } while (System.nanoTime() < until);
